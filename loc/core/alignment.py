@@ -1,0 +1,184 @@
+"""Match a caller's transcript against the stored thread, to find what is new in it.
+
+A host may replay its history, edit or regenerate a turn, replace its history with a summary,
+or send our own last prompt back. Messages are matched by fingerprint and by place, so that
+two real "yes" turns stay two.
+"""
+
+from bisect import bisect_left
+from collections.abc import Callable, Mapping, Sequence, Set
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from library_of_context.core.values import INSTRUCTION_ROLES
+
+OURS = 0  # the sequence of a message that we made up, such as an index card
+_PLACES_TRIED = 32
+_RUN_COMPARED = 64
+
+
+class Seen(NamedTuple):
+    """A message of the transcript."""
+
+    fingerprint: int
+    role: str
+    distinctive: bool  # unlikely to be said twice
+    summary: bool  # calls itself a summary
+
+
+class Fact(NamedTuple):
+    """What a thread keeps in memory of each event."""
+
+    role: str
+    parent: int
+    fingerprint: int
+    native: bool
+    forgotten: bool
+    tokens: int | None
+
+
+@dataclass
+class Alignment:
+    matched: list[int | None] = field(default_factory=list)  # None: new
+    abandoned: set[int] = field(default_factory=set)
+    echo: bool = False  # the transcript is our own prompt, extended: the path stands as it is
+
+
+class Aligner:
+    def __init__(
+        self,
+        seen: Sequence[Seen],
+        path: Sequence[int],
+        facts: Sequence[Fact],
+        known: Mapping[int, Set[int]],
+        resembles: Callable[[int, int], bool],
+        window_start: int,
+    ) -> None:
+        """`known` maps a fingerprint to the events that it is, or that we rendered as it."""
+        self._seen, self._facts, self._known, self._resembles = seen, facts, known, resembles
+        prints = {message.fingerprint for message in seen}
+        wanted = {sequence for print_ in prints for sequence in known.get(print_, ())}
+        # What `record` and `protect` stored need not be in the transcript.
+        self.path = [s for s in path if facts[s - 1].native or s in wanted]
+        self._place = {sequence: place for place, sequence in enumerate(self.path)}
+        self._window_start = self._place.get(window_start, 0)
+        self._places: dict[int, list[int]] = {}
+        self._children: dict[int, dict[int, int]] = {}
+
+    def align(self) -> Alignment:
+        result, gaps = Alignment(), []
+        cursor, parent, ours, revived = 0, 0, False, set[int]()
+        added: list[int] = []
+        for index, message in enumerate(self._seen):
+            sequence: int | None = None
+            place = cursor if self._is(index, cursor) else None
+            if OURS in self._known.get(message.fingerprint, ()):
+                sequence, ours = OURS, True
+            elif place is None:
+                sequence = self._revived(message, parent, revived)
+                if sequence is None:
+                    place = self._jump(
+                        index, cursor, lenient=ours, after_new=bool(added) and not revived
+                    )
+                if place is None:
+                    added.append(index)
+            if place is not None and sequence is None:
+                sequence = self.path[place]
+                ours |= self._facts[sequence - 1].fingerprint != message.fingerprint
+                if place > cursor or added:
+                    gaps.append((self.path[cursor:place], added))
+                cursor, added = place + 1, []
+            if sequence != OURS and message.role not in INSTRUCTION_ROLES:
+                parent = sequence or -1
+            result.matched.append(sequence)
+        inserted = (self._seen[index].role for _, new in gaps for index in new)
+        result.echo = ours and cursor == len(self.path) and set(inserted) <= set(INSTRUCTION_ROLES)
+        if not result.echo:
+            result.abandoned = self._abandoned(gaps, cursor, added)
+        if revived:  # the host went back to an old branch, and left this one
+            result.abandoned.update(self.path[cursor:])
+        return result
+
+    def _is(self, index: int, place: int) -> bool:
+        return (
+            index < len(self._seen)
+            and place < len(self.path)
+            and self.path[place] in self._known.get(self._seen[index].fingerprint, ())
+        )
+
+    def _revived(self, message: Seen, parent: int, taken: set[int]) -> int | None:
+        """An event off the path that once followed the same turn: an old branch is back."""
+        print_ = message.fingerprint
+        if print_ not in self._children:
+            off_path = (s for s in self._known.get(print_, ()) if s not in self._place)
+            self._children[print_] = {self._facts[s - 1].parent: s for s in sorted(off_path)}
+        sequence = self._children[print_].get(parent)
+        if sequence is None or sequence in taken:
+            return None
+        taken.add(sequence)
+        return sequence
+
+    def _jump(self, index: int, cursor: int, *, lenient: bool, after_new: bool) -> int | None:
+        """A later place where the transcript takes up the path again, if chance is ruled out."""
+        message = self._seen[index]
+        if message.fingerprint not in self._places:
+            known = self._known.get(message.fingerprint, ())
+            self._places[message.fingerprint] = sorted(
+                self._place[s] for s in known if s in self._place
+            )
+        places = self._places[message.fingerprint]
+        first = bisect_left(places, cursor)
+        if first == len(places):
+            return None
+        tried = {
+            *places[first : first + _PLACES_TRIED],
+            *places[max(first, len(places) - _PLACES_TRIED) :],
+        }
+        if self._window_start >= cursor and self._is(index, self._window_start):
+            if lenient and self._run(index, self._window_start) > 1:
+                return self._window_start
+            tried.add(self._window_start)
+        run, _, place = max((self._run(index, place), -place, place) for place in tried)
+        fact = self._facts[self.path[place] - 1]
+        certain = message.distinctive or fact.forgotten or fact.fingerprint != message.fingerprint
+        kept_tail = place + 1 == len(self.path) and (after_new or index == 0)
+        return place if run > 1 or lenient or certain or kept_tail else None
+
+    def _run(self, index: int, place: int) -> int:
+        return next(
+            (n for n in range(_RUN_COMPARED) if not self._is(index + n, place + n)), _RUN_COMPARED
+        )
+
+    def _abandoned(
+        self, gaps: list[tuple[list[int], list[int]]], cursor: int, added: list[int]
+    ) -> set[int]:
+        """Of the events that left the path, those that were edited away rather than summed up."""
+
+        def turns(sequences: Sequence[int]) -> list[int]:
+            return [s for s in sequences if self._facts[s - 1].role not in INSTRUCTION_ROLES]
+
+        def fresh(indexes: list[int]) -> list[int]:
+            return [i for i in indexes if self._seen[i].role not in INSTRUCTION_ROLES]
+
+        abandoned: set[int] = set()
+        compacted = False
+        for dropped, new in ((turns(dropped), fresh(new)) for dropped, new in gaps):
+            if len(dropped) > len(new):
+                compacted = True
+            else:  # edited in place; but a host that clears a result only wants it out of sight
+                abandoned |= {s for s in dropped if self._facts[s - 1].role != "tool"}
+        dropped, new = turns(self.path[cursor:]), fresh(added)
+        at_start = not turns(self.path[:cursor])
+        if dropped and (not new or (not compacted and self._is_edit(dropped, new[0], at_start))):
+            abandoned |= set(dropped)
+        return abandoned
+
+    def _is_edit(self, dropped: list[int], index: int, at_start: bool) -> bool:
+        message, replaced = self._seen[index], self._facts[dropped[0] - 1]
+        if replaced.role == "tool" or (message.summary and len(dropped) > 2):
+            return False
+        if len(dropped) <= 2:
+            return True
+        return message.role == replaced.role and (
+            not at_start or self._resembles(index, dropped[0])
+        )

@@ -1,0 +1,106 @@
+"""A book as it is stored, and the shelf that decides who sees it."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from msgspec import Struct, field
+
+from library_of_context.core.errors import InputError
+from library_of_context.core.events import Event, record_id
+from library_of_context.core.plain import Json, copied
+from library_of_context.core.values import ContextRecord, ContextScope, ThreadKey
+
+
+class Shelf(NamedTuple):
+    scope: ContextScope
+    owner: str = ""  # the session or the team
+
+    @classmethod
+    def of(cls, scope: ContextScope, session_id: str | None, team_id: str | None) -> "Shelf":
+        for needed, name, given in (
+            (ContextScope.THREAD, "owner_session_id", session_id),
+            (ContextScope.TEAM, "team_id", team_id),
+        ):
+            if (scope == needed) != (given is not None):
+                raise InputError(f"Give `{name}` with the {needed} scope, and only with it.")
+        return cls(scope, session_id or team_id or "")
+
+
+def visible(
+    scopes: Iterable[ContextScope], session_id: str | None, team_ids: Sequence[str]
+) -> tuple[Shelf, ...]:
+    owners = {
+        ContextScope.PROJECT: [""],
+        ContextScope.THREAD: [session_id] if session_id else [],
+        ContextScope.TEAM: list(team_ids),
+    }
+    return tuple(dict.fromkeys(Shelf(scope, owner) for scope in scopes for owner in owners[scope]))
+
+
+class Book(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    collection: str
+    id: str
+    shelf: Shelf
+    text: str
+    source: str
+    created_at: float
+    updated_at: float
+    metadata: Json = field(default_factory=dict)
+    importance: float = 0.5
+    tokens: int | None = None
+    expires_at: float | None = None
+    origin: tuple[str, int] | None = None  # the session and event that this is a copy of
+    key: int = 0  # its row; a replaced book gets a new one
+
+    @classmethod
+    def of(cls, thread: ThreadKey, event: Event) -> "Book":
+        """An event, seen as a book of its thread."""
+        metadata = copied(event.metadata) if event.metadata else {}
+        return cls(
+            collection=thread.collection,
+            id=record_id(thread.session_id, event.sequence),
+            shelf=Shelf(ContextScope.THREAD, thread.session_id),
+            text=event.content,
+            source=f"thread:{thread.session_id}",
+            created_at=event.occurred_at,
+            updated_at=event.created_at,
+            metadata=metadata | {"event_id": event.event_id, "role": event.role},
+            importance=event.importance,
+            tokens=event.tokens,
+            origin=(thread.session_id, event.sequence),
+        )
+
+    def record(self, tokens: int, text: str | None = None) -> ContextRecord:
+        """The public view, of the whole book or of the part of it that is `text`."""
+        text = self.text if text is None else text
+        scope, owner = self.shelf
+        return ContextRecord(
+            id=self.id,
+            namespace=self.collection,
+            text=text,
+            metadata=self.metadata,
+            source=self.source,
+            importance=self.importance,
+            token_count=tokens,
+            created_at=self.created_at,
+            updated_at=self.updated_at,
+            expires_at=self.expires_at,
+            content_hash=hashlib.sha256(text.encode()).hexdigest(),
+            scope=scope,
+            owner_session_id=owner if scope == ContextScope.THREAD else None,
+            team_id=owner if scope == ContextScope.TEAM else None,
+        )
+
+
+def passes(metadata: Json, filters: Json) -> bool:
+    """Every key must match exactly. A list stands for any of its items."""
+
+    def same(a: Any, b: Any) -> bool:
+        return bool(a == b) and isinstance(a, bool) == isinstance(b, bool)
+
+    for key, wanted in filters.items():
+        choices = [wanted, *wanted] if isinstance(wanted, list) else [wanted]
+        if key not in metadata or not any(same(metadata[key], choice) for choice in choices):
+            return False
+    return True

@@ -1,0 +1,42 @@
+"""Token budgets and their defaults."""
+
+from msgspec import Struct
+
+from library_of_context.core.errors import InputError
+
+DEFAULT_TOKEN_BUDGET = 12_000
+MIN_ROOM = 64  # what the system text and protected events must leave for the conversation
+
+
+class Budgets(Struct, frozen=True, omit_defaults=True):
+    """The budgets as given. One that is None follows `token_budget`."""
+
+    token_budget: int | None = None
+    recent_token_budget: int | None = None
+    protected_token_budget: int | None = None
+    max_books: int | None = None
+
+    @property
+    def total(self) -> int:
+        return self.token_budget or DEFAULT_TOKEN_BUDGET
+
+    @property
+    def recent(self) -> int:
+        return self.recent_token_budget or self.total // 3
+
+    @property
+    def protected(self) -> int:
+        given = self.protected_token_budget
+        return self.total // 6 if given is None else given
+
+    def over(self, earlier: "Budgets") -> "Budgets":
+        """These budgets, with each one left out taken from `earlier`."""
+        pairs = ((getattr(self, name), getattr(earlier, name)) for name in self.__struct_fields__)
+        merged = Budgets(*(old if new is None else new for new, old in pairs))
+        for name, part in ("recent", merged.recent), ("protected", merged.protected):
+            if part >= merged.total:
+                raise InputError(
+                    f"`{name}_token_budget` ({part}) must be less than `token_budget` "
+                    f"({merged.total}). Give a smaller one, or a larger `token_budget`."
+                )
+        return merged

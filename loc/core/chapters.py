@@ -1,0 +1,37 @@
+"""Split a document into overlapping chapters at natural breaks, keeping all its whitespace."""
+
+import re
+from collections.abc import Callable, Iterator
+
+_BREAKS = ("\n\n", "\n", ". ", "。", " ")
+_WORD_START = re.compile(r"(?<=\s)\S")
+
+
+def natural_end(text: str, start: int, limit: int) -> int:
+    """The best break in the second half of `text[start:limit]`, else `limit`."""
+    if limit >= len(text):
+        return len(text)
+    for mark in _BREAKS:
+        if (found := text.rfind(mark, (start + limit) // 2, limit)) >= 0:
+            return found + len(mark)
+    return limit
+
+
+def chapters(text: str, tokens: int, overlap: int, count: Callable[[str], int]) -> Iterator[str]:
+    start, done, chars = 0, 0, 4 * tokens
+    while done < len(text):
+        end = natural_end(text, start, start + chars)
+        size = count(text[start:end])
+        if size > tokens and end - start > 1:
+            chars = max(1, min((end - start) * tokens // size, end - start - 1))
+            continue
+        if end <= done:  # the overlap left no room for anything new
+            start = done
+            continue
+        if text[start:end].strip():
+            yield text[start:end]
+        chars = max(1, min((end - start) * tokens // max(1, size), 16 * tokens))
+        back = end - (end - start) * overlap // tokens
+        line = text.find("\n", back, end - 1) + 1
+        word = _WORD_START.search(text, back, end)
+        start, done = max(start + 1, line or (word.start() if word else back)), end

@@ -1,0 +1,102 @@
+"""Shorten a text to its start, its ending, its errors and the parts that match a subject."""
+
+import json
+import re
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+
+Spans = tuple[tuple[int, int], ...]
+
+TROUBLE = re.compile(
+    r"\b(?:[A-Z]\w{0,40}(?:Error|Exception)|ERROR|FAIL(?:ED|URE)?|FATAL|Traceback|[Ee]rror:|[Ff]atal:|panic:"
+    r"|[1-9]\d{0,6} failed|(?:command|file) not found|No such file|Permission denied)(?!\w)"
+)
+_AROUND = 120  # characters kept on each side of a match, within its line
+_MOST_MATCHES = 40
+
+
+def excerpt(text: str, spans: Spans, name: str) -> str:
+    left_out = len(text) - sum(end - start for start, end in spans)
+    marker = f"[… excerpt: {left_out:,} characters left out of id {quoted(name)} …]"
+    pieces, position = [], 0
+    for start, end in (*spans, (len(text), len(text))):
+        if start > position:
+            pieces.append(marker)
+            marker = "[…]"
+        pieces.append(text[start:end].strip("\n"))
+        position = end
+    return "\n".join(filter(None, pieces))
+
+
+def quoted(name: str) -> str:
+    return json.dumps(name, ensure_ascii=False)
+
+
+def _line_around(text: str, start: int, end: int) -> tuple[int, int]:
+    low, high = max(0, start - _AROUND), min(len(text), end + _AROUND)
+    line_end = text.find("\n", end, high)
+    return max(low, text.rfind("\n", low, start) + 1), high if line_end < 0 else line_end + 1
+
+
+def _notable(text: str, terms: Sequence[str]) -> list[tuple[int, int]]:
+    """Lines worth keeping, best first: errors and the subject's rarest words, turn about."""
+    lowered = text.lower() if terms else ""
+    haystack = lowered if len(lowered) == len(text) else text
+    counts = {term: haystack.count(term) for term in terms if len(term) > 2 or not term.isascii()}
+    rare = sorted(
+        (term for term in counts if 0 < counts[term] <= _MOST_MATCHES), key=counts.__getitem__
+    )
+    matches: Iterator[re.Match[str]] = (
+        m for t in rare for m in re.finditer(re.escape(t), haystack)
+    )
+    wanted = [m.span() for m in islice(matches, _MOST_MATCHES)]
+    errors = [m.span() for m in TROUBLE.finditer(text)]
+    errors = errors[:1] + errors[:-_MOST_MATCHES:-1]  # the cause, then from the last back
+    ranked = sorted((rank, span) for found in (errors, wanted) for rank, span in enumerate(found))
+    return list(dict.fromkeys(_line_around(text, *span) for _, span in ranked))
+
+
+def around_match(text: str, terms: Sequence[str], chars: int) -> str:
+    """A short stretch that shows the rarest of the terms."""
+    if len(text) <= chars:
+        return text
+    lowered = text[:1_000_000].lower()
+    found = min(
+        ((lowered.count(t), lowered.find(t)) for t in terms if t in lowered), default=(0, 0)
+    )
+    start = max(0, min(found[1] - chars // 3, len(text) - chars))
+    return text[start : start + chars]
+
+
+def _spans(text: str, chars: int, notable: Sequence[tuple[int, int]]) -> Spans:
+    edge = chars // 4
+    middle, room = [], chars - 2 * edge
+    for start, end in notable:
+        if end > edge and start < len(text) - edge and end - start <= room:
+            middle.append((start, end))
+            room -= end - start + 8
+    head, tail = edge + room * 3 // 5, len(text) - edge - room * 2 // 5
+    head = text.rfind("\n", head * 3 // 4, head) + 1 or head
+    tail = text.find("\n", tail, tail + (len(text) - tail) // 4) + 1 or tail
+    merged: list[tuple[int, int]] = []
+    for start, end in sorted([(0, head), *middle, (tail, len(text))]):
+        if merged and start <= merged[-1][1]:
+            merged[-1] = (merged[-1][0], max(end, merged[-1][1]))
+        elif end > start:
+            merged.append((start, end))
+    return tuple(merged)
+
+
+def choose_spans(
+    text: str, name: str, tokens: int, terms: Sequence[str], count: Callable[[str], int]
+) -> Spans:
+    """The spans whose excerpt fits in `tokens`; none if not even a line does."""
+    notable = _notable(text, terms)
+    chars = min(len(text) * tokens // max(1, count(text)), 12 * tokens, len(text) - 1)
+    while chars >= 16:
+        spans = _spans(text, chars, notable)
+        size = count(excerpt(text, spans, name))
+        if size <= tokens:
+            return spans
+        chars = min(chars * tokens // size, chars * 19 // 20)
+    return ()

@@ -1,0 +1,94 @@
+"""The two tools with which a model pages its own past back in."""
+
+import re
+from typing import Any, NamedTuple
+
+from library_of_context.core.dialects import Dialect
+from library_of_context.core.errors import InputError
+from library_of_context.core.excerpts import quoted
+from library_of_context.core.frames import CLOSING, OPENING, defused
+from library_of_context.core.ops import Read, Search
+from library_of_context.core.plain import Json
+from library_of_context.core.values import Match, Page
+
+SEARCH, READ = "search_history", "read_history"
+
+
+def definitions(dialect: Dialect) -> list[Json]:
+    def schema(required: str, **properties: Json) -> Json:
+        return {"type": "object", "properties": properties, "required": [required]}
+
+    return [
+        dialect.tool(
+            SEARCH,
+            "Search everything said and done earlier in this conversation, including what was "
+            "paged out or shortened. Use it before you repeat work or ask the user again.",
+            schema(
+                "subject", subject={"type": "string", "description": "Words, names or a question."}
+            ),
+        ),
+        dialect.tool(
+            READ,
+            "Read an earlier message or tool result in full, a page at a time. Ids stand in "
+            f"excerpts, in the <paged_out> index and in the results of {SEARCH}.",
+            schema(
+                "id",
+                id={"type": "string"},
+                offset={"type": "integer", "minimum": 0, "description": "In characters."},
+            ),
+        ),
+    ]
+
+
+class HistoryCall(NamedTuple):
+    dialect: Dialect
+    call_id: str
+    kind: type[Search | Read]
+    fields: Json
+
+    def result(self, reply: list[Match] | Page | Exception) -> Json:
+        if isinstance(reply, Exception):
+            text = f"Error: {reply}"
+        elif isinstance(reply, Page):
+            more = (
+                "That is the end."
+                if reply.next_offset is None
+                else f"Go on from offset {reply.next_offset}."
+            )
+            text = f"{_framed(reply.text)}\n{reply.total_chars} characters in all. {more}"
+        else:
+            found = [
+                f"# id {quoted(m.event_id)}, offset {m.offset}, {m.date}\n"
+                f"{m.role}: {m.text.strip()}"
+                for m in reply
+                if not m.abandoned
+            ]
+            text = _framed("\n".join(found)) if found else "Nothing matches. Try other words."
+        return self.dialect.result(self.call_id, text)
+
+
+def _framed(text: str) -> str:
+    return f"{OPENING}{defused(text)}\n{CLOSING}"
+
+
+def read_call(dialect: Dialect, call: Any, budget: int) -> HistoryCall | None:
+    """The operation that a call asks for, sized so that its result is not itself shortened."""
+    try:
+        head, *arguments = dialect.call_parts(call)
+    except InputError as error:
+        raise InputError(
+            f"That is not a tool call in the {dialect.name} dialect: {error}."
+        ) from None
+    given = {part.name: part.text for part in arguments}
+    if head.name == SEARCH:
+        fields: Json = {"subject": given.get("subject"), "max_results": min(10, 2 + budget // 2000)}
+        return HistoryCall(dialect, head.call_id, Search, fields)
+    if head.name == READ:
+        offset = int(given["offset"]) if re.fullmatch("[0-9]{1,9}", given.get("offset", "")) else 0
+        fields = {
+            "event_id": given.get("id"),
+            "offset": offset,
+            "max_chars": min(20_000, budget // 2),
+        }
+        return HistoryCall(dialect, head.call_id, Read, fields)
+    return None

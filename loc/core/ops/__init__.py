@@ -1,0 +1,62 @@
+"""Every operation, defined once: its fields, their validation and the type of its reply.
+
+Python, HTTP, MCP and the command line all build these and hand them to the runtime.
+"""
+
+from library_of_context.core.ops.base import Op, ThreadOp, parse, reply_type
+from library_of_context.core.ops.books import (
+    Consult,
+    DeleteBook,
+    GetBook,
+    Promote,
+    Purge,
+    ReadBook,
+    Settle,
+    Shelve,
+    ShelveDocument,
+    Stats,
+)
+from library_of_context.core.ops.desks import (
+    ChangeSubject,
+    GetDesk,
+    LayOut,
+    ListWatches,
+    StopWatch,
+    Watch,
+)
+from library_of_context.core.ops.threads import (
+    Budgeted,
+    Build,
+    FindEvent,
+    Flush,
+    Forget,
+    ForgetThread,
+    Govern,
+    Prepare,
+    Protect,
+    Read,
+    Record,
+    Release,
+    ReportUsage,
+    RetryFailed,
+    Search,
+    Status,
+)
+from library_of_context.core.ops.transfer import (
+    Brief,
+    Entry,
+    Follow,
+    Ingest,
+    IsStranger,
+    RestoreBooks,
+    RestoreThread,
+)
+
+__all__ = [
+    "Brief", "Budgeted", "Build", "ChangeSubject", "Consult", "DeleteBook", "Entry", "FindEvent",
+    "Flush", "Follow", "Forget", "ForgetThread", "GetBook", "GetDesk", "Govern", "Ingest",
+    "IsStranger", "LayOut", "ListWatches", "Op", "Prepare", "Promote", "Protect", "Purge", "Read",
+    "ReadBook", "Record", "Release", "ReportUsage", "RestoreBooks", "RestoreThread", "RetryFailed",
+    "Search", "Settle", "Shelve", "ShelveDocument", "Stats", "Status", "StopWatch", "ThreadOp",
+    "Watch", "parse", "reply_type",
+]  # fmt: skip

@@ -1,0 +1,149 @@
+"""Operations on one thread's events and prompts."""
+
+from typing import Annotated, Any, Literal, Self
+
+from msgspec import Meta
+from msgspec.structs import replace
+
+from library_of_context.core.budgets import Budgets
+from library_of_context.core.errors import InputError
+from library_of_context.core.limits import MAX_MESSAGES
+from library_of_context.core.ops.base import (
+    HowMany,
+    Id,
+    Ids,
+    Offset,
+    PageSize,
+    R,
+    Share,
+    Text,
+    ThreadOp,
+    not_blank,
+)
+from library_of_context.core.plain import Json
+from library_of_context.core.values import ContextEvent, GovernedPrompt, Match, Page, Receipt, Role
+
+DialectName = Literal["openai", "anthropic", "responses"]
+When = Annotated[str, Meta(max_length=64, description="When it happened, in ISO 8601.")]
+EventId = Annotated[Id, Meta(description="Makes a retry safe: the same id is stored once.")]
+
+
+class Budgeted(ThreadOp[R], frozen=True, kw_only=True):
+    token_budget: Annotated[int, Meta(ge=256, le=2_000_000)] | None = None
+    recent_token_budget: Annotated[int, Meta(ge=64, le=2_000_000)] | None = None
+    protected_token_budget: Annotated[int, Meta(ge=0, le=2_000_000)] | None = None
+    max_books: HowMany | None = None
+    team_ids: Ids = ()
+    tokenizer: Literal["o200k_base", "cl100k_base"] = "o200k_base"
+    remember: bool = True  # budgets left out keep their last value, and those given are kept
+
+    @property
+    def budgets(self) -> Budgets:
+        return Budgets(
+            self.token_budget, self.recent_token_budget, self.protected_token_budget, self.max_books
+        )
+
+
+class Writing(Budgeted[R], frozen=True, kw_only=True):
+    event_id: EventId | None = None
+
+    def idempotent(self, new_id: str) -> Self:
+        return self if self.event_id else replace(self, event_id=new_id)
+
+
+class Record(Writing[Receipt], frozen=True, kw_only=True):
+    content: Text
+    role: Role = "assistant"
+    metadata: Json | None = None
+    importance: Share | None = None
+    protected: bool | None = None
+    occurred_at: When | None = None
+
+    def check(self) -> None:
+        if self.role != "tool":
+            not_blank("content", self.content)
+
+
+class Protect(Writing[Receipt], frozen=True, kw_only=True):
+    content: Text
+    role: Role = "developer"
+    label: Annotated[str, Meta(max_length=512)] | None = None
+    importance: Share = 1.0
+
+    def check(self) -> None:
+        not_blank("content", self.content)
+
+
+class Prepare(Writing[GovernedPrompt], frozen=True, kw_only=True):
+    user_message: Text
+    focus: Annotated[Text, Meta(description="What to recall, if not the message.")] | None = None
+    system_prompt: Text = ""
+    metadata: Json | None = None
+    importance: Share = 0.5
+    protected: bool = False
+    occurred_at: When | None = None
+    strict_freshness: bool = False
+
+    def check(self) -> None:
+        not_blank("user_message", self.user_message)
+
+
+class Build(Budgeted[GovernedPrompt], frozen=True, kw_only=True):
+    focus: Text | None = None
+    system_prompt: Text = ""
+    strict_freshness: bool = False
+
+
+class Govern(Budgeted[GovernedPrompt], frozen=True, kw_only=True):
+    messages: Annotated[list[Json], Meta(min_length=1, max_length=MAX_MESSAGES)]
+    dialect: DialectName = "openai"
+    system: Text | list[Json] | None = None
+    tools: list[Json] | None = None
+
+    def check(self) -> None:
+        blocks = self.system if isinstance(self.system, list) else []
+        if not all(isinstance(block.get("text"), str) for block in blocks):
+            raise InputError("`system` must be text or a list of text blocks.")
+
+
+class ReportUsage(Budgeted[float], frozen=True, kw_only=True):
+    usage: Annotated[int | dict[str, Any], Meta(description="As the provider's reply gave it.")]
+
+
+class Release(Budgeted[bool], frozen=True, kw_only=True):
+    event_id: Id
+
+
+class Flush(Budgeted[bool], frozen=True, kw_only=True):
+    timeout_seconds: Annotated[float, Meta(ge=0, le=86_400)] = 10
+
+
+class RetryFailed(Budgeted[bool], frozen=True, kw_only=True):
+    event_id: Id
+
+
+class Status(Budgeted[Json], frozen=True, kw_only=True):
+    pass
+
+
+class FindEvent(Budgeted[ContextEvent | None], frozen=True, kw_only=True):
+    event_id: Id
+
+
+class Search(Budgeted[list[Match]], frozen=True, kw_only=True):
+    subject: Text
+    max_results: HowMany = 8
+
+
+class Read(Budgeted[Page], frozen=True, kw_only=True):
+    event_id: Id
+    offset: Offset = 0
+    max_chars: PageSize = 8000
+
+
+class Forget(Budgeted[bool], frozen=True, kw_only=True):
+    event_id: Id
+
+
+class ForgetThread(Budgeted[bool], frozen=True, kw_only=True):
+    pass

@@ -1,0 +1,96 @@
+"""Operations for the parts that bring history in: import, hooks and the proxy."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from library_of_context.core.books import Book
+from library_of_context.core.dialects import DIALECTS
+from library_of_context.core.errors import InputError
+from library_of_context.core.events import Event, ThreadState
+from library_of_context.core.ops.base import Id, Op, Text, ThreadOp
+from library_of_context.core.ops.threads import DialectName, When
+from library_of_context.core.plain import Json
+from library_of_context.core.values import check_id
+
+_DAYS = (-719_162, 2_932_896)  # since 1970: the years 1 to 9999
+
+
+class Entry(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """One message of a host's own record."""
+
+    message: Json
+    dialect: DialectName = "openai"
+    event_id: Id | None = None
+    occurred_at: When | None = None
+    abandoned: bool = False  # on a branch that the conversation left
+    # This is the record's nth message to say just this. A thread that holds n of them has it.
+    occurrence: int | None = None
+    echo: tuple[str, ...] = ()  # calls to our own tools that it answers: kept, but not indexed
+
+
+class Ingest(ThreadOp[int], frozen=True, kw_only=True):
+    """Store the entries that the thread has not seen or forgotten. The reply counts them."""
+
+    entries: list[Entry]
+    share: bool = False  # also copy what the user and the assistant said to the project
+    live: bool = False  # from a host: while the proxy served this thread, it stored these
+
+    def check(self) -> None:
+        for entry in self.entries:
+            check_id("event_id", entry.event_id or "unnamed")
+
+
+class Brief(ThreadOp[str], frozen=True, kw_only=True):
+    """Text for a host that keeps its own context.
+
+    With a `subject`: strong matches that the host no longer holds. With none: protected text
+    and the index card.
+    """
+
+    subject: Text | None = None
+    compacted: bool = False  # the host has just replaced its history
+    max_bytes: Annotated[int, Meta(ge=256)] = 9000
+
+
+class Follow(ThreadOp[None], frozen=True, kw_only=True):
+    """Store the model's reply and heed its usage, unless the thread is past `event_count`."""
+
+    messages: list[Json]
+    dialect: DialectName
+    event_count: int
+    usage: Json | None = None
+
+
+class IsStranger(ThreadOp[bool], frozen=True, kw_only=True):
+    """Whether the thread has events, and none of them is among these messages."""
+
+    messages: list[Json]
+    dialect: DialectName
+
+
+class RestoreThread(ThreadOp[int], frozen=True, kw_only=True):
+    """A stretch of an exported thread. The last one carries the thread's state."""
+
+    events: tuple[Event, ...] = ()
+    state: ThreadState | None = None
+    aliases: tuple[tuple[int, int], ...] = ()
+    tombstones: tuple[tuple[int, int], ...] = ()
+
+    def check(self) -> None:
+        numbers = [n for pair in (*self.aliases, *self.tombstones) for n in pair]
+        for event in self.events:
+            check_id("event_id", event.event_id)
+            numbers += (event.fingerprint, event.parent, event.tokens or 0, event.utc_offset)
+        if (
+            not all(-(2**63) <= number < 2**63 for number in numbers)
+            or not all(_DAYS[0] <= event.day <= _DAYS[1] for event in self.events)
+            or not all(
+                e.native if e.dialect in DIALECTS else e.dialect is None for e in self.events
+            )
+        ):
+            raise InputError("The export holds a value that we never write. Export again.")
+
+
+class RestoreBooks(Op[int], frozen=True, kw_only=True):
+    books: list[Book]

@@ -1,0 +1,1 @@
+"""Decide what of a thread goes into a request, and render it."""

@@ -1,0 +1,82 @@
+"""A thread's path in one dialect, fetched and converted only as far as the pager looks."""
+
+from collections.abc import Mapping, Sequence
+from typing import Protocol
+
+from library_of_context.core.alignment import Fact
+from library_of_context.core.books import Book
+from library_of_context.core.counting import Counter
+from library_of_context.core.dialects import Dialect
+from library_of_context.core.events import Event
+from library_of_context.core.frames import Piece, Ref
+from library_of_context.core.paging.items import Item
+from library_of_context.core.plain import Json
+
+_FETCHED_TOGETHER = 32
+_ITEM_BYTES = 2000  # and its text four times: read back, stored, as given, and in parts
+
+
+class Stored(Protocol):
+    @property
+    def facts(self) -> Sequence[Fact]: ...
+
+    def events(self, sequences: Sequence[int]) -> Mapping[int, Event]: ...
+
+    def books(self, keys: Sequence[int]) -> Mapping[int, Book]: ...
+
+
+def pieces(stored: Stored, refs: Sequence[Ref]) -> list[Piece]:
+    """What the refs name, less what has been forgotten, deleted or replaced."""
+    events = stored.events([ref.key for ref in refs if not ref.is_book])
+    books = stored.books([ref.key for ref in refs if ref.is_book])
+    found = ((ref, (books if ref.is_book else events).get(ref.key)) for ref in refs)
+    return [Piece(ref, s) for ref, s in found if s and not (isinstance(s, Event) and s.forgotten)]
+
+
+class View:
+    def __init__(
+        self,
+        stored: Stored,
+        path: Sequence[int],
+        dialect: Dialect,
+        count: Counter,
+        given: Mapping[int, Json] | None = None,
+        earlier: "View | None" = None,
+    ) -> None:
+        """`given` holds the caller's own copies by sequence. `earlier` lends the items it made."""
+        self.dialect, self.count, self._stored, self._path = dialect, count, stored, path
+        self._given = given or {}
+        reusable = earlier and earlier.dialect is dialect and earlier.count is count
+        self._earlier = earlier.items if earlier and reusable else {}
+        self.items: dict[int, Item] = {}
+        self._events: dict[int, Event] = {}
+
+    def __len__(self) -> int:
+        return len(self._path)
+
+    def __getitem__(self, position: int) -> Item:
+        sequence = self._path[position]
+        return self.items.get(sequence) or self._load(position, sequence)
+
+    def _load(self, position: int, sequence: int) -> Item:
+        given, item = self._given.get(sequence), self._earlier.get(sequence)
+        if item is None or (given is not None and given != item.given):
+            if sequence not in self._events:
+                near = self._path[max(0, position - _FETCHED_TOGETHER) : position + 1]
+                wanted = [s for s in near if s not in self._earlier and s not in self.items]
+                self._events = dict(self._stored.events([*wanted, sequence]))
+            item = Item.of(self._events[sequence], given, self.dialect, self.count)
+        self.items[sequence] = item
+        return item
+
+    def role(self, position: int) -> str:
+        return self._stored.facts[self._path[position] - 1].role
+
+    def pieces(self, refs: Sequence[Ref]) -> list[Piece]:
+        return pieces(self._stored, refs)
+
+    def shrink(self, positions: Sequence[int]) -> int:
+        """Keep only these items for the next view. Returns about how many bytes they hold."""
+        self.items = {self._path[position]: self[position] for position in positions}
+        self._earlier, self._given, self._events = {}, {}, {}
+        return sum(_ITEM_BYTES + 4 * len(item.event.content) for item in self.items.values())

@@ -1,0 +1,32 @@
+"""Correct our token counts by what the provider says that it counted."""
+
+from typing import Any
+
+from library_of_context.core.errors import InputError
+
+_SAFETY = 1.03
+_MOST = 2.5  # beyond this, the report must include work that was never in our request
+_TELLING = 1000  # tokens; in a smaller request, the provider's fixed overhead hides the rate
+
+
+def input_tokens(usage: Any) -> int | None:
+    """All input tokens, cached or not. None if the provider's own tools added to them."""
+    total = usage
+    if isinstance(usage, dict):
+        if any((usage.get("server_tool_use") or {}).values()):
+            return None
+        names = ("prompt", "input", "cache_read_input", "cache_creation_input")
+        counts = [usage[key] for name in names if usage.get(key := f"{name}_tokens") is not None]
+        total = sum(counts) if counts and all(isinstance(n, int) for n in counts) else None
+    if not isinstance(total, int) or isinstance(total, bool) or not 0 <= total < 2**40:
+        raise InputError("`usage` must be the provider's usage object, or its input tokens.")
+    return total
+
+
+def corrected(scale: float, counted: int, reported: int, budget: int) -> float:
+    """The new number of provider tokens for each of ours. It rises at once and falls slowly."""
+    if reported <= counted and scale == 1:
+        return 1.0
+    rate = _SAFETY * reported / counted
+    weight = 1.0 if rate > scale and counted >= _TELLING else min(1.0, counted * scale / budget)
+    return round(min(_MOST, max(1.0, scale + weight * (rate - scale))), 3)
