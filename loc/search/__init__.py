@@ -1,0 +1,1 @@
+"""Tokenizers, embedders, word and vector indexes, and ranking."""

@@ -1,0 +1,125 @@
+"""Embedders by name. Making one is instant; its model loads inside an actor."""
+
+import json
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import Any, Protocol
+
+from library_of_context.core.errors import InputError
+
+Embed = Callable[[list[str]], Any]
+MINILM = "Xenova/all-MiniLM-L6-v2"
+_MINILM_TOKENS = 256
+_OLLAMA_SECONDS = 120
+
+
+class Embedder(Protocol):
+    """What a caller's own embedder needs. It is called from one thread at a time."""
+
+    @property
+    def dimensions(self) -> int: ...
+
+    def embed(self, texts: list[str], /) -> Sequence[Sequence[float]] | Any:
+        """One vector for each text."""
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    load: Callable[[], Embed]
+    dimensions: int | None = None  # None: whatever the model gives
+    concurrent: bool = False
+
+
+def _hub_file(name: str) -> str:
+    """A file already on disk is used without asking the hub. A download shows its progress."""
+    from huggingface_hub import try_to_load_from_cache
+
+    cached = try_to_load_from_cache(MINILM, name)
+    if isinstance(cached, str):
+        return cached
+    from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url
+
+    # With no network this fails at once. The download would retry, aloud, for half a minute.
+    get_hf_file_metadata(hf_hub_url(MINILM, name))
+    return hf_hub_download(MINILM, name)
+
+
+@cache
+def _minilm() -> Embed:
+    import numpy as np
+    import onnxruntime
+    from tokenizers import Tokenizer
+
+    tokenizer = Tokenizer.from_file(_hub_file("tokenizer.json"))
+    tokenizer.no_padding()
+    tokenizer.enable_truncation(_MINILM_TOKENS)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1  # the pool's two workers run side by side
+    options.log_severity_level = 3
+    onnxruntime.disable_telemetry_events()
+    model = onnxruntime.InferenceSession(
+        _hub_file("onnx/model_quantized.onnx"), options, providers=["CPUExecutionProvider"]
+    )
+
+    def embed_one(text: str) -> Any:
+        # One at a time: the int8 model scales by batch, so company would change a text's vector.
+        ids = np.array([tokenizer.encode(text).ids], dtype=np.int64)
+        feed = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": 0 * ids}
+        return model.run(None, feed)[0][0].mean(axis=0)
+
+    return lambda texts: [embed_one(text) for text in texts]
+
+
+def _sentence_transformers(name: str) -> Embed:
+    try:
+        from sentence_transformers import SentenceTransformer
+    except ImportError:
+        raise ImportError("install the `models` extra of library-of-context") from None
+    return partial(SentenceTransformer(name).encode, show_progress_bar=False)
+
+
+def _ollama(model: str) -> Embed:
+    import urllib.parse
+    import urllib.request
+
+    host = os.environ.get("OLLAMA_HOST", "127.0.0.1").rstrip("/")
+    if "://" not in host:
+        host = f"http://{host}{'' if urllib.parse.urlsplit(f'//{host}').port else ':11434'}"
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+    def embed(texts: list[str]) -> Any:
+        body = json.dumps({"model": model, "input": texts}).encode()
+        request = urllib.request.Request(
+            f"{host}/api/embed", body, {"Content-Type": "application/json"}
+        )
+        with opener.open(request, timeout=_OLLAMA_SECONDS) as response:
+            return json.load(response)["embeddings"]
+
+    return embed
+
+
+def source(embedder: Embedder | str | None) -> Source | None:
+    """None stands for no model at all."""
+    if embedder is None:
+        embedder = os.environ.get("LIBRARY_OF_CONTEXT_EMBEDDER") or "minilm"
+    if not isinstance(embedder, str):
+        size = getattr(embedder, "dimensions", None)
+        if not callable(getattr(embedder, "embed", None)) or not isinstance(size, int) or size < 1:
+            raise InputError("An embedder needs a positive `dimensions` and `embed(texts)`.")
+        own = embedder
+        return Source(str(getattr(own, "name", type(own).__name__)), lambda: own.embed, size)
+    match embedder.partition(":"):
+        case ("none", "", ""):
+            return None
+        case ("minilm", "", ""):
+            return Source(embedder, _minilm, 384, concurrent=True)
+        case ("st", ":", model) if model:
+            return Source(embedder, partial(_sentence_transformers, model))
+        case ("ollama", ":", model) if model:
+            return Source(embedder, partial(_ollama, model), concurrent=True)
+    raise InputError(
+        f"Unknown embedder {embedder!r}. Use minilm, st:<model or folder>, ollama:<model> or none."
+    )
