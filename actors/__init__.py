@@ -1,0 +1,1 @@
+"""Who owns what state, their mailboxes, and their supervision."""

@@ -1,0 +1,246 @@
+"""The hardened actor that all others extend, and the mailbox that supervises one.
+
+Messages are sent with `tell` and carry a standard future, which threads can wait on with a
+deadline and asyncio can await. No exception ever reaches pykka, which would stop the actor for
+good or, for a BaseException, stop every actor in the process.
+"""
+
+import queue
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, InvalidStateError
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar, overload
+
+import pykka
+
+from library_of_context.actors.log import log_defect
+from library_of_context.core.errors import BusyError, ClosedError, DeadlineError, LibraryError
+from library_of_context.core.ops import Op
+
+R = TypeVar("R", covariant=True)
+T = TypeVar("T")
+_STOP = object()
+
+
+class Message(Generic[R]):
+    """A message between actors whose reply is an `R`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Letter:
+    message: Any
+    reply: Future[Any]
+
+
+def new_future() -> Future[Any]:
+    future: Future[Any] = Future()
+    future.set_running_or_notify_cancel()  # so that a caller who gives up cannot cancel it
+    return future
+
+
+def settle(future: Future[T], result: T | None = None, error: BaseException | None = None) -> None:
+    """The first answer stands."""
+    with suppress(InvalidStateError):
+        future.set_exception(error) if error else future.set_result(result)  # type: ignore[arg-type]
+
+
+def late(seconds: float) -> DeadlineError:
+    return DeadlineError(
+        f"No answer came in {seconds:g} seconds. The call may still complete, so retry it with "
+        "the same id."
+    )
+
+
+def wait(future: Future[T], seconds: float) -> T:
+    try:
+        future.exception(seconds)
+    except TimeoutError:
+        raise late(seconds) from None
+    return future.result()
+
+
+def failure(error: BaseException, actor: str) -> Exception:
+    """The error that a caller should see."""
+    if isinstance(error, LibraryError):
+        return error
+    log_defect("actor_failed", error, actor=actor)
+    wrapped = LibraryError(f"The {actor} actor failed with {type(error).__name__}. Try again.")
+    wrapped.__cause__ = error
+    return wrapped
+
+
+class _Inbox(queue.SimpleQueue[Any]):
+    """Runs the actor's timer while it waits for mail."""
+
+    due: float | None = None
+    ring: Callable[[], None]
+
+    def get(self, block: bool = True, timeout: float | None = None) -> Any:
+        while block and self.due is not None:
+            if (left := self.due - time.monotonic()) <= 0:
+                self.due = None
+                self.ring()
+                if not self.empty():
+                    break
+            else:
+                with suppress(queue.Empty):
+                    return super().get(timeout=left)
+        return super().get(block, timeout)
+
+
+class Actor(pykka.ThreadingActor):
+    use_daemon_thread = True  # other threads would hang the interpreter before it could close us
+    actor_inbox: _Inbox
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.actor_inbox.ring = self._ring
+        self.thread: threading.Thread | None = None
+        self.cached_bytes = 0
+
+    def handle(self, message: Any) -> Any:
+        """The reply, or a future of it."""
+        raise NotImplementedError
+
+    def on_timer(self) -> None:
+        """Called once the time set by `wake_in` has come."""
+
+    def reset(self) -> None:
+        """Drop state that a failure may have spoilt. SQLite has all of it."""
+
+    def wake_in(self, seconds: float) -> None:
+        due = time.monotonic() + seconds
+        self.actor_inbox.due = min(due, self.actor_inbox.due or due)
+
+    def on_receive(self, message: Any) -> None:
+        if message is _STOP:
+            self._stop()
+            return
+        reply = message.reply
+        try:
+            result = self.handle(message.message)
+        except BaseException as error:
+            if not isinstance(error, LibraryError) or error.status >= 500:
+                self.reset()
+            settle(reply, error=failure(error, type(self).__name__))
+        else:
+            if isinstance(result, Future):
+                result.add_done_callback(lambda done: settle(reply, *_outcome(done)))
+            else:
+                settle(reply, result)
+
+    def on_stop(self) -> None:
+        self.actor_inbox.due = None
+        del self.actor_inbox.ring  # the cycle would keep this actor's memory until a collection
+        self.reset()
+        while not self.actor_inbox.empty():
+            if isinstance(letter := self.actor_inbox.get().message, Letter):
+                settle(letter.reply, error=BusyError("An actor is restarting. Try again."))
+
+    def _ring(self) -> None:
+        try:
+            self.on_timer()
+        except BaseException as error:
+            failure(error, type(self).__name__)
+            self.wake_in(1)
+
+    @staticmethod
+    def _create_actor_inbox() -> _Inbox:
+        return _Inbox()
+
+    def _start_actor_loop(self) -> None:
+        name = f"library-of-context-{type(self).__name__}"
+        self.thread = threading.Thread(target=self._actor_loop, name=name, daemon=True)
+        self.thread.start()
+
+
+@dataclass(frozen=True)
+class Task(Message[T], Generic[T]):
+    run: Callable[[], T]
+
+
+class Worker(Actor):
+    """An actor with no state, for work that must not block its caller's thread."""
+
+    def handle(self, message: Task[Any]) -> Any:
+        return message.run()
+
+
+def _outcome(done: Future[Any]) -> tuple[Any, BaseException | None]:
+    error = done.exception()
+    return None if error else done.result(), error
+
+
+class Mailbox:
+    """An actor's lasting address. It starts the actor when needed, and again if it has died."""
+
+    def __init__(self, make: Callable[[], Actor], timeout: float) -> None:
+        self._make, self._timeout = make, timeout
+        self._lock = threading.RLock()
+        self._actor: Actor | None = None
+        self._waiting: set[Future[Any]] = set()
+        self._closed = False
+        self.last_used = time.monotonic()
+
+    @property
+    def depth(self) -> int:
+        return sum(not reply.done() for reply in list(self._waiting))
+
+    @property
+    def alive(self) -> bool:
+        return self._actor is not None and self._actor.actor_ref.is_alive()
+
+    @property
+    def running(self) -> bool:
+        return bool(self._actor and self._actor.thread and self._actor.thread.is_alive())
+
+    @property
+    def cached_bytes(self) -> int:
+        """With a third more for what the allocator keeps around them."""
+        return self._actor.cached_bytes * 4 // 3 if self._actor else 0
+
+    def start(self) -> Actor:
+        with self._lock:
+            if self._closed:
+                raise ClosedError("The library is closed. Open it again.")
+            if self._actor is None or not self.alive:
+                actor = self._make()
+                actor._start_actor_loop()
+                pykka.ActorRegistry.register(actor.actor_ref)
+                self._actor = actor
+            return self._actor
+
+    @overload
+    def send(self, message: Message[T]) -> Future[T]: ...
+    @overload
+    def send(self, message: Op[T]) -> Future[T]: ...
+    def send(self, message: Message[T] | Op[T]) -> Future[T]:
+        reply = new_future()
+        with self._lock:  # sending and stopping under one lock: no letter lands behind the stop
+            try:
+                self.start().actor_ref.tell(Letter(message, reply))
+            except pykka.ActorDeadError:
+                raise BusyError("An actor is restarting. Try again.") from None
+            self._waiting.add(reply)
+            self.last_used = time.monotonic()
+        reply.add_done_callback(self._waiting.discard)
+        return reply
+
+    def ask(self, message: Message[T]) -> T:
+        return wait(self.send(message), self._timeout)
+
+    def stop(self) -> None:
+        """Refuse new messages. The actor ends after those that are waiting."""
+        with self._lock, suppress(pykka.ActorDeadError):
+            self._closed = True
+            if self._actor:
+                self._actor.actor_ref.tell(_STOP)
+
+    def join(self, seconds: float) -> None:
+        if self._actor and self._actor.thread:
+            self._actor.thread.join(max(0, seconds))
+        for reply in list(self._waiting):
+            settle(reply, error=ClosedError("The library closed before it could answer."))

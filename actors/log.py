@@ -1,0 +1,41 @@
+"""Logging through structlog to the standard `library_of_context` logger.
+
+It is silent until a program gives that logger a handler, and it never holds message text.
+"""
+
+import logging
+import sys
+import traceback
+from functools import cache
+from typing import Any
+
+_logger = logging.getLogger("library_of_context")
+_logger.addHandler(logging.NullHandler())
+
+
+@cache
+def log() -> Any:
+    import structlog  # slow to import, and most runs log nothing
+
+    processors: list[Any] = [
+        structlog.stdlib.filter_by_level,
+        structlog.processors.LogfmtRenderer(key_order=["event"]),
+    ]
+    return structlog.wrap_logger(
+        _logger, processors=processors, wrapper_class=structlog.stdlib.BoundLogger
+    )
+
+
+def log_defect(event: str, error: BaseException, **context: object) -> None:
+    """An exception's own text may quote the user's, so only its type and place are logged."""
+    frames = traceback.extract_tb(error.__traceback__)[-3:]
+    place = " < ".join(f"{frame.name}:{frame.lineno}" for frame in reversed(frames))
+    log().error(event, error=type(error).__name__, at=place, **context)
+
+
+def log_to_stderr() -> None:
+    """For our own programs."""
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+    _logger.handlers, _logger.propagate = [handler], False
+    _logger.setLevel(logging.INFO)

@@ -1,0 +1,61 @@
+"""One actor for all that runs by the clock: desk watches, waits, and upkeep."""
+
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass
+
+from library_of_context.actors.base import Actor, Message, failure, new_future, settle
+
+_POLL_SECONDS = 0.005
+
+
+@dataclass(frozen=True)
+class Until(Message[bool]):
+    """Ask `outlook` again and again until it is not None. The reply is False if time runs out."""
+
+    outlook: Callable[[], bool | None]
+    seconds: float
+
+
+class Tick(Message[None]):
+    """The chores have changed."""
+
+
+class Scheduler(Actor):
+    def __init__(self, chores: Callable[[], float]) -> None:
+        """`chores` does what is due, and says in how many seconds there will be more."""
+        super().__init__()
+        self._chores, self._chores_at = chores, 0.0
+        self._waits: list[tuple[Until, float, Future[bool]]] = []
+        self.wake_in(0.1)
+
+    def handle(self, message: Until | Tick) -> Future[bool] | None:
+        self.wake_in(0)
+        if isinstance(message, Tick):
+            self._chores_at = 0
+            return None
+        self._waits.append((message, time.monotonic(), reply := new_future()))
+        return reply
+
+    def on_timer(self) -> None:
+        now = time.monotonic()
+        for until, since, reply in self._waits:
+            try:
+                outlook = until.outlook()
+            except Exception as error:
+                settle(reply, error=failure(error, "Scheduler"))
+                continue
+            if outlook is None and now < since + until.seconds:
+                self.wake_in(min(0.1, _POLL_SECONDS + (now - since) / 20))
+            else:
+                settle(reply, bool(outlook))
+        self._waits = [wait for wait in self._waits if not wait[2].done()]
+        if now >= self._chores_at:
+            self._chores_at = now + self._chores()
+        self.wake_in(self._chores_at - now)
+
+    def on_stop(self) -> None:
+        super().on_stop()
+        for _, _, reply in self._waits:
+            settle(reply, False)

@@ -1,0 +1,75 @@
+"""Text for a host that keeps its own context, and gets ours through a hook."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+from zlib import crc32
+
+from msgspec.structs import replace
+
+from library_of_context.actors.session.history import History
+from library_of_context.core import ops
+from library_of_context.core.books import visible
+from library_of_context.core.counting import Counter
+from library_of_context.core.dialects import DIALECTS, TEXT
+from library_of_context.core.frames import frame, pack
+from library_of_context.core.paging.card import Card
+from library_of_context.core.paging.layout import Layout
+from library_of_context.core.paging.view import View
+from library_of_context.core.values import ContextScope
+from library_of_context.core.words import is_small_talk, terms
+
+if TYPE_CHECKING:
+    from library_of_context.actors.session.recall import Recall
+
+_BYTES = Counter("bytes", lambda text: len(text.encode()))  # hosts limit hooks by size, not tokens
+_STRONG = 0.47
+_MOST_MATCHES = 5
+_REMEMBERED = 500
+
+
+def brief(history: History, op: ops.Brief, recall: Callable[[], "Recall"]) -> str:
+    if op.compacted and history.facts:
+        history.append(state=replace(history.state, compacted=len(history.facts), briefed=()))
+    if op.subject is None:
+        return _standing(history, op.max_bytes)
+    if is_small_talk(terms(op.subject)):
+        return ""
+    state = history.state
+    held = set(range(state.compacted + 1, len(history.facts) + 1)) | set(history.protected)
+    shelves = visible(ContextScope, history.key.session_id, ())
+    if not state.compacted and not history.stocked(shelves):
+        return ""
+    found = recall().best(shelves, op.subject, 2 * _MOST_MATCHES, None, held)
+    marks = {c.piece.ref: crc32(repr(tuple(c.piece.ref[:3])).encode()) for c in found}
+    strong = (
+        c for c in found if c.scores.total >= _STRONG and marks[c.piece.ref] not in state.briefed
+    )
+    chosen, _ = pack(
+        (c for c in strong if c.piece.text != op.subject), op.max_bytes // 2, _BYTES, _MOST_MATCHES
+    )
+    if chosen:
+        briefed = (*state.briefed, *(marks.get(c.piece.ref, 0) for c in chosen))
+        history.append(state=replace(state, briefed=briefed[-_REMEMBERED:]))
+    return frame(candidate.piece for candidate in chosen)
+
+
+def _standing(history: History, room: int) -> str:
+    """Protected text, whole or by its id, then the index card."""
+    lines = []
+    for event in history.protected.values():
+        line = f"Protected note: {event.content}\n"
+        if _BYTES(line) > room - 200:
+            line = (
+                f"A protected note too long to repeat is stored under the id {event.event_id!r}.\n"
+            )
+        if _BYTES(line) <= room:
+            lines.append(line)
+            room -= _BYTES(line)
+    if history.path:
+        newest = history.events(history.path[-20:]).values()
+        dialect = DIALECTS[next((event.dialect for event in newest if event.dialect), TEXT.name)]
+        view = View(history, history.path, dialect, _BYTES)
+        card = Card(view, Layout(start=len(view), cut_at=len(view)), 0)
+        if taken := card.sized(room * 9 // 10, _BYTES):
+            lines.append(card.text(taken))
+    return "".join(lines)

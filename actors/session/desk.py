@@ -1,0 +1,112 @@
+"""A thread's desk: what was last laid out for it, and how that differs from the time before."""
+
+import time
+from collections.abc import Iterable, Sequence
+
+from msgspec.structs import replace
+
+from library_of_context.actors.session.history import History
+from library_of_context.actors.session.recall import Recall
+from library_of_context.core import ops
+from library_of_context.core.books import visible
+from library_of_context.core.counting import Counter
+from library_of_context.core.frames import Candidate, Piece, Ref, Scores, frame, pack, trimmed
+from library_of_context.core.paging.view import pieces
+from library_of_context.core.values import ContextScope, SearchHit, WorkingSet
+
+_FRAME_TOKENS = 70  # with one heading and one label
+
+
+class Desk:
+    """It keeps references, never text, so a deleted book leaves it at once."""
+
+    def __init__(self, history: History, recall: Recall) -> None:
+        self._history, self._recall = history, recall
+        self._options: ops.LayOut | None = None
+        self._laid: WorkingSet | None = None  # without its hits and context
+        self.scores: dict[Ref, Scores] = {}
+
+    def lay_out(self, op: ops.LayOut, count: Counter) -> WorkingSet:
+        self._options = op
+        shelves = visible(ContextScope, op.session_id, op.team_ids)
+        names = [name for name in dict.fromkeys(op.keep_open) if name not in op.leave_shelved]
+        pins = [piece for name in names if (piece := self._recall.pinned(shelves, name))]
+        share = (op.token_budget - _FRAME_TOKENS) // max(1, len(pins)) - _FRAME_TOKENS // 2
+        candidates = [
+            Candidate(piece, Scores(1.0, pinned=True), _start_of(piece, share, count))
+            for piece in pins
+        ]
+        found = self._recall.best(
+            shelves,
+            op.subject,
+            op.max_books + len(names) + len(op.leave_shelved),
+            op.catalog_filters,
+        )
+        for candidate in found:
+            if self._recall.hit(candidate, [candidate.piece]).record.id not in (
+                *names,
+                *op.leave_shelved,
+            ):
+                smaller = _start_of(
+                    candidate.smaller or candidate.piece, op.token_budget - _FRAME_TOKENS, count
+                )
+                candidates.append(Candidate(candidate.piece, candidate.scores, smaller))
+        chosen, _ = pack(candidates, op.token_budget, count, max(op.max_books, len(pins)))
+        while (excess := count(context := frame(c.piece for c in chosen)) - op.token_budget) > 0:
+            chosen = trimmed(chosen, excess, count)
+        return self.replace(op.subject, chosen, context, count(context), op.token_budget)
+
+    def change_subject(self, op: ops.ChangeSubject, count: Counter) -> WorkingSet:
+        options = self._options or ops.LayOut(session_id=op.session_id, subject=op.subject)
+        return self.lay_out(replace(options, subject=op.subject), count)
+
+    def replace(
+        self, subject: str, chosen: Sequence[Candidate], context: str, tokens: int, budget: int
+    ) -> WorkingSet:
+        hits = self._hits(chosen)
+        before = [*self._laid.swapped_in, *self._laid.retained] if self._laid else []
+        was, now = set(before), dict.fromkeys(hit.record.id for hit in hits)
+        self.scores = {candidate.piece.ref: candidate.scores for candidate in chosen}
+        self._laid = WorkingSet(
+            session_id=self._history.key.session_id,
+            namespace=self._history.key.collection,
+            focus=subject,
+            hits=[],
+            context="",
+            token_count=0,
+            token_budget=budget,
+            refreshed_at=time.time(),
+            swapped_in=[name for name in now if name not in was],
+            swapped_out=[name for name in before if name not in now],
+            retained=[name for name in now if name in was],
+        )
+        return self._filled(self._laid, hits, context, tokens)
+
+    def current(self, count: Counter) -> WorkingSet | None:
+        if self._laid is None:
+            return None
+        shown = pieces(self._history, list(self.scores))
+        hits = self._hits(Candidate(piece, self.scores[piece.ref]) for piece in shown)
+        return self._filled(self._laid, hits, context := frame(shown), count(context))
+
+    def _filled(
+        self, laid: WorkingSet, hits: list[SearchHit], context: str, tokens: int
+    ) -> WorkingSet:
+        swaps = {
+            name: list(getattr(laid, name)) for name in ("swapped_in", "swapped_out", "retained")
+        }
+        return replace(laid, hits=hits, context=context, token_count=tokens, **swaps)
+
+    def _hits(self, chosen: Iterable[Candidate]) -> list[SearchHit]:
+        by_source: dict[tuple[bool, int], list[Candidate]] = {}
+        for candidate in chosen:
+            by_source.setdefault(candidate.piece.ref[:2], []).append(candidate)
+        return [self._recall.hit(same[0], [c.piece for c in same]) for same in by_source.values()]
+
+
+def _start_of(piece: Piece, tokens: int, count: Counter) -> Piece | None:
+    """As much of a piece as fits, for a desk that is smaller than it."""
+    ref = piece.ref
+    while ref.end > ref.start and (size := count(piece.whole[ref.start : ref.end])) > tokens:
+        ref = ref._replace(end=ref.start + (ref.end - ref.start) * max(0, tokens) // (size + 1))
+    return Piece(ref, piece.source) if ref.end > ref.start else None

@@ -1,0 +1,160 @@
+"""Take in history that was recorded elsewhere: by a host, or by an export."""
+
+import re
+import time
+from collections import Counter as Multiset
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from library_of_context.actors.session.history import History
+from library_of_context.core import ops
+from library_of_context.core.books import Book, Shelf
+from library_of_context.core.dialects import DIALECTS, TEXT
+from library_of_context.core.events import (
+    Event,
+    echoes_the_store,
+    id_mark,
+    moment,
+    native_event,
+    ranges,
+    read_message,
+)
+from library_of_context.core.parts import Part
+from library_of_context.core.redaction import redacted
+from library_of_context.core.values import INSTRUCTION_ROLES, ContextScope
+from library_of_context.store import books, events
+from library_of_context.store.database import Db
+
+_PROXY_SECONDS = 600  # a host runs one tool, or waits for one reply, for about this long at most
+_EVENTS_A_TURN = 1000
+_BY_THE_HOST = re.compile(
+    r"<(?:system-reminder|local-command-\w+|command-name|environment_context)>"
+    r"|# AGENTS\.md instructions"
+)
+
+
+def _barred(history: History, ids: Sequence[str]) -> tuple[set[str], Multiset[int]]:
+    """The ids that are stored or were forgotten, and the tombstones."""
+    with history.services.readers() as db:
+        taken, tombstones = (
+            events.taken_ids(db, history.id, ids),
+            events.tombstones(db, history.key),
+        )
+    return taken | {name for name in ids if id_mark(name) in tombstones}, tombstones
+
+
+def _shared_copy(history: History, event: Event, parts: Sequence[Part]) -> Book | None:
+    """What was said, without the calls and results around it, and with no known credential."""
+    texts = (part.text for part in parts if part.kind == "text")
+    said = "\n".join(text for text in texts if not _BY_THE_HOST.match(text))
+    if event.role not in ("user", "assistant") or not said.strip():
+        return None
+    book = Book.of(history.key, event)
+    return replace(
+        book,
+        id=f"shared-{book.id}",
+        shelf=Shelf(ContextScope.PROJECT),
+        text=redacted(said),
+        tokens=None,
+    )
+
+
+def _proxied(history: History, entry: ops.Entry, now: float) -> bool:
+    """Whether the proxy has this message, or is about to. The host may have left it since."""
+    last = history.last_request
+    if not last or last.dialect == TEXT.name:
+        return False
+    return moment(entry.occurred_at, now)[0] < last.at + _PROXY_SECONDS
+
+
+def _said_to_the_proxy(history: History, entries: Sequence[ops.Entry]) -> list[int]:
+    """The events to share in place of entries that the proxy stored in its own form."""
+    if all(entry.event_id for entry in entries):  # only calls and results
+        return []
+    path = history.path if entries[0].occurred_at else history.path[-_EVENTS_A_TURN:]
+    return [s for s in path if history.facts[s - 1].role in ("user", "assistant")]
+
+
+def ingest(history: History, op: ops.Ingest) -> int:
+    now, parent = time.time(), history.last_turn()
+    entries = [e for e in op.entries if not (op.live and _proxied(history, e, now))]
+    barred, tombstones = _barred(history, [entry.event_id for entry in entries if entry.event_id])
+    parsed = [read_message(DIALECTS[e.dialect], e.message, i) for i, e in enumerate(entries)]
+    echoing = {
+        p.call_id
+        for _, parts in parsed
+        for p in parts
+        if p.kind == "call" and echoes_the_store(p.name)
+    }.union(*(entry.echo for entry in entries))
+    drafts: list[Event] = []
+    aside: set[int] = set()
+    shared = _said_to_the_proxy(history, op.entries) if len(entries) < len(op.entries) else []
+    for entry in entries:
+        draft = native_event(
+            DIALECTS[entry.dialect], entry.message, moment(entry.occurred_at, now), echoing
+        )
+        sequence = len(history.facts) + len(drafts) + 1
+        held = sorted(history.known.get(draft.fingerprint, ())) if entry.occurrence else []
+        nth = (entry.occurrence or 0) - tombstones[draft.fingerprint]
+        if entry.event_id in barred or (entry.occurrence and nth <= len(held)):
+            shared += held[nth - 1 : nth] if nth > 0 and not entry.abandoned else []
+            continue
+        barred |= {entry.event_id} if entry.event_id else set()
+        drafts.append(replace(draft, event_id=entry.event_id or "", parent=parent))
+        (aside.add if entry.abandoned else shared.append)(sequence)
+        parent = parent if entry.abandoned or draft.role in INSTRUCTION_ROLES else sequence
+    new, state = history.numbered(drafts), history.state
+    if aside:
+        path = ranges([*history.path, *(e.sequence for e in new if e.sequence not in aside)])
+        abandoned = ranges(sorted(history.abandoned | aside))
+        state = replace(
+            state, path=path, through=len(history.facts) + len(new), abandoned=abandoned
+        )
+
+    def share(db: Db, thread: int) -> None:
+        for event in events.by_sequence(db, thread, shared):
+            parts = (
+                DIALECTS[event.dialect].read(event.native)[1]
+                if event.dialect and event.native
+                else [Part("text", event.content)]
+            )
+            copy = None if event.forgotten else _shared_copy(history, event, parts)
+            if (
+                copy
+                and not books.by_id(db, copy.collection, copy.id)
+                and not books.is_buried(db, copy)
+            ):
+                books.put(db, copy)
+
+    history.append(new, state, share if op.share and shared else None)
+    return len(new)
+
+
+def restore(history: History, op: ops.RestoreThread) -> int:
+    """Into an empty thread this is exact. Into another, it appends what that one lacks."""
+    barred, _ = _barred(history, [event.event_id for event in op.events])
+    wanted = list({e.event_id: e for e in op.events if e.event_id not in barred}.values())
+    for index, event in enumerate(wanted):
+        if event.dialect and event.native:
+            read_message(DIALECTS[event.dialect], event.native, index)
+    new = history.numbered(wanted)
+    count = len(history.facts) + len(new)
+    # Sequences mean the same here only if the exported thread's last event is this thread's last.
+    in_step = (
+        bool(new and op.state)
+        and new[-1].event_id == op.events[-1].event_id
+        and count == op.events[-1].sequence
+    )
+    state = op.state if in_step and op.state and 0 <= op.state.through <= count else None
+    if state and not all(0 < s <= count for run in state.path + state.abandoned for s in run):
+        state = None
+
+    def extras(db: Db, thread: int) -> None:
+        events.add_aliases(db, thread, op.aliases)
+
+    history.append(new, state, extras if state else None)
+    history.learn(op.aliases if state else ())
+    if op.tombstones:
+        history.services.write(lambda db: events.add_tombstones(db, history.key, op.tombstones))
+    return len(new)

@@ -1,0 +1,124 @@
+"""Record, protect and release single events."""
+
+import time
+
+from msgspec.structs import replace
+
+from library_of_context.actors.session.history import History
+from library_of_context.core import ops
+from library_of_context.core.budgets import Budgets
+from library_of_context.core.counting import Counter
+from library_of_context.core.errors import BudgetError, InputError
+from library_of_context.core.events import (
+    Event,
+    ThreadState,
+    default_importance,
+    moment,
+    ranges,
+    record_id,
+    text_fingerprint,
+)
+from library_of_context.core.plain import Json, copied
+from library_of_context.core.values import INSTRUCTION_ROLES, ContextEvent, Role
+from library_of_context.store import events
+
+_COMPARED = ("role", "content", "metadata", "importance", "protected")
+
+
+def draft_of(op: ops.Record | ops.Protect | ops.Prepare, count: Counter) -> Event:
+    role: Role
+    metadata: Json | None
+    protected: bool | None
+    if isinstance(op, ops.Protect):
+        role, content, when, protected = op.role, op.content, None, True
+        metadata = None if op.label is None else {"label": op.label}
+    else:
+        role, content = (
+            ("user", op.user_message) if isinstance(op, ops.Prepare) else (op.role, op.content)
+        )
+        metadata, when, protected = op.metadata, op.occurred_at, op.protected
+    occurred_at, utc_offset = moment(when, time.time())
+    return Event(
+        event_id=op.event_id or "",
+        role=role,
+        content=content,
+        fingerprint=text_fingerprint(role, content),
+        metadata=metadata or {},
+        importance=default_importance(role) if op.importance is None else op.importance,
+        protected=role in INSTRUCTION_ROLES if protected is None else protected,
+        occurred_at=occurred_at,
+        utc_offset=utc_offset,
+        tokens=count(content),
+    )
+
+
+def earlier_attempt(history: History, draft: Event) -> Event | None:
+    """The stored event that this one repeats. Raises if it only shares its id."""
+    stored = history.find(draft.event_id) if draft.event_id else None
+    if stored:
+        names = ("fingerprint",) if stored.forgotten else _COMPARED
+        if different := [name for name in names if getattr(stored, name) != getattr(draft, name)]:
+            what = "content" if stored.forgotten else " and ".join(different)
+            raise InputError(
+                f"Event id {draft.event_id!r} is in use, with different {what}. "
+                "Repeat the call exactly, or use a new id."
+            )
+    return stored
+
+
+def record(
+    history: History, draft: Event, state: ThreadState, budgets: Budgets, count: Counter
+) -> Event:
+    if draft.protected:
+        held = sum(count(event.content) for event in history.protected.values())
+        if held + count(draft.content) > budgets.protected:
+            raise BudgetError(
+                f"Protected text would take {held + count(draft.content)} tokens ({held} now and "
+                f"{count(draft.content)} new), and `protected_token_budget` is "
+                f"{budgets.protected}. Release something, shorten it, or raise that budget."
+            )
+    (event,) = history.numbered([replace(draft, parent=history.last_turn())])
+    history.append([event], state)
+    return event
+
+
+def rewound(history: History, state: ThreadState, retried: Event) -> ThreadState:
+    """When a turn is tried again, the broken starts of its reply leave the conversation."""
+    keep = len(history.path)
+    while keep and (last := history.path[keep - 1]) > retried.sequence:
+        if history.events([last])[last].metadata.get("interrupted") is not True:
+            return state
+        keep -= 1
+    if keep == len(history.path):
+        return state
+    abandoned = ranges(sorted(history.abandoned.union(history.path[keep:])))
+    return replace(
+        state, path=ranges(history.path[:keep]), through=len(history.facts), abandoned=abandoned
+    )
+
+
+def release(history: History, event_id: str) -> bool:
+    event = history.find(event_id)
+    if event and event.sequence in history.protected:
+        history.append(also=lambda db, thread: events.release(db, thread, event.sequence))
+        del history.protected[event.sequence]
+    return event is not None
+
+
+def public(history: History, event: Event, count: Counter) -> ContextEvent:
+    return ContextEvent(
+        event_id=event.event_id,
+        namespace=history.key.collection,
+        session_id=history.key.session_id,
+        sequence=event.sequence,
+        role=event.role,
+        content=event.content,
+        metadata=copied(event.metadata),
+        importance=event.importance,
+        protected=event.sequence in history.protected,
+        token_count=count(event.content) if event.tokens is None else event.tokens,
+        record_id=record_id(history.key.session_id, event.sequence),
+        created_at=event.created_at,
+        occurred_at=event.occurred_at,
+        indexed_at=event.indexed_at,
+    )

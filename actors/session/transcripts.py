@@ -1,0 +1,175 @@
+"""Store what is new in a caller's transcript, and follow it onto its present branch."""
+
+import re
+import time
+from collections import Counter as Multiset
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from library_of_context.actors.session.history import History
+from library_of_context.core.alignment import OURS, Aligner, Seen
+from library_of_context.core.counting import MESSAGE_FRAME, Counter
+from library_of_context.core.dialects import Dialect
+from library_of_context.core.errors import InputError
+from library_of_context.core.events import (
+    Event,
+    ThreadState,
+    echoes_the_store,
+    moment,
+    native_event,
+    ranges,
+    read_message,
+)
+from library_of_context.core.parts import fingerprint, readable
+from library_of_context.core.plain import Json
+from library_of_context.core.values import INSTRUCTION_ROLES
+from library_of_context.core.words import terms
+from library_of_context.store import events
+
+_SUMMARY = re.compile(r"summar|compact|recap|conversation so far", re.IGNORECASE)
+_DISTINCTIVE_CHARS = 80
+
+
+class Parsed(NamedTuple):
+    seen: Seen
+    echoing_calls: tuple[str, ...]
+
+
+def _parse(dialect: Dialect, message: Json, index: int) -> Parsed:
+    role, parts = read_message(dialect, message, index)
+    text = next((part.text for part in reversed(parts) if part.kind == "text"), "")
+    distinctive = any(part.call_id or len(part.text) > _DISTINCTIVE_CHARS for part in parts)
+    seen = Seen(fingerprint(role, parts), role, distinctive, bool(_SUMMARY.search(text, 0, 600)))
+    return Parsed(
+        seen, tuple(p.call_id for p in parts if p.kind == "call" and echoes_the_store(p.name))
+    )
+
+
+class Transcripts:
+    def __init__(self, history: History) -> None:
+        self._history = history
+        self._parsed: dict[int, Parsed] = {}  # the last transcript, so only new messages are read
+        with history.services.readers() as db:
+            self._tombstones = events.tombstones(db, history.key)
+
+    def _read(self, dialect: Dialect, messages: Sequence[Json]) -> list[Parsed]:
+        keys = [hash((dialect.name, msgspec.json.encode(message))) for message in messages]
+        known = self._parsed
+        parsed = [
+            known.get(k) or _parse(dialect, m, i)
+            for i, (k, m) in enumerate(zip(keys, messages, strict=True))
+        ]
+        self._parsed = dict(zip(keys, parsed, strict=True))
+        return parsed
+
+    def is_stranger(self, dialect: Dialect, messages: Sequence[Json]) -> bool:
+        seen = (_parse(dialect, message, index).seen for index, message in enumerate(messages))
+        turns = (one.fingerprint for one in seen if one.role not in INSTRUCTION_ROLES)
+        return bool(self._history.facts) and not any(
+            print_ in self._history.known for print_ in turns
+        )
+
+    def _unforgotten(self, seen: Sequence[Seen]) -> list[int]:
+        """Leave out what `forget_thread` erased. A short message counts only in an erased run."""
+        left, kept, in_run = Multiset(self._tombstones), [], True
+        for index, one in enumerate(seen):
+            if one.role not in INSTRUCTION_ROLES:
+                in_run = left[one.fingerprint] > 0 and (in_run or one.distinctive)
+                left[one.fingerprint] -= in_run
+            if one.role in INSTRUCTION_ROLES or not in_run:
+                kept.append(index)
+        if len(kept) < len(seen) and all(seen[index].role in INSTRUCTION_ROLES for index in kept):
+            raise InputError(
+                "This thread was forgotten, with all of these messages. Use a new session id."
+            )
+        return kept
+
+    def sync(
+        self, dialect: Dialect, messages: Sequence[Json], state: ThreadState, count: Counter
+    ) -> dict[int, Json]:
+        """Returns the caller's copy of each event on the path, by sequence."""
+        history = self._history
+        parsed = self._read(dialect, messages)
+        if self._tombstones:
+            kept = self._unforgotten([one.seen for one in parsed])
+            parsed, messages = [parsed[i] for i in kept], [messages[i] for i in kept]
+        seen = [one.seen for one in parsed]
+
+        def resembles(index: int, sequence: int) -> bool:
+            old = set(terms(history.events([sequence])[sequence].content))
+            new = set(terms(readable(dialect.read(messages[index])[1])))
+            return 3 * len(old & new) >= len(old | new)
+
+        start = history.last_request.layout.start if history.last_request else 0
+        window_start = history.path[start] if start < len(history.path) else 0
+        aligner = Aligner(seen, history.path, history.facts, history.known, resembles, window_start)
+        alignment = aligner.align()
+
+        echoing = {call for one in parsed for call in one.echoing_calls}
+        when, matched = moment(None, time.time()), set(alignment.matched)
+        drafts: list[Event] = []
+        path: list[int] = []
+        given: dict[int, Json] = {}
+        parent = 0
+        for index, (sequence, one, message) in enumerate(
+            zip(alignment.matched, seen, messages, strict=True)
+        ):
+            if sequence == OURS:
+                continue
+            if sequence is None:
+                draft = native_event(dialect, message, when, echoing)
+                draft = replace(draft, parent=parent, tokens=count.message(message) - MESSAGE_FRAME)
+                same = history.known.get(one.fingerprint, set()) - matched
+                resent = one.distinctive or index < len(seen) - 1
+                erased = resent and any(history.facts[s - 1].forgotten for s in same)
+                drafts.append(draft.erased() if erased else draft)
+                sequence = len(history.facts) + len(drafts)
+                given[sequence] = message
+            elif history.facts[sequence - 1].fingerprint == one.fingerprint:
+                given[sequence] = message
+            path.append(sequence)
+            parent = parent if one.role in INSTRUCTION_ROLES else sequence
+        if alignment.echo:
+            path = self._with_the_paged_out(path, aligner.path, seen, alignment.matched)
+        if not path:
+            raise InputError("`messages` holds nothing but our own additions. Pass the transcript.")
+
+        new = history.numbered(drafts)
+        if path != [*history.path, *(event.sequence for event in new)]:
+            abandoned = ranges(sorted((history.abandoned | alignment.abandoned) - set(path)))
+            state = replace(
+                state, path=ranges(path), through=len(history.facts) + len(new), abandoned=abandoned
+            )
+        history.append(new, state)
+        return given
+
+    def _with_the_paged_out(
+        self, path: list[int], old: list[int], seen: Sequence[Seen], matched: Sequence[int | None]
+    ) -> list[int]:
+        """The transcript is our last prompt and more, so what that prompt left out stays."""
+        roles = [one.role for one, sequence in zip(seen, matched, strict=True) if sequence != OURS]
+        opening = next(
+            (i for i, role in enumerate(roles) if role not in INSTRUCTION_ROLES), len(roles)
+        )
+        facts, known = self._history.facts, set(old)
+        first = next(
+            (i for i, s in enumerate(old) if facts[s - 1].role not in INSTRUCTION_ROLES), len(old)
+        )
+        return [*path[:opening], *old[first:], *(s for s in path[opening:] if s not in known)]
+
+    def follow(self, dialect: Dialect, reply: Sequence[Json], count: Counter) -> None:
+        """Append the model's reply, which the next transcript will then match."""
+        history, when = self._history, moment(None, time.time())
+        drafts: list[Event] = []
+        parent = history.last_turn()
+        for index, message in enumerate(reply):
+            read_message(dialect, message, index)
+            tokens = count.message(message) - MESSAGE_FRAME
+            drafts.append(
+                replace(native_event(dialect, message, when), parent=parent, tokens=tokens)
+            )
+            parent = len(history.facts) + len(drafts)
+        history.append(history.numbered(drafts))

@@ -1,0 +1,123 @@
+"""The only connection that writes. It commits whatever is waiting in one transaction."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from library_of_context.actors.base import Actor, Letter, Mailbox, Message, failure, settle
+from library_of_context.core.errors import DeadlineError
+from library_of_context.store.database import Db, explained, open_for_writing, truncate_wal
+
+T = TypeVar("T")
+_BATCH = 256
+_QUIET_SECONDS = 1  # then the WAL is emptied
+
+
+@dataclass(frozen=True)
+class Write(Message[T], Generic[T]):
+    """Run `change` in a transaction. The reply comes after the commit.
+
+    What can be rebuilt need not be `durable`: it outlives a killed process anyway, and reaches
+    the disk with the next write that is.
+    """
+
+    change: Callable[[Db], T]
+    durable: bool = True
+
+
+@dataclass(frozen=True)
+class Maintain(Message[T], Generic[T]):
+    """Run `task` outside any transaction."""
+
+    task: Callable[[Db], T]
+
+
+class Writer(Actor):
+    def __init__(self, path: Path) -> None:
+        super().__init__()
+        self._path = path
+        self._db = open_for_writing(path)
+        self._durable = True
+        self._last_write = 0.0
+
+    def handle(self, message: Maintain[Any]) -> Any:
+        with explained(self._path):
+            self._set_durable(True)
+            return message.task(self._db)
+
+    def on_receive(self, message: Any) -> None:
+        batch: list[Letter] = []
+        while isinstance(message, Letter) and isinstance(message.message, Write):
+            batch.append(message)
+            if len(batch) == _BATCH or self.actor_inbox.empty():
+                self._commit(batch)
+                return
+            envelope = self.actor_inbox.get(block=False)
+            if not isinstance(message := envelope.message, Letter):
+                self.actor_inbox.put(envelope)  # a request to stop is pykka's to deliver
+                self._commit(batch)
+                return
+        self._commit(batch)
+        super().on_receive(message)
+
+    def _set_durable(self, durable: bool) -> None:
+        if durable != self._durable:
+            self._db.execute(
+                f"PRAGMA synchronous={'FULL' if durable else 'NORMAL'}", can_cache=False
+            )
+            self._durable = durable
+
+    def _commit(self, batch: list[Letter]) -> None:
+        if not batch:
+            return
+        outcomes: list[tuple[Any, Exception | None]]
+        try:
+            with explained(self._path):
+                self._set_durable(any(letter.message.durable for letter in batch))
+                with self._db:
+                    outcomes = [self._attempt(letter.message) for letter in batch]
+        except BaseException as error:
+            outcomes = [(None, failure(error, "Writer"))] * len(batch)
+        for letter, outcome in zip(batch, outcomes, strict=True):
+            settle(letter.reply, *outcome)
+        self._last_write = time.monotonic()
+        self.wake_in(_QUIET_SECONDS)
+
+    def _attempt(self, write: Write[Any]) -> tuple[Any, Exception | None]:
+        """One write in a savepoint, so that its failure spares the others."""
+        db = self._db
+        outcome: tuple[Any, Exception | None]
+        db.execute("SAVEPOINT write")
+        try:
+            with explained(self._path):
+                outcome = write.change(db), None
+        except Exception as error:
+            if not db.in_transaction:  # SQLite gave up the whole transaction
+                raise
+            db.execute("ROLLBACK TO write")
+            outcome = None, failure(error, "Writer")
+        db.execute("RELEASE write")
+        return outcome
+
+    def on_timer(self) -> None:
+        quiet = time.monotonic() - self._last_write >= _QUIET_SECONDS
+        if not (quiet and self.handle(Maintain(truncate_wal))):
+            self.wake_in(1)
+
+    def on_stop(self) -> None:
+        super().on_stop()
+        self._db.close()
+
+
+def scrub_wal(writer: Mailbox, seconds: float) -> None:
+    """After an erasure. Other writes go on between the attempts."""
+    deadline = time.monotonic() + seconds
+    while not writer.ask(Maintain(truncate_wal)):
+        if time.monotonic() > deadline:
+            raise DeadlineError(
+                "The text is erased, but a long reader such as a backup keeps it in the WAL. "
+                "Repeat the call when that has ended."
+            )
+        time.sleep(0.1)

@@ -1,0 +1,195 @@
+"""The library: one open database, its books, and the way to its threads."""
+
+import os
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Self, TypeVar
+
+from library_of_context.actors.runtime import RAM_BYTES, Runtime
+from library_of_context.calls import arguments
+from library_of_context.core import ops
+from library_of_context.core.errors import InputError
+from library_of_context.core.limits import RuntimeSettings
+from library_of_context.core.plain import Json
+from library_of_context.core.values import ContextRecord, ContextScope, SearchHit, check_id
+from library_of_context.desk import ReadingDesk
+from library_of_context.governor import LibraryContextGovernor
+from library_of_context.search import embedders
+from library_of_context.search.cache import VectorCache
+from library_of_context.store.database import database_path
+from library_of_context.store.ownership import Ownership
+
+R = TypeVar("R")
+Scope = ContextScope | str
+
+
+class LibraryOfContext:
+    """Owns one SQLite file until it is closed. Safe to share between threads."""
+
+    def __init__(
+        self,
+        sqlite_path: str | os.PathLike[str] = "data/library-of-context.sqlite",
+        *,
+        namespace: str = "default",
+        redis_url: str | None = None,
+        embedder: embedders.Embedder | str | None = None,
+        runtime_settings: RuntimeSettings | None = None,
+        ram_bytes: int = RAM_BYTES,
+    ) -> None:
+        check_id("namespace", namespace)
+        if not isinstance(ram_bytes, int) or ram_bytes < 0:
+            raise InputError("`ram_bytes` must be a whole number of bytes, 0 or more.")
+        if not isinstance(runtime_settings, RuntimeSettings | None):
+            raise InputError("`runtime_settings` must be a RuntimeSettings.")
+        path, source, cache = (
+            database_path(sqlite_path),
+            embedders.source(embedder),
+            VectorCache(redis_url),
+        )
+        self._runtime = Runtime(
+            Ownership.take(path, "library"),
+            namespace=namespace,
+            embedder=source,
+            cache=cache,
+            settings=runtime_settings or RuntimeSettings(),
+            ram_bytes=ram_bytes,
+        )
+        # The runtime's own threads keep it alive, so this runs only on close or at exit.
+        self._close = weakref.finalize(self._runtime, self._runtime.close)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> bool:
+        """Finish waiting calls and give up the file. False if it was closed already."""
+        return bool(self._close())
+
+    def _call(self, kind: type[ops.Op[R]], **fields: Any) -> R:
+        return self._runtime.call(ops.parse(kind, fields))
+
+    def open_context_governor(
+        self,
+        session_id: str,
+        *,
+        collection: str | None = None,
+        token_budget: int | None = None,
+        recent_token_budget: int | None = None,
+        protected_token_budget: int | None = None,
+        max_books: int | None = None,
+        team_ids: Sequence[str] = (),
+        tokenizer: str | Callable[[str], int] = "o200k_base",
+    ) -> LibraryContextGovernor:
+        """The budgets default to 12,000 tokens, a third of that, and a sixth of that."""
+        return LibraryContextGovernor(
+            self._runtime,
+            tokenizer,
+            session_id=session_id,
+            collection=collection,
+            token_budget=token_budget,
+            recent_token_budget=recent_token_budget,
+            protected_token_budget=protected_token_budget,
+            max_books=max_books,
+            team_ids=team_ids,
+        )
+
+    def open_reading_desk(self) -> ReadingDesk:
+        self._runtime.check_open()
+        return ReadingDesk(self._runtime)
+
+    def shelve(
+        self,
+        text: str,
+        *,
+        book_id: str | None = None,
+        collection: str | None = None,
+        catalog: Mapping[str, Any] | None = None,
+        source: str = "manual",
+        importance: float = 0.5,
+        shelf_life_seconds: float | None = None,
+        scope: Scope = "project",
+        owner_session_id: str | None = None,
+        team_id: str | None = None,
+    ) -> ContextRecord:
+        """Store one book. An id that is in use replaces that book."""
+        return self._call(ops.Shelve, **arguments(locals()))
+
+    def shelve_document(
+        self,
+        text: str,
+        *,
+        source: str,
+        collection: str | None = None,
+        catalog: Mapping[str, Any] | None = None,
+        importance: float = 0.5,
+        chapter_tokens: int = 450,
+        overlap_tokens: int = 60,
+        replace_edition: bool = False,
+        scope: Scope = "project",
+        owner_session_id: str | None = None,
+        team_id: str | None = None,
+    ) -> list[ContextRecord]:
+        """Store a long text as overlapping books. It returns once they are stored."""
+        return self._call(ops.ShelveDocument, **arguments(locals()))
+
+    def consult(
+        self,
+        subject: str,
+        *,
+        max_books: int = 8,
+        collection: str | None = None,
+        catalog_filters: Mapping[str, Any] | None = None,
+        minimum_relevance: float = 0.0,
+        team_ids: Sequence[str] = (),
+    ) -> list[SearchHit]:
+        """Search the project's books and those of the listed teams, best first."""
+        return self._call(ops.Consult, **arguments(locals()))
+
+    def promote_book(
+        self,
+        book_id: str,
+        *,
+        target_scope: Scope,
+        collection: str | None = None,
+        source_session_id: str | None = None,
+        promoted_book_id: str | None = None,
+        target_team_id: str | None = None,
+    ) -> ContextRecord:
+        """Copy a book, or an event by its `record_id`, to the project or a team."""
+        return self._call(ops.Promote, **arguments(locals()))
+
+    def get(
+        self,
+        record_id: str,
+        *,
+        namespace: str | None = None,
+        scopes: Sequence[Scope] | None = None,
+        session_id: str | None = None,
+        team_ids: Sequence[str] = (),
+    ) -> ContextRecord | None:
+        return self._call(ops.GetBook, **arguments(locals(), record_id="book_id"))
+
+    def delete(
+        self,
+        record_id: str,
+        *,
+        namespace: str | None = None,
+        scopes: Sequence[Scope] | None = None,
+        session_id: str | None = None,
+        team_ids: Sequence[str] = (),
+    ) -> bool:
+        """Erase a book for good. False if it is absent or not visible."""
+        return self._call(ops.DeleteBook, **arguments(locals(), record_id="book_id"))
+
+    def forget_thread(self, session_id: str, *, collection: str | None = None) -> bool:
+        """Erase a thread for good, with its private books and all copies of its events."""
+        return self._call(ops.ForgetThread, **arguments(locals()))
+
+    def stats(self, *, namespace: str | None = None) -> Json:
+        return self._call(ops.Stats, collection=namespace)
+
+    def purge_expired(self) -> int:
+        """Erase the expired books of every collection, and count them."""
+        return self._call(ops.Purge)
