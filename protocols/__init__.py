@@ -1,0 +1,1 @@
+"""The HTTP daemon, the MCP server and the provider proxy: requests in, operations out."""

@@ -1,0 +1,77 @@
+"""How a front-end spells an operation: its field names, its defaults, and its JSON schema."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import msgspec
+
+from library_of_context.core import ops
+from library_of_context.core.errors import InputError
+from library_of_context.core.plain import Json
+from library_of_context.protocols.views import Views
+
+
+def _simplified(schema: Any, definitions: Json) -> Any:
+    """Inline references and drop `null`, which only says that a field may be left out."""
+    if isinstance(schema, list):
+        return [_simplified(item, definitions) for item in schema]
+    if not isinstance(schema, dict):
+        return schema
+    schema = {k: v for k, v in schema.items() if (k, v) != ("default", None) and k != "title"}
+    if "$ref" in schema:
+        return _simplified(definitions[schema.pop("$ref").rpartition("/")[2]] | schema, definitions)
+    choices = [choice for choice in schema.pop("anyOf", []) if choice != {"type": "null"}]
+    if len(choices) == 1:
+        return _simplified(choices[0] | schema, definitions)
+    schema |= {"anyOf": choices} if choices else {"type": "string"} if "enum" in schema else {}
+    return {key: _simplified(value, definitions) for key, value in schema.items()}
+
+
+@dataclass(frozen=True)
+class Binding:
+    op: type[ops.Op[Any]]
+    view: Callable[[Views, Any], Awaitable[Any]]
+    names: Mapping[str, str] = field(default_factory=dict)  # ours to the front-end's
+    defaults: Json = field(default_factory=dict)
+    hidden: tuple[str, ...] = ()  # accepted, but not advertised
+    bounds: Mapping[str, Json] = field(default_factory=dict)  # tighter than the operation's own
+
+    @cached_property
+    def _fields(self) -> dict[str, str]:
+        return {self.names.get(n, n): n for n in self.op.__struct_fields__ if n != "remember"}
+
+    def parse(self, given: Mapping[str, Any]) -> ops.Op[Any]:
+        if unknown := [name[:40] for name in given if name not in self._fields]:
+            known = ", ".join(self.schema["properties"])
+            raise InputError(f"Unknown field {unknown[0]!r}. The fields are: {known}.")
+        fields = {self._fields[name]: value for name, value in given.items() if value is not None}
+        try:
+            op = ops.parse(self.op, self.defaults | fields)
+        except InputError as error:
+            text = str(error)
+            for ours, theirs in self.names.items():
+                text = text.replace(f"`{ours}", f"`{theirs}")
+            raise InputError(text) from None
+        for name, bound in self.bounds.items():
+            low, high = bound.get("minimum", 0), bound.get("maximum", float("inf"))
+            if not low <= getattr(op, name) <= high:
+                limit = f"at least {low}" if "minimum" in bound else f"at most {high}"
+                raise InputError(f"`{self.names.get(name, name)}` must be {limit}.")
+        return op
+
+    @cached_property
+    def schema(self) -> Json:
+        definitions = msgspec.json.schema(self.op)["$defs"]
+        own = definitions[self.op.__name__]
+        properties = {}
+        for theirs, ours in self._fields.items():
+            if ours not in self.hidden:
+                default = {"default": self.defaults[ours]} if ours in self.defaults else {}
+                described = _simplified(own["properties"][ours], definitions)
+                properties[theirs] = described | default | self.bounds.get(ours, {})
+        required = [self.names.get(n, n) for n in own["required"] if n not in self.defaults]
+        schema = {"type": "object", "properties": properties, "required": required}
+        built: Json = msgspec.to_builtins(schema)
+        return built

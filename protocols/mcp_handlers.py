@@ -1,0 +1,57 @@
+"""The MCP server, on the official SDK."""
+
+from typing import Any
+
+import mcp_types as types
+import msgspec
+from mcp.server.lowlevel import Server
+
+from library_of_context import __version__
+from library_of_context.actors.log import log_defect
+from library_of_context.core.errors import InputError, LibraryError
+from library_of_context.protocols.mcp_tools import INSTRUCTIONS, TOOLS
+from library_of_context.protocols.views import Call, Views
+
+
+def _result(text: str, **more: Any) -> types.CallToolResult:
+    return types.CallToolResult(content=[types.TextContent(type="text", text=text)], **more)
+
+
+def server(call: Call, *, cooperative: bool = False) -> Server[Any]:
+    tools = {tool.name: tool for tool in TOOLS if tool.cooperative or not cooperative}
+    views = Views(call, brief=True)
+
+    async def list_tools(_context: Any, _params: Any) -> types.ListToolsResult:
+        listed = [
+            types.Tool(
+                name=tool.name,
+                description=tool.description,
+                input_schema=tool.binding.schema,
+                annotations=types.ToolAnnotations.model_validate(tool.hints),
+            )
+            for tool in tools.values()
+        ]
+        return types.ListToolsResult(tools=listed)
+
+    async def call_tool(_context: Any, params: types.CallToolRequestParams) -> types.CallToolResult:
+        try:
+            if (tool := tools.get(params.name)) is None:
+                raise InputError(f"There is no such tool. The tools are: {', '.join(tools)}.")
+            reply = await tool.binding.view(views, tool.binding.parse(params.arguments or {}))
+        except LibraryError as error:
+            return _result(str(error), is_error=True)
+        except Exception as error:
+            log_defect("tool_failed", error)
+            return _result(
+                f"The server failed with {type(error).__name__}. See its log.", is_error=True
+            )
+        text = msgspec.json.encode(reply)
+        return _result(text.decode(), structured_content=msgspec.json.decode(text), is_error=False)
+
+    return Server(
+        "library-of-context",
+        version=__version__,
+        instructions=INSTRUCTIONS,
+        on_list_tools=list_tools,
+        on_call_tool=call_tool,
+    )

@@ -1,0 +1,93 @@
+"""The HTTP routes."""
+
+from typing import Any, NamedTuple
+
+from library_of_context.core import ops
+from library_of_context.protocols.binding import Binding
+from library_of_context.protocols.views import Views
+
+
+class Route(NamedTuple):
+    method: str
+    path: str
+    summary: str
+    binding: Binding
+    status: int = 200
+
+
+def _post(path: str, summary: str, op: type[ops.Op[Any]], view: Any, status: int = 200) -> Route:
+    return Route("POST", f"/context/{path}", summary, Binding(op, view), status)
+
+
+_PROJECT = {"scopes": ["project"]}
+_SHELVE = Binding(
+    ops.Shelve,
+    Views.record,
+    {"book_id": "id", "catalog": "metadata", "shelf_life_seconds": "ttl_seconds"},
+    {"source": "api"},
+)
+_INGEST = Binding(
+    ops.ShelveDocument,
+    Views.records,
+    {"catalog": "metadata", "chapter_tokens": "chunk_tokens", "replace_edition": "replace_source"},
+    {"source": "api"},
+)
+_SEARCH_NAMES = {"max_books": "top_k", "catalog_filters": "filters"}
+_QUERY = Binding(
+    ops.Consult,
+    Views.search,
+    _SEARCH_NAMES | {"subject": "query", "minimum_relevance": "minimum_score"},
+    _PROJECT,
+)
+_DELETE = Binding(
+    ops.DeleteBook,
+    Views.deleted,
+    {"book_id": "id", "scopes": "scope", "team_ids": "team_id"},
+    _PROJECT,
+)
+_DESK_NAMES = _SEARCH_NAMES | {
+    "subject": "focus",
+    "keep_open": "pinned_record_ids",
+    "leave_shelved": "exclude_record_ids",
+}
+_REFRESH, _WATCH = (
+    Binding(op, Views.desk, _DESK_NAMES, bounds={"token_budget": {"minimum": 64}})
+    for op in (ops.LayOut, ops.Watch)
+)
+_BUDGETS = tuple(set(ops.Budgeted.__struct_fields__) - set(ops.ThreadOp.__struct_fields__))
+_STATUS = Binding(ops.Status, Views.report, hidden=_BUDGETS)
+
+ROUTES = [
+    _post("prepare", "Store a user message and build the prompt.", ops.Prepare, Views.prompt),
+    _post("build", "Build the prompt with no new message.", ops.Build, Views.prompt),
+    _post("govern", "Govern a whole transcript.", ops.Govern, Views.prompt),
+    _post("commit", "Store a reply or any other event.", ops.Record, Views.recorded, 201),
+    _post("protect", "Store text that every prompt holds.", ops.Protect, Views.protected, 201),
+    _post("release", "End an event's protection.", ops.Release, Views.released),
+    _post(
+        "usage", "Report the provider's usage for the last prompt.", ops.ReportUsage, Views.usage
+    ),
+    _post("search", "Search the thread's past.", ops.Search, Views.matches),
+    _post("read", "Read an event, a page at a time.", ops.Read, Views.page),
+    _post("flush", "Wait for indexing. 202 if it is unfinished.", ops.Flush, Views.flushed),
+    _post("retry", "Queue an event whose indexing failed.", ops.RetryFailed, Views.retried),
+    _post("forget", "Erase an event.", ops.Forget, Views.forgotten),
+    _post("forget-thread", "Erase a thread.", ops.ForgetThread, Views.forgotten),
+    Route("GET", "/context/status/{session_id}", "A thread's status.", _STATUS),
+    *(Route("POST", path, "Store a book.", _SHELVE, 201) for path in ("/books", "/records")),
+    *(Route("POST", p, "Store a document.", _INGEST, 201) for p in ("/library/ingest", "/ingest")),
+    *(Route("POST", path, "Search the books.", _QUERY) for path in ("/catalog/query", "/query")),
+    *(Route("DELETE", p, "Erase a book.", _DELETE) for p in ("/books/{id}", "/records/{id}")),
+    Route("POST", "/desk/refresh", "Lay out a desk.", _REFRESH),
+    Route("POST", "/desk/watch", "Lay out a desk, now and at intervals.", _WATCH),
+    Route(
+        "DELETE", "/desk/watch/{session_id}", "Stop a watch.", Binding(ops.StopWatch, Views.stopped)
+    ),
+    Route(
+        "GET",
+        "/desk/{session_id}",
+        "The last desk, or 404.",
+        Binding(ops.GetDesk, Views.desk_if_any),
+    ),
+    Route("GET", "/stats", "Counts and the runtime's state.", Binding(ops.Stats, Views.report)),
+]

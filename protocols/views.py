@@ -1,0 +1,248 @@
+"""What HTTP and MCP callers get back. Each view runs its operation and shapes the reply."""
+
+from collections.abc import Awaitable
+from typing import Any, NotRequired, Protocol, TypedDict, TypeVar
+
+from msgspec.structs import asdict
+
+from library_of_context.core import ops
+from library_of_context.core.excerpts import around_match
+from library_of_context.core.plain import Json
+from library_of_context.core.values import (
+    Account,
+    ContextRecord,
+    ContextWatermarks,
+    GovernedPrompt,
+    Match,
+    Page,
+    Receipt,
+    SearchHit,
+    WorkingSet,
+)
+from library_of_context.core.words import terms
+
+R = TypeVar("R")
+UNTRUSTED = "untrusted-reference-data"
+_EXCERPT_CHARS = 320
+
+
+class Call(Protocol):
+    def __call__(self, op: ops.Op[R], /) -> Awaitable[R]: ...
+
+
+class Event(TypedDict):
+    event_id: str
+    collection: str
+    namespace: str
+    session_id: str
+    sequence: int
+    role: str
+    importance: float
+    protected: bool
+    token_count: int
+    record_id: str
+    created_at: float
+    occurred_at: float
+    indexed_at: float | None
+
+
+class Book(TypedDict):
+    id: str
+    collection: str
+    source: str
+    importance: float
+    token_count: int
+    scope: str
+    owner_session_id: str | None
+    team_id: str | None
+    content_hash: str
+    trust: str
+    excerpt: NotRequired[str]
+    excerpt_truncated: NotRequired[bool]
+
+
+class Hit(TypedDict):
+    book: Book
+    score: float
+    relevance: float
+    record: NotRequired[Json]
+    vector_score: NotRequired[float]
+    lexical_score: NotRequired[float]
+    importance_score: NotRequired[float]
+    recency_score: NotRequired[float]
+
+
+class Search(TypedDict):
+    subject: str
+    hits: list[Hit]
+
+
+class Desk(TypedDict):
+    session_id: str
+    collection: str
+    subject: str
+    hits: list[Hit]
+    context: str
+    context_trust: str
+    token_count: int
+    token_budget: int
+    refreshed_at: float
+    swapped_in: list[str]
+    swapped_out: list[str]
+    retained: list[str]
+
+
+class Prompt(TypedDict):
+    session_id: str
+    collection: str
+    messages: list[Json]
+    system: str | list[Json] | None
+    token_count: int
+    token_budget: int
+    event_count: int
+    recent_event_ids: list[str]
+    protected_event_ids: list[str]
+    desk: Desk
+    watermarks: ContextWatermarks
+    paged_out_events: int
+    native_context_pressure: float
+    account: Account
+    context_mode: str
+    replaces_compaction: bool
+
+
+def _picked(view: type[R], value: Any, **more: Any) -> R:
+    """The fields that a view declares, from a value and from `more`."""
+    fields = asdict(value) | more
+    return view(**{name: fields[name] for name in view.__annotations__ if name in fields})
+
+
+def _event(receipt: Receipt) -> Event:
+    return _picked(Event, receipt.event, collection=receipt.event.namespace)
+
+
+def _book(record: ContextRecord, words: list[str] | None) -> Book:
+    """With no `words`, there is no excerpt."""
+    book = _picked(Book, record, collection=record.namespace, trust=UNTRUSTED)
+    if words is not None:
+        book["excerpt"] = around_match(record.text, words, _EXCERPT_CHARS)
+        book["excerpt_truncated"] = len(record.text) > _EXCERPT_CHARS
+    return book
+
+
+class Views:
+    def __init__(self, call: Call, *, brief: bool) -> None:
+        """`brief` results are for a model to read: no part scores, and no text twice."""
+        self._call, self._brief = call, brief
+
+    def _hit(self, hit: SearchHit, words: list[str] | None) -> Hit:
+        book, score = _book(hit.record, words), round(hit.score, 4)
+        if self._brief:
+            return Hit(book=book, score=score, relevance=score)
+        record = {
+            name: getattr(hit.record, name) for name in ("id", "namespace", "source", "scope")
+        }
+        return _picked(Hit, hit, book=book, record=record, score=score, relevance=score)
+
+    def _desk(self, desk: WorkingSet) -> Desk:
+        words = None if self._brief else terms(desk.focus)
+        hits = [self._hit(hit, words) for hit in desk.hits]
+        return _picked(
+            Desk,
+            desk,
+            collection=desk.namespace,
+            subject=desk.focus,
+            hits=hits,
+            context_trust=UNTRUSTED,
+        )
+
+    async def prompt(self, op: ops.Op[GovernedPrompt]) -> Prompt:
+        prompt = await self._call(op)
+        return _picked(Prompt, prompt, desk=self._desk(prompt.desk))
+
+    async def recorded(self, op: ops.Record) -> Json:
+        """`recorded`, `event` and `watermarks`."""
+        receipt = await self._call(op)
+        return {"recorded": True, "event": _event(receipt), "watermarks": receipt.watermarks}
+
+    async def protected(self, op: ops.Protect) -> Json:
+        """`protected` and `event`."""
+        return {"protected": True, "event": _event(await self._call(op))}
+
+    async def released(self, op: ops.Release) -> Json:
+        """`released` and `event_id`."""
+        return {"released": await self._call(op), "event_id": op.event_id}
+
+    async def flushed(self, op: ops.Flush) -> Json:
+        """`flushed` and `status`."""
+        flushed = await self._call(op)
+        status = ops.Status(collection=op.collection, session_id=op.session_id)
+        return {"flushed": flushed, "status": await self._call(status)}
+
+    async def retried(self, op: ops.RetryFailed) -> Json:
+        """`retried`."""
+        return {"retried": await self._call(op)}
+
+    async def usage(self, op: ops.ReportUsage) -> Json:
+        """`scale`: the provider's tokens for each of ours."""
+        return {"scale": await self._call(op)}
+
+    async def forgotten(self, op: ops.Forget | ops.ForgetThread) -> Json:
+        """`forgotten`."""
+        return {"forgotten": await self._call(op)}
+
+    async def matches(self, op: ops.Search) -> dict[str, list[Match]]:
+        """`matches`."""
+        return {"matches": [m for m in await self._call(op) if not (self._brief and m.abandoned)]}
+
+    async def page(self, op: ops.Op[Page]) -> Page:
+        return await self._call(op)
+
+    async def report(self, op: ops.Status | ops.Stats) -> Json:
+        """The figures, as an object."""
+        return await self._call(op)
+
+    async def record(self, op: ops.Shelve) -> ContextRecord:
+        return await self._call(op)
+
+    async def records(self, op: ops.ShelveDocument) -> Json:
+        """`count` and `records`."""
+        records = await self._call(op)
+        return {"count": len(records), "records": records}
+
+    async def shelved(self, op: ops.Shelve) -> Json:
+        return {"shelved": True, "book": _book(await self._call(op), [])}
+
+    async def shelved_document(self, op: ops.ShelveDocument) -> Json:
+        ids = [record.id for record in await self._call(op)]
+        return {"shelved": len(ids), "source": op.source, "book_ids": ids}
+
+    async def search(self, op: ops.Consult) -> Search:
+        words = terms(op.subject)
+        return Search(subject=op.subject, hits=[self._hit(h, words) for h in await self._call(op)])
+
+    async def deleted(self, op: ops.DeleteBook) -> Json:
+        """`deleted`."""
+        return {"deleted": await self._call(op)}
+
+    async def desk(self, op: ops.LayOut) -> Desk:
+        return self._desk(await self._call(op))
+
+    async def desk_if_any(self, op: ops.GetDesk) -> Desk | None:
+        desk = await self._call(op)
+        return self._desk(desk) if desk else None
+
+    async def desk_found(self, op: ops.GetDesk) -> Json:
+        desk = await self.desk_if_any(op)
+        return {"found": desk is not None, "desk": desk}
+
+    async def watching(self, op: ops.Watch) -> Json:
+        return {
+            "watching": True,
+            "interval_seconds": op.interval_seconds,
+            "desk": await self.desk(op),
+        }
+
+    async def stopped(self, op: ops.StopWatch) -> Json:
+        """`stopped`."""
+        return {"stopped": await self._call(op)}
