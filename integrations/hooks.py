@@ -1,0 +1,100 @@
+"""Answer one hook event of Claude Code or Codex: record it, and give back what the host lost."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from library_of_context.core import ops
+from library_of_context.core.errors import InputError
+from library_of_context.core.parts import as_text
+from library_of_context.core.plain import Json
+from library_of_context.core.redaction import redacted
+from library_of_context.integrations.entries import Checker
+from library_of_context.integrations.transcripts import claude_code, codex
+
+_COMMON = ("SessionStart", "UserPromptSubmit", "PostToolUse", "Stop", "SubagentStop")
+EVENTS = {"claude-code": (*_COMMON, "PostToolUseFailure"), "codex": _COMMON}
+# Claude Code takes 10,000 characters. Codex takes 2,500 tokens, which it reckons at four bytes.
+_MAX_BYTES = 9000
+_SUBJECT_CHARS = 4000
+_IDLE_FIELDS = ("originalFile", "structuredPatch", "base64", "data")  # a whole file, or an image
+
+
+def _output(response: Any, name: str = "") -> Iterator[str]:
+    """The text in a tool's response, which has another shape for each tool."""
+    match response:
+        case dict():
+            for key, value in response.items():
+                if key != "type" and not (key in _IDLE_FIELDS and len(str(value)) > 2000):
+                    yield from _output(value, key)
+        case list():
+            for value in response:
+                yield from _output(value, name)
+        case str() if name in ("", "text", "content", "stdout", "output"):
+            yield response
+        case _ if response or (response == 0 and response is not False):
+            yield f"{name}: {as_text(response)}" if name else as_text(response)
+
+
+def _said(host: str, role: str, text: object) -> Iterator[ops.Entry]:
+    if host == "codex":
+        return codex.entries({"type": "message", "role": role, "content": text or ""})
+    return claude_code.entries(role, text or "")
+
+
+def _used(host: str, event: Json) -> Iterator[ops.Entry]:
+    call_id, name, given = event.get("tool_use_id"), event.get("tool_name"), event.get("tool_input")
+    output = "\n".join(filter(None, _output(event.get("tool_response", event.get("error")))))
+    if host == "codex":
+        call = {"type": "function_call", "name": name, "arguments": as_text(given or {})}
+        for item in call, {"type": "function_call_output", "output": output}:
+            yield from codex.entries({**item, "call_id": call_id})
+        return
+    call = {"type": "tool_use", "id": call_id, "name": name, "input": given or {}}
+    result = {"type": "tool_result", "tool_use_id": call_id, "content": output}
+    yield from claude_code.entries("assistant", [call])
+    yield from claude_code.entries("user", [result | {"is_error": "error" in event}])
+
+
+def _thread(host: str, event: Json) -> str:
+    """The same as the proxy's name for it."""
+    if not isinstance(session_id := event.get("session_id"), str):
+        raise InputError("The hook's input has no `session_id`. `setup` registers the hook.")
+    if host == "codex":
+        return str(event.get("agent_id") or session_id)
+    return claude_code.thread_of(session_id, event.get("agent_id"))
+
+
+def answer(host: str, event: Json, call: Callable[[ops.Op[Any]], Any], *, share: bool) -> str:
+    """The context to hand to the host, if any."""
+    session_id, checker = _thread(host, event), Checker()
+
+    def record(entries: Iterator[ops.Entry]) -> None:
+        checked = (checker.checked(session_id, entry) for entry in entries)
+        if kept := [each[0] for each in checked if each]:
+            fields = {"session_id": session_id, "entries": kept, "share": share, "live": True}
+            call(ops.parse(ops.Ingest, fields))
+
+    def brief(room: int, **fields: Any) -> str:
+        fields |= {"session_id": session_id, "max_bytes": room}
+        return str(call(ops.parse(ops.Brief, fields)))
+
+    match event.get("hook_event_name"):
+        case "SessionStart":
+            line = (
+                f"This conversation's session_id is {session_id} for the tools "
+                "library_context_search, library_context_read and library_context_protect.\n"
+            )
+            if event.get("source") in ("startup", "clear"):
+                return line
+            room = _MAX_BYTES - len(line.encode(errors="replace"))
+            return line + brief(room, compacted=event.get("source") == "compact")
+        case "UserPromptSubmit":
+            record(_said(host, "user", prompt := str(event.get("prompt") or "").strip()))
+            return prompt and brief(_MAX_BYTES, subject=redacted(prompt)[:_SUBJECT_CHARS])
+        case "PostToolUse" | "PostToolUseFailure":
+            record(_used(host, event))
+        case "SubagentStop" if event.get("agent_type") == "":
+            pass  # one of Claude Code's own, such as the one that writes a summary
+        case "Stop" | "SubagentStop":
+            record(_said(host, "assistant", event.get("last_assistant_message")))
+    return ""

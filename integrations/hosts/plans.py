@@ -1,0 +1,112 @@
+"""Which files each host reads, and what goes into them."""
+
+import os
+import re
+import subprocess
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from library_of_context.core.plain import Json
+from library_of_context.integrations.hooks import EVENTS
+from library_of_context.integrations.hosts import edits
+from library_of_context.integrations.hosts.commands import command, server_command, shell_line
+from library_of_context.protocols.link import Config
+
+NAME = "library-of-context"
+FOLDER = f".{NAME}"
+_HOOK_SECONDS = 10
+_INSTRUCTIONS = Path(__file__).parents[1] / "AGENTS.library.md"
+_OUR_HOOK = re.compile(r"\blibrary_of_context\b.*\bhook\b")
+Edits = dict[Path, edits.Edit]
+
+
+@dataclass(frozen=True)
+class Wish:
+    host: str
+    project: Path
+    config: Config
+    share: bool
+    remove: bool
+
+    def server(self, **more: object) -> Json | None:
+        program, *arguments = server_command(self.config)
+        return None if self.remove else {"command": program, "args": arguments, **more}
+
+    def hooks(self, form: Callable[[list[str]], Json]) -> edits.Edit:
+        words = [*command(self.config), "hook", self.host, *["--share"] * self.share]
+        handler = {"type": "command", **form(words), "timeout": _HOOK_SECONDS}
+        return edits.json_hooks(
+            EVENTS[self.host],
+            None if self.remove else handler,
+            lambda each: isinstance(each, dict) and bool(_OUR_HOOK.search(str(each))),
+        )
+
+    def instructions(self) -> edits.Edit:
+        text = None if self.remove else _INSTRUCTIONS.read_text("utf-8")
+        return edits.block(f"<!-- {NAME} -->", f"<!-- /{NAME} -->", text)
+
+    def git(self, *query: str) -> str | None:
+        """None outside a repository, or where there is no git."""
+        try:
+            done = subprocess.run(
+                ["git", "rev-parse", *query], cwd=self.project, capture_output=True, check=True
+            )
+        except (OSError, subprocess.CalledProcessError):
+            return None
+        return os.fsdecode(done.stdout).rstrip("\r\n")
+
+    def private(self, files: dict[str, edits.Edit]) -> Edits:
+        """Files for this machine alone. The clone's own list keeps them out of git."""
+        found = {self.project / name: edit for name, edit in files.items()}
+        if exclude := self.git("--git-path", "info/exclude"):
+            prefix = re.sub(r"[\\*?\[]", r"\\\g<0>", self.git("--show-prefix") or "")
+            listed = None if self.remove else "".join(f"/{prefix}{name}\n" for name in files)
+            label = f"{NAME} for {self.host} in /{prefix}."
+            found[(self.project / exclude).resolve()] = edits.block(
+                f"# {label}", f"# End of {label}", listed
+            )
+        return found
+
+
+def _claude_code(wish: Wish) -> Edits:
+    """The server has the local scope, whose key is the repository's root."""
+    user = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home()) / ".claude.json"
+    common = (wish.project / (wish.git("--git-common-dir") or "")).resolve()
+    root = common.parent if common.name == ".git" else wish.git("--show-toplevel") or wish.project
+    keys = ["projects", Path(root).as_posix(), "mcpServers", NAME]
+    hooks = wish.hooks(lambda words: {"command": words[0], "args": words[1:]})
+    files = {".claude/settings.local.json": hooks, "CLAUDE.local.md": wish.instructions()}
+    return {user: edits.json_entry(keys, wish.server(type="stdio")), **wish.private(files)}
+
+
+def _codex(wish: Wish) -> Edits:
+    files = {
+        ".codex/config.toml": edits.toml_entry(["mcp_servers", NAME], wish.server()),
+        ".codex/hooks.json": wish.hooks(lambda words: {"command": shell_line(words)}),
+    }
+    override = wish.project / "AGENTS.override.md"  # where there is one, Codex reads it alone
+    agents = override if override.exists() else wish.project / "AGENTS.md"
+    return {**wish.private(files), agents: wish.instructions()}
+
+
+def _cursor(wish: Wish) -> Edits:
+    rule = f"---\nalwaysApply: true\n---\n{_INSTRUCTIONS.read_text('utf-8')}"
+    return wish.private(
+        {
+            ".cursor/mcp.json": edits.json_entry(["mcpServers", NAME], wish.server(type="stdio")),
+            f".cursor/rules/{NAME}.mdc": lambda _: "" if wish.remove else rule,
+        }
+    )
+
+
+HOSTS = {"codex": _codex, "claude-code": _claude_code, "cursor": _cursor}
+
+
+def changes(wish: Wish) -> list[edits.Change]:
+    """Every file is read and checked here, before any is written."""
+    wanted = HOSTS[wish.host](wish)
+    if not wish.remove and wish.config.database.parent == wish.project / FOLDER:
+        wanted = {wish.project / FOLDER / ".gitignore": lambda text: text or "*\n", **wanted}
+    planned = (edits.planned(path, edit) for path, edit in wanted.items())
+    return [change for change in planned if change.new != change.old]

@@ -1,0 +1,88 @@
+"""The JSON records of a file: one document, one to a line, or those of a ChatGPT zip."""
+
+import json
+import re
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from typing import IO
+
+from library_of_context.core.errors import InputError
+from library_of_context.core.limits import MAX_MESSAGE_BYTES
+from library_of_context.integrations.transcripts.found import Records, Skipped
+
+MAX_DOCUMENT_BYTES = 512 * 2**20  # a document is parsed whole, and takes several times its size
+_MOST_INFLATION = 200  # JSON deflates to about a tenth; a zip bomb to a thousandth
+_CONVERSATIONS = re.compile(r"(?:^|/)conversations(?:-\d+)?\.json$")
+_DAMAGED = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OSError)
+Progress = Callable[[int], object]
+
+
+def _why(error: Exception) -> str:
+    if isinstance(error, json.JSONDecodeError):
+        return f"it is not valid JSON at line {error.lineno}, column {error.colno}"
+    if isinstance(error, UnicodeError):
+        return "it is not UTF-8 text"
+    return "it nests too deep, or holds too long a number"
+
+
+def lines(file: IO[bytes], progress: Progress, limit: int) -> Iterator[bytes | None]:
+    """None stands for a line that is too long. It is never held whole."""
+    while line := file.readline(limit):
+        fits = len(line) < limit
+        yield line if fits else None
+        progress(len(line))
+        while not (fits or line.endswith(b"\n")) and (line := file.readline(2**20)):
+            progress(len(line))
+
+
+def of_lines(file: IO[bytes], progress: Progress) -> Records:
+    """A line that cannot be read comes as a `Skipped`."""
+    for number, line in enumerate(lines(file, progress, MAX_MESSAGE_BYTES), 1):
+        place = f"line {number}"
+        try:
+            if line is None:
+                yield place, Skipped(place, f"it is over {MAX_MESSAGE_BYTES >> 20} MiB")
+            elif text := line.decode("utf-8-sig").strip():
+                yield place, json.loads(text)
+        except (ValueError, RecursionError) as error:
+            yield place, Skipped(place, _why(error).replace("line 1, ", ""))
+
+
+def of_document(file: IO[bytes], size: int, progress: Progress) -> Records:
+    if size > MAX_DOCUMENT_BYTES:
+        raise InputError(f"it is over {MAX_DOCUMENT_BYTES >> 20} MiB. Save it as a .jsonl file")
+    try:
+        document = json.loads(file.read(size).decode("utf-8-sig"))
+    except (ValueError, RecursionError) as error:
+        if isinstance(error, json.JSONDecodeError) and error.msg == "Extra data":
+            file.seek(0)
+            yield from of_lines(file, progress)
+            return
+        raise InputError(f"{_why(error)}. Save it again as JSON in UTF-8") from None
+    items = document if isinstance(document, list) else [document]
+    for number, item in enumerate(items, 1):
+        yield f"item {number}", item
+        progress(size // len(items))
+
+
+def of_zip(file: IO[bytes], size: int, progress: Progress) -> Records:
+    try:
+        with zipfile.ZipFile(file) as archive:
+            members = [m for m in archive.infolist() if _CONVERSATIONS.search(m.filename)]
+            whole = sum(member.file_size for member in members)
+            if not members:
+                raise InputError("it holds no conversations.json. Unzip it, and import the folder")
+            if whole > _MOST_INFLATION * size + 2**20 or any(
+                m.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for m in members
+            ):
+                raise InputError("it is packed like no export. If you trust it, unzip it first")
+            for member in members:
+                with archive.open(member) as inner:
+                    yield from of_document(
+                        inner, member.file_size, lambda n: progress(n * size // max(whole, 1))
+                    )
+    except InputError:
+        raise
+    except _DAMAGED:
+        raise InputError("the zip is damaged or locked. Download it again") from None

@@ -1,0 +1,125 @@
+"""What the commands share: the global flags, output, and errors without tracebacks."""
+
+import io
+import json
+import os
+import sys
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+import msgspec
+
+from library_of_context.actors.log import log_to_stderr
+from library_of_context.core import ops
+from library_of_context.core.errors import InputError, LibraryError
+from library_of_context.core.plain import Json, loads
+from library_of_context.core.values import check_id
+from library_of_context.protocols.link import Config, Link
+from library_of_context.store.database import database_path
+
+F = TypeVar("F", bound=Callable[..., Any])
+R = TypeVar("R")
+DEFAULT_DB = "data/library-of-context.sqlite"
+
+
+def options(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
+    def apply(function: F) -> F:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return apply
+
+
+def variable(name: str) -> dict[str, Any]:
+    return {"envvar": f"LIBRARY_OF_CONTEXT_{name}", "show_envvar": True}
+
+
+global_flags = options(
+    click.option(
+        "--db", default=DEFAULT_DB, metavar="FILE", help="The database.", **variable("DB")
+    ),
+    click.option("--namespace", metavar="NAME", help="The collection.  [default: default]"),
+    click.option(
+        "--redis-url", metavar="URL", help="Cache embeddings there.", **variable("REDIS_URL")
+    ),
+    click.option("--no-redis", is_flag=True, help="Ignore any Redis URL."),
+    click.option(
+        "--ram-mb", default=256, type=click.IntRange(0), help="The cap on cached search state."
+    ),
+    click.option(
+        "--embedder",
+        default="minilm",
+        metavar="NAME",
+        help="minilm, st:<model or folder>, ollama:<model> or none.",
+        **variable("EMBEDDER"),
+    ),
+)
+
+
+def config_of(
+    db: str,
+    namespace: str | None,
+    redis_url: str | None,
+    no_redis: bool,
+    ram_mb: int,
+    embedder: str,
+) -> Config:
+    from library_of_context.search.embedders import source
+
+    try:
+        check_id("--namespace", collection := "default" if namespace is None else namespace)
+        source(embedder)
+        return Config(
+            database_path(db), collection, None if no_redis else redis_url, ram_mb << 20, embedder
+        )
+    except InputError as error:
+        raise click.UsageError(str(error)) from None
+
+
+def json_object(text: str) -> Json:
+    """A click type."""
+    if not isinstance(value := loads(text), dict):
+        raise ValueError('It must be a JSON object, such as {"kind": "note"}.')
+    return value
+
+
+def call(config: Config, kind: type[ops.Op[R]], **fields: Any) -> R:
+    op = ops.parse(kind, fields)
+    with Link(config, "command") as link:
+        return link.call(op)
+
+
+def print_json(value: Any) -> None:
+    click.echo(json.dumps(msgspec.to_builtins(value), indent=2, ensure_ascii=False))
+
+
+def printable(text: str) -> str:
+    """Stored text must not drive the terminal."""
+    return "".join(
+        c if c in "\n\t" or not (c < " " or "\x7f" <= c <= "\x9f") else " " for c in text
+    )
+
+
+def run(command: click.Command, name: str) -> int:
+    """The exit status: 0 for success, 1 for failure, 2 for a usage error."""
+    for stream in sys.stdout, sys.stderr:
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="replace")
+    log_to_stderr()
+    try:
+        return int(command.main(prog_name=name, standalone_mode=False) or 0)
+    except click.ClickException as error:
+        error.show()
+        return error.exit_code
+    except click.Abort:
+        click.echo("Stopped.", err=True)
+    except (LibraryError, OSError) as error:
+        click.echo(f"Error: {printable(str(error))}", err=True)
+    except Exception as error:
+        if os.environ.get("LIBRARY_OF_CONTEXT_DEBUG"):
+            raise
+        advice = "Set LIBRARY_OF_CONTEXT_DEBUG=1 for the details, and report it."
+        click.echo(f"Error: a defect, {type(error).__name__}. {advice}", err=True)
+    return 1

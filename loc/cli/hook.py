@@ -1,0 +1,34 @@
+"""`hook`: what Claude Code and Codex run at each event. It exits with 0 whatever happens."""
+
+import json
+import sys
+from dataclasses import replace
+
+import click
+
+from library_of_context.core.errors import InputError
+from library_of_context.core.limits import MAX_MESSAGE_BYTES
+from library_of_context.core.plain import loads
+from library_of_context.integrations import hooks
+from library_of_context.protocols.link import Config, Link
+
+_PATIENCE_SECONDS = 2
+
+
+@click.command()
+@click.argument("host", type=click.Choice(list(hooks.EVENTS)))
+@click.option("--share", is_flag=True, help="Let the project's other threads recall what is said.")
+@click.pass_obj
+def hook(config: Config, host: str, share: bool) -> None:
+    """Handle one hook event, read from standard input. `setup` registers it."""
+    if len(given := sys.stdin.buffer.read(MAX_MESSAGE_BYTES + 1)) > MAX_MESSAGE_BYTES:
+        raise InputError(f"The event is over {MAX_MESSAGE_BYTES >> 20} MiB, and was not recorded.")
+    if not isinstance(event := loads(given), dict):
+        raise InputError("A hook's input is a JSON object. `setup` registers the hook.")
+    # With no owner to ask, a hook matches by words: it cannot wait for a model to load.
+    alone = replace(config, embedder="none", redis_url=None)
+    with Link(alone, "hook", _PATIENCE_SECONDS) as link:
+        context = hooks.answer(host, event, link.call, share=share)
+    if context:
+        output = {"hookEventName": event["hook_event_name"], "additionalContext": context}
+        click.echo(json.dumps({"hookSpecificOutput": output}))

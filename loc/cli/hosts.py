@@ -1,0 +1,79 @@
+"""`setup`: add the library to a coding agent, for one project."""
+
+import difflib
+import os
+from dataclasses import replace
+from pathlib import Path
+
+import click
+from click.core import ParameterSource
+
+from library_of_context.cli.common import printable
+from library_of_context.integrations.hosts import commands, plans, proxying
+from library_of_context.integrations.hosts.edits import Change
+from library_of_context.protocols.link import Config
+
+_NEXT = {
+    "claude-code": "Start a new Claude Code session in the project.",
+    "codex": "Start Codex in the project, trust the project, then trust the hooks in /hooks.",
+    "cursor": "Open the project in Cursor, and turn the server on in its MCP settings.",
+}
+
+
+def _report(change: Change, dry_run: bool) -> None:
+    if not dry_run:
+        click.echo(f"{'Wrote' if change.new else 'Deleted'} {change.path}")
+        return
+    click.echo(f"Would {'write' if change.new else 'delete'} {change.path}")
+    old, new = (data.decode("utf-8-sig").splitlines() for data in (change.old, change.new))
+    for line in list(difflib.unified_diff(old, new, n=0))[2:]:
+        if not line.startswith("@@"):
+            click.echo(f"  {printable(line)}")
+
+
+@click.command()
+@click.argument("host", type=click.Choice(list(plans.HOSTS)))
+@click.option("--share", is_flag=True, help="Let a new chat recall the project's earlier ones.")
+@click.option("--dry-run", is_flag=True, help="Show the changes, and make none.")
+@click.option("--remove", is_flag=True, help="Take it all out again. The database stays.")
+@click.option("--proxy", is_flag=True, help="Also print the settings for the provider proxy.")
+@click.option(
+    "--project",
+    default=".",
+    metavar="DIR",
+    type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path),
+)
+@click.pass_context
+def setup(
+    context: click.Context,
+    host: str,
+    share: bool,
+    dry_run: bool,
+    remove: bool,
+    proxy: bool,
+    project: Path,
+) -> None:
+    """Add the MCP server, the hooks and the instructions to a coding agent.
+
+    Without --db, the project gets a database of its own, which git ignores.
+    """
+    if host == "cursor" and (share or proxy):
+        raise click.UsageError("Cursor gets the MCP tools only. Leave out --share and --proxy.")
+    config: Config = context.obj
+    if context.find_root().get_parameter_source("db") is ParameterSource.DEFAULT:
+        config = replace(config, database=project / plans.FOLDER / "library.sqlite")
+    changes = plans.changes(plans.Wish(host, project, config, share, remove))
+    for change in changes:
+        if not dry_run:
+            change.apply()
+        _report(change, dry_run)
+    if not changes:
+        click.echo("No file needs a change.")
+    if remove and config.database.exists():
+        click.echo(f"The history stays in {config.database}.")
+    if not (remove or dry_run):
+        tools = commands.handshake(commands.server_command(config), project)
+        click.echo(f"The MCP server answers, with {len(tools)} tools. Database: {config.database}")
+        click.echo(_NEXT[host])
+    if proxy and not remove:
+        click.echo(f"\n{proxying.settings(host, config, windows=os.name == 'nt')}")

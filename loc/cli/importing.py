@@ -1,0 +1,53 @@
+"""`import`: bring in history that was recorded elsewhere."""
+
+import sys
+from pathlib import Path
+
+import click
+from tqdm import tqdm
+
+from library_of_context.cli.common import print_json, printable
+from library_of_context.core.errors import InputError
+from library_of_context.core.values import check_id
+from library_of_context.integrations.importer import Importer, files_under
+from library_of_context.protocols.link import Config, Link
+
+
+def _warn(text: str) -> None:
+    tqdm.write(printable(text), sys.stderr)
+
+
+@click.command("import")
+@click.argument("path", type=click.Path(exists=True, path_type=Path))
+@click.option("--share", is_flag=True, help="Let the project's other threads recall what was said.")
+@click.option("--session", "session_id", metavar="ID", help="Put it all in this one thread.")
+@click.option("--keep-secrets", is_flag=True, help="Do not replace credentials with a marker.")
+@click.pass_obj
+def import_(
+    config: Config, path: Path, share: bool, session_id: str | None, keep_secrets: bool
+) -> int:
+    """Import a file or a folder of history.
+
+    It reads Claude Code transcripts, Codex rollouts, a ChatGPT export, lists of messages, and
+    what `export` wrote. A second run adds only what is new.
+    """
+    if session_id is not None:
+        check_id("--session", session_id)
+    if not (sizes := {file: file.stat().st_size for file in files_under(path)}):
+        raise InputError(f"{path} holds no .json, .jsonl or .zip file. Give another folder.")
+    with (
+        Link(config, "command") as link,
+        tqdm(
+            desc="Importing", total=sum(sizes.values()), unit="B", unit_scale=True, disable=None
+        ) as bar,
+    ):
+        importer = Importer(
+            link.call, _warn, share=share, session_id=session_id, keep_secrets=keep_secrets
+        )
+        for file, size in sizes.items():
+            end = bar.n + size
+            importer.add(file, bar.update)
+            bar.update(end - bar.n)
+    tally = importer.tally
+    print_json(tally)
+    return int(not tally.threads and bool(tally.skipped or tally.skipped_files))

@@ -1,0 +1,87 @@
+"""The MCP server's own command line."""
+
+import asyncio
+import gc
+import os
+import signal
+import sys
+import threading
+from pathlib import Path
+from typing import Any
+
+import click
+
+from library_of_context.actors.log import log
+from library_of_context.cli.common import config_of, global_flags, run, variable
+from library_of_context.core.errors import ClosedError, LibraryError
+from library_of_context.protocols import mcp_stdio
+from library_of_context.protocols.link import Bridge, Link
+
+
+def _stand_by(link: Link) -> None:
+    try:
+        link.stand_by()
+    except ClosedError:
+        pass
+    except LibraryError as error:  # each tool call will say the same
+        log().error("database_unavailable", error=str(error))
+
+
+@click.command(context_settings={"show_default": True})
+@global_flags
+@click.option(
+    "--cooperative", is_flag=True, help="List only the tools that help inside another host."
+)
+@click.option(
+    "--daemon-url", metavar="URL", help="Be a bridge to this daemon.", **variable("DAEMON_URL")
+)
+@click.option(
+    "--daemon-token-file", type=click.Path(path_type=Path), **variable("DAEMON_TOKEN_FILE")
+)
+@click.option(
+    "--daemon-timeout-seconds",
+    default=120.0,
+    type=click.FloatRange(0, 86_400, min_open=True),
+    **variable("DAEMON_TIMEOUT_SECONDS"),
+)
+def command(
+    cooperative: bool,
+    daemon_url: str | None,
+    daemon_token_file: Path | None,
+    daemon_timeout_seconds: float,
+    **flags: Any,
+) -> None:
+    """The Library of Context as an MCP server on standard input and output."""
+    config, wire = config_of(**flags), mcp_stdio.claim_stdout()
+    backend: Bridge | Link = (link := Link(config, "MCP server"))
+    if daemon_url:
+        if not daemon_token_file:
+            raise click.UsageError("`--daemon-url` needs `--daemon-token-file`.")
+        try:
+            backend = Bridge(
+                daemon_url, daemon_token_file, daemon_timeout_seconds, flags["namespace"]
+            )
+        except LibraryError as error:
+            raise click.UsageError(str(error)) from None
+        click.echo(f"Bridged to runtime {backend.runtime_id} at {daemon_url}", err=True)
+
+    def on_ready() -> None:
+        gc.enable()
+        if backend is link:
+            threading.Thread(target=_stand_by, args=[link], daemon=True).start()
+
+    gc.disable()  # collecting during the SDK's import would delay the handshake
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        asyncio.run(mcp_stdio.serve(backend.call, wire, cooperative=cooperative, on_ready=on_ready))
+    except KeyboardInterrupt:
+        pass
+    finally:
+        link.close()
+
+
+def main() -> None:
+    status = run(command, "library-of-context-mcp")
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(status)  # all is closed; a call that waits on a daemon must not keep us from our end

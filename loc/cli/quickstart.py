@@ -1,0 +1,99 @@
+"""`quickstart`: govern a long thread, and recall something that was paged out."""
+
+import tempfile
+from collections.abc import Sequence
+from datetime import datetime
+from pathlib import Path
+
+import click
+from tqdm import tqdm
+
+from library_of_context.cli import sample
+from library_of_context.cli.common import printable
+from library_of_context.core.errors import InputError
+from library_of_context.core.values import GovernedPrompt
+from library_of_context.core.words import terms
+from library_of_context.protocols.link import Config
+
+Turn = tuple[str, str, datetime | str | None]
+_INDEXING_SECONDS = 40
+
+
+def _own_turns(path: Path) -> list[Turn]:
+    from library_of_context.integrations.transcripts import turns_in
+
+    turns: list[Turn] = [*turns_in(path)]
+    if not turns:
+        raise InputError(f"{path} holds no messages. Give a JSON list of role and content objects.")
+    return turns
+
+
+def _question_about(turns: Sequence[Turn]) -> tuple[str, str]:
+    """An early turn with words of its own, and a question made from the rarest of them."""
+    words = [terms(text) for _, text, _ in turns]
+    seen: dict[str, int] = {}
+    for word in (word for some in words for word in some):
+        seen[word] = seen.get(word, 0) + 1
+    early = [i for i in range(len(turns) // 3 + 1) if turns[i][0] in ("user", "assistant")] or [0]
+    best = max(
+        early,
+        key=lambda i: (len(turns[i][1]) < 600, min(4, sum(seen[w] == 1 for w in words[i])), -i),
+    )
+    rare = sorted(words[best], key=seen.__getitem__)[:4]
+    return turns[best][1], f"What did we say about {', '.join(rare)}?"
+
+
+def _story(prompt: GovernedPrompt, question: str, search: str) -> str:
+    whole, sent = prompt.account["history_tokens"], prompt.token_count
+    recalled = [
+        f"    {datetime.fromtimestamp(record.created_at).astimezone():%d %b %Y}, "
+        f"{record.metadata['role']}: {' '.join(record.text.split())[:200]}\n"
+        for record in (hit.record for hit in prompt.desk.hits[:3])
+    ]
+    return (
+        f"A thread of {prompt.event_count:,} turns, {whole:,} tokens in all. The user asks:\n\n"
+        f"    {question}\n\n"
+        f"{prompt.paged_out_events:,} turns are paged out. Searching by {search} recalled:\n\n"
+        f"{''.join(recalled)}\n"
+        f"Sent: {sent:,} tokens of a budget of {prompt.token_budget:,}, "
+        f"which is {sent / whole:.0%} of the whole history."
+    )
+
+
+@click.command()
+@click.argument("messages", required=False, type=click.Path(dir_okay=False, path_type=Path))
+@click.option("--ask", metavar="QUESTION", help="Your own question about the thread.")
+@click.option("--budget", default=1000, type=click.IntRange(256, 2_000_000), help="In tokens.")
+@click.pass_obj
+def quickstart(config: Config, messages: Path | None, ask: str | None, budget: int) -> int:
+    """See it work on a sample thread, or on your own MESSAGES file. Nothing is kept."""
+    from library_of_context.library import LibraryOfContext
+
+    turns: list[Turn] = _own_turns(messages) if messages else [*sample.conversation()]
+    wanted, question = _question_about(turns) if messages else (sample.FACT, sample.QUESTION)
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        LibraryOfContext(Path(folder, "quickstart.sqlite"), embedder=config.embedder) as library,
+    ):
+        thread = library.open_context_governor("quickstart", token_budget=budget)
+        for role, text, when in tqdm(turns, desc="Storing", unit="turn", disable=None, leave=False):
+            thread.record(role, text, occurred_at=when, protected=False)
+        thread.flush(timeout=_INDEXING_SECONDS)
+        prompt = thread.prepare(ask or question)
+        embedder = library.stats()["embedder"]
+
+    hits = prompt.desk.hits
+    click.echo(printable(_story(prompt, ask or question, embedder["search"])))
+    if embedder["error"]:
+        click.echo(embedder["error"], err=True)
+    shown = " ".join(" ".join(message["content"] for message in prompt.messages).split())
+    found = any(hit.record.text in wanted for hit in hits) or " ".join(wanted.split()) in shown
+    if prompt.token_count > budget or not (ask or found):
+        click.echo(
+            "FAIL: the request does not hold the turn that was asked about. Try a larger --budget."
+        )
+        return 1
+    click.echo(
+        "PASS: the request fits" + ("." if ask else ", and it holds the turn that was asked about.")
+    )
+    return 0

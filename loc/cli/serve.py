@@ -1,0 +1,81 @@
+"""`serve`: the daemon."""
+
+import asyncio
+import signal
+import sys
+from pathlib import Path
+
+import click
+
+from library_of_context.cli.common import variable
+from library_of_context.core.errors import InputError
+from library_of_context.protocols.link import Config
+from library_of_context.protocols.tokens import ensure_token, is_loopback
+from library_of_context.store.ownership import Ownership
+
+PROXY_BUDGET = 100_000  # a coding agent's system text and tools alone take about 25,000
+
+
+@click.command()
+@click.option("--host", default="127.0.0.1", help="A loopback address.")
+@click.option("--port", default=8765, type=click.IntRange(0, 65535), help="0 picks a free one.")
+@click.option(
+    "--auth-token-file",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Made if it is missing.  [default: <db>.daemon-token]",
+    **variable("DAEMON_TOKEN_FILE"),
+)
+@click.option("--openai-upstream", metavar="URL", help="Proxy to it: https://api.openai.com/v1")
+@click.option("--anthropic-upstream", metavar="URL", help="Proxy to it: https://api.anthropic.com")
+@click.option(
+    "--proxy-budget",
+    default=PROXY_BUDGET,
+    type=click.IntRange(256, 2_000_000),
+    help="Tokens for a proxied request that has no X-Library-Budget.",
+)
+@click.pass_obj
+def serve(
+    config: Config,
+    host: str,
+    port: int,
+    auth_token_file: Path | None,
+    openai_upstream: str | None,
+    anthropic_upstream: str | None,
+    proxy_budget: int,
+) -> None:
+    """Run the daemon: HTTP, MCP at /mcp, and the provider proxy."""
+    from library_of_context.protocols.daemon import application, serving
+    from library_of_context.protocols.proxy import Proxy, upstream_url
+
+    try:
+        if not is_loopback(host):
+            raise InputError(
+                "The daemon listens on loopback only. Use 127.0.0.1, ::1 or localhost."
+            )
+        openai, anthropic = (
+            upstream_url(u) if u else None for u in (openai_upstream, anthropic_upstream)
+        )
+    except InputError as error:
+        raise click.UsageError(str(error)) from None
+    token_file = auth_token_file or Path(f"{config.database}.daemon-token")
+    token = ensure_token(token_file)
+    sys.setswitchinterval(0.0005)  # the embedder and the writer need the interpreter only briefly
+    runtime = config.open(lambda: Ownership.take(config.database, "daemon"), background=True)
+
+    async def until_stopped() -> None:
+        loop, stop = asyncio.get_running_loop(), asyncio.Event()
+        for name in "SIGINT", "SIGTERM", "SIGBREAK":
+            if number := getattr(signal, name, None):
+                signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
+        proxy = None
+        if openai or anthropic:
+            proxy = Proxy(runtime, token, openai=openai, anthropic=anthropic, budget=proxy_budget)
+        async with serving(application(runtime, token, proxy), runtime, token, host, port) as url:
+            click.echo(f"Listening on {url}\nToken file: {token_file}")
+            while not stop.is_set():  # a signal may land on another thread, and not wake this one
+                await asyncio.sleep(0.1)
+
+    try:
+        asyncio.run(until_stopped())
+    finally:
+        runtime.close()

@@ -1,0 +1,118 @@
+"""Commands on the database as a whole."""
+
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import click
+from tqdm import tqdm
+
+from library_of_context.cli.common import call, print_json
+from library_of_context.core import ops
+from library_of_context.core.errors import InputError, OwnedError, StorageError
+from library_of_context.core.plain import Json
+from library_of_context.protocols.link import Config
+from library_of_context.store import archive, upkeep
+from library_of_context.store.database import snapshot
+
+_LOW_DISK_BYTES = 100 * 2**20
+
+
+@contextmanager
+def private_file(config: Config, target: Path) -> Iterator[Path]:
+    """A file that only its owner can read, and that takes the target's place when it is whole."""
+    if str(target.resolve()).removeprefix(str(config.database)) in (
+        "",
+        "-wal",
+        "-shm",
+        ".lock",
+        ".owner",
+    ):
+        raise InputError("That path is the database's own. Give another.")
+    target.parent.mkdir(parents=True, exist_ok=True)
+    handle, name = tempfile.mkstemp(dir=target.parent, prefix=f".{target.name}.")
+    os.close(handle)
+    try:
+        yield Path(name)
+        with Path(name).open("r+b") as written:
+            os.fsync(written.fileno())
+        Path(name).replace(target)
+    finally:
+        Path(name).unlink(missing_ok=True)
+
+
+@click.command()
+@click.pass_obj
+def stats(config: Config) -> None:
+    """Print what is stored, and the state of the runtime."""
+    print_json(call(config, ops.Stats))
+
+
+@click.command()
+@click.pass_obj
+def doctor(config: Config) -> int:
+    """Open or create the database, check it, and say what to do."""
+    report: Json = {"namespace": config.namespace}
+    advice, problems = [], []
+    try:
+        try:
+            report = call(config, ops.Stats)
+        except OwnedError as error:
+            advice.append(f"Only the file was checked: {error}")
+        with snapshot(config.database) as db:
+            problems = upkeep.problems(db)
+        advice += ["Restore a backup. `export` saves what can still be read."] if problems else []
+        if shutil.disk_usage(config.database).free < _LOW_DISK_BYTES:
+            advice.append("The disk is nearly full. Free some space, or run `purge`.")
+    except StorageError as error:
+        problems = [str(error)]
+        advice.append("Put that right, or restore a backup, and run `doctor` again.")
+    redis = (report.get("redis") or {}).get("state", "off")
+    if redis == "unreachable":
+        advice.append(
+            "Redis does not answer. Results are the same without it; start it or pass `--no-redis`."
+        )
+    if error_text := report.get("embedder", {}).get("error"):
+        advice.append(f"{error_text} Check `--embedder`, and the network for a first download.")
+    if failed := report.get("sqlite", {}).get("failed_embeddings"):
+        advice.append(f"{failed} texts could not be embedded. A thread's status says why.")
+    status = {"sqlite": "failed" if problems else "ok", "ram": "ok", "redis": redis}
+    print_json({**report, "status": status, "problems": problems, "advice": advice})
+    for line in problems[:1] + advice if problems else ():
+        click.echo(line, err=True)
+    return 1 if problems else 0
+
+
+@click.command()
+@click.argument("path", type=click.Path(dir_okay=False, path_type=Path))
+@click.pass_obj
+def backup(config: Config, path: Path) -> None:
+    """Copy the database to a new file, also while it is in use."""
+    if path.exists():
+        raise InputError(f"{path} exists, and a backup never overwrites. Give a new name.")
+    with snapshot(config.database) as db, private_file(config, path) as file:
+        upkeep.backup(db, file)
+    print_json({"backup": str(path), "bytes": path.stat().st_size})
+
+
+@click.command()
+@click.argument("path", required=False, type=click.Path(dir_okay=False, path_type=Path))
+@click.option(
+    "--output", "-o", type=click.Path(dir_okay=False, path_type=Path), help="The same as PATH."
+)
+@click.pass_obj
+def export(config: Config, path: Path | None, output: Path | None) -> None:
+    """Write every collection as JSON Lines that `import` restores, to PATH or standard output."""
+    target = output or path
+    with snapshot(config.database) as db:
+        lines = tqdm(archive.lines(db), desc="Exporting", unit="line", disable=None, delay=1)
+        if target is None or str(target) == "-":
+            sys.stdout.buffer.writelines(lines)
+            return
+        with private_file(config, target) as file, file.open("wb") as out:
+            out.writelines(lines)
+    print_json({"export": str(target), "bytes": target.stat().st_size})

@@ -1,0 +1,40 @@
+"use strict";
+
+const short = new Intl.NumberFormat("en", { notation: "compact" }).format;
+const LEFT = 48, RIGHT = 8, TOP = 10, BOTTOM = 28;
+
+/** Draw stacked `areas` and `lines`, each a [class, values] pair. Returns a function that marks one column. */
+function drawChart(svg, { numbers, areas, lines, cuts = [], onPick }) {
+  const { width, height } = svg.getBoundingClientRect();
+  const step = (width - LEFT - RIGHT) / numbers.length, floor = height - BOTTOM;
+  let sums = numbers.map(() => 0);
+  const stacked = areas.map(([name, values]) => [name, (sums = sums.map((sum, i) => sum + values[i]))]);
+  const most = Math.max(1, ...sums, ...lines.flatMap(([, values]) => values));
+  const x = (i) => (LEFT + i * step).toFixed(1);
+  const y = (value) => (floor - ((floor - TOP) * value) / most).toFixed(1);
+  const steps = (values) => values.map((value, i) => `V${y(value)}H${x(i + 1)}`).join("");
+  const add = (tag, attributes, text = "") => {
+    const node = document.createElementNS(svg.namespaceURI, tag);
+    for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
+    node.textContent = text;
+    return svg.appendChild(node);
+  };
+
+  svg.replaceChildren();
+  for (const value of [0, most / 2, most]) {
+    add("path", { class: "line grid", d: `M${LEFT} ${y(value)}H${width - RIGHT}` });
+    add("text", { x: LEFT - 6, y: y(value), dy: 4, "text-anchor": "end" }, short(value));
+  }
+  for (const [name, values] of stacked.reverse()) {
+    add("path", { class: `area ${name}`, d: `M${LEFT} ${floor}${steps(values)}V${floor}Z` });
+  }
+  for (const [name, values] of lines) {
+    add("path", { class: `line ${name}`, d: `M${LEFT} ${y(values[0])}${steps(values)}` });
+  }
+  add("path", { class: "line cut", d: cuts.map((i) => `M${x(i + 0.5)} ${floor + 2}v7`).join("") });
+  add("text", { x: LEFT, y: height - 4 }, `request ${numbers[0]}`);
+  add("text", { x: width - RIGHT, y: height - 4, "text-anchor": "end" }, numbers.at(-1));
+  svg.onclick = (event) => onPick(Math.floor((event.clientX - svg.getBoundingClientRect().left - LEFT) / step));
+  const chosen = add("path", { class: "line chosen" });
+  return (i) => chosen.setAttribute("d", `M${x(i + 0.5)} 0V${floor}`);
+}
