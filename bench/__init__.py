@@ -1,0 +1,1 @@
+"""Benchmarks. From the repository root: `python -m bench --help`."""

@@ -1,0 +1,239 @@
+"""One command for each table. A command's module loads only when it runs."""
+
+import functools
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from bench import datasets, places, report
+from bench.report import Table
+from bench.talk import DISTINCT, Talk
+from bench.vectors import CachedMiniLM
+
+_PATH = click.Path(exists=True, path_type=Path)
+_FOLDER = click.Path(file_okay=False, path_type=Path)
+_CACHE = Path.home() / ".cache" / "library-of-context-bench"
+
+
+@click.group(context_settings={"show_default": True, "max_content_width": 100})
+def main() -> None:
+    """Benchmarks of Library of Context. Peers and plots need `pip install -e '.[bench]'`."""
+
+
+def table(epilog: str | None = None) -> Callable[[Callable[..., Any]], click.Command]:
+    """Make a command of a function that returns a table, or several."""
+
+    def command(measure: Callable[..., Table | Iterable[Table]]) -> click.Command:
+        @main.command(epilog=epilog)
+        @click.option("--output", type=_FOLDER, help="Also write JSON, Markdown and a plot there.")
+        @functools.wraps(measure)
+        def run(output: Path | None, **options: Any) -> None:
+            try:
+                with places.apart():
+                    found = measure(**options)
+                    for one in [found] if isinstance(found, Table) else found:
+                        click.echo(report.markdown(one))
+                        if output:
+                            report.save(one, output)
+                        if one.failed:
+                            raise click.ClickException("The table shows a broken promise.")
+            except ModuleNotFoundError as error:
+                raise click.ClickException(f"{error}. Install the `bench` extra.") from None
+            except datasets.DataError as error:
+                raise click.ClickException(str(error)) from None
+
+        return run
+
+    return command
+
+
+def number(name: str, default: int | None, about: str | None = None, least: int = 1) -> Any:
+    return click.option(name, default=default, type=click.IntRange(least), help=about)
+
+
+def numbers(name: str, default: str, about: str | None = None) -> Any:
+    def parse(text: str) -> list[int]:
+        return sorted({int(part) for part in text.split(",") if part})
+
+    return click.option(name, default=default, type=parse, metavar="N,N", help=about)
+
+
+paths = click.argument("paths", nargs=-1, required=True, type=_PATH)
+cache = click.option(
+    "--cache",
+    default=_CACHE,
+    type=_FOLDER,
+    show_default="~/.cache/library-of-context-bench",
+    help="Keeps embeddings and filled databases between runs.",
+)
+chat = click.option(
+    "--chat", multiple=True, type=_PATH, help="Use a LoCoMo file's turns, not synthetic ones."
+)
+distinct = number("--distinct", DISTINCT, "Texts that stored history repeats.", least=10)
+most_chats = number("--chats", None, "At most this many of each data set, evenly spaced.")
+
+
+@table(datasets.WHERE)
+@paths
+@numbers("--budgets", "1000,2000,4000,8000,16000")
+@click.option(
+    "--system",
+    "systems",
+    multiple=True,
+    type=click.Choice(["ours", "llamaindex", "mem0", "langgraph", "trim"]),
+    help="Only this one; may be repeated.",
+)
+@most_chats
+@cache
+def recall(
+    paths: list[Path], budgets: list[int], systems: list[str], chats: int | None, cache: Path
+) -> Iterable[Table]:
+    """Labelled evidence in the prompt, beside the peers."""
+    from bench.recall import SYSTEMS, recall
+
+    chosen = [system for system in SYSTEMS if system in (systems or SYSTEMS)]
+    return recall(datasets.chats(paths, chats), chosen, budgets, CachedMiniLM(cache))
+
+
+@table(datasets.WHERE)
+@paths
+@numbers("--budgets", "2000,4000")
+@most_chats
+@cache
+def signals(paths: list[Path], budgets: list[int], chats: int | None, cache: Path) -> Table:
+    """Our evidence recall with each ranking signal off."""
+    from bench.recall import signals
+
+    return signals(datasets.chats(paths, chats), budgets, CachedMiniLM(cache))
+
+
+@table(datasets.WHERE)
+@paths
+@number("--chats", 5, "At most this many of each data set, evenly spaced.")
+@number("--questions", 20, "At most this many of each chat, evenly spaced.")
+@cache
+def models(paths: list[Path], chats: int, questions: int, cache: Path) -> Table:
+    """A cross-encoder and e5-small-v2, against the default."""
+    from bench.models import models
+
+    some = [
+        chat._replace(questions=datasets.spaced(chat.questions, questions))
+        for chat in datasets.chats(paths, chats)
+    ]
+    return models(some, CachedMiniLM(cache))
+
+
+@table()
+@paths
+@number("--budget", 16_000, least=256)
+@click.option("--trim/--no-trim", default=True, help="Also measure LangChain's trim_messages.")
+@cache
+def agents(paths: list[Path], budget: int, trim: bool, cache: Path) -> Table:
+    """Valid requests, cached cost and names kept.
+
+    A path is a JSON file with one agent's `messages`, in OpenAI's chat form or Anthropic's, or a
+    folder of such files.
+    """
+    from bench.agents import agents
+
+    return agents(paths, budget, CachedMiniLM(cache), trim=trim)
+
+
+@table()
+@numbers("--events", "1000,10000,100000", "The shortest also serves the other cases.")
+@numbers("--books", "10000,100000")
+@number("--others", 1000, "Other threads in the file.", least=0)
+@number("--turns", 200, "Timed turns in each case.")
+@chat
+@distinct
+@cache
+def turns(
+    events: list[int],
+    books: list[int],
+    others: int,
+    turns: int,
+    chat: list[Path],
+    distinct: int,
+    cache: Path,
+) -> Table:
+    """The time of a turn at each size, waking, bytes an event, and the floor."""
+    from bench.turns import turns as measure
+
+    return measure(Talk(chat, distinct), cache, events or [1000], books, others, turns)
+
+
+@table()
+@number("--events", 1000, "For the turns and the first prompt.", least=10)
+@number("--memory-events", 10_000, "For resident memory.", least=10)
+@number("--turns", 100)
+@chat
+@distinct
+@cache
+def peers(
+    events: int, memory_events: int, turns: int, chat: list[Path], distinct: int, cache: Path
+) -> Table:
+    """A turn, resident memory and the first prompt, beside the peers."""
+    from bench.peers import peers
+
+    return peers(Talk(chat, distinct), cache, events, memory_events, turns)
+
+
+@table()
+@numbers("--clients", "1,8,64,256")
+@number("--seconds", 15, "For each number of clients.")
+@chat
+@distinct
+@cache
+def clients(
+    clients: list[int], seconds: int, chat: list[Path], distinct: int, cache: Path
+) -> Table:
+    """Turns a second against `serve`."""
+    from bench.clients import clients as measure
+
+    return measure(Talk(chat, distinct), cache, clients or [1], seconds)
+
+
+@table()
+@number("--messages", 2000, "In the transcript for `govern`.", least=2)
+@number("--tokens", 100_000, "In the transcript for the proxy.")
+@number("--steps", 100)
+@number("--hooks", 20, "Runs of each hook.", least=0)
+@distinct
+@cache
+def governing(
+    messages: int, tokens: int, steps: int, hooks: int, distinct: int, cache: Path
+) -> Table:
+    """The time of `govern`, of the proxy and of a hook."""
+    from bench.governing import governing
+
+    return governing(Talk((), distinct), cache, messages, tokens, steps, hooks)
+
+
+@table()
+@number("--kills", 200)
+@number("--seed", 0, least=0)
+def crashes(kills: int, seed: int) -> Table:
+    """Kill `serve` at random moments, and count what was lost."""
+    from bench.crashes import crashes
+
+    with places.scratch() as folder:
+        return crashes(folder, kills, seed)
+
+
+@table()
+@number("--threads", 5000)
+@number("--events", 100_000, "In all those threads together.")
+@number("--large", 2000, "Requests of 1 MB.", least=0)
+@number("--rest", 10, "Idle seconds at the end.", least=0)
+@number("--distinct", 1500, "Texts that the messages repeat; more cost more embedding.", least=10)
+def soak(threads: int, events: int, large: int, rest: int, distinct: int) -> Table:
+    """Resident memory over a long load, and the WAL afterwards."""
+    from bench.soak import soak
+
+    return soak(Talk((), distinct), threads, events, large, rest)
+
+
+if __name__ == "__main__":
+    main(prog_name="python -m bench")
