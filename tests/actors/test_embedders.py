@@ -1,0 +1,124 @@
+"""An embedder that fails, hangs or changes never takes the library with it."""
+
+import pytest
+
+from library_of_context import RuntimeSettings
+from tests.support.embedders import Words, raising
+from tests.support.programs import eventually
+from tests.support.threads import chatter, shown, small
+
+FAULTS = {
+    "raises": raising(OSError("out of memory")),
+    "exits": raising(SystemExit()),
+    "too few rows": lambda texts: [],
+    "wrong size": lambda texts: [[1.0]] * len(texts),
+    "not finite": lambda texts: [[float("nan")] * 64] * len(texts),
+    "not numbers": lambda texts: "vectors",
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.parametrize("from_the_start", [True, False])
+def test_a_broken_embedder_shows_in_status_and_words_carry_on(open_library, fault, from_the_start):
+    embedder = Words()
+    embedder.fault = FAULTS[fault] if from_the_start else None
+    thread = small(library := open_library(embedder))
+    thread.flush()
+    embedder.fault = FAULTS[fault]
+    thread.record("user", "The kiln fires at 1240 degrees.", event_id="e")
+    assert not thread.flush(timeout=60)
+    status = thread.status()
+    assert (status["watermarks"]["indexed_through"], status["watermarks"]["failed_events"]) == (
+        0,
+        1,
+    )
+    assert {"event_id": "e", "attempts": 3}.items() <= status["failed_events"][0].items()
+    assert library.stats()["embedder"]["search"] == "words only"
+    assert thread.search("kiln")
+    with pytest.raises(TimeoutError):
+        thread.build_prompt(strict_freshness=True)
+    embedder.fault = None
+    assert thread.retry_failed("e") and thread.flush(timeout=60)
+    assert library.stats()["embedder"]["state"] == "ready"
+
+
+def test_one_bad_text_is_quarantined_alone_and_is_not_quoted(open_library):
+    embedder = Words()
+    embedder.fault = raising(ValueError("cannot read hemlock"), only_for="hemlock")
+    thread = small(open_library(embedder))
+    for text in "One.", "hemlock", "Three.":
+        thread.commit(text, event_id=text)
+    assert not thread.flush(timeout=60)
+    thread = small(open_library(Words()))
+    assert not thread.flush(timeout=60)
+    assert list(thread.status()["watermarks"].values()) == [3, 1, 1, 0, 1]
+    assert "hemlock" not in thread.status()["last_error"]
+
+
+def test_what_an_outage_held_up_is_indexed_at_the_next_start(open_library):
+    embedder = Words()
+    embedder.fault = raising(OSError())
+    thread = small(open_library(embedder))
+    thread.commit("One.")
+    assert not thread.flush(timeout=60)
+    thread = small(open_library(Words()))
+    eventually(thread.flush)
+
+
+def test_a_hung_embedder_is_left_behind_and_service_returns(open_library):
+    embedder, settings = (
+        Words(),
+        RuntimeSettings(query_timeout_seconds=0.1, embed_timeout_seconds=0.5),
+    )
+    thread = small(library := open_library(embedder, runtime_settings=settings))
+    thread.record("user", "The kiln fires at 1240 degrees.")
+    chatter(thread)
+    eventually(thread.flush)
+    stuck, embedder.open = embedder.open, type(embedder.open)()
+    assert "1240" in shown(thread.prepare("How hot is the kiln?", event_id="e"))
+    eventually(lambda: library.stats()["embedder"]["search"] == "words only")
+    stuck, embedder.open = embedder.open, stuck  # new calls pass; the old ones never return
+    eventually(lambda: (thread.retry_failed("e"), thread.flush())[1])
+    stuck.set()
+
+
+def test_a_model_that_cannot_load_leaves_words_and_is_caught_up_later(
+    open_library, tmp_path, monkeypatch
+):
+    monkeypatch.setitem(__import__("sys").modules, "sentence_transformers", None)
+    thread = small(library := open_library(f"st:{tmp_path}"))
+    thread.commit("The kiln is hot.")
+    assert thread.flush(timeout=60) and thread.search("kiln")
+    assert "`models` extra" in library.stats()["embedder"]["error"]
+    assert small(open_library(embedder := Words())).flush(timeout=60)
+    assert "The kiln is hot." in embedder.seen
+
+
+@pytest.mark.parametrize("other", [Words(16), Words(8, salt="another")], ids=["size", "model"])
+def test_another_model_embeds_everything_again_and_never_meets_old_vectors(open_library, other):
+    thread = small(library := open_library(Words(8)))
+    thread.commit("alpha beta")
+    library.shelve("gamma delta")
+    eventually(lambda: not library.stats()["sqlite"]["pending_embeddings"])
+    other.fault = raising(OSError(), only_for="alpha beta")
+    thread = small(library := open_library(other))
+    assert not thread.flush(timeout=60)
+    assert [m.score < 0.7 for m in thread.search("beta alpha")] == [True]
+    other.fault = None
+    assert thread.retry_failed(thread.build_prompt().recent_event_ids[0]) and thread.flush(
+        timeout=60
+    )
+    assert thread.search("beta alpha")[0].score > 0.9
+    assert library.consult("delta gamma")[0].vector_score > 0.99
+
+
+def test_the_same_model_embeds_nothing_twice(open_library):
+    embedder = Words()
+    thread = small(open_library(embedder))
+    chatter(thread)
+    thread.flush(timeout=60)
+    thread.prepare("Which van took the parcel?")
+    thread.flush(timeout=60)
+    assert small(open_library(embedder)).flush(timeout=60)
+    stored = [text for text in embedder.seen if "van" in text]
+    assert len(stored) == len(set(stored)) == 41

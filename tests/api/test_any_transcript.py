@@ -1,0 +1,82 @@
+"""Whatever an agent and its host do, at any budget, a strict provider accepts every request."""
+
+import itertools
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from library_of_context import BudgetError
+from tests.support import rules
+from tests.support.dialogue import DIALECTS, call, filler, reply, results, user
+from tests.support.threads import shown
+
+SIZES = st.sampled_from([10, 10, 40, 200, 900, 4000])
+TEXTS = st.one_of(SIZES.map(filler), st.text(min_size=1, max_size=30).filter(str.strip))
+MOVES = st.lists(
+    st.one_of(
+        st.tuples(
+            st.just("step"),
+            st.lists(st.tuples(TEXTS, TEXTS), min_size=1, max_size=3),
+            st.booleans(),
+        ),
+        st.tuples(st.sampled_from(["turn", "interrupt", "edit", "compact"]), TEXTS, st.booleans()),
+        st.tuples(
+            st.sampled_from(["protect", "forget", "echo", "budget"]),
+            st.integers(256, 9000),
+            st.just(False),
+        ),
+    ),
+    max_size=16,
+)
+_names = itertools.count()
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+@given(budget=st.integers(256, 9000), moves=MOVES, system=st.sampled_from([None, "Be brief."]))
+def test_every_request_is_valid_fits_and_keeps_the_task(library, dialect, budget, moves, system):
+    name, messages, task = f"t{next(_names)}", [user("TASK 0")], "TASK 0"
+    previous, appends = None, False
+    for number, (move, value, thinks) in enumerate([*moves, ("end", None, False)], 1):
+        thread = library.open_context_governor(name, token_budget=budget)
+        before = json.dumps(messages)
+        try:
+            prompt = thread.govern(messages, dialect=dialect, system=system)
+        except BudgetError:
+            assert budget < 700
+            return
+        rules.accept(prompt, dialect)
+        assert json.dumps(messages) == before
+        assert task in shown(prompt) or budget < 700
+        if appends and not prompt.account["cut"]:
+            assert prompt.messages[: len(previous)] == previous
+        previous, appends = prompt.messages, move in ("step", "turn", "interrupt")
+        thought = f"Thought {number}." * thinks, (prompt.messages, prompt.system, None)
+        if move == "step":
+            calls = [call(text=argument) for argument, _ in value]
+            messages = messages + reply(dialect, "", calls, *thought)
+            messages += results(
+                dialect, {c.id: output for c, (_, output) in zip(calls, value, strict=True)}
+            )
+        elif move in ("turn", "interrupt"):
+            messages = messages + reply(dialect, value, [call()] * (move == "interrupt"), *thought)
+        elif move == "edit":
+            messages = (
+                messages[: max(i for i, m in enumerate(messages) if task in rules.text_of(m))]
+                if task
+                else []
+            )
+        elif move == "compact":
+            messages = [user(f"Summary. {value}")]
+        elif move == "protect" and len(prompt.protected_event_ids) < 3:
+            thread.protect(f"Rule {number}.")
+        elif move == "forget":
+            thread.forget(prompt.recent_event_ids[value % len(prompt.recent_event_ids)])
+            task = ""
+        elif move == "echo":
+            messages = prompt.messages
+        elif move == "budget":
+            budget = value
+        if move in ("turn", "interrupt", "edit", "compact"):
+            messages = [*messages, user(f"{(task := f'TASK {number}')} {value}")]

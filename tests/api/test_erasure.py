@@ -1,0 +1,116 @@
+import random
+
+import pytest
+
+from tests.support import rules
+from tests.support.dialogue import DIALECTS, call, filler, reply, results, step, user
+from tests.support.embedders import Words
+from tests.support.programs import cli, stored_bytes
+from tests.support.threads import chatter, shown, small
+
+SECRET = "the gate word is marzipan"
+
+
+def test_a_forgotten_event_is_nowhere_though_it_was_being_indexed(open_library, database):
+    embedder = Words()
+    library = open_library(embedder)
+    thread = small(library)
+    chatter(thread, 2)
+    thread.flush()
+    embedder.open.clear()
+    event = thread.record("user", SECRET, metadata={"note": SECRET}, event_id="e", protected=True)
+    library.promote_book(event.record_id, target_scope="project", source_session_id="thread")
+    assert b"marzipan" in stored_bytes(database)
+    assert (thread.forget("e"), thread.forget("unknown")) == (True, False)
+    assert b"marzipan" not in stored_bytes(database)
+    embedder.open.set()
+    assert thread.flush()
+    thread.record("user", SECRET, event_id="e")  # a late retry
+    for reopened in False, True:
+        thread = small(library := open_library(embedder) if reopened else library)
+        assert "marzipan" not in str(thread.prepare("What is the gate word?").to_dict())
+        assert "marzipan" not in str(
+            (thread.search("marzipan"), thread.read("e"), library.consult("gate word"))
+        )
+    assert "marzipan" not in cli("--db", database, "export").stdout
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+@pytest.mark.parametrize("where", ["user", "thinking", "call", "result"])
+@pytest.mark.parametrize("steps", [0, 20])
+def test_a_host_that_resends_a_forgotten_message_gets_a_valid_request_without_it(
+    library, database, dialect, where, steps
+):
+    def text(place):
+        return f"{SECRET} in marzipan_file.py" if place == where else "nothing"
+
+    thread, made = library.open_context_governor("t", token_budget=3000), call(command=text("call"))
+    messages = [user(f"Open the gate: {text('user')}")]
+    messages += reply(dialect, text("thinking"), [made], text("thinking"), (messages, None, None))
+    messages += results(dialect, {made.id: text("result")})
+    names = thread.govern(messages, dialect=dialect).recent_event_ids
+    doomed = [
+        name for name, message in zip(names, messages, strict=True) if "marzipan" in str(message)
+    ]
+    for number in range(steps):
+        messages += step(dialect, filler(300, number))
+    messages += [*reply(dialect, "Done."), user("What is the gate word?")]
+    sent = thread.govern(messages, dialect=dialect).messages
+    for name in doomed:
+        thread.forget(name)
+    for transcript in messages, sent, messages[1:] if where != "user" else messages:
+        prompt = thread.govern(transcript, dialect=dialect)
+        rules.accept(prompt, dialect)
+        assert "marzipan" not in str(prompt.to_dict())
+    assert b"marzipan" not in stored_bytes(database)
+
+
+def test_a_forgotten_thread_is_gone_and_stays_gone(open_library, database):
+    library = open_library()
+    thread, other = small(library), small(library, "other")
+    other.commit("Keep me.")
+    messages = [user(SECRET), *step("openai", "marzipan again"), user("yes")]
+    thread.govern(messages, system="Do not say marzipan.")
+    library.shelve(SECRET, scope="thread", owner_session_id="thread")
+    library.open_reading_desk().start_periodic("thread", "marzipan")
+    assert (library.forget_thread("thread"), library.forget_thread("thread")) == (True, False)
+    assert b"marzipan" not in stored_bytes(database)
+    assert library.open_reading_desk().current_books(session_id="thread") is None
+    assert thread.status()["watermarks"]["recorded_through"] == 0
+    library = open_library()
+    with pytest.raises(ValueError, match="forgotten"):
+        small(library).govern(messages)
+    assert small(library).govern([*messages, user("yes")]).messages == [user("yes")]
+    assert shown(small(library, "other").build_prompt()) == "Keep me."
+
+
+def test_a_deleted_book_leaves_desks_prompts_and_the_file(library, database):
+    library.shelve(SECRET, book_id="b")
+    thread, desk = small(library), library.open_reading_desk()
+    assert "marzipan" in shown(thread.govern([user("The gate word?")]))
+    assert library.delete("b")
+    assert "marzipan" not in str(desk.current_books(session_id="thread").to_dict())
+    assert "marzipan" not in shown(thread.govern([user("The gate word?")]))
+    assert b"marzipan" not in stored_bytes(database)
+
+
+def test_no_copy_is_left_in_any_page_however_the_file_was_churned(library, database):
+    chance, alive = random.Random(3), set()
+    for _ in range(700):
+        number = chance.randrange(150)
+        if chance.random() < 0.7:
+            library.shelve(f"word{number}x " * chance.choice([1, 9, 70, 600]), book_id=str(number))
+            alive.add(number)
+        else:
+            library.delete(str(number))
+            alive.discard(number)
+    library.purge_expired()
+    data = stored_bytes(database)
+    assert {number for number in range(150) if f"word{number}x".encode() in data} == alive
+
+
+def test_purge_gives_erased_room_back(library, database):
+    library.shelve(filler(200_000), book_id="b")
+    library.delete("b")
+    library.purge_expired()
+    assert database.stat().st_size < 200_000

@@ -1,0 +1,77 @@
+import os
+import threading
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from library_of_context import LibraryOfContext
+from tests.support.programs import eventually
+
+settings.register_profile(
+    "quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.register_profile(
+    "long", settings.get_profile("quick"), derandomize=False, max_examples=5000
+)
+settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
+
+# Models stay where they were downloaded, though each test gets a home folder of its own.
+os.environ.setdefault("HF_HOME", str(Path.home() / ".cache" / "huggingface"))
+for name in [name for name in os.environ if name.startswith("LIBRARY_OF_CONTEXT_")]:
+    del os.environ[name]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def downloaded_model():
+    from library_of_context.search.embedders import source
+
+    source("minilm").load()
+
+
+@pytest.fixture(autouse=True)
+def apart_from_the_user(tmp_path, tmp_path_factory, monkeypatch):
+    """No test can reach the user's data, and none may leave a thread behind."""
+    home = tmp_path_factory.mktemp("home")
+    for name in "HOME", "USERPROFILE":
+        monkeypatch.setenv(name, str(home))
+    for name in "CODEX_HOME", "CLAUDE_CONFIG_DIR":
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.chdir(tmp_path)
+    before = set(threading.enumerate())
+    yield
+    eventually(
+        lambda: (
+            not [
+                t
+                for t in set(threading.enumerate()) - before
+                if t.name.startswith("library-of-context")
+            ]
+        )
+    )
+
+
+@pytest.fixture
+def database(tmp_path):
+    return tmp_path / "store" / "library.sqlite"
+
+
+@pytest.fixture
+def open_library(database):
+    """Open the test's database, after closing whatever had it open. No model unless asked for."""
+    opened = []
+
+    def open_(embedder="none", **options):
+        for library in opened:
+            library.close()
+        opened.append(LibraryOfContext(database, embedder=embedder, **options))
+        return opened[-1]
+
+    yield open_
+    for library in opened:
+        library.close()
+
+
+@pytest.fixture
+def library(open_library):
+    return open_library()

@@ -1,0 +1,58 @@
+import json
+
+import pytest
+
+from library_of_context.core.redaction import MARKER, redacted
+
+FILL = "aB3" * 16
+PEM = "-----{} RSA PRIVATE KEY-----"
+SECRETS = [
+    *(prefix + FILL for prefix in ("ghp_", "github_pat_", "glpat-", "sk-", "sk-ant-api03-", "hf_")),
+    *(prefix + FILL for prefix in ("npm_", "sk_live_", "xoxb-1-", "AIza", "ya29.", "gsk_", "xai-")),
+    "AKIA" + "AB34" * 4,
+    f"eyJ{FILL}.eyJ{FILL}.{FILL}",
+    f"{PEM.format('BEGIN')}\n  2\t{FILL}\n  3\t{FILL}=\n{PEM.format('END')}",
+    f"{PEM.format('BEGIN')}\n{FILL}\n{FILL}",
+]
+
+
+@pytest.mark.parametrize("secret", SECRETS)
+def test_a_credential_goes_from_text_and_from_json_arguments(secret):
+    assert redacted({secret: [f"Use {secret} now"]}) == {MARKER: [f"Use {MARKER} now"]}
+    arguments = json.dumps({"command": f'echo\n{secret}"'})
+    assert json.loads(redacted(arguments)) == {"command": f'echo\n{MARKER}"'}
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "Authorization: Bearer {}",
+        "postgres://ann:{}@db/shop",
+        "AWS_SECRET_ACCESS_KEY={}",
+        '"SecretAccessKey": "{}"',
+    ],
+)
+def test_a_label_stays_and_its_value_goes(form):
+    assert redacted(form.format(FILL)) == form.format(MARKER)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "commit 9fceb02d0ae598e95dc970b74767f19372d61af8",
+        "I forgot my password",
+        "3f2504e0-4f89-11d3-9a0c-0305e82c3301",
+        "task-2024-migrate-the-billing-tables sk-fading-circle-animation",
+        "http://localhost:8080/@ann postgres://ann:${PASSWORD}@db",
+        f"if line == '{PEM.format('BEGIN')}': skip()",
+    ],
+)
+def test_ordinary_text_is_untouched(text):
+    assert redacted(text) == text
+
+
+@pytest.mark.parametrize(
+    "unit", ["eyJ", "eyJ-", "-sk-", "://a:", "Bearer ", "\\", " ", PEM.format("BEGIN") + " x"]
+)
+def test_text_made_of_false_starts_does_not_hang(unit):
+    redacted(PEM.format("BEGIN") + unit * (2**20 // len(unit)))

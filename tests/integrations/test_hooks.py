@@ -1,0 +1,145 @@
+import json
+
+import pytest
+
+from library_of_context.integrations import hooks
+from tests.integrations import samples
+from tests.integrations.samples import TOKEN, imported, saved, texts
+from tests.support import dialogue
+from tests.support.programs import Daemon, cli, stored_bytes
+
+both_hosts = pytest.mark.parametrize("host", list(hooks.EVENTS))
+FACT = "The harbour gate word is marzipan."
+QUESTION = "What is the harbour gate word?"
+
+
+@pytest.fixture
+def fire(database):
+    def fire(name, host="claude-code", share=False, **fields):
+        event = {"session_id": "s1", "hook_event_name": name, **fields}
+        with samples.link_to(database) as link:
+            return hooks.answer(host, event, link.call, share=share)
+
+    return fire
+
+
+def tool(name="Bash", given=None, response=None, call_id="t1"):
+    fields = {"tool_name": name, "tool_input": given or {"command": "cat boat"}}
+    return fields | {"tool_use_id": call_id, "tool_response": response}
+
+
+@both_hosts
+def test_an_import_after_the_hooks_adds_only_what_they_could_not_see(
+    host, fire, database, tmp_path
+):
+    fire("UserPromptSubmit", host, prompt="Check the café's boat.\n")
+    fire("PostToolUse", host, **tool(response={"stdout": "Petrel", "interrupted": False}))
+    fire("Stop", host, last_assistant_message="It is Petrel.")
+    for _ in range(2):
+        fire("UserPromptSubmit", host, prompt="yes")
+    assert texts(database) == {"s1": [text for text in samples.SAID if text != "Looking."]}
+    assert (
+        imported(database, saved(tmp_path / "a.jsonl", samples.TRANSCRIPTS[host])).new_events == 1
+    )
+
+
+@pytest.mark.parametrize(("host", "thread"), [("claude-code", "s1/a7"), ("codex", "a7")])
+def test_a_subagent_has_the_thread_that_the_proxy_gives_it(host, thread, fire, database):
+    fire("SubagentStop", host, agent_id="a7", agent_type="scout", last_assistant_message="Done.")
+    fire("SubagentStop", host, agent_id="a8", agent_type="", last_assistant_message="A summary.")
+    assert texts(database) == {thread: ["Done."]}
+
+
+def test_a_failed_tool_is_recorded_with_its_error(fire, database):
+    fire("PostToolUseFailure", tool_name="Bash", tool_use_id="t", error="No such file")
+    assert texts(database)["s1"][1] == "No such file"
+
+
+def test_a_new_session_is_told_its_id_in_one_line(fire):
+    (line,) = fire("SessionStart", source="startup").splitlines()
+    assert "s1" in line and "library_context_search" in line
+
+
+@pytest.mark.parametrize("source", ["compact", "resume"])
+def test_protected_text_and_the_index_come_back_within_the_limit(
+    source, fire, library, database, tmp_path
+):
+    library.open_context_governor("s1").protect("Never open the hatch.")
+    library.close()
+    records = [samples.claude("user", f"Check 倉庫 number {n}. " * 20) for n in range(300)]
+    imported(database, saved(tmp_path / "a.jsonl", records))
+    context = fire("SessionStart", source=source)
+    assert "Never open the hatch." in context and "<paged_out>" in context
+    assert len(context.encode()) <= 9000
+
+
+def test_a_prompt_gets_a_strong_match_once_and_only_after_the_host_lost_it(fire):
+    fire("UserPromptSubmit", prompt=FACT)
+    fire("Stop", last_assistant_message="The depot has twelve pallets.")
+    assert fire("UserPromptSubmit", prompt=QUESTION) == ""
+    fire("SessionStart", source="compact")
+    assert fire("UserPromptSubmit", prompt="Rename the parser module.") == ""
+    assert "marzipan" in fire("UserPromptSubmit", prompt=QUESTION)
+    assert fire("UserPromptSubmit", prompt=QUESTION) == ""
+
+
+@pytest.mark.parametrize("share", [False, True])
+def test_a_new_chat_recalls_an_earlier_one_only_if_it_was_shared(share, fire):
+    fire("UserPromptSubmit", share=share, prompt=FACT)
+    assert ("marzipan" in fire("UserPromptSubmit", session_id="s2", prompt=QUESTION)) == share
+
+
+@both_hosts
+def test_no_credential_is_stored_and_no_result_of_ours_is_indexed(host, fire, database):
+    fire("UserPromptSubmit", host, share=True, prompt=f"Use {TOKEN}")
+    fire("PostToolUse", host, **tool(given={"command": f"a\n{TOKEN}"}, response={"out": TOKEN}))
+    fire("PostToolUse", host, **tool("mcp__x__library_consult", response=FACT, call_id="t2"))
+    assert TOKEN.encode() not in stored_bytes(database)
+    assert str(texts(database)).count("[redacted]") == 3
+    assert "marzipan" not in str(texts(database))
+
+
+def test_what_the_proxy_stores_is_not_stored_again_but_is_shared(
+    fire, open_library, database, tmp_path
+):
+    blocks = [{"type": "text", "text": t} for t in ("<system-reminder>Gate rules.", FACT)]
+    with open_library() as library:
+        library.open_context_governor("s1").govern([dialogue.user(blocks)], dialect="anthropic")
+    fire("PostToolUse", **tool(response="Petrel"))
+    fire("Stop", share=True, last_assistant_message="Noted.")
+    assert imported(database, saved(tmp_path / "a.jsonl", samples.CLAUDE)).new_events == 0
+    assert len(texts(database)["s1"]) == 1
+    later = samples.claude("user", "Without the proxy.", timestamp="2999-01-01T00:00:00Z")
+    assert imported(database, saved(tmp_path / "a.jsonl", [later])).new_events == 1
+    assert [hit.record.text for hit in open_library().consult("gate")] == [FACT]
+
+
+def run(database, name, *words, **fields):
+    event = json.dumps({"session_id": "s1", "hook_event_name": name, **fields})
+    return cli("--db", database, "hook", *(words or ["codex"]), stdin=event)
+
+
+def test_the_command_joins_a_running_owner_and_speaks_the_hosts_json(tmp_path):
+    with Daemon(database := tmp_path / "library.sqlite"):
+        assert run(database, "Stop", last_assistant_message=FACT).stdout == ""
+        output = json.loads(run(database, "SessionStart", source="compact").stdout)
+    assert output["hookSpecificOutput"]["hookEventName"] == "SessionStart"
+    assert "marzipan" in output["hookSpecificOutput"]["additionalContext"]
+
+
+def test_a_stale_owner_note_does_not_stop_a_hook(database):
+    saved(database.with_name("library.sqlite.lock"), b"")
+    saved(database.with_name("library.sqlite.owner"), {"kind": "daemon", "pid": 1})
+    run(database, "UserPromptSubmit", prompt=FACT)
+    assert texts(database) == {"s1": [FACT]}
+
+
+def test_a_hook_that_fails_exits_with_zero_and_says_why(database, library, tmp_path):
+    failures = [
+        cli("--db", database, "hook", "codex", stdin="not JSON"),
+        cli("--db", database, "hook", "codex", stdin="[]"),
+        run(database, "Stop", "no-such-host"),
+        run(database, "Stop", last_assistant_message="The library fixture owns this database."),
+        run(saved(tmp_path / "damaged", b"x" * 999), "Stop", last_assistant_message="Hello."),
+    ]
+    assert all(done.stdout == "" and "Error" in done.stderr for done in failures)

@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from library_of_context.core.frames import OPENING
+from library_of_context.core.words import terms
+from library_of_context.search.index import Index, Query, Text
+from library_of_context.search.ranking import Matches
+from library_of_context.search.tokenizers import _load, counter
+from library_of_context.search.vector_index import VectorIndex
+from tests.support import rules
+
+SYNTAX = st.sampled_from(
+    [*"\"'()*:^+-{}.,/_\0\n ", "AND", "NOT", "NEAR(", "may 31", "2024-13-45", "仓", "ि"]
+)
+SUBJECTS = st.lists(SYNTAX | st.text(max_size=8), max_size=12).map("".join)
+
+
+@given(subject=SUBJECTS, stored=SUBJECTS)
+def test_any_query_runs_and_any_stored_word_is_found(subject, stored):
+    index = Index(of_books=False)
+    index.add(
+        [Text(1, f"{stored} anchor", 0, 0.5, 0.0), Text(2, f"other {subject}", 19_000, 0.5, 0.0)]
+    )
+    asked = f"anchor {subject}"
+    matches = Matches(index, Query(asked, terms(asked, set()), 0.0), np.ones(len(index), bool))
+    assert 1 in [hit.key for hit in matches.best(5, relevant_only=False)]
+    assert all(0 <= hit.scores.total <= 1 for hit in matches.in_context(500))
+
+
+def test_a_large_index_finds_the_nearest_vectors_also_under_a_filter():
+    vectors = np.random.default_rng(0).normal(size=(20_000, 96))
+    query = vectors[[7, 4242, 19_999]].sum(axis=0)
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    query = (query / np.linalg.norm(query)).astype(np.float32)
+    index = VectorIndex(96)
+    index.add(vectors.astype(np.float16).tobytes())
+    none = np.array([], int)
+    assert set(np.argsort(-index.compare(query, none, np.ones(20_000, bool))[0])[:3]) == {
+        7,
+        4242,
+        19_999,
+    }
+    few = np.arange(20_000) % 100 == 1
+    assert np.allclose(index.compare(query, none, few)[0][few], vectors[few] @ query, atol=0.01)
+
+
+def test_a_long_text_is_counted_exactly_though_in_slices():
+    text = "The quick, brown fox isn't 12345 years old.\n" * 20_000
+    assert counter()(text) == rules.tokens(text)
+
+
+@pytest.mark.parametrize("name", ["o200k_base", "cl100k_base"])
+@given(st.lists(st.sampled_from([*"\n\r\t /#.'aZ9é<", "'s", "\n\n"]), max_size=30).map("".join))
+def test_a_frame_is_counted_exactly_though_line_by_line(name, text):
+    assert counter(name)(OPENING + text) == len(_load(name)(OPENING + text))

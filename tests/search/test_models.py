@@ -1,0 +1,100 @@
+"""The other embedders, and Redis, with the real programs."""
+
+import json
+import shutil
+import socket
+import subprocess
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+import redis
+from huggingface_hub import hf_hub_download
+
+from library_of_context import LibraryOfContext
+from tests.support.embedders import Words
+from tests.support.programs import eventually
+from tests.support.threads import chatter, ids, shown, small
+
+MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+
+
+def needs(program):
+    return pytest.mark.skipif(not shutil.which(program), reason=f"needs {program}")
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+@contextmanager
+def server(port, *command):
+    def listening():
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        try:
+            eventually(listening)
+            yield process
+        finally:
+            process.terminate()
+
+
+def finds_by_meaning(library):
+    assert small(library).flush(timeout=300)
+    library.shelve("Invoices are due within thirty days.", book_id="money")
+    library.shelve("The cat sleeps on the radiator.", book_id="cat")
+    eventually(lambda: ids(library.consult("where does my kitten nap")) == ["cat", "money"])
+    assert library.stats()["embedder"]["dimensions"] == 384
+
+
+def test_sentence_transformers(open_library):
+    finds_by_meaning(open_library(f"st:{MODEL}"))
+
+
+@needs("ollama")
+def test_ollama(open_library, tmp_path, monkeypatch):
+    model = tmp_path / "model"
+    model.mkdir()
+    for name in "model.safetensors", "tokenizer.json", "tokenizer_config.json":
+        shutil.copy(hf_hub_download(MODEL, name), model)
+    # `ollama create` reads no subfolder, so the pooling settings join the model's own.
+    config = json.loads(Path(hf_hub_download(MODEL, "config.json")).read_text())
+    (model / "config.json").write_text(json.dumps(config | {"pooling_mode_mean_tokens": True}))
+    pooling = {"type": "sentence_transformers.models.Pooling", "path": "."}
+    (model / "modules.json").write_text(json.dumps([pooling]))
+    (tmp_path / "Modelfile").write_text("FROM ./model\n")
+    monkeypatch.setenv("OLLAMA_HOST", f"127.0.0.1:{(port := free_port())}")
+    monkeypatch.setenv("OLLAMA_NO_CLOUD", "1")
+    with server(port, "ollama", "serve"):
+        subprocess.run(["ollama", "create", "minilm"], check=True, capture_output=True)
+        finds_by_meaning(open_library("ollama:minilm"))
+
+
+@needs("redis-server")
+def test_redis_shares_vectors_forgets_them_and_can_die_mid_run(open_library, tmp_path):
+    url = f"redis://127.0.0.1:{(port := free_port())}"
+    with server(
+        port, "redis-server", "--port", str(port), "--bind", "127.0.0.1", "--save", ""
+    ) as process:
+        thread = small(library := open_library(Words(), redis_url=url))
+        thread.record("user", "The kiln fires at 1240 degrees.")
+        thread.commit("A secret.", event_id="secret")
+        assert thread.flush(timeout=60)
+        with redis.Redis.from_url(url) as client:
+            assert client.dbsize() == 2
+            thread.forget("secret")
+            assert client.dbsize() == 1
+        with LibraryOfContext(
+            tmp_path / "b.sqlite", embedder=(second := Words()), redis_url=url
+        ) as other:
+            small(other).commit("The kiln fires at 1240 degrees.")
+            assert small(other).flush(timeout=60) and other.stats()["redis"]["hits"] == 1
+            assert not [text for text in second.seen if "kiln" in text]
+        chatter(thread, 20)
+        process.kill()
+        chatter(thread, 30)
+        assert "1240" in shown(thread.prepare("How hot is the kiln?", strict_freshness=True))
+        assert library.stats()["redis"]["state"] == "unreachable"

@@ -1,0 +1,111 @@
+"""Write the same conversation in each provider's form."""
+
+import itertools
+import json
+from typing import NamedTuple
+
+from tests.support.rules import signature
+
+DIALECTS = ("openai", "anthropic", "responses")
+_numbers = itertools.count(1)
+
+
+class Call(NamedTuple):
+    id: str
+    name: str
+    arguments: dict
+
+
+def call(name="run", **arguments):
+    return Call(f"call_{next(_numbers)}", name, arguments)
+
+
+def user(text):
+    return {"role": "user", "content": text}
+
+
+def reply(dialect, text="", calls=(), thinking="", request=((), None, None)):
+    """The model's items. `request` is the messages, system and tools that they answer."""
+    if dialect == "openai":
+        listed = [
+            {
+                "id": c.id,
+                "type": "function",
+                "function": {"name": c.name, "arguments": json.dumps(c.arguments)},
+            }
+            for c in calls
+        ]
+        return [
+            {
+                "role": "assistant",
+                "content": text or None,
+                **({"tool_calls": listed} if calls else {}),
+            }
+        ]
+    if dialect == "anthropic":
+        signed = {
+            "type": "thinking",
+            "thinking": thinking,
+            "signature": signature(thinking, *request) if thinking else "",
+        }
+        content = [signed] * bool(thinking) + [{"type": "text", "text": text}] * bool(text)
+        content += [
+            {"type": "tool_use", "id": c.id, "name": c.name, "input": c.arguments} for c in calls
+        ]
+        return [{"role": "assistant", "content": content}]
+    number = next(_numbers)
+    suffix = f"_r{number}" if thinking else ""
+    summary = [{"type": "summary_text", "text": thinking}]
+    items = [
+        {
+            "type": "reasoning",
+            "id": f"rs_{number}",
+            "summary": summary,
+            "encrypted_content": f"sealed{number}",
+        }
+    ] * bool(thinking)
+    if text:
+        content = [{"type": "output_text", "text": text, "annotations": []}]
+        items.append(
+            {
+                "type": "message",
+                "id": f"msg{number}{suffix}",
+                "role": "assistant",
+                "status": "completed",
+                "content": content,
+            }
+        )
+    return items + [
+        {
+            "type": "function_call",
+            "id": f"fc{number}x{i}{suffix}",
+            "call_id": c.id,
+            "name": c.name,
+            "arguments": json.dumps(c.arguments),
+        }
+        for i, c in enumerate(calls)
+    ]
+
+
+def results(dialect, outputs):
+    """`outputs` maps call ids to text."""
+    if dialect == "openai":
+        return [{"role": "tool", "tool_call_id": i, "content": text} for i, text in outputs.items()]
+    if dialect == "responses":
+        return [
+            {"type": "function_call_output", "call_id": i, "output": t} for i, t in outputs.items()
+        ]
+    blocks = [{"type": "tool_result", "tool_use_id": i, "content": t} for i, t in outputs.items()]
+    return [user(blocks)] if blocks else []
+
+
+def step(dialect, output, name="run", **arguments):
+    made = call(name, **arguments)
+    return reply(dialect, calls=[made]) + results(dialect, {made.id: output})
+
+
+def filler(tokens, seed=0):
+    """Lines of about ten tokens that share no rare word with any test's question."""
+    return "".join(
+        f"row {seed} {line} holds the usual quiet value\n" for line in range(tokens // 10)
+    )

@@ -1,0 +1,210 @@
+"""A strict stand-in for the LLM providers, on loopback. It speaks all three dialects."""
+
+import asyncio
+import json
+import threading
+from dataclasses import dataclass, field
+
+from aiohttp import web
+
+from tests.support import dialogue, rules
+
+ROUTES = {
+    "/v1/chat/completions": "openai",
+    "/v1/responses": "responses",
+    "/v1/messages": "anthropic",
+}
+
+
+@dataclass
+class Seen:
+    method: str
+    path: str
+    headers: dict
+    body: dict
+    dialect: str | None = None
+    tokens: int = 0
+
+    @property
+    def messages(self):
+        given = self.body.get("messages") or self.body.get("input")
+        return [dialogue.user(given)] if isinstance(given, str) else given
+
+    @property
+    def system(self):
+        return self.body.get("system") or self.body.get("instructions")
+
+
+@dataclass
+class Says:
+    text: str = ""
+    calls: list = field(default_factory=list)
+    thinking: str = ""
+
+
+def _halves(text):
+    return text[: len(text) // 2], text[len(text) // 2 :]
+
+
+def _chat(items, tokens):
+    (message,) = items
+    finish = "tool_calls" if "tool_calls" in message else "stop"
+    head = {"id": "chat1", "created": 1, "model": "stand-in"}
+    usage = {"prompt_tokens": tokens, "completion_tokens": 1, "total_tokens": tokens + 1}
+    deltas = [
+        {"role": "assistant"},
+        *({"content": half} for half in _halves(message["content"] or "") if half),
+    ]
+    for index, call in enumerate(message.get("tool_calls", ())):
+        first, second = _halves(call["function"]["arguments"])
+        deltas.append(
+            {
+                "tool_calls": [
+                    {**call, "index": index, "function": {**call["function"], "arguments": first}}
+                ]
+            }
+        )
+        deltas.append({"tool_calls": [{"index": index, "function": {"arguments": second}}]})
+    choices = [[{"index": 0, "delta": delta, "finish_reason": None}] for delta in deltas]
+    choices.append([{"index": 0, "delta": {}, "finish_reason": finish}])
+    events = [{**head, "object": "chat.completion.chunk", "choices": some} for some in choices]
+    events[-1]["usage"] = usage
+    choice = {"index": 0, "message": message, "finish_reason": finish}
+    return {**head, "object": "chat.completion", "choices": [choice], "usage": usage}, [
+        *events,
+        "[DONE]",
+    ]
+
+
+def _responses(items, tokens):
+    usage = {
+        "input_tokens": tokens,
+        "output_tokens": 1,
+        "total_tokens": tokens + 1,
+        "input_tokens_details": {"cached_tokens": 0},
+        "output_tokens_details": {"reasoning_tokens": 0},
+    }
+    head = {"id": "resp1", "object": "response", "created_at": 1, "model": "stand-in"}
+    whole = {**head, "status": "completed", "output": items, "usage": usage}
+    events = [
+        {"type": "response.created", "response": {**head, "status": "in_progress", "output": []}}
+    ]
+    for index, item in enumerate(items):
+        events += [
+            {"type": f"response.output_item.{s}", "output_index": index, "item": item}
+            for s in ("added", "done")
+        ]
+    events.append({"type": "response.completed", "response": whole})
+    return whole, [{**event, "sequence_number": n} for n, event in enumerate(events)]
+
+
+def _anthropic(items, tokens):
+    content = items[0]["content"]
+    stop = "tool_use" if content[-1]["type"] == "tool_use" else "end_turn"
+    head = {
+        "id": "msg1",
+        "type": "message",
+        "role": "assistant",
+        "model": "stand-in",
+        "stop_sequence": None,
+    }
+    head["usage"] = {"input_tokens": tokens, "output_tokens": 1}
+    events = [
+        {"type": "message_start", "message": {**head, "content": [], "stop_reason": None}},
+        {"type": "ping"},
+    ]
+    for index, block in enumerate(content):
+        if block["type"] == "tool_use":
+            start = {**block, "input": {}}
+            deltas = [
+                {"type": "input_json_delta", "partial_json": h}
+                for h in _halves(json.dumps(block["input"]))
+            ]
+        else:
+            key = block["type"]
+            start = dict.fromkeys(block, "") | {"type": key}
+            deltas = [{"type": f"{key}_delta", key: half} for half in _halves(block[key])]
+            deltas += (
+                [{"type": "signature_delta", "signature": block["signature"]}]
+                if key == "thinking"
+                else []
+            )
+        events.append({"type": "content_block_start", "index": index, "content_block": start})
+        events += [
+            {"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas
+        ]
+        events.append({"type": "content_block_stop", "index": index})
+    events.append(
+        {
+            "type": "message_delta",
+            "delta": {"stop_reason": stop, "stop_sequence": None},
+            "usage": {"output_tokens": 1},
+        }
+    )
+    return {**head, "content": content, "stop_reason": stop}, [*events, {"type": "message_stop"}]
+
+
+_SHAPES = {"openai": _chat, "responses": _responses, "anthropic": _anthropic}
+
+
+def _sse(event):
+    if isinstance(event, str):
+        return f"data: {event}\n\n".encode()
+    name = f"event: {event['type']}\n" if "type" in event else ""
+    return f"{name}data: {json.dumps(event)}\n\n".encode()
+
+
+class Provider:
+    """`model(seen)` gives a Says, or an async aiohttp handler to answer in its own way."""
+
+    def __init__(self, model=lambda seen: Says("Done."), *, window=None, rate=1.0):
+        self.model, self.window, self.rate = model, window, rate
+        self.seen, self.refusals = [], []
+
+    def __enter__(self):
+        self._loop = asyncio.new_event_loop()
+        app = web.Application(client_max_size=2**28)
+        app.router.add_route("*", "/{rest:.*}", self._handle)
+        self._runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=1)
+        self._loop.run_until_complete(self._runner.setup())
+        self._loop.run_until_complete(web.TCPSite(self._runner, "127.0.0.1", 0).start())
+        self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
+        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_):
+        asyncio.run_coroutine_threadsafe(self._runner.cleanup(), self._loop).result(10)
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join(10)
+        self._loop.close()
+
+    async def _handle(self, request):
+        body = json.loads(await request.read() or "{}")
+        seen = Seen(
+            request.method, request.raw_path, dict(request.headers), body, ROUTES.get(request.path)
+        )
+        self.seen.append(seen)
+        if not seen.dialect:
+            return web.json_response({"data": [], "input_tokens": 1}, headers={"X-Side": "yes"})
+        asked = seen.messages, seen.system, body.get("tools")
+        seen.tokens = int(self.rate * rules.size(*asked))
+        try:
+            rules.CHECKS[seen.dialect](*asked)
+            rules.require(seen.tokens <= (self.window or seen.tokens), f"{seen.tokens} tokens")
+        except rules.RefusedError as error:
+            self.refusals.append(str(error))
+            return web.json_response(
+                {"error": {"type": "invalid_request_error", "message": str(error)}}, status=400
+            )
+        if not isinstance(says := self.model(seen), Says):
+            return await says(request)
+        items = dialogue.reply(seen.dialect, says.text, says.calls, says.thinking, asked)
+        whole, events = _SHAPES[seen.dialect](items, seen.tokens)
+        if not body.get("stream"):
+            return web.json_response(whole)
+        response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+        await response.prepare(request)
+        for event in events:
+            await response.write(_sse(event))
+        return response

@@ -1,0 +1,128 @@
+"""The benchmark harness runs, and its measures can tell good from bad. No peer is needed."""
+
+import json
+
+import pytest
+from click.testing import CliRunner
+
+from bench import datasets, rivals, tokens
+from bench.__main__ import main
+from bench.crashes import FAULTS, crash
+from bench.evidence import share
+from bench.validity import Provider
+
+FACT = "I keep the spare key to the boathouse under the green watering can."
+ASKED = "Where is the spare key to the boathouse?"
+FILLER = [f"On day {n} it rained, so we stayed in and played cards till late." for n in range(30)]
+LOCOMO = {
+    "conversation": {
+        "session_1_date_time": "1:56 pm on 8 May, 2023",
+        "session_1": [
+            {"speaker": ("Ada", "Ben")[n % 2], "dia_id": f"D1:{n}", "text": text}
+            for n, text in enumerate([FACT, *FILLER])
+        ],
+    },
+    "qa": [
+        {"question": ASKED, "evidence": ["D1:0"], "category": 4},
+        {"question": "Where is Ben's yacht?", "evidence": ["D1:1"], "category": 5},
+    ],
+}
+LONGMEMEVAL = {
+    "question": ASKED,
+    "question_type": "single-session-user",
+    "question_date": "2023/06/01 (Thu) 09:00",
+    "haystack_dates": ["2023/05/21 (Sun) 10:00", "2023/05/20 (Sat) 10:00"],
+    "haystack_sessions": [
+        [{"role": "user", "content": text} for text in FILLER],
+        [{"role": "user", "content": FACT, "has_answer": True}],
+    ],
+}
+
+
+@pytest.fixture
+def bench(tmp_path):
+    def run(*arguments):
+        places = ["--output", tmp_path / "out", "--cache", tmp_path / "cache"]
+        done = CliRunner().invoke(
+            main, list(map(str, [*arguments, *places])), catch_exceptions=False
+        )
+        assert done.exit_code == 0, done.output
+        return json.loads((tmp_path / "out" / f"{arguments[0]}.json").read_text())["rows"]
+
+    return run
+
+
+@pytest.fixture
+def data(tmp_path):
+    (folder := tmp_path / "data").mkdir()
+    (folder / "published.json").write_text(json.dumps([LOCOMO]))
+    (folder / "one.json").write_text(json.dumps(LONGMEMEVAL))
+    return folder
+
+
+def test_both_data_sets_are_read_in_time_order_without_unanswerable_questions(data):
+    for chat in datasets.chats([data]):
+        (question,) = chat.questions
+        assert question.evidence == [chat.turns[0].text]
+
+
+def test_a_file_of_another_kind_is_refused_by_name(tmp_path):
+    (file := tmp_path / "other.json").write_text("[1]")
+    done = CliRunner().invoke(main, ["recall", str(file)])
+    assert done.exit_code == 1 and "other.json is not LoCoMo" in done.output
+
+
+def test_evidence_counts_only_if_nearly_all_of_it_is_shown():
+    question = datasets.Question(ASKED, "any", [FACT, FILLER[0]])
+    assert share(question, [{"content": f"{FACT.upper()} {FILLER[0][:30]}"}]) == 0.5
+
+
+def test_a_peers_hits_fill_the_budget_and_one_too_large_is_skipped():
+    turns = [datasets.Turn("user", text) for text in FILLER]
+    prompt = rivals.packed(turns, ASKED, ["word " * 400, FACT, *FILLER], 300)
+    assert 280 < tokens.size(prompt) <= 300 and FACT in tokens.text(prompt)
+
+
+def test_recall_gives_a_table_and_a_plot(bench, data, tmp_path):
+    rows = bench("recall", data, "--system", "ours", "--budgets", "400")
+    assert [(row["400"], row["Over budget"]) for row in rows] == [(100, 0)] * 2
+    assert (tmp_path / "out" / "recall.png").stat().st_size
+
+
+def test_each_signal_can_be_switched_off(bench, data):
+    assert len(bench("signals", data / "one.json", "--budgets", "400")) > 2
+
+
+def tool_loop(steps):
+    messages = [{"role": "user", "content": "Fix the parser."}]
+    for n in range(steps):
+        thought = {"type": "thinking", "thinking": f"Step {n}.", "signature": f"signed-{n}"}
+        call = {"type": "tool_use", "id": f"c{n}", "name": "read", "input": {"path": "parser.py"}}
+        result = {"type": "tool_result", "tool_use_id": f"c{n}", "content": " ".join(FILLER[:9])}
+        messages.append({"role": "assistant", "content": [thought, call]})
+        messages.append({"role": "user", "content": [result]})
+    return messages
+
+
+def test_a_window_that_slides_is_judged_invalid():
+    provider, run = Provider("anthropic", 10_000), tool_loop(3)
+    assert not provider.faults(run[:1], run[:1], run[1])
+    assert not provider.faults(run[:3], run[:3], run[3])
+    assert provider.faults(run[:5], [run[0], *run[3:5]], run[5]) == {"Refused"}
+    assert provider.faults(run[:5], [], run[5]) == {"Refused", "Task lost"}
+
+
+def test_agents_are_replayed_beside_the_whole_history(bench, tmp_path):
+    (file := tmp_path / "run.json").write_text(json.dumps({"messages": tool_loop(12)}))
+    ours, whole = bench("agents", file, "--budget", 1000, "--no-trim")
+    assert ours["Valid %"] == 100 and whole["Over budget"] and whole["Cost"] == 1
+
+
+def test_turns_are_timed_beside_the_floor(bench):
+    sizes = "--events", 20, "--books", 10, "--others", 0, "--turns", 2, "--distinct", 10
+    assert [row["Case"] for row in bench("turns", *sizes)][1:] == ["20 events, 10 books", "Floor"]
+
+
+def test_a_few_kills_lose_nothing(tmp_path):
+    counts = crash(tmp_path, kills=2)
+    assert counts["Acknowledged events"] and not any(counts[fault] for fault in FAULTS)
