@@ -73,8 +73,9 @@ class Recall:
         for start in range(0, len(hits), _FETCHED_TOGETHER):
             some = hits[start : start + _FETCHED_TOGETHER]
             found = self._history.events([hit.key for hit in some])
-            for key, first, last, scores in some:
-                yield Candidate(Piece(Ref(False, key, first, last), found[key]), scores)
+            for hit in some:
+                piece = Piece(Ref(False, hit.key, hit.start, hit.end), found[hit.key])
+                yield Candidate(piece, hit.scores)
 
     def _books(self, find: Find) -> list[Candidate]:
         if not find.shelves:

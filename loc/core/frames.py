@@ -29,7 +29,7 @@ class Ref(NamedTuple):
     end: int
 
 
-class Scores(Struct, frozen=True):
+class Scores(Struct, frozen=True, gc=False):
     total: float
     vector: float = 0.0
     lexical: float = 0.0

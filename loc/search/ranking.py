@@ -1,11 +1,10 @@
 """Rank an index's passages for a query. docs/paging.md explains the signals."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from library_of_context.core.frames import Scores
 from library_of_context.search.column import Array
@@ -13,7 +12,7 @@ from library_of_context.search.index import Index, Query
 from library_of_context.search.priors import in_named_dates
 
 # A word also counts for the passages around its own: an answer follows its question.
-LENDING = ((-2, 0.4), (-1, 0.4), (2, 0.7), (1, 0.7))  # weakest first
+LENDING = ((-2, 0.4), (-1, 0.4), (1, 0.7), (2, 0.7))
 MEANING = 1.5  # the weight of the centred cosine; words weigh 1
 CONTEXT = 0.25  # of the best match within _REACH passages
 PRIOR = 1.0
@@ -34,16 +33,17 @@ _RECENCY_SECONDS = 30 * 86_400
 _COMPARED_BY_WORDS = 256
 
 
-class Hit(NamedTuple):
+class Hit(Struct, frozen=True, gc=False):
     key: int
     start: int
     end: int
     scores: Scores
 
 
-def _rarity(count: int, total: int) -> float:
+def _rarity(counts: Array, total: int) -> Array:
     """Inverse document frequency on a scale of 0 to 1."""
-    return 1 - math.log(count + 1) / math.log(total + _SMOOTHING)
+    rarity: Array = 1 - np.log1p(counts, dtype=np.float32) / math.log(total + _SMOOTHING)
+    return rarity
 
 
 def _best_near(values: Array) -> Array:
@@ -57,10 +57,11 @@ def _best_near(values: Array) -> Array:
 
 def _top(scores: Array, eligible: Array, most: int) -> Array:
     """Best first; of equals, the newest."""
-    rows = np.flatnonzero(eligible)[::-1]
+    rows = eligible.nonzero()[0][::-1]
     if len(rows) > most:
-        rows = rows[scores[rows] >= np.partition(scores[rows], -most)[-most]]
-    return rows[np.argsort(-scores[rows], kind="stable")[:most]]
+        values = scores[rows]
+        rows = rows[values >= np.partition(values, -most)[-most]]
+    return rows[(-scores[rows]).argsort(kind="stable")[:most]]
 
 
 @dataclass
@@ -73,29 +74,42 @@ class Matches:
 
     def __post_init__(self) -> None:
         size = len(self.index)
-        self._postings: list[tuple[Array, float]] = []
-        self._words = np.zeros(size, np.float32)
-        for found in self.index.words.rows(self.query.terms):
-            rows = found[self.allowed[found]]
-            self._postings.append((rows, weight := _rarity(len(rows), size)))
-            self._words[rows] += weight
-        self._full_match = min(_ENOUGH, sum(weight for _, weight in self._postings)) or 1.0
+        terms, rows = self.index.words.postings(self.query.terms)
+        kept = self.allowed[rows]
+        self._terms, self._rows = terms[kept], rows[kept]
+        rarities = _rarity(np.bincount(self._terms, minlength=len(self.query.terms)), size)
+        self._weights = rarities[self._terms]
+        self._words = np.bincount(self._rows, self._weights, size).astype(np.float32)
+        self._full_match = min(_ENOUGH, float(rarities.sum())) or 1.0
         self._lexical = self._words / max(self._full_match, self._words.max(initial=0))
         self._cosine = self._centred = np.zeros(size, np.float32)
         self._embedded = np.zeros(size, bool)
 
     def _compare(self) -> None:
-        vectors, places = self.index.vectors, self.index["vector"]
-        if vectors and (vector := self.query.vector()) is not None:
-            self._embedded = self.allowed & (places >= 0)
-            by_words = places[
-                _top(self._words, self._embedded & (self._words > 0), _COMPARED_BY_WORDS)
-            ]
-            open_to = np.zeros(len(vectors), bool)
-            open_to[places[self._embedded]] = True
+        """This waits for the query's vector, so all that can do without it comes first."""
+        if not (vectors := self.index.vectors):
+            return
+        places = self.index["vector"]
+        embedded = self.allowed & (places >= 0)
+        by_words = places[_top(self._words, embedded & (self._words > 0), _COMPARED_BY_WORDS)]
+        open_to = np.zeros(len(vectors), bool)
+        open_to[places[embedded]] = True
+        if (vector := self.query.vector()) is not None:
             plain, centred = vectors.compare(vector, by_words, open_to)
-            self._cosine = np.clip(plain[places], 0, 1) * self._embedded
-            self._centred = centred[places] * self._embedded
+            self._embedded = embedded
+            self._cosine = plain[places].clip(0, 1) * embedded
+            self._centred = centred[places] * embedded
+
+    def _lent(self) -> Array:
+        """What each passage gets from its neighbours' words. A word counts once, at its best."""
+        size = len(self.index)
+        places = np.concatenate([[-8], self._terms * (size + 8) + self._rows, [2**62]])
+        gaps = places[1:] - places[:-1]
+        lent: Array = np.zeros(size + 4, np.float32)
+        for step, share in LENDING:
+            nearest = gaps[1:] > step if step > 0 else gaps[:-1] > 2 - step
+            lent += np.bincount(self._rows + (2 + step), self._weights * share * nearest, size + 4)
+        return lent[2:-2]
 
     def _own_scores(self, rows: Array) -> tuple[Array, ...]:
         """On a scale of 0 to 1 that holds across indexes: the total, then its parts."""
@@ -106,15 +120,12 @@ class Matches:
         total = 0.9 * match + 0.07 * self.index["importance"][rows] + 0.03 * recency
         return np.minimum(total, 1).round(4), cosine, lexical, recency
 
-    def _hits(self, rows: Array, *, weak: bool = False) -> Iterator[Hit]:
-        places = zip(
-            *(self.index[name][rows].tolist() for name in ("key", "start", "end")), strict=True
-        )
-        scores = zip(*(part.tolist() for part in self._own_scores(rows)), strict=True)
-        return (
-            Hit(a, b, c, Scores(total, vector, lexical, recency, weak))
-            for (a, b, c), (total, vector, lexical, recency) in zip(places, scores, strict=True)
-        )
+    def _hits(self, rows: Array, weak: int = 0) -> list[Hit]:
+        """`weak` counts the rows at the end that are only near misses."""
+        places = (self.index[name][rows].tolist() for name in ("key", "start", "end"))
+        parts = (part.tolist() for part in self._own_scores(rows))
+        scores = map(Scores, *parts, [False] * (len(rows) - weak) + [True] * weak)
+        return list(map(Hit, *places, scores))
 
     def _direct(self) -> Array:
         direct: Array = (self._words >= _RARE) | (self._lexical > 0.9) | (self._cosine >= _CLOSE)
@@ -132,27 +143,19 @@ class Matches:
 
     def in_context(self, tokens: int) -> list[Hit]:
         """For a conversation, where a passage draws worth from its neighbours and its date."""
-        size = len(self.index)
-        lent, spread = np.zeros(size, np.float32), np.zeros(size + 4, np.float32)
-        for rows, weight in self._postings:
-            if len(rows):
-                for step, share in (*LENDING, (0, 1)):
-                    spread[2 + step :][rows] = weight * share
-                lent += spread[2:-2]
-                spread[:] = 0
-        match = lent / (lent.max(initial=0) or 1)
+        words, match = self._words, self._words + self._lent()
+        match /= match.max(initial=0) or 1
+        score = PRIOR * self.index["prior"] + 0.2 * self.index["importance"]
+        if (dated := in_named_dates(self.query.subject, self.index["day"])) is not None:
+            bonus = DATED * _rarity(dated.sum(), len(self.index)) * (dated & self.allowed)
+            score, words = score + bonus, words + 2 * bonus
+        covered = np.minimum(words / self._full_match, 1)
         self._compare()
         if self._embedded.any():
             match += MEANING * np.where(self._embedded, self._centred, _GUESS * match)
-        score = match + CONTEXT * _best_near(match) + PRIOR * self.index["prior"]
-        score += 0.2 * self.index["importance"]
-        words = self._words
-        if (dated := in_named_dates(self.query.subject, self.index["day"])) is not None:
-            bonus = np.float32(DATED * _rarity(int(dated.sum()), size)) * (dated & self.allowed)
-            score, words = score + bonus, words + 2 * bonus
-        covered = np.minimum(words / self._full_match, 1)
+        score += match + CONTEXT * _best_near(match)
         relevance = np.where(self._embedded, (covered + 2 * self._cosine) / 3, covered)
-        opening = np.clip((relevance.max() - _SHUT) / (_OPEN - _SHUT), 0, 1)
+        opening = max(0, (float(relevance.max()) - _SHUT) / (_OPEN - _SHUT))
         rows = _top(
             score, self.allowed & (_best_near(relevance) >= _NEAR_RELEVANT), tokens // 10 + 20
         )
@@ -170,4 +173,5 @@ class Matches:
         )
         left_out = self.allowed & (relevance > 0)
         left_out[ranked] = False
-        return [*self._hits(ranked), *self._hits(_top(relevance, left_out, _ALWAYS), weak=True)]
+        misses = _top(relevance, left_out, _ALWAYS)
+        return self._hits(np.concatenate([ranked, misses]), len(misses))

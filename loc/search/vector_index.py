@@ -9,16 +9,18 @@ _SMOOTHING = 30  # imagined unrelated vectors, which keep a small index's mean n
 
 
 def _signs(vectors: Array) -> Array:
-    bits = np.packbits(vectors.view(np.int16) > 0, axis=1)
-    return np.ascontiguousarray(np.pad(bits, ((0, 0), (0, -bits.shape[1] % 8)))).view(np.uint64)
+    count, dimensions = vectors.shape
+    positive = np.zeros((count, dimensions + -dimensions % 64), bool)
+    positive[:, :dimensions] = vectors.view(np.int16) > 0
+    return np.packbits(positive, axis=1).view(np.uint64)
 
 
 def _dots(vectors: Array, query: Array) -> Array:
+    """Each vector searches for the query: the other way round, usearch would sort them all."""
     from usearch.index import search
 
-    found = search(vectors, query.astype(np.float16), len(vectors), "ip", exact=True, threads=1)
-    dots = np.zeros(len(vectors), np.float32)
-    dots[found.keys] = 1 - found.distances
+    found = search(query.astype(np.float16)[None], vectors, 1, "ip", exact=True, threads=1)
+    dots: Array = 1 - found.distances.ravel()
     return dots
 
 
@@ -57,26 +59,24 @@ class VectorIndex:
         if len(new := vectors[len(self._leans.values) :]):
             self._leans.extend(_dots(new, self._mean))
 
-    def compare(self, query: Array, wanted: Array, allowed: Array | None) -> tuple[Array, Array]:
+    def compare(self, query: Array, wanted: Array, allowed: Array) -> tuple[Array, Array]:
         """Cosines with every vector: plain, and about the mean, which drops what all share.
 
         In a large index only the nearest of the `allowed`, and the `wanted`, are not left at 0.
         """
         self._centre()
-        vectors, rows = self._vectors.values, np.arange(len(self))
+        rows: Array | slice = slice(None)
         if len(self) > 2 * _EXACT:
             apart = np.zeros(len(self), np.uint16)
             for column, word in zip(
                 self._signs, _signs(query.astype(np.float16)[None])[0], strict=True
             ):
                 apart += np.bitwise_count(column.values ^ word)
-            if allowed is not None:
-                apart[~allowed] = self._dimensions
-            rows = np.union1d(np.argpartition(apart, _EXACT)[:_EXACT], wanted)
-            vectors = vectors[rows]
+            apart[~allowed] = self._dimensions
+            rows = np.concatenate([apart.argpartition(_EXACT)[:_EXACT], wanted])
         plain, centred = np.zeros((2, len(self)), np.float32)
-        plain[rows] = dots = _dots(vectors, query)
+        plain[rows] = dots = _dots(self._vectors.values[rows], query)
         leans, lean, square = self._leans.values[rows], self._mean @ query, self._mean @ self._mean
         lengths = np.sqrt(np.maximum((1 - 2 * leans + square) * (1 - 2 * lean + square), 1e-6))
-        centred[rows] = np.clip((dots - leans - lean + square) / lengths, -1, 1)
+        centred[rows] = ((dots - leans - lean + square) / lengths).clip(-1, 1)
         return plain, centred

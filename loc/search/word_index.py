@@ -37,19 +37,21 @@ class WordIndex:
                 )
                 first_row += len(some)
 
-    def rows(self, terms: Sequence[str]) -> list[Array]:
-        """For each term. It is always quoted, so nothing in it is read as FTS5 syntax."""
+    def postings(self, terms: Sequence[str]) -> tuple[Array, Array]:
+        """Each pair of a term's number and a row that holds it, in order, as two arrays.
+
+        A term is always quoted, so nothing in it is read as FTS5 syntax.
+        """
         phrases = ['"' + term.replace('"', '""') + '"' for term in terms]
         found = self._db.execute(
-            """SELECT group_concat(
-                coalesce((SELECT group_concat(rowid, ' ') FROM words(value)), ''), ',' ORDER BY key)
+            """SELECT group_concat(concat_ws(' ',
+                (SELECT group_concat(rowid, ' ') FROM words(value)), -1), ' ' ORDER BY key)
             FROM json_each(?)""",
             (msgspec.json.encode(phrases).decode(),),
         ).get
-        return [
-            np.fromstring(rows, np.int32, sep=" ")
-            for rows in (found or "").split(",")[: len(terms)]
-        ]
+        rows = np.fromstring(found or "", np.intp, sep=" ")
+        ends = rows < 0
+        return ends.cumsum()[~ends], rows[~ends]
 
     @property
     def held_bytes(self) -> int:
