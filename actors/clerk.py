@@ -31,10 +31,6 @@ class Errand(Message[Any]):
     op: ops.Op[Any]
 
 
-def _record(book: Book) -> ContextRecord:
-    return book.record(counter()(book.text) if book.tokens is None else book.tokens)
-
-
 class Clerk(Actor):
     def __init__(self, services: Services, collection: str) -> None:
         super().__init__()
@@ -50,7 +46,7 @@ class Clerk(Actor):
                 return self._store(list(self._chapters(op)), op if op.replace_edition else None)
             case ops.GetBook():
                 found = self._lookup(op)
-                return found and _record(found)
+                return found and found.record(counter())
             case ops.ReadBook():
                 if (found := self._lookup(op)) is None:
                     raise NotFoundError(
@@ -114,7 +110,7 @@ class Clerk(Actor):
 
         stored, gone = self._services.write(change)
         self._services.removed(gone)
-        return [_record(book) for book in stored]
+        return [book.record(counter()) for book in stored]
 
     def _lookup(self, op: ops.GetBook | ops.ReadBook) -> Book | None:
         with self._services.readers() as db:
@@ -139,7 +135,10 @@ class Clerk(Actor):
                 if (known and known.shelf not in shelves) or sequence_in(op.book_id):
                     raise AccessError("A thread's book needs its owner as `source_session_id`.")
                 raise NotFoundError(f"The collection has no book {op.book_id!r}.")
-            target, was = Shelf.of(op.target_scope, None, op.target_team_id), source.record(0)
+            target, was = (
+                Shelf.of(op.target_scope, None, op.target_team_id),
+                source.record(lambda _: 0),
+            )
             history = {
                 "promoted_from_record_id": was.id,
                 "promoted_from_scope": was.scope.value,
@@ -154,7 +153,7 @@ class Clerk(Actor):
 
         copy, old = self._services.write(change)
         self._services.removed([old] if old else [])
-        return _record(copy)
+        return copy.record(counter())
 
     def _restore(self, db: Db, exported: list[Book]) -> int:
         restored = 0

@@ -1,10 +1,11 @@
 """Work off the outbox: texts to passages, to vectors, to the writer."""
 
 import time
+from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import partial
 
-from library_of_context.actors.base import Actor, Mailbox, Message
+from library_of_context.actors.base import Actor, Mailbox, Message, new_future, settle
 from library_of_context.actors.embedding import PROBE, EmbedderPool
 from library_of_context.actors.log import log
 from library_of_context.actors.writer import Write
@@ -24,7 +25,10 @@ _OUTAGE_SECONDS = 30
 
 @dataclass(frozen=True)
 class Work(Message[None]):
-    """There is something in the outbox. If someone is waiting for an owner, it goes first."""
+    """There is something in the outbox. If someone is waiting for an owner, it goes first.
+
+    The reply comes just before the outbox is next read, so until then no one need say it again.
+    """
 
     awaited: int | None = None
 
@@ -37,11 +41,17 @@ class Indexer(Actor):
         self._readers, self._writer, self._pool, self._settings = readers, writer, pool, settings
         self._awaited: list[int] = []
         self._resumed = False
+        self._noted: Future[None] = new_future()
 
-    def handle(self, message: Work) -> None:
+    def handle(self, message: Work) -> Future[None]:
         if message.awaited and message.awaited not in self._awaited:
             self._awaited.append(message.awaited)
         self.wake_in(0 if message.awaited else _GATHER_SECONDS)
+        return self._noted
+
+    def reset(self) -> None:
+        noted, self._noted = self._noted, new_future()
+        settle(noted)
 
     def on_timer(self) -> None:
         try:
@@ -57,6 +67,7 @@ class Indexer(Actor):
         if self._pool.loading or (self._pool.rushed and not self._awaited):
             self.wake_in(0.02)
             return
+        self.reset()
         if jobs := self._due():
             self._index(jobs)
             self.wake_in(0 if len(jobs) == _BATCH or self._awaited else _GATHER_SECONDS)

@@ -19,11 +19,14 @@ _VECTORS_AT_ONCE = 4096
 
 
 def query_for(
-    pool: EmbedderPool, subject: str, started: Future[list[bytes]] | None = None
+    pool: EmbedderPool,
+    subject: str,
+    words: list[str] | None = None,
+    started: Future[list[bytes]] | None = None,
 ) -> Query:
-    """`started` is the subject's embedding, if it was asked for ahead of time."""
-    words = terms(subject) or terms(subject, ignored=set())
+    """`words` and `started` are the subject's terms and embedding, if they are at hand."""
     started = started or (pool.query([gist(subject)]) if subject.strip() else None)
+    words = words or terms(subject) or terms(subject, ignored=set())
 
     @cache
     def vector() -> Array | None:

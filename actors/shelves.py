@@ -78,15 +78,6 @@ class _Open:
             most *= 8
 
 
-def search_hit(candidate: Candidate, book: Book, text: str | None = None) -> SearchHit:
-    known = book.tokens if text is None else None
-    record = book.record(counter()(text or book.text) if known is None else known, text)
-    scores = candidate.scores
-    return SearchHit(
-        record, scores.total, scores.vector, scores.lexical, book.importance, scores.recency
-    )
-
-
 def best_of_each(candidates: Sequence[Candidate], op: ops.Consult) -> list[Candidate]:
     best: dict[tuple[bool, int], Candidate] = {}
     for candidate in sorted(candidates, key=lambda candidate: -candidate.scores.total):
@@ -112,7 +103,7 @@ class Shelves(Actor):
                 query = query_for(self._services.pool, op.subject)
                 found = self._find(Find(op.shelves, query, op.max_books, op.catalog_filters))
                 return [
-                    search_hit(c, b)
+                    c.scores.hit(b.record(counter()))
                     for c in best_of_each(found, op)
                     if isinstance(b := c.piece.source, Book)
                 ]

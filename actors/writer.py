@@ -77,7 +77,10 @@ class Writer(Actor):
             with explained(self._path):
                 self._set_durable(any(letter.message.durable for letter in batch))
                 with self._db:
-                    outcomes = [self._attempt(letter.message) for letter in batch]
+                    if len(batch) == 1:
+                        outcomes = [(batch[0].message.change(self._db), None)]
+                    else:
+                        outcomes = [self._attempt(letter.message) for letter in batch]
         except BaseException as error:
             outcomes = [(None, failure(error, "Writer"))] * len(batch)
         for letter, outcome in zip(batch, outcomes, strict=True):

@@ -85,6 +85,7 @@ class Session(Actor):
 
     def _budgeted(self, op: ops.Budgeted[Any], count: Counter) -> Any:
         history = self._history
+        history.written_marks = None
         budgets = op.budgets.over(history.state.budgets if op.remember else Budgets())
         state = replace(history.state, budgets=budgets) if op.remember else history.state
         match op:
@@ -199,6 +200,8 @@ class Session(Actor):
                 f"Indexing did not catch up in {FRESHNESS_SECONDS:g} seconds, or has failed. The "
                 "event is stored. See `status`, or go on without `strict_freshness`."
             )
+        if op.strict_freshness:
+            history.written_marks = None
         return prompts.build(order)
 
     def _status(self) -> Json:

@@ -1,7 +1,7 @@
 """A thread's desk: what was last laid out for it, and how that differs from the time before."""
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
@@ -43,10 +43,7 @@ class Desk:
             op.catalog_filters,
         )
         for candidate in found:
-            if self._recall.hit(candidate, [candidate.piece]).record.id not in (
-                *names,
-                *op.leave_shelved,
-            ):
+            if self._recall.hits([candidate])[0].record.id not in (*names, *op.leave_shelved):
                 smaller = _start_of(
                     candidate.smaller or candidate.piece, op.token_budget - _FRAME_TOKENS, count
                 )
@@ -63,7 +60,7 @@ class Desk:
     def replace(
         self, subject: str, chosen: Sequence[Candidate], context: str, tokens: int, budget: int
     ) -> WorkingSet:
-        hits = self._hits(chosen)
+        hits = self._recall.hits(chosen)
         before = [*self._laid.swapped_in, *self._laid.retained] if self._laid else []
         was, now = set(before), dict.fromkeys(hit.record.id for hit in hits)
         self.scores = {candidate.piece.ref: candidate.scores for candidate in chosen}
@@ -86,7 +83,7 @@ class Desk:
         if self._laid is None:
             return None
         shown = pieces(self._history, list(self.scores))
-        hits = self._hits(Candidate(piece, self.scores[piece.ref]) for piece in shown)
+        hits = self._recall.hits(Candidate(piece, self.scores[piece.ref]) for piece in shown)
         return self._filled(self._laid, hits, context := frame(shown), count(context))
 
     def _filled(
@@ -96,12 +93,6 @@ class Desk:
             name: list(getattr(laid, name)) for name in ("swapped_in", "swapped_out", "retained")
         }
         return replace(laid, hits=hits, context=context, token_count=tokens, **swaps)
-
-    def _hits(self, chosen: Iterable[Candidate]) -> list[SearchHit]:
-        by_source: dict[tuple[bool, int], list[Candidate]] = {}
-        for candidate in chosen:
-            by_source.setdefault(candidate.piece.ref[:2], []).append(candidate)
-        return [self._recall.hit(same[0], [c.piece for c in same]) for same in by_source.values()]
 
 
 def _start_of(piece: Piece, tokens: int, count: Counter) -> Piece | None:

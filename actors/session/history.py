@@ -15,7 +15,7 @@ from library_of_context.core.alignment import Fact
 from library_of_context.core.books import Book, Shelf
 from library_of_context.core.counting import MESSAGE_FRAME
 from library_of_context.core.events import Event, ThreadState, spread
-from library_of_context.core.values import ContextWatermarks, ThreadKey
+from library_of_context.core.values import INSTRUCTION_ROLES, ContextWatermarks, ThreadKey
 from library_of_context.search.tokenizers import counter
 from library_of_context.store import books, events, outbox, requests
 from library_of_context.store.database import Db
@@ -50,6 +50,7 @@ class History:
         self.ring: dict[int, Event] = {}  # the events last written or read
         self._ring_sizes: deque[tuple[int, int]] = deque()
         self._ring_bytes = self._counted = self._tokens = 0
+        self.written_marks: ContextWatermarks | None = None  # as of this operation's write
 
     def _catch_up(self) -> None:
         """Wait for the writes that nobody waited for, such as a prompt's record."""
@@ -101,6 +102,8 @@ class History:
             return events.by_id(db, self.id, event_id)
 
     def watermarks(self) -> ContextWatermarks:
+        if self.written_marks:
+            return self.written_marks
         with self.services.readers() as db:
             return outbox.watermarks(db, self.id, len(self.facts))
 
@@ -132,9 +135,7 @@ class History:
 
     def last_turn(self) -> int:
         """The parent of an event that is appended now."""
-        turns = (
-            s for s in reversed(self.path) if self.facts[s - 1].role not in ("system", "developer")
-        )
+        turns = (s for s in reversed(self.path) if self.facts[s - 1].role not in INSTRUCTION_ROLES)
         return next(turns, 0)
 
     def numbered(self, drafts: Iterable[Event]) -> list[Event]:
@@ -161,16 +162,16 @@ class History:
         if not new and not also and state == self.state:
             return
 
-        def change(db: Db) -> int:
+        def change(db: Db) -> tuple[int, ContextWatermarks]:
             thread = self.id or events.ensure_thread(db, self.key)
             events.append(db, thread, new)
             if state != self.state:
                 events.save_state(db, thread, state)
             if also:
                 also(db, thread)
-            return thread
+            return thread, outbox.watermarks(db, thread, len(self.facts) + len(new))
 
-        self.id = self.services.write(change)
+        self.id, self.written_marks = self.services.write(change)
         self.facts += map(_fact, new)
         self._hold(new)
         self.learn((event.fingerprint, event.sequence) for event in new)

@@ -2,15 +2,15 @@
 
 import heapq
 import time
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Iterable, Iterator, Sequence, Set
 from concurrent.futures import Future
 
 from library_of_context.actors.base import wait
 from library_of_context.actors.searching import load_vectors, query_for
 from library_of_context.actors.session.history import History
-from library_of_context.actors.shelves import Find, best_of_each, search_hit
+from library_of_context.actors.shelves import Find, best_of_each
 from library_of_context.core import ops
-from library_of_context.core.books import Book, Shelf, passes
+from library_of_context.core.books import Book, Shelf, catalog, event_record, passes
 from library_of_context.core.events import Event, date_of
 from library_of_context.core.frames import Candidate, Piece, Ref
 from library_of_context.core.passages import gist
@@ -19,6 +19,7 @@ from library_of_context.core.values import Match, SearchHit
 from library_of_context.core.words import is_small_talk, terms
 from library_of_context.search.index import Index, Query, Text
 from library_of_context.search.ranking import Hit, Matches
+from library_of_context.search.tokenizers import counter
 from library_of_context.store import books, events
 
 _FETCHED_TOGETHER = 96
@@ -29,7 +30,7 @@ class Recall:
     def __init__(self, history: History) -> None:
         self._history, self._services = history, history.services
         self._index: Index | None = None
-        self._expected: tuple[str, Future[list[bytes]] | None] = "", None
+        self._expected: tuple[str, list[str], Future[list[bytes]] | None] = "", [], None
 
     @property
     def held_bytes(self) -> int:
@@ -37,12 +38,9 @@ class Recall:
 
     def expect(self, subject: str) -> None:
         """Start embedding a subject while its event is being written."""
-        if subject and not is_small_talk(terms(subject)):
-            self._expected = subject, self._services.pool.query([gist(subject)], patient=False)
-
-    def _query(self, subject: str) -> Query:
-        (expected, started), self._expected = self._expected, ("", None)
-        return query_for(self._services.pool, subject, started if expected == subject else None)
+        if not is_small_talk(words := terms(subject)):
+            started = self._services.pool.query([gist(subject)], patient=False)
+            self._expected = subject, words, started
 
     def _synced(self) -> Index:
         """The thread's index, built at its first use and then extended."""
@@ -61,12 +59,9 @@ class Recall:
             return None
         allowed = ~index.mask(hidden)
         if filters:
-            key = self._history.key
             with self._services.readers() as db:
                 found = events.every(db, self._history.id)
-                allowed &= index.mask(
-                    [e.sequence for e in found if passes(Book.of(key, e).metadata, filters)]
-                )
+                allowed &= index.mask([e.sequence for e in found if passes(catalog(e), filters)])
         return Matches(index, query, allowed)
 
     def _candidates(self, hits: Sequence[Hit]) -> Iterator[Candidate]:
@@ -89,9 +84,12 @@ class Recall:
         """Only what is relevant, and with its context."""
         hidden, stocked = self._history.abandoned | set(shown), self._history.stocked(shelves)
         nothing_stored = not stocked and len(hidden) >= len(self._history.facts)
-        if nothing_stored or tokens <= 0 or is_small_talk(terms(subject)):
+        (expected, words, started), self._expected = self._expected, ("", [], None)
+        if expected != subject:
+            words, started = terms(subject), None
+        if nothing_stored or tokens <= 0 or is_small_talk(words):
             return iter(())
-        query = self._query(subject)
+        query = query_for(self._services.pool, subject, words, started)
         matches = self._matches(query, hidden)
         hits = matches.in_context(tokens) if matches else []
         most = min(100, tokens // _TOKENS_A_BOOK + 3)
@@ -119,7 +117,7 @@ class Recall:
         hidden, stocked = self._history.abandoned | set(hidden), self._history.stocked(shelves)
         if not stocked and len(hidden) >= len(self._history.facts):
             return []
-        query = self._query(subject)
+        query = query_for(self._services.pool, subject)
         matches = self._matches(query, hidden, filters)
         own = self._candidates(matches.best(3 * most, relevant_only=False) if matches else [])
         found = self._books(Find(stocked, query, most, filters, not_from=not_from))
@@ -127,24 +125,27 @@ class Recall:
 
     def consult(self, op: ops.Consult) -> list[SearchHit]:
         found = self.best(op.shelves, op.subject, op.max_books, op.catalog_filters)
-        return [self.hit(candidate, [candidate.piece]) for candidate in best_of_each(found, op)]
+        return self.hits(best_of_each(found, op))
 
-    def hit(self, best: Candidate, pieces: Sequence[Piece]) -> SearchHit:
-        """A book is given whole; of a long event, the passages that were found."""
-        source = best.piece.source
-        if not isinstance(source, Event):
-            return search_hit(best, source)
-        text = best.piece.text
-        if len(pieces) > 1:
-            text = "".join(piece.text for piece in sorted(pieces, key=lambda piece: piece.ref))
-        return search_hit(
-            best,
-            Book.of(self._history.key, source),
-            None if len(text) == len(source.content) else text,
-        )
+    def hits(self, chosen: Iterable[Candidate]) -> list[SearchHit]:
+        """One for each source. A book is given whole; of a long event, the chosen passages."""
+        by_source: dict[tuple[bool, int], list[Candidate]] = {}
+        for candidate in chosen:
+            by_source.setdefault(candidate.piece.ref[:2], []).append(candidate)
+        hits, thread, count = [], self._history.key, counter()
+        for same in by_source.values():
+            source, text = same[0].piece.source, same[0].piece.text
+            if isinstance(source, Book):
+                record = source.record(count)
+            else:
+                if len(same) > 1:
+                    text = "".join(c.piece.text for c in sorted(same, key=lambda c: c.piece.ref))
+                record = event_record(thread, source, text, count)
+            hits.append(same[0].scores.hit(record))
+        return hits
 
     def search(self, op: ops.Search) -> list[Match]:
-        matches = self._matches(self._query(op.subject), set())
+        matches = self._matches(query_for(self._services.pool, op.subject), set())
         found = self._candidates(
             matches.best(op.max_results, relevant_only=False) if matches else []
         )

@@ -1,7 +1,7 @@
 """A book as it is stored, and the shelf that decides who sees it."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from msgspec import Struct, field
@@ -56,7 +56,6 @@ class Book(Struct, frozen=True, kw_only=True, omit_defaults=True):
     @classmethod
     def of(cls, thread: ThreadKey, event: Event) -> "Book":
         """An event, seen as a book of its thread."""
-        metadata = copied(event.metadata) if event.metadata else {}
         return cls(
             collection=thread.collection,
             id=record_id(thread.session_id, event.sequence),
@@ -65,32 +64,63 @@ class Book(Struct, frozen=True, kw_only=True, omit_defaults=True):
             source=f"thread:{thread.session_id}",
             created_at=event.occurred_at,
             updated_at=event.created_at,
-            metadata=metadata | {"event_id": event.event_id, "role": event.role},
+            metadata=catalog(event),
             importance=event.importance,
             tokens=event.tokens,
             origin=(thread.session_id, event.sequence),
         )
 
-    def record(self, tokens: int, text: str | None = None) -> ContextRecord:
-        """The public view, of the whole book or of the part of it that is `text`."""
-        text = self.text if text is None else text
+    def record(self, count: Callable[[str], int]) -> ContextRecord:
+        """The public view."""
         scope, owner = self.shelf
         return ContextRecord(
             id=self.id,
             namespace=self.collection,
-            text=text,
+            text=self.text,
             metadata=self.metadata,
             source=self.source,
             importance=self.importance,
-            token_count=tokens,
+            token_count=count(self.text) if self.tokens is None else self.tokens,
             created_at=self.created_at,
             updated_at=self.updated_at,
             expires_at=self.expires_at,
-            content_hash=hashlib.sha256(text.encode()).hexdigest(),
+            content_hash=hashlib.sha256(self.text.encode()).hexdigest(),
             scope=scope,
             owner_session_id=owner if scope == ContextScope.THREAD else None,
             team_id=owner if scope == ContextScope.TEAM else None,
         )
+
+
+def catalog(event: Event) -> Json:
+    """An event's metadata, as filters and records see it."""
+    names = {"event_id": event.event_id, "role": event.role}
+    return copied(event.metadata) | names if event.metadata else names
+
+
+def event_record(
+    thread: ThreadKey, event: Event, text: str, count: Callable[[str], int]
+) -> ContextRecord:
+    """The public view of the part of an event that is `text`.
+
+    It agrees with `Book.of(...).record`, at half the cost: a prompt makes a hundred of these.
+    """
+    tokens = event.tokens if len(text) == len(event.content) else None
+    return ContextRecord(
+        record_id(thread.session_id, event.sequence),
+        thread.collection,
+        text,
+        catalog(event),
+        f"thread:{thread.session_id}",
+        event.importance,
+        count(text) if tokens is None else tokens,
+        created_at=event.occurred_at,
+        updated_at=event.created_at,
+        expires_at=None,
+        content_hash=hashlib.sha256(text.encode()).hexdigest(),
+        scope=ContextScope.THREAD,
+        owner_session_id=thread.session_id,
+        team_id=None,
+    )
 
 
 def passes(metadata: Json, filters: Json) -> bool:

@@ -143,7 +143,8 @@ class Matches:
 
     def in_context(self, tokens: int) -> list[Hit]:
         """For a conversation, where a passage draws worth from its neighbours and its date."""
-        words, match = self._words, self._words + self._lent()
+        words: Array = self._words
+        match = words + self._lent()
         match /= match.max(initial=0) or 1
         score = PRIOR * self.index["prior"] + 0.2 * self.index["importance"]
         if (dated := in_named_dates(self.query.subject, self.index["day"])) is not None:

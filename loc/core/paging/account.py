@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from operator import attrgetter
 
 from library_of_context.core.events import Ranges, ranges
 from library_of_context.core.frames import Candidate
@@ -25,13 +26,9 @@ def spending(rendering: Rendering, scale: float) -> Spending:
 
 
 def choices(candidates: Iterable[Candidate], *, missed: bool = False) -> list[Choice]:
+    reason = attrgetter("reason_missed" if missed else "reason")
     return [
-        Choice(
-            id=c.piece.id,
-            score=c.scores.total,
-            reason=c.scores.reason_missed if missed else c.scores.reason,
-        )
-        for c in candidates
+        {"id": c.piece.id, "score": c.scores.total, "reason": reason(c.scores)} for c in candidates
     ]
 
 

@@ -1,7 +1,6 @@
 """What a request holds, in ids and numbers alone. With the events, it gives the request back."""
 
 import math
-from typing import NamedTuple
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -47,7 +46,7 @@ class Layout(Struct, frozen=True, omit_defaults=True):
         )
 
 
-class Found(NamedTuple):
+class Found(Struct, frozen=True, array_like=True, gc=False):
     """A passage with its scores, in percent."""
 
     ref: Ref
