@@ -1,15 +1,18 @@
-"""The embedder pool: one worker for queries and one for the backlog, so queries never queue
-behind it. Every failure of an embedder is contained here.
+"""The embedder pool: one worker for queries, so that they never queue behind the backlog, and two
+for the backlog. Every failure of an embedder is contained here.
 """
 
 import hashlib
+import os
 import re
+import sys
 import threading
 import time
 from collections.abc import Sequence
 from concurrent.futures import Future
 from concurrent.futures import wait as wait_for
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
+from functools import partial
 from typing import NamedTuple
 
 from library_of_context.actors.base import Mailbox, Task, Worker, wait
@@ -25,7 +28,7 @@ from library_of_context.store import outbox
 PROBE = "Virtual memory keeps 3 red apples near the harbour; what does the library remember?"
 _LOAD_GRACE_SECONDS = 1.5  # a model on disk is worth waiting for; a download is not
 _RELOAD_SECONDS = 30
-_RUSH_SECONDS, _HELPS_SECONDS = 0.25, 0.05
+_RUSH_SECONDS, _BURST_SECONDS = 0.25, 30
 _MOST_ABANDONED = 8  # workers stuck in a call that never returned
 
 
@@ -37,6 +40,15 @@ class Model(NamedTuple):
 
 class Embedder(Worker):
     pass
+
+
+class PoliteEmbedder(Worker):
+    """It gives way to turns. Only a little, as it holds the interpreter now and then."""
+
+    def on_start(self) -> None:
+        if sys.platform == "linux":  # elsewhere this would slow the whole process
+            with suppress(OSError):
+                os.nice(5)
 
 
 def _describe(error: BaseException, texts: Sequence[str]) -> str:
@@ -65,15 +77,17 @@ class EmbedderPool:
         self._embed: Embed | None = None
         self._lock = threading.Lock()
         self._turns = threading.Lock()  # for an embedder that takes one call at a time
-        self._workers = {lane: self._worker() for lane in ("query", "backlog")}
+        self._workers = {lane: self._worker(lane) for lane in ("query", "backlog", "polite")}
         self._abandoned: list[Mailbox] = []
         self._busy_since: dict[str, float] = {}
         self._loading: Future[None] | None = None
-        self._load_started = self._rushed_at = 0.0
+        self._load_started = self._asked_at = self._rushed_at = self._rush_began = 0.0
         self._stopped = False
 
-    def _worker(self) -> Mailbox:
-        return Mailbox(Embedder, self._settings.embed_timeout_seconds)
+    def _worker(self, lane: str) -> Mailbox:
+        return Mailbox(
+            PoliteEmbedder if lane == "polite" else Embedder, self._settings.embed_timeout_seconds
+        )
 
     @property
     def loading(self) -> bool:
@@ -172,7 +186,7 @@ class EmbedderPool:
                     ):
                         return
                     self._abandoned.append(stuck := self._workers[lane])
-                    self._workers[lane], self._turns = self._worker(), threading.Lock()
+                    self._workers[lane], self._turns = self._worker(lane), threading.Lock()
                     self.error = "The embedder did not answer in time."
                 stuck.stop()
                 stuck.join(0)
@@ -186,24 +200,18 @@ class EmbedderPool:
             )
         if not self.model or self._stalled("query", self._settings.query_timeout_seconds):
             return None
-        # In a rush the indexer stands back, and its worker takes queries too.
-        helps = (
-            self._source
-            and self._source.concurrent
-            and not self._stalled("backlog", _HELPS_SECONDS)
-        )
-        lane = min(
-            ("query", "backlog") if helps and self.rushed else ("query",),
-            key=lambda name: self._workers[name].depth,
-        )
-        return self._workers[lane].send(Task(lambda: self._cached(lane, texts, shared=False)))
+        self._asked_at = now = time.monotonic()
+        if self._workers["query"].depth > 1:
+            if now - self._rushed_at > _RUSH_SECONDS:
+                self._rush_began = now
+            self._rushed_at = now
+        return self._workers["query"].send(Task(lambda: self._cached("query", texts, shared=False)))
 
     @property
-    def rushed(self) -> bool:
-        """Whether queries have queued up just now."""
-        if self._workers["query"].depth > 1:
-            self._rushed_at = time.monotonic()
-        return time.monotonic() - self._rushed_at < _RUSH_SECONDS
+    def in_burst(self) -> bool:
+        """Whether queries are queueing. A rush that lasts is no burst: recall would go stale."""
+        now = time.monotonic()
+        return now - self._rushed_at < _RUSH_SECONDS and now - self._rush_began < _BURST_SECONDS
 
     def collect(self, started: Future[list[bytes]] | None) -> list[bytes] | None:
         try:
@@ -211,7 +219,7 @@ class EmbedderPool:
         except LibraryError:
             return None
 
-    def backlog(self, texts: list[str]) -> list[bytes]:
+    def backlog(self, texts: list[str], *, awaited: bool = False) -> list[bytes]:
         """For the indexer. Raises EmbedderError."""
         try:
             if not self.model:  # it loaded, but has not yet answered the probe
@@ -219,11 +227,25 @@ class EmbedderPool:
                 assert self._loading
                 wait(self._loading, self._settings.embed_timeout_seconds)
             work = self._call if texts == [PROBE] else self._cached
-            return self._workers["backlog"].ask(Task(lambda: work("backlog", texts)))
+            share = self._polite_share(len(texts), awaited)
+            replies = [
+                self._workers[lane].send(Task(partial(work, lane, some)))
+                for lane, some in (("polite", texts[:share]), ("backlog", texts[share:]))
+                if some
+            ]
+            seconds = self._settings.embed_timeout_seconds
+            return [vector for reply in replies for vector in wait(reply, seconds)]
         except TimeoutError:
             self._replace_stuck()
             self.error = "The embedder did not answer in time."
             raise EmbedderError(self.error) from None
+
+    def _polite_share(self, texts: int, awaited: bool) -> int:
+        """All of the texts while turns go on, and else half, to finish sooner."""
+        if not (self._source and self._source.concurrent):
+            return 0
+        quiet = time.monotonic() - self._asked_at > _RUSH_SECONDS
+        return texts // 2 if quiet or awaited else texts
 
     def status(self) -> Json:
         state = "ready" if self.model else "not loaded"

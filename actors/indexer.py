@@ -31,6 +31,7 @@ class Work(Message[None]):
     """
 
     awaited: int | None = None
+    urgent: bool = False
 
 
 class Indexer(Actor):
@@ -46,7 +47,7 @@ class Indexer(Actor):
     def handle(self, message: Work) -> Future[None]:
         if message.awaited and message.awaited not in self._awaited:
             self._awaited.append(message.awaited)
-        self.wake_in(0 if message.awaited else _GATHER_SECONDS)
+        self.wake_in(0 if message.urgent else _GATHER_SECONDS)
         return self._noted
 
     def reset(self) -> None:
@@ -64,7 +65,7 @@ class Indexer(Actor):
             self._writer.ask(Write(outbox.resume, durable=False))
             self._resumed = True
         self._pool.load()
-        if self._pool.loading or (self._pool.rushed and not self._awaited):
+        if self._pool.loading or (self._pool.in_burst and not self._awaited):
             self.wake_in(0.02)
             return
         self.reset()
@@ -92,7 +93,8 @@ class Indexer(Actor):
             return
         texts = [to_embed(job.content, is_book=job.is_book) for job in jobs]
         try:
-            vectors = iter(self._pool.backlog([text for some in texts for text in some]))
+            every = [text for some in texts for text in some]
+            vectors = iter(self._pool.backlog(every, awaited=bool(self._awaited)))
         except EmbedderError as error:
             self._failed(jobs, str(error))
             return

@@ -56,7 +56,7 @@ class Services:
                 return outbox.outlook(db, owner)
 
         self.pool.load()
-        self.indexer.send(Work(owner))
+        self.indexer.send(Work(owner, urgent=True))
         return self.scheduler.send(Until(outlook, seconds))
 
     def removed(self, books: Sequence[Book]) -> None:

@@ -57,7 +57,7 @@ def _minilm() -> Embed:
     tokenizer.no_padding()
     tokenizer.enable_truncation(_MINILM_TOKENS)
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1  # the pool's two workers run side by side
+    options.intra_op_num_threads = 1  # the pool's workers run side by side
     options.log_severity_level = 3
     onnxruntime.disable_telemetry_events()
     model = onnxruntime.InferenceSession(

@@ -98,3 +98,20 @@ def test_redis_shares_vectors_forgets_them_and_can_die_mid_run(open_library, tmp
         chatter(thread, 30)
         assert "1240" in shown(thread.prepare("How hot is the kiln?", strict_freshness=True))
         assert library.stats()["redis"]["state"] == "unreachable"
+
+
+def test_two_workers_give_each_text_of_a_backlog_its_own_vector(open_library):
+    thread = small(library := open_library())
+    said = [
+        "The cat sleeps on the radiator.",
+        "Invoices are due in thirty days.",
+        "It rains a lot.",
+    ]
+    for text in said:
+        thread.record("user", text)
+        chatter(thread, 5)
+    library.close()
+    thread = small(open_library("minilm"))
+    assert thread.flush(timeout=60)
+    asked = ["kitten nap", "bill payment deadline", "wet weather"]
+    assert [thread.search(subject)[0].text for subject in asked] == said
