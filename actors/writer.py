@@ -12,6 +12,7 @@ from library_of_context.store.database import Db, explained, open_for_writing, t
 
 T = TypeVar("T")
 _BATCH = 256
+_LINGER_SECONDS = 0.01
 _QUIET_SECONDS = 1  # then the WAL is emptied
 
 
@@ -20,11 +21,13 @@ class Write(Message[T], Generic[T]):
     """Run `change` in a transaction. The reply comes after the commit.
 
     What can be rebuilt need not be `durable`: it outlives a killed process anyway, and reaches
-    the disk with the next write that is.
+    the disk with the next write that is. What nobody waits for `lingers` a moment, to share the
+    next write's transaction.
     """
 
     change: Callable[[Db], T]
     durable: bool = True
+    lingers: bool = False
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,7 @@ class Writer(Actor):
         self._db = open_for_writing(path)
         self._durable = True
         self._last_write = 0.0
+        self._batch: list[Letter] = []
 
     def handle(self, message: Maintain[Any]) -> Any:
         with explained(self._path):
@@ -48,19 +52,16 @@ class Writer(Actor):
             return message.task(self._db)
 
     def on_receive(self, message: Any) -> None:
-        batch: list[Letter] = []
-        while isinstance(message, Letter) and isinstance(message.message, Write):
-            batch.append(message)
-            if len(batch) == _BATCH or self.actor_inbox.empty():
-                self._commit(batch)
-                return
-            envelope = self.actor_inbox.get(block=False)
-            if not isinstance(message := envelope.message, Letter):
-                self.actor_inbox.put(envelope)  # a request to stop is pykka's to deliver
-                self._commit(batch)
-                return
-        self._commit(batch)
-        super().on_receive(message)
+        if not (isinstance(message, Letter) and isinstance(message.message, Write)):
+            self._commit()
+            super().on_receive(message)
+            return
+        self._batch.append(message)
+        awaited = not all(letter.message.lingers for letter in self._batch)
+        if len(self._batch) == _BATCH or (awaited and self.actor_inbox.empty()):
+            self._commit()
+        else:
+            self.wake_in(_LINGER_SECONDS)
 
     def _set_durable(self, durable: bool) -> None:
         if durable != self._durable:
@@ -69,7 +70,8 @@ class Writer(Actor):
             )
             self._durable = durable
 
-    def _commit(self, batch: list[Letter]) -> None:
+    def _commit(self) -> None:
+        batch, self._batch = self._batch, []
         if not batch:
             return
         outcomes: list[tuple[Any, Exception | None]]
@@ -105,11 +107,13 @@ class Writer(Actor):
         return outcome
 
     def on_timer(self) -> None:
+        self._commit()
         quiet = time.monotonic() - self._last_write >= _QUIET_SECONDS
         if not (quiet and self.handle(Maintain(truncate_wal))):
             self.wake_in(1)
 
     def on_stop(self) -> None:
+        self._commit()
         super().on_stop()
         self._db.close()
 

@@ -200,7 +200,7 @@ class Prompts:
         if durable:
             history.services.writer.ask(Write(change))
         else:
-            history.services.writer.send(Write(change, durable=False))
+            history.services.writer.send(Write(change, durable=False, lingers=True))
         history.last_request = request
         history.learn(aliases)
 

@@ -6,6 +6,7 @@ import pykka
 import pytest
 
 from library_of_context import BusyError, LibraryError, RuntimeSettings
+from library_of_context.store.database import snapshot
 from tests.support.embedders import Words
 from tests.support.programs import eventually
 from tests.support.threads import chatter, ids, shown, small
@@ -131,3 +132,13 @@ def test_close_finishes_what_was_admitted_and_leaves_no_thread(open_library):
     asyncio.run(write_and_close())
     assert not ours()
     assert small(open_library()).build_prompt().event_count == 50
+
+
+def test_a_prompt_is_recorded_though_no_write_follows(library, database):
+    small(library).prepare("Hello.")
+
+    def recorded():
+        with snapshot(database) as db:
+            return db.execute("SELECT count(*) FROM requests").get
+
+    eventually(lambda: recorded() == 1)
