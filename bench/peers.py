@@ -7,7 +7,7 @@ import sys
 import time
 from contextlib import AbstractContextManager, closing
 from importlib import metadata
-from itertools import islice, pairwise
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,7 @@ from bench.peer_process import HITS
 from bench.places import ROOT, filled
 from bench.report import OURS, Table, percentiles
 from bench.talk import Talk
-from bench.turns import floor
+from bench.turns import Exchanges, exchanges, floor
 from bench.vectors import CachedMiniLM
 
 _MEAN, _MEMORY, _START = "Mean with indexing, ms", "Resident MB", "First prompt, s"
@@ -40,13 +40,12 @@ def _store(system: str, cache: Path, talk: Talk, events: int) -> AbstractContext
     return filled(cache / f"{system}-{events}-{digest(versions, talk.pool)}", fill)
 
 
-def _run(system: str, cache: Path, talk: Talk, events: int, turns: int) -> dict[str, Any]:
-    said = json.dumps(list(islice(talk.fresh, 2 * turns + 2)))
+def _run(system: str, cache: Path, talk: Talk, events: int, said: Exchanges) -> dict[str, Any]:
     with _store(system, cache, talk, events) as folder:
         started = time.time()
         output = subprocess.check_output(
             [sys.executable, "-m", "bench.peer_process", system, str(folder)],
-            input=said.encode(),
+            input=json.dumps([*chain(*said)]).encode(),
             cwd=ROOT,
             env=os.environ | {"HF_HUB_OFFLINE": "1"},
         )
@@ -60,10 +59,13 @@ def peers(talk: Talk, cache: Path, events: int, memory_events: int, turns: int) 
 
         SentenceTransformer(rivals.MODEL)
     CachedMiniLM(cache)  # fetches our own model
-    rows = []
+    rows, said = [], exchanges(talk, 1 + turns)
     for system, name in {"ours": OURS, **{k: s.name for k, s in rivals.STORES.items()}}.items():
-        large = _run(system, cache, talk, memory_events, _MEMORY_TURNS)  # and warms the disk cache
-        small = _run(system, cache, talk, events, turns)
+        # The first run also warms the disk cache.
+        large = _run(system, cache, talk, memory_events, said[: 1 + _MEMORY_TURNS])
+        small = _run(system, cache, talk, events, said)
+        if system == "ours":
+            least = {"System": "Floor", **floor(said[1:])}
         rows.append(
             {
                 "System": name,
@@ -73,7 +75,7 @@ def peers(talk: Talk, cache: Path, events: int, memory_events: int, turns: int) 
                 _START: small["start"],
             }
         )
-    (ours, *others), least = rows, {"System": "Floor", **floor(talk, turns)}
+    ours, *others = rows
     ratio = {c: ours[c] / min(row[c] for row in others) for c in (_MEAN, _MEMORY, _START)}
     notes = [
         f"Our turn has {1 / ratio[_MEAN]:.2f} times the speed of the fastest peer's, and takes "

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from statistics import fmean, median
@@ -16,6 +17,7 @@ from bench.talk import Talk
 from library_of_context import LibraryContextGovernor, LibraryOfContext, RuntimeSettings
 from library_of_context.search.embedders import source
 
+Exchanges = list[tuple[str, str]]
 _WARM_UP, _WAKINGS = 5, 3
 _OTHER_EVENTS = 20  # in each other thread
 
@@ -26,7 +28,12 @@ def timed(work: Callable[[], Any]) -> float:
     return time.perf_counter() - started
 
 
-def floor(talk: Talk, turns: int) -> Row:
+def exchanges(talk: Talk, turns: int) -> Exchanges:
+    """Whatever is compared gets the same ones, as a text's length decides its cost."""
+    return [(next(talk.fresh), next(talk.fresh)) for _ in range(turns)]
+
+
+def floor(said: Exchanges) -> Row:
     """What no turn can do without: two durable commits and the embedding of one query."""
     embed = source("minilm").load()
     with scratch() as folder:
@@ -35,22 +42,20 @@ def floor(talk: Talk, turns: int) -> Row:
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; CREATE TABLE said (text)"
         ).fetchall()
 
-        def turn() -> None:
-            asked, reply = islice(talk.fresh, 2)
+        def turn(asked: str, reply: str) -> None:
             db.execute("INSERT INTO said VALUES (?)", (asked,))
             embed([asked])
             db.execute("INSERT INTO said VALUES (?)", (reply,))
 
-        seconds = [timed(turn) for _ in range(_WARM_UP + turns)][_WARM_UP:]
+        seconds = [timed(partial(turn, *pair)) for pair in said[:_WARM_UP] + said][-len(said) :]
         db.close()
     return percentiles(seconds) | {"Mean with indexing, ms": 1000 * fmean(seconds)}
 
 
-def _measure(folder: Path, talk: Talk, turns: int) -> Row:
+def _measure(folder: Path, talk: Talk, said: Exchanges) -> Row:
     sizes = []
 
-    def turn(thread: LibraryContextGovernor) -> float:
-        asked, reply = islice(talk.fresh, 2)
+    def turn(thread: LibraryContextGovernor, asked: str, reply: str) -> float:
         return timed(
             lambda: (sizes.append(thread.prepare(asked).token_count), thread.commit(reply))
         )
@@ -61,18 +66,18 @@ def _measure(folder: Path, talk: Talk, turns: int) -> Row:
         settle(library)
         thread, wakings = library.open_context_governor(THREAD), []
         for _ in range(1 + _WAKINGS):
-            wakings.append(turn(thread))
+            wakings.append(turn(thread, *islice(talk.fresh, 2)))
             settle(library)
             library.open_context_governor("another").status()
     with LibraryOfContext(folder / DATABASE) as library:
         thread = library.open_context_governor(THREAD)
         for _ in range(_WARM_UP):
-            turn(thread)
+            turn(thread, *islice(talk.fresh, 2))
             settle(library)
-        seconds = [turn(thread) for _ in range(turns)]
+        seconds = [turn(thread, *pair) for pair in said]
         behind = timed(lambda: settle(library))
     return percentiles(seconds) | {
-        "Mean with indexing, ms": 1000 * (sum(seconds) + behind) / turns,
+        "Mean with indexing, ms": 1000 * (sum(seconds) + behind) / len(said),
         "First turn, ms": 1000 * wakings[0],
         "Waking, ms": 1000 * median(wakings[1:]),
         "Prompt tokens": int(median(sizes)),
@@ -87,16 +92,16 @@ def turns(
     cases |= {f"{base:,} events, {n:,} books": (base, n, 0) for n in books}
     if others:
         cases[f"{base:,} events, {others:,} other threads"] = base, 0, others
-    rows = []
+    rows, said = [], exchanges(talk, count)
     for name, (length, shelved, threads) in cases.items():
         with database(
             cache, talk, events=length, books=shelved, others=threads, each=_OTHER_EVENTS
         ) as folder:
             stored = length + shelved + threads * _OTHER_EVENTS
             each = (folder / DATABASE).stat().st_size // stored
-            rows.append({"Case": name, **_measure(folder, talk, count), "Bytes an item": each})
+            rows.append({"Case": name, **_measure(folder, talk, said), "Bytes an item": each})
         if len(rows) == 1:
-            least = {"Case": "Floor", **floor(talk, count)}
+            least = {"Case": "Floor", **floor(said)}
     for row in rows:
         row["p50 against the first"] = row["p50 ms"] / rows[0]["p50 ms"]
     mean = "Mean with indexing, ms"
