@@ -42,13 +42,13 @@ class Binding:
     def _fields(self) -> dict[str, str]:
         return {self.names.get(n, n): n for n in self.op.__struct_fields__ if n != "remember"}
 
-    def parse(self, given: Mapping[str, Any]) -> ops.Op[Any]:
+    def parse(self, given: Mapping[str, Any], *, is_plain: bool = False) -> ops.Op[Any]:
         if unknown := [name[:40] for name in given if name not in self._fields]:
             known = ", ".join(self.schema["properties"])
             raise InputError(f"Unknown field {unknown[0]!r}. The fields are: {known}.")
         fields = {self._fields[name]: value for name, value in given.items() if value is not None}
         try:
-            op = ops.parse(self.op, self.defaults | fields)
+            op = ops.parse(self.op, self.defaults | fields, is_plain=is_plain)
         except InputError as error:
             text = str(error)
             for ours, theirs in self.names.items():

@@ -33,7 +33,7 @@ def _operation(route: Route, fields: Json) -> ops.Op[Any]:
         if fields.get("collection") not in (None, alias):
             raise InputError("`namespace` and `collection` name the same thing. Give one of them.")
         fields["collection"] = alias
-    return route.binding.parse(fields)
+    return route.binding.parse(fields, is_plain=route.method == "POST")
 
 
 async def _answer(views: Views, route: Route, request: web.Request) -> web.Response:

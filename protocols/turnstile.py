@@ -11,7 +11,7 @@ from library_of_context.core import ops
 from library_of_context.core.errors import BusyError
 
 R = TypeVar("R")
-_AT_ONCE = 4
+_AT_ONCE = 8
 _SLOW_SECONDS = 0.25  # then a request gives up its place, so that slow ones hold nobody back
 
 

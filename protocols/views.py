@@ -123,7 +123,18 @@ def _event(receipt: Receipt) -> Event:
 
 def _book(record: ContextRecord, words: list[str] | None) -> Book:
     """With no `words`, there is no excerpt."""
-    book = _picked(Book, record, collection=record.namespace, trust=UNTRUSTED)
+    book: Book = {  # spelt out, as `_picked` is too slow for the hundred hits of a prompt
+        "id": record.id,
+        "collection": record.namespace,
+        "source": record.source,
+        "importance": record.importance,
+        "token_count": record.token_count,
+        "scope": record.scope,
+        "owner_session_id": record.owner_session_id,
+        "team_id": record.team_id,
+        "content_hash": record.content_hash,
+        "trust": UNTRUSTED,
+    }
     if words is not None:
         book["excerpt"] = around_match(record.text, words, _EXCERPT_CHARS)
         book["excerpt_truncated"] = len(record.text) > _EXCERPT_CHARS
@@ -136,13 +147,17 @@ class Views:
         self._call, self._brief = call, brief
 
     def _hit(self, hit: SearchHit, words: list[str] | None) -> Hit:
-        book, score = _book(hit.record, words), round(hit.score, 4)
-        if self._brief:
-            return Hit(book=book, score=score, relevance=score)
-        record = {
-            name: getattr(hit.record, name) for name in ("id", "namespace", "source", "scope")
-        }
-        return _picked(Hit, hit, book=book, record=record, score=score, relevance=score)
+        record, score = hit.record, round(hit.score, 4)
+        view: Hit = {"book": _book(record, words), "score": score, "relevance": score}
+        if not self._brief:
+            view |= {
+                "record": {n: getattr(record, n) for n in ("id", "namespace", "source", "scope")},
+                "vector_score": hit.vector_score,
+                "lexical_score": hit.lexical_score,
+                "importance_score": hit.importance_score,
+                "recency_score": hit.recency_score,
+            }
+        return view
 
     def _desk(self, desk: WorkingSet) -> Desk:
         words = None if self._brief else terms(desk.focus)

@@ -194,9 +194,14 @@ def native_event(
 
 
 @lru_cache(4096)
+@lru_cache(64)
+def _digest(session_id: str) -> str:
+    return hashlib.sha256(session_id.encode()).hexdigest()[:12]
+
+
 def record_id(session_id: str, sequence: int) -> str:
     """The id under which an event can be fetched and promoted like a book."""
-    return f"event:{hashlib.sha256(session_id.encode()).hexdigest()[:12]}:{sequence}"
+    return f"event:{_digest(session_id)}:{sequence}"
 
 
 def sequence_in(name: str) -> int | None:

@@ -131,7 +131,7 @@ def pack(
                 continue
             cost = count(piece.line) + (0 if piece.heading in headings else count(piece.heading))
             if cost <= room:
-                chosen.append(Candidate(piece, scores))
+                chosen.append(Candidate(piece, scores) if candidate.smaller else candidate)
                 headings.add(piece.heading)
                 texts.add(piece.text)
                 sources.add(source)

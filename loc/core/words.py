@@ -9,7 +9,7 @@ _HUMPS = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
 _HAS_HUMP = re.compile(r"[a-z][A-Z]|[A-Z]{2}[a-z]{2}")
 _LETTERS = re.compile(r"[A-Za-z]+")
 # Letters, digits and combining marks, with the signs that join the parts of a name or path.
-_WORD = r"(?:[^\W_]|[\u0300-\u036f\u0900-\u0963\u0970-\u0dff])+"
+_WORD = r"(?:[^\W_]++|[\u0300-\u036f\u0900-\u0963\u0970-\u0dff])++"
 _WORDS = re.compile(_WORD)
 _COMPOUND = re.compile(rf"{_WORD}(?:[-_./:]+{_WORD})*")
 MOST_TERMS = 32
@@ -61,7 +61,7 @@ def terms(subject: str, ignored: Set[str] = STOP_WORDS) -> list[str]:
     """What to look for. A name such as `net/io.py` counts both whole and word by word."""
     found = []
     for compound in _COMPOUND.findall(searchable(ends(subject, _QUERY_CHARS)).lower()):
-        words = _WORDS.findall(compound)
+        words = [compound] if compound.isalnum() else _WORDS.findall(compound)
         found += [word for word in words if word not in ignored]
         found += [compound] if 1 < len(words) <= 8 else []
     unique = list(dict.fromkeys(found))

@@ -2,7 +2,7 @@ import pytest
 
 from tests.support.dialogue import filler
 from tests.support.programs import eventually
-from tests.support.threads import ids, shown, small
+from tests.support.threads import chatter, ids, shown, small
 
 CODE = "".join(f"def step_{n}(x):\n\tif x:\n\t\treturn  {n}\n\n" for n in range(300))
 
@@ -121,3 +121,11 @@ def test_a_watch_follows_new_books_and_the_latest_subject(library):
     desk = library.open_reading_desk()
     assert (desk.status(), desk.stop_periodic("s")) == ([], False)
     assert "blue" in desk.current_books(session_id="s").context
+
+
+def test_a_recalled_event_is_the_record_that_its_id_fetches(library):
+    thread = small(library)
+    thread.record("user", "The kiln is in the east shed.", metadata={"topic": "pots"})
+    chatter(thread)
+    hit = next(h for h in thread.prepare("Where is the kiln?").desk.hits if "kiln" in h.record.text)
+    assert hit.record == library.get(hit.record.id, scopes=["thread"], session_id="thread")

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from library_of_context.core.frames import OPENING
 from library_of_context.core.words import terms
 from library_of_context.search.index import Index, Query, Text
-from library_of_context.search.ranking import Matches
+from library_of_context.search.ranking import LENDING, Matches
 from library_of_context.search.tokenizers import _load, counter
 from library_of_context.search.vector_index import VectorIndex
 from tests.support import rules
@@ -55,3 +55,15 @@ def test_a_long_text_is_counted_exactly_though_in_slices():
 @given(st.lists(st.sampled_from([*"\n\r\t /#.'aZ9é<", "'s", "\n\n"]), max_size=30).map("".join))
 def test_a_frame_is_counted_exactly_though_line_by_line(name, text):
     assert counter(name)(OPENING + text) == len(_load(name)(OPENING + text))
+
+
+@given(holds=st.lists(st.sets(st.sampled_from(["kiln", "glaze"])), min_size=1, max_size=12))
+def test_a_passage_without_a_word_gets_the_best_share_that_a_neighbour_lends(holds):
+    index = Index(of_books=False)
+    index.add(Text(n, " ".join(["other", *words]), 0, 0.5, 0.0) for n, words in enumerate(holds, 1))
+    for word in "kiln", "glaze":
+        matches = Matches(index, Query(word, [word], 0.0), np.ones(len(index), bool))
+        own, lent = matches._words, matches._lent()
+        for row in range(len(holds)):
+            offers = [share * own[row - n] for n, share in LENDING if 0 <= row - n < len(holds)]
+            assert lent[row] == pytest.approx(0 if own[row] else max(offers, default=0), abs=1e-6)
