@@ -1,5 +1,10 @@
 """An embedder that fails, hangs or changes never takes the library with it."""
 
+import threading
+import time
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from library_of_context import RuntimeSettings
@@ -122,3 +127,28 @@ def test_the_same_model_embeds_nothing_twice(open_library):
     assert small(open_library(embedder)).flush(timeout=60)
     stored = [text for text in embedder.seen if "van" in text]
     assert len(stored) == len(set(stored)) == 41
+
+
+def test_a_rush_that_lasts_does_not_hold_indexing_back_for_ever(open_library, monkeypatch):
+    monkeypatch.setattr("library_of_context.actors.embedding._BURST_SECONDS", 1)
+    library = open_library(words := Words())
+    crowd = [small(library, f"asker-{n}") for n in range(6)]
+    for thread in crowd:
+        thread.commit("Hello.")
+        assert thread.flush(timeout=60)
+    words.fault = lambda _: time.sleep(0.01)
+    over = threading.Event()
+
+    def ask(thread):
+        while not over.is_set():
+            thread.search(uuid.uuid4().hex)
+
+    with ThreadPoolExecutor(len(crowd)) as pool:
+        try:
+            asking = pool.map(ask, crowd)
+            eventually(lambda: len(words.seen) > 20)
+            (late := small(library)).commit("Stored in the rush.")
+            eventually(lambda: late.status()["watermarks"]["indexed_through"] == 1)
+        finally:
+            over.set()
+        list(asking)
