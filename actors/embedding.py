@@ -241,11 +241,13 @@ class EmbedderPool:
             raise EmbedderError(self.error) from None
 
     def _polite_share(self, texts: int, awaited: bool) -> int:
-        """All of the texts while turns go on, and else half, to finish sooner."""
-        if not (self._source and self._source.concurrent):
+        """All of the texts beside turns, half when nobody asks or someone waits for them, and
+        none in a rush, where it would get too little time.
+        """
+        now = time.monotonic()
+        if not (self._source and self._source.concurrent) or now - self._rushed_at < _RUSH_SECONDS:
             return 0
-        quiet = time.monotonic() - self._asked_at > _RUSH_SECONDS
-        return texts // 2 if quiet or awaited else texts
+        return texts // 2 if awaited or now - self._asked_at > _RUSH_SECONDS else texts
 
     def status(self) -> Json:
         state = "ready" if self.model else "not loaded"
