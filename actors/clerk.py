@@ -156,12 +156,7 @@ class Clerk(Actor):
         return copy.record(counter())
 
     def _restore(self, db: Db, exported: list[Book]) -> int:
-        restored = 0
-        for book in (replace(book, collection=self._collection) for book in exported):
-            if not books.by_id(db, self._collection, book.id) and not books.is_buried(db, book):
-                books.put(db, book)
-                restored += 1
-        return restored
+        return sum(books.put_if_new(db, replace(b, collection=self._collection)) for b in exported)
 
     def _purge(self) -> int:
         def change(db: Db) -> list[Book]:

@@ -202,16 +202,20 @@ class EmbedderPool:
             return None
         self._asked_at = now = time.monotonic()
         if self._workers["query"].depth > 1:
-            if now - self._rushed_at > _RUSH_SECONDS:
+            if not self._rushed:
                 self._rush_began = now
             self._rushed_at = now
         return self._workers["query"].send(Task(lambda: self._cached("query", texts, shared=False)))
 
     @property
+    def _rushed(self) -> bool:
+        """Whether queries have queued up just now."""
+        return time.monotonic() - self._rushed_at < _RUSH_SECONDS
+
+    @property
     def in_burst(self) -> bool:
-        """Whether queries are queueing. A rush that lasts is no burst: recall would go stale."""
-        now = time.monotonic()
-        return now - self._rushed_at < _RUSH_SECONDS and now - self._rush_began < _BURST_SECONDS
+        """A rush that lasts is no burst: recall would go stale if the backlog waited it out."""
+        return self._rushed and time.monotonic() - self._rush_began < _BURST_SECONDS
 
     def collect(self, started: Future[list[bytes]] | None) -> list[bytes] | None:
         try:
@@ -244,10 +248,10 @@ class EmbedderPool:
         """All of the texts beside turns, half when nobody asks or someone waits for them, and
         none in a rush, where it would get too little time.
         """
-        now = time.monotonic()
-        if not (self._source and self._source.concurrent) or now - self._rushed_at < _RUSH_SECONDS:
+        if not (self._source and self._source.concurrent) or self._rushed:
             return 0
-        return texts // 2 if awaited or now - self._asked_at > _RUSH_SECONDS else texts
+        quiet = time.monotonic() - self._asked_at > _RUSH_SECONDS
+        return texts // 2 if awaited or quiet else texts
 
     def status(self) -> Json:
         state = "ready" if self.model else "not loaded"

@@ -12,6 +12,8 @@ from library_of_context.core.errors import InputError
 from library_of_context.core.plain import Json
 from library_of_context.protocols.views import Views
 
+BUDGET_FIELDS = tuple(set(ops.Budgeted.__struct_fields__) - set(ops.ThreadOp.__struct_fields__))
+
 
 def _simplified(schema: Any, definitions: Json) -> Any:
     """Inline references and drop `null`, which only says that a field may be left out."""

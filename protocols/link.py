@@ -38,6 +38,10 @@ class Config:
     ram_bytes: int = 256 * 2**20
     embedder: str = "minilm"
 
+    @property
+    def token_file(self) -> Path:
+        return Path(f"{self.database}.daemon-token")
+
     def open(self, take: Callable[[], Ownership], *, background: bool) -> "Runtime":
         from library_of_context.actors.runtime import Runtime
         from library_of_context.search.cache import VectorCache

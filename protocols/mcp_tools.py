@@ -3,7 +3,7 @@
 from typing import Any, Literal, NamedTuple
 
 from library_of_context.core import ops
-from library_of_context.protocols.binding import Binding
+from library_of_context.protocols.binding import BUDGET_FIELDS, Binding
 from library_of_context.protocols.views import Views
 
 INSTRUCTIONS = """\
@@ -40,13 +40,12 @@ class Tool(NamedTuple):
 
 
 _UNLISTED = ("team_ids", "tokenizer")
-_BUDGETS = ("token_budget", "recent_token_budget", "protected_token_budget", "max_books")
 _DESK_BOUNDS = {"token_budget": {"minimum": 64}}
 
 
 def _thread(op: type[ops.Op[Any]], view: Any, **more: Any) -> Binding:
     """For a tool that has no use for budgets."""
-    return Binding(op, view, hidden=_UNLISTED + _BUDGETS, **more)
+    return Binding(op, view, hidden=BUDGET_FIELDS, **more)
 
 
 TOOLS = [

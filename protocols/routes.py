@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from library_of_context.core import ops
-from library_of_context.protocols.binding import Binding
+from library_of_context.protocols.binding import BUDGET_FIELDS, Binding
 from library_of_context.protocols.views import Views
 
 
@@ -54,8 +54,7 @@ _REFRESH, _WATCH = (
     Binding(op, Views.desk, _DESK_NAMES, bounds={"token_budget": {"minimum": 64}})
     for op in (ops.LayOut, ops.Watch)
 )
-_BUDGETS = tuple(set(ops.Budgeted.__struct_fields__) - set(ops.ThreadOp.__struct_fields__))
-_STATUS = Binding(ops.Status, Views.report, hidden=_BUDGETS)
+_STATUS = Binding(ops.Status, Views.report, hidden=BUDGET_FIELDS)
 
 ROUTES = [
     _post("prepare", "Store a user message and build the prompt.", ops.Prepare, Views.prompt),

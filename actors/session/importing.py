@@ -119,13 +119,8 @@ def ingest(history: History, op: ops.Ingest) -> int:
                 if event.dialect and event.native
                 else [Part("text", event.content)]
             )
-            copy = None if event.forgotten else _shared_copy(history, event, parts)
-            if (
-                copy
-                and not books.by_id(db, copy.collection, copy.id)
-                and not books.is_buried(db, copy)
-            ):
-                books.put(db, copy)
+            if not event.forgotten and (copy := _shared_copy(history, event, parts)):
+                books.put_if_new(db, copy)
 
     history.append(new, state, share if op.share and shared else None)
     return len(new)

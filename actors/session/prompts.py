@@ -119,9 +119,8 @@ class Prompts:
         )
 
         window = [*range(render.first), *range(layout.start, len(view))]
-        sent = {history.path[p] for p in (*window, *layout.kept, *layout.rules)} | set(
-            history.protected
-        )
+        positions = layout.sent(render.first, len(view))
+        sent = {history.path[p] for p in positions} | set(history.protected)
         shown = self._shown(paged)
         tokens = sum(request.tokens.values())
         messages = dialect.keep_cache_markers(
@@ -152,7 +151,7 @@ class Prompts:
                 paged_out=account.absences(len(history.facts), path, history.state.abandoned, sent),
             ),
         )
-        self._view, self.held_bytes = view, view.shrink([*window, *layout.kept, *layout.rules])
+        self._view, self.held_bytes = view, view.shrink(positions)
         return prompt
 
     def _shown(self, paged: Paged) -> list[Candidate]:

@@ -31,7 +31,7 @@ env_http_headers = {{ "X-Library-Token" = "LIBRARY_OF_CONTEXT_TOKEN" }}
 
 
 def settings(host: str, config: Config, *, windows: bool) -> str:
-    serve, file = [*command(config), "serve", *_UPSTREAMS[host]], f"{config.database}.daemon-token"
+    serve, file = [*command(config), "serve", *_UPSTREAMS[host]], str(config.token_file)
     if windows:
         start = " ".join(["&", *map(powershell_word, serve)])
         form, token = '$env:{} = "{}"', f"$(Get-Content -LiteralPath {powershell_word(file)})"

@@ -1,6 +1,7 @@
 """`quickstart`: govern a long thread, and recall something that was paged out."""
 
 import tempfile
+from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
@@ -31,9 +32,7 @@ def _own_turns(path: Path) -> list[Turn]:
 def _question_about(turns: Sequence[Turn]) -> tuple[str, str]:
     """An early turn with words of its own, and a question made from the rarest of them."""
     words = [terms(text) for _, text, _ in turns]
-    seen: dict[str, int] = {}
-    for word in (word for some in words for word in some):
-        seen[word] = seen.get(word, 0) + 1
+    seen = Counter(word for some in words for word in some)
     early = [i for i in range(len(turns) // 3 + 1) if turns[i][0] in ("user", "assistant")] or [0]
     best = max(
         early,

@@ -57,7 +57,7 @@ def serve(
         )
     except InputError as error:
         raise click.UsageError(str(error)) from None
-    token_file = auth_token_file or Path(f"{config.database}.daemon-token")
+    token_file = auth_token_file or config.token_file
     token = ensure_token(token_file)
     sys.setswitchinterval(0.0005)  # the embedder and the writer need the interpreter only briefly
     runtime = config.open(lambda: Ownership.take(config.database, "daemon"), background=True)

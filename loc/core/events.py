@@ -193,7 +193,6 @@ def native_event(
     )
 
 
-@lru_cache(4096)
 @lru_cache(64)
 def _digest(session_id: str) -> str:
     return hashlib.sha256(session_id.encode()).hexdigest()[:12]

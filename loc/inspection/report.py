@@ -131,13 +131,7 @@ class _Replay:
         shared = takewhile(lambda pair: pair[0] == pair[1], zip(self._sent, messages, strict=False))
         cached = sum(len(text) for (_, text), _ in shared) / (sum(len(t) for _, t in messages) or 1)
         tokens, tools = sum(record.tokens.values()), record.tokens["tools"]
-        positions = (
-            *range(render.first),
-            *layout.rules,
-            *layout.kept,
-            *range(layout.start, len(path)),
-        )
-        sent = sorted(path[position] for position in positions)
+        sent = sorted(path[position] for position in layout.sent(render.first, len(path)))
         recalled = {
             p.ref.key for some in rendering.pieces.values() for p in some if not p.ref.is_book
         }

@@ -106,7 +106,7 @@ def bury(db: Db, doomed: Sequence[Book]) -> None:
     db.executemany("INSERT OR IGNORE INTO tombstones VALUES (?, '', ?, 1)", marks)
 
 
-def is_buried(db: Db, book: Book) -> bool:
+def _is_buried(db: Db, book: Book) -> bool:
     query = "SELECT 1 FROM tombstones WHERE (collection, session_id, mark) = (?, '', ?)"
     return bool(db.execute(query, (book.collection, id_mark(book.id, book.text))).get)
 
@@ -134,3 +134,11 @@ def put(db: Db, book: Book) -> tuple[Book, Book | None]:
     )
     outbox.add(db, key, shelf, key)
     return replace(book, key=key), old
+
+
+def put_if_new(db: Db, book: Book) -> bool:
+    """Store a book unless its id is taken or it was erased."""
+    if by_id(db, book.collection, book.id) or _is_buried(db, book):
+        return False
+    put(db, book)
+    return True

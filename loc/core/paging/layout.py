@@ -30,6 +30,10 @@ class Layout(Struct, frozen=True, omit_defaults=True):
     )  # by the message that carries each
     marks: dict[int, int] = field(default_factory=dict)  # a checksum of each thing that we changed
 
+    def sent(self, first: int, end: int) -> tuple[int, ...]:
+        """The positions that it shows, of a thread whose turns run from `first` to `end`."""
+        return (*range(first), *self.rules, *self.kept, *range(self.start, end))
+
     def upto(self, length: int) -> "Layout":
         """What still holds when the path keeps only its first `length` events."""
         if length >= self.length:

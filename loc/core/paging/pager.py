@@ -222,12 +222,7 @@ class Pager:
     def _candidates(self, paged: Paged, tokens: int) -> Iterator[Candidate]:
         """What recall offers, less what the request shows already."""
         thread, layout = self._thread, paged.layout
-        sent = (
-            *range(self._render.first),
-            *layout.rules,
-            *layout.kept,
-            *range(layout.start, len(thread)),
-        )
+        sent = layout.sent(self._render.first, len(thread))
         whole = [thread[p].event for p in sent if p not in layout.clips or p == self.request]
         whole += self._render.protected
         texts = {event.content for event in whole}
