@@ -9,9 +9,11 @@ from typing import Any, Generic, TypeVar
 from library_of_context.actors.base import Actor, Letter, Mailbox, Message, failure, settle
 from library_of_context.core.errors import DeadlineError
 from library_of_context.store.database import Db, explained, open_for_writing, truncate_wal
+from library_of_context.store.locks import DATABASE_IN_USE, WAL_INDEX_IN_USE, LockFile
 
 T = TypeVar("T")
 _BATCH = 256
+_LOCK_SECONDS = 5
 _LINGER_SECONDS = 0.01
 _QUIET_SECONDS = 1  # then the WAL is emptied
 
@@ -42,6 +44,9 @@ class Writer(Actor):
         super().__init__()
         self._path = path
         self._db = open_for_writing(path)
+        self._in_use = LockFile(path), LockFile(Path(f"{path}-shm"))
+        for file, place in zip(self._in_use, (DATABASE_IN_USE, WAL_INDEX_IN_USE), strict=True):
+            file.take(place, _LOCK_SECONDS, shared=True)
         self._durable = True
         self._last_write = 0.0
         self._batch: list[Letter] = []
@@ -115,6 +120,8 @@ class Writer(Actor):
     def on_stop(self) -> None:
         self._commit()
         super().on_stop()
+        for file in self._in_use:
+            file.close()
         self._db.close()
 
 
