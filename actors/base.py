@@ -8,6 +8,7 @@ good or, for a BaseException, stop every actor in the process.
 import queue
 import threading
 import time
+import weakref
 from collections.abc import Callable
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
@@ -23,6 +24,7 @@ from library_of_context.core.ops import Op
 R = TypeVar("R", covariant=True)
 T = TypeVar("T")
 _STOP = object()
+_EXIT_SECONDS = 10  # a model loads from disk in less; a hung call is not worth more
 
 
 class Message(Generic[R]):
@@ -241,6 +243,9 @@ class Mailbox:
 
     def join(self, seconds: float) -> None:
         if self._actor and self._actor.thread:
-            self._actor.thread.join(max(0, seconds))
+            (thread := self._actor.thread).join(max(0, seconds))
+            if thread.is_alive():
+                # A thread that is in native code when the interpreter ends aborts the process.
+                weakref.finalize(thread, thread.join, _EXIT_SECONDS)
         for reply in list(self._waiting):
             settle(reply, error=ClosedError("The library closed before it could answer."))

@@ -18,7 +18,7 @@ from typing import NamedTuple
 from library_of_context.actors.base import Mailbox, Task, Worker, wait
 from library_of_context.actors.log import log
 from library_of_context.actors.writer import Write
-from library_of_context.core.errors import EmbedderError, LibraryError
+from library_of_context.core.errors import ClosedError, EmbedderError, LibraryError
 from library_of_context.core.limits import RuntimeSettings
 from library_of_context.core.plain import Json
 from library_of_context.search.cache import VectorCache
@@ -28,6 +28,7 @@ from library_of_context.store import outbox
 PROBE = "Virtual memory keeps 3 red apples near the harbour; what does the library remember?"
 _LOAD_GRACE_SECONDS = 1.5  # a model on disk is worth waiting for; a download is not
 _RELOAD_SECONDS = 30
+_TEXTS_A_CALL = 8  # so that closing never has long to wait
 _RUSH_SECONDS, _BURST_SECONDS = 0.25, 30
 _MOST_ABANDONED = 8  # workers stuck in a call that never returned
 
@@ -166,7 +167,11 @@ class EmbedderPool:
             text: data for text, data in found.items() if len(data) == 2 * self.model.dimensions
         }
         if missing := [text for text in dict.fromkeys(texts) if text not in found]:
-            found |= zip(missing, self._call(lane, missing), strict=True)
+            for start in range(0, len(missing), _TEXTS_A_CALL):
+                if self._stopped:
+                    raise ClosedError("The library is closed.")
+                some = missing[start : start + _TEXTS_A_CALL]
+                found |= zip(some, self._call(lane, some), strict=True)
         self.cache.put(self.model.label, found, shared=shared)
         return [found[text] for text in texts]
 

@@ -44,3 +44,19 @@ def test_a_program_that_reads_its_own_folder_loses_nothing(look):
         program.send_signal(signal.SIGTERM)
         program.wait(PATIENCE)
     assert stored_events() == 110
+
+
+@pytest.mark.parametrize("ending", ["", "library.close()"], ids=["left open", "closed"])
+def test_a_program_that_ends_with_a_backlog_exits_cleanly(ending):
+    script = f"""
+import time
+from library_of_context import LibraryOfContext
+library = LibraryOfContext()
+library.open_context_governor("t").flush(timeout=60)
+for note in range(150):
+    library.shelve(" ".join(f"w{{note}}x{{word}}" for word in range(1200)))
+time.sleep(0.1)
+{ending}
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=PATIENCE)
+    assert (done.returncode, done.stderr) == (0, b"")
