@@ -44,5 +44,5 @@ def load_vectors(db: Db, index: Index, owner: int, model: Model | None) -> None:
     if model:
         rows = outbox.vectors_after(db, owner, model.id, index.last_vector)
         while some := list(islice(rows, _VECTORS_AT_ONCE)):
-            index.add_vectors([(key, data) for _, key, data in some], 2 * model.dimensions)
+            index.add_vectors([(key, data) for _, key, data in some], model.dimensions)
             index.last_vector = some[-1][0]

@@ -11,11 +11,12 @@ from library_of_context.actors.searching import load_vectors, query_for
 from library_of_context.actors.services import Removed, Services
 from library_of_context.core import ops
 from library_of_context.core.books import Book, Shelf, passes
+from library_of_context.core.corpus import Text
 from library_of_context.core.frames import Candidate, Piece, Ref
 from library_of_context.core.passages import to_embed
 from library_of_context.core.plain import Json
 from library_of_context.core.values import SearchHit
-from library_of_context.search.index import Index, Query, Text
+from library_of_context.search.index import Index, Query
 from library_of_context.search.ranking import Hit, Matches
 from library_of_context.search.tokenizers import counter
 from library_of_context.store import books, outbox
@@ -143,7 +144,7 @@ class Shelves(Actor):
             if (owner := books.shelf_id(db, self._collection, name)) is None:
                 return None
             shelf = self._open[name] = self._open.get(name) or _Open()
-            shelf.index.add(shelf.texts(books.after(db, owner, shelf.index.last_key)))
+            shelf.index.add([*shelf.texts(books.after(db, owner, shelf.index.last_key))])
             load_vectors(db, shelf.index, owner, pool.model)
             waiting = outbox.waiting_texts(db, owner, _EMBEDDED_AT_ONCE) if pool.model else []
         # A book that was shelved a moment ago should be found by its meaning too.
@@ -156,5 +157,5 @@ class Shelves(Actor):
         ):
             each = iter(vectors)
             stored = [(key, b"".join(next(each) for _ in parts)) for key, parts in texts.items()]
-            shelf.index.add_vectors(stored, len(vectors[0]))
+            shelf.index.add_vectors(stored, len(vectors[0]) // 2)
         return shelf

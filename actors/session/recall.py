@@ -11,13 +11,14 @@ from library_of_context.actors.session.history import History
 from library_of_context.actors.shelves import Find, best_of_each
 from library_of_context.core import ops
 from library_of_context.core.books import Book, Shelf, catalog, event_record, passes
+from library_of_context.core.corpus import Text
 from library_of_context.core.events import Event, date_of
 from library_of_context.core.frames import Candidate, Piece, Ref
 from library_of_context.core.passages import gist
 from library_of_context.core.plain import Json
 from library_of_context.core.values import Match, SearchHit
 from library_of_context.core.words import is_small_talk, terms
-from library_of_context.search.index import Index, Query, Text
+from library_of_context.search.index import Index, Query
 from library_of_context.search.ranking import Hit, Matches
 from library_of_context.search.tokenizers import counter
 from library_of_context.store import books, events
@@ -48,7 +49,7 @@ class Recall:
         with self._services.readers() as db, db:
             if index.last_key < len(self._history.facts):
                 rows = events.texts_after(db, self._history.id, index.last_key)
-                index.add(Text(*row) for row in rows)
+                index.add([Text(*row) for row in rows])
             load_vectors(db, index, self._history.id, self._services.pool.model)
         return index
 

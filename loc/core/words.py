@@ -1,7 +1,11 @@
 """The words of a text, as the index and its queries both see them."""
 
 import re
+import unicodedata
 from collections.abc import Set
+from itertools import pairwise
+
+import Stemmer
 
 _CJK = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af\uf900-\ufaff"
 _CJK_RUN = re.compile(f"[{_CJK}]+")
@@ -12,6 +16,7 @@ _LETTERS = re.compile(r"[A-Za-z]+")
 _WORD = r"(?:[^\W_]++|[\u0300-\u036f\u0900-\u0963\u0970-\u0dff])++"
 _WORDS = re.compile(_WORD)
 _COMPOUND = re.compile(rf"{_WORD}(?:[-_./:]+{_WORD})*")
+_LATIN_ACCENTS = re.compile(r"(?<=[a-z])[\u0300-\u036f]+")
 MOST_TERMS = 32
 _QUERY_CHARS = 4000
 
@@ -46,10 +51,33 @@ def _humps(text: str) -> list[str]:
 
 
 def searchable(text: str) -> str:
-    """Text for FTS5, which splits at signs by itself: CJK runs and camelCase are split here."""
+    """The text with its CJK runs and its camelCase names split into words."""
     if not text.isascii():
         text = _CJK_RUN.sub(lambda run: f" {' '.join(_grams(run[0]))} ", text)
     return " ".join([text.replace("\0", " "), *_humps(text)])
+
+
+def joined_pairs(name: str) -> list[str]:
+    """The neighbours in a name such as `net/io.py`, by which it is found inside a longer one."""
+    return [f"{first} {second}" for first, second in pairwise(_WORDS.findall(name))]
+
+
+def indexed_words(passage: str) -> list[str]:
+    """All that a passage can be found by."""
+    found = _COMPOUND.findall(searchable(passage).lower())
+    names = [compound for compound in found if not compound.isalnum()]
+    if not names:
+        return found
+    words = [compound for compound in found if compound.isalnum()]
+    return words + [part for name in names for part in (*_WORDS.findall(name), *joined_pairs(name))]
+
+
+def stem(word: str) -> str:
+    """The form that a word shares with its inflections, and with its spelling without accents."""
+    if not word.isascii():
+        word = _LATIN_ACCENTS.sub("", unicodedata.normalize("NFD", word))
+    # A stemmer must not be shared between threads, and making one takes a microsecond.
+    return str(Stemmer.Stemmer("english", 0).stemWord(word))
 
 
 def ends(text: str, chars: int) -> str:

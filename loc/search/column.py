@@ -13,11 +13,17 @@ class Column:
         self._data: Array = np.empty((0, *row_shape), dtype)
         self.values = self._data
 
-    def extend(self, rows: ArrayLike) -> None:
-        new = np.asarray(rows, self._data.dtype)
-        used, needed = len(self.values), len(self.values) + len(new)
-        if needed > len(self._data):
+    def reserve(self, more: int) -> None:
+        """Make room for that many rows, and a quarter again so that appending rarely copies."""
+        used = len(self.values)
+        if (needed := used + more) > len(self._data):
             self._data = np.empty((needed + needed // 4, *self._data.shape[1:]), self._data.dtype)
             self._data[:used] = self.values
-        self._data[used:needed] = new
-        self.values = self._data[:needed]
+            self.values = self._data[:used]
+
+    def extend(self, rows: ArrayLike) -> None:
+        new = np.asarray(rows, self._data.dtype)
+        self.reserve(len(new))
+        used = len(self.values)
+        self._data[used : used + len(new)] = new
+        self.values = self._data[: used + len(new)]

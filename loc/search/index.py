@@ -1,35 +1,56 @@
-"""The passages of one thread or shelf: their words, their vectors and what ranking needs."""
+"""The passages of one corpus: their words, their vectors and what ranking needs.
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+An index grows by texts, or by segments. A segment is the index of about a thousand texts as one
+immutable blob, which the store keeps so that waking a long thread does not read its text again.
+"""
+
+import zlib
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
+from library_of_context.core.corpus import Text
 from library_of_context.core.passages import passages
 from library_of_context.search.column import Array, Column
+from library_of_context.search.postings import Postings, run_of
 from library_of_context.search.priors import Priors
-from library_of_context.search.vector_index import VectorIndex
-from library_of_context.search.word_index import WordIndex
+from library_of_context.search.vector_index import VectorIndex, quantised
 
-_COLUMNS = {
-    "key": np.int64,
-    "start": np.int32,
-    "end": np.int32,
-    "day": np.int32,
-    "at": np.float64,
-    "importance": np.float32,
-    "prior": np.float32,
-    "vector": np.int32,  # a row of the vector index, or -1
-}
+# Raise it with any change to what a segment holds: passages, words, stems, priors or columns.
+# Segments of an earlier version are then built again.
+VERSION = 1
+
+_ROW = np.dtype(
+    [
+        ("key", "<i8"),
+        ("start", "<i4"),
+        ("end", "<i4"),
+        ("day", "<i4"),
+        ("at", "<f8"),
+        ("importance", "<f4"),
+        ("prior", "<f4"),
+        ("origin", "<u4"),  # see `origin_code`
+        ("expires_at", "<f8"),
+        ("vector", "<i4"),  # a row of the vector index, or -1
+    ]
+)
 
 
-class Text(NamedTuple):
-    key: int  # higher than every key before it
-    text: str
-    day: int
-    importance: float
-    at: float
+def origin_code(session_id: str) -> int:
+    return zlib.crc32(session_id.encode())
+
+
+class _Segment(msgspec.Struct, array_like=True):
+    rows: memoryview
+    postings: memoryview
+    vectors: memoryview
+    dimensions: int
+    model: int
+
+
+_decode = msgspec.msgpack.Decoder(_Segment).decode
 
 
 @dataclass(frozen=True)
@@ -42,11 +63,12 @@ class Query:
 
 
 class Index:
-    def __init__(self, *, of_books: bool) -> None:
-        self._of_books = of_books
-        self._columns = {name: Column(kind) for name, kind in _COLUMNS.items()}
+    def __init__(self, *, of_books: bool, model: int = 0) -> None:
+        """It holds the vectors of one model, so that two never meet."""
+        self._of_books, self.model = of_books, model
+        self._columns = {name: Column(_ROW[name]) for name in _ROW.names or ()}
         self._priors = Priors()
-        self.words = WordIndex()
+        self.words = Postings()
         self.vectors: VectorIndex | None = None
         self.last_key = self.last_vector = 0
 
@@ -58,43 +80,53 @@ class Index:
 
     @property
     def held_bytes(self) -> int:
-        return (
-            100 * len(self)
-            + self.words.held_bytes
-            + (self.vectors.held_bytes if self.vectors else 0)
-        )
+        vectors = self.vectors.held_bytes if self.vectors else 0
+        return _ROW.itemsize * len(self) + self.words.held_bytes + vectors
 
-    def add(self, texts: Iterable[Text]) -> None:
-        rows: list[tuple[float, ...]] = []
+    def _vector_index(self, dimensions: int) -> VectorIndex:
+        if self.vectors is None:
+            self.vectors = VectorIndex(dimensions)
+        return self.vectors
 
-        def split() -> Iterator[str]:
-            for key, text, day, importance, at in texts:
-                self.last_key = key
-                spans = passages(text)
-                priors = (
-                    [0.0] * len(spans) if self._of_books else self._priors.of(text, at, len(spans))
-                )
-                for (start, end), prior in zip(spans, priors, strict=True):
-                    rows.append((key, start, end, day, at, importance, prior, -1))
-                    yield text[start:end]
+    def _add_rows(self, rows: Array, run: Array) -> None:
+        self.words.add_run(len(self), run)
+        for name, column in self._columns.items():
+            column.extend(rows[name])
 
-        self.words.add(len(self), split())
-        for column, values in zip(self._columns.values(), zip(*rows, strict=True), strict=False):
-            column.extend(values)
+    def _read(self, texts: Iterable[Text]) -> tuple[Array, Array]:
+        """The rows and the postings of these texts."""
+        rows, pieces = [], []
+        for text in texts:
+            spans = passages(text.text)
+            priors = [0.0] * len(spans)
+            if not self._of_books:
+                priors = self._priors.of(text.text, text.at, len(spans))
+            about = text.day, text.at, text.importance
+            limits = origin_code(text.origin), text.expires_at or np.inf
+            for (start, end), prior in zip(spans, priors, strict=True):
+                rows.append((text.key, start, end, *about, prior, *limits, -1))
+                pieces.append(text.text[start:end])
+        return np.array(rows, _ROW), run_of(pieces)
 
-    def add_vectors(self, stored: Iterable[tuple[int, bytes]], width: int) -> None:
-        """Each key's vectors, `width` bytes apiece. A key that has some already is skipped."""
-        self.vectors = self.vectors or VectorIndex(width // 2)
-        if not (rows := list(stored)):
+    def add(self, texts: Sequence[Text]) -> None:
+        """Their keys are higher than every key before them."""
+        if texts:
+            self._add_rows(*self._read(texts))
+            self.last_key = texts[-1].key
+
+    def add_vectors(self, stored: Sequence[tuple[int, bytes]], dimensions: int) -> None:
+        """Each key's vectors, as float16. A key that has some already is skipped."""
+        if not stored:
             return
-        keys = [key for key, _ in rows]
+        vectors = self._vector_index(dimensions)
+        keys = [key for key, _ in stored]
         firsts, lasts = (
             np.searchsorted(self["key"], keys, side).tolist() for side in ("left", "right")
         )
-        places, row, new = self["vector"], len(self.vectors), []
-        for (_, data), first, last in zip(rows, firsts, lasts, strict=True):
+        places, row, new = self["vector"], len(vectors), []
+        for (_, data), first, last in zip(stored, firsts, lasts, strict=True):
             if data and first < last and places[first] < 0:
-                count = len(data) // width
+                count = len(data) // (2 * dimensions)
                 if count == 1 and not self._of_books:
                     places[first:last] = row
                 else:
@@ -102,7 +134,41 @@ class Index:
                 row += count
                 new.append(data)
         if new:
-            self.vectors.add(b"".join(new))
+            wide = np.frombuffer(b"".join(new), np.float16).reshape(-1, dimensions)
+            vectors.add(quantised(wide))
+
+    def seal(
+        self, texts: Sequence[Text], vectors: Sequence[tuple[int, bytes]], dimensions: int
+    ) -> bytes:
+        """Fill an empty index, and return it as a segment."""
+        rows, run = self._read(texts)
+        self._add_rows(rows, run)
+        self.add_vectors(vectors, dimensions)
+        rows["vector"] = self["vector"]
+        held = self.vectors.values.tobytes() if self.vectors else b""
+        parts = memoryview(rows.tobytes()), memoryview(run.tobytes()), memoryview(held)
+        return msgspec.msgpack.encode(_Segment(*parts, dimensions, self.model))
+
+    def reserve(self, segments: Iterable[bytes]) -> None:
+        """Make room for these, so that adding them one by one copies each only once."""
+        opened = list(map(_decode, segments))
+        self.words.reserve(sum(len(segment.postings) for segment in opened) // 8)
+        for column in self._columns.values():
+            column.reserve(sum(len(segment.rows) for segment in opened) // _ROW.itemsize)
+        if ours := [s for s in opened if s.model == self.model and s.vectors]:
+            size = ours[0].dimensions
+            self._vector_index(size).reserve(sum(len(s.vectors) for s in ours) // size)
+
+    def add_segment(self, data: bytes) -> None:
+        segment = _decode(data)
+        rows = np.frombuffer(segment.rows, _ROW).copy()
+        if segment.model == self.model and segment.vectors:
+            vectors = self._vector_index(segment.dimensions)
+            rows["vector"] += len(vectors) * (rows["vector"] >= 0)
+            vectors.add(np.frombuffer(segment.vectors, np.int8).reshape(-1, segment.dimensions))
+        else:
+            rows["vector"] = -1
+        self._add_rows(rows, np.frombuffer(segment.postings, np.uint64))
 
     def mask(self, keys: Collection[int]) -> Array:
         """True for the passages of these keys."""

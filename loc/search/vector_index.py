@@ -1,37 +1,50 @@
-"""How close each stored vector is to a query's."""
+"""How close each stored vector is to a query's.
+
+Vectors are held as 8-bit numbers, each scaled to its own largest. That moves a cosine by about
+0.002, and halves both the memory and the time to wake.
+"""
 
 import numpy as np
 
 from library_of_context.search.column import Array, Column
 
-_EXACT = 1024  # vectors; above this, their sign bits pick the ones to compare exactly
+_EXACT = 1024  # vectors; above twice this, their sign bits pick the ones to compare exactly
 _SMOOTHING = 30  # imagined unrelated vectors, which keep a small index's mean near zero
+_MEAN_SAMPLE = 4096  # vectors; more would not move the mean
+_TINY = 1e-12  # in place of a length of zero
+
+
+def quantised(vectors: Array) -> Array:
+    wide = vectors.astype(np.float32)
+    largest = np.maximum(np.abs(wide).max(axis=-1, keepdims=True), _TINY)
+    small: Array = np.rint(wide * (127 / largest)).astype(np.int8)
+    return small
 
 
 def _signs(vectors: Array) -> Array:
     count, dimensions = vectors.shape
-    positive = np.zeros((count, dimensions + -dimensions % 64), bool)
-    positive[:, :dimensions] = vectors.view(np.int16) > 0
-    return np.packbits(positive, axis=1).view(np.uint64)
+    bits = np.zeros((count, -(-dimensions // 64) * 8), np.uint8)
+    bits[:, : -(-dimensions // 8)] = np.packbits(vectors > 0, axis=1)
+    return bits.view(np.uint64)
 
 
-def _dots(vectors: Array, query: Array) -> Array:
+def _cosines(vectors: Array, query: Array) -> Array:
     """Each vector searches for the query: the other way round, usearch would sort them all."""
     from usearch.index import search
 
-    found = search(query.astype(np.float16)[None], vectors, 1, "ip", exact=True, threads=1)
-    dots: Array = 1 - found.distances.ravel()
-    return dots
+    found = search(quantised(query)[None], vectors, 1, "cos", exact=True, threads=1)
+    cosines: Array = 1 - found.distances.ravel()
+    return cosines
 
 
 class VectorIndex:
-    """Unit vectors of one model, as float16."""
+    """Vectors of one model."""
 
     def __init__(self, dimensions: int) -> None:
-        self._dimensions = dimensions
-        self._vectors = Column(np.float16, dimensions)
+        self.dimensions = dimensions
+        self._vectors = Column(np.int8, dimensions)
         self._signs = [Column(np.uint64) for _ in range(-(-dimensions // 64))]
-        self._leans = Column(np.float32)  # each vector's product with the mean
+        self._leans = Column(np.float32)  # each unit vector's product with the mean
         self._mean: Array = np.zeros(dimensions, np.float32)
         self._averaged = 0
 
@@ -39,11 +52,19 @@ class VectorIndex:
         return len(self._vectors.values)
 
     @property
-    def held_bytes(self) -> int:
-        return self._vectors.values.nbytes * 11 // 10
+    def values(self) -> Array:
+        return self._vectors.values
 
-    def add(self, data: bytes) -> None:
-        new = np.frombuffer(data, np.float16).reshape(-1, self._dimensions)
+    @property
+    def held_bytes(self) -> int:
+        return self._vectors.values.nbytes * 9 // 8 + 4 * len(self)
+
+    def reserve(self, vectors: int) -> None:
+        for column in self._vectors, *self._signs:
+            column.reserve(vectors)
+
+    def add(self, new: Array) -> None:
+        """`new` comes from `quantised`."""
         self._vectors.extend(new)
         for column, words in zip(self._signs, _signs(new).T, strict=True):
             column.extend(words)
@@ -53,11 +74,12 @@ class VectorIndex:
         vectors = self._vectors.values
         shift = max(0, len(vectors).bit_length() - 3)
         if (averaged := len(vectors) >> shift << shift) != self._averaged:
-            sample = vectors[: averaged : max(1, averaged // 4096)]
-            self._mean = sample.sum(axis=0, dtype=np.float32) / (len(sample) + _SMOOTHING)
+            sample = vectors[: averaged : max(1, averaged // _MEAN_SAMPLE)].astype(np.float32)
+            lengths = np.maximum(np.sqrt(np.einsum("ij,ij->i", sample, sample)), _TINY)
+            self._mean = np.einsum("i,ij->j", 1 / lengths, sample) / (len(sample) + _SMOOTHING)
             self._averaged, self._leans = averaged, Column(np.float32)
         if len(new := vectors[len(self._leans.values) :]):
-            self._leans.extend(_dots(new, self._mean))
+            self._leans.extend(_cosines(new, self._mean) * np.linalg.norm(self._mean))
 
     def compare(self, query: Array, wanted: Array, allowed: Array) -> tuple[Array, Array]:
         """Cosines with every vector: plain, and about the mean, which drops what all share.
@@ -68,14 +90,12 @@ class VectorIndex:
         rows: Array | slice = slice(None)
         if len(self) > 2 * _EXACT:
             apart = np.zeros(len(self), np.uint16)
-            for column, word in zip(
-                self._signs, _signs(query.astype(np.float16)[None])[0], strict=True
-            ):
+            for column, word in zip(self._signs, _signs(query[None])[0], strict=True):
                 apart += np.bitwise_count(column.values ^ word)
-            apart[~allowed] = self._dimensions
+            apart[~allowed] = self.dimensions
             rows = np.concatenate([apart.argpartition(_EXACT)[:_EXACT], wanted])
         plain, centred = np.zeros((2, len(self)), np.float32)
-        plain[rows] = dots = _dots(self._vectors.values[rows], query)
+        plain[rows] = dots = _cosines(self._vectors.values[rows], query)
         leans, lean, square = self._leans.values[rows], self._mean @ query, self._mean @ self._mean
         lengths = np.sqrt(np.maximum((1 - 2 * leans + square) * (1 - 2 * lean + square), 1e-6))
         centred[rows] = ((dots - leans - lean + square) / lengths).clip(-1, 1)

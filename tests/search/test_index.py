@@ -3,12 +3,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from library_of_context.core.corpus import Text
 from library_of_context.core.frames import OPENING
 from library_of_context.core.words import terms
-from library_of_context.search.index import Index, Query, Text
+from library_of_context.search.index import Index, Query
 from library_of_context.search.ranking import LENDING, Matches
 from library_of_context.search.tokenizers import _load, counter
-from library_of_context.search.vector_index import VectorIndex
+from library_of_context.search.vector_index import VectorIndex, quantised
 from tests.support import rules
 
 SYNTAX = st.sampled_from(
@@ -35,7 +36,7 @@ def test_a_large_index_finds_the_nearest_vectors_also_under_a_filter():
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
     query = (query / np.linalg.norm(query)).astype(np.float32)
     index = VectorIndex(96)
-    index.add(vectors.astype(np.float16).tobytes())
+    index.add(quantised(vectors))
     none = np.array([], int)
     assert set(np.argsort(-index.compare(query, none, np.ones(20_000, bool))[0])[:3]) == {
         7,
@@ -60,10 +61,32 @@ def test_a_frame_is_counted_exactly_though_line_by_line(name, text):
 @given(holds=st.lists(st.sets(st.sampled_from(["kiln", "glaze"])), min_size=1, max_size=12))
 def test_a_passage_without_a_word_gets_the_best_share_that_a_neighbour_lends(holds):
     index = Index(of_books=False)
-    index.add(Text(n, " ".join(["other", *words]), 0, 0.5, 0.0) for n, words in enumerate(holds, 1))
+    index.add([Text(n, " ".join(["other", *w]), 0, 0.5, 0.0) for n, w in enumerate(holds, 1)])
     for word in "kiln", "glaze":
         matches = Matches(index, Query(word, [word], 0.0), np.ones(len(index), bool))
         own, lent = matches._words, matches._lent()
         for row in range(len(holds)):
             offers = [share * own[row - n] for n, share in LENDING if 0 <= row - n < len(holds)]
             assert lent[row] == pytest.approx(0 if own[row] else max(offers, default=0), abs=1e-6)
+
+
+@given(
+    st.lists(st.lists(st.sampled_from(["kilns", "glaze", "net/io.py", "", "é"])), min_size=1),
+    st.integers(1, 5),
+)
+def test_an_index_of_segments_answers_as_one_of_texts(said, size):
+    texts = [Text(key, " ".join(words), 0, 0.5, 0.0) for key, words in enumerate(said, 1)]
+    vectors = [(t.key, np.float16([1, t.key, len(t.text)]).tobytes()) for t in texts if t.key % 3]
+    whole, woken = Index(of_books=True, model=1), Index(of_books=True, model=1)
+    whole.add(texts)
+    whole.add_vectors(vectors, 3)
+    for start in range(0, len(texts), size):
+        woken.add_segment(Index(of_books=True, model=1).seal(texts[start:][:size], vectors, 3))
+    query = Query("", ["kiln", "io.py", "e"], 0.0, lambda: np.float32([0.6, 0.8, 0]))
+    first, second = (
+        Matches(index, query, np.ones(len(index), bool)).best(99, relevant_only=False)
+        for index in (whole, woken)
+    )
+    assert first == second
+    by_words = {hit.key for hit in first if hit.scores.lexical}
+    assert by_words == {key for key, words in enumerate(said, 1) if set(words) - {"", "glaze"}}
