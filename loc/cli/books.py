@@ -10,12 +10,13 @@ import click
 from tqdm import tqdm
 
 from library_of_context.cli.common import call, json_object, options, print_json, printable
-from library_of_context.cli.documents import files_in, read_text
 from library_of_context.core import ops
 from library_of_context.core.errors import InputError
 from library_of_context.core.excerpts import around_match
 from library_of_context.core.values import WorkingSet
 from library_of_context.core.words import terms
+from library_of_context.documents.folders import files_in
+from library_of_context.documents.reading import read_path, read_stream
 from library_of_context.protocols.link import Config, Link
 
 _SETTLE_SECONDS = 30
@@ -82,15 +83,14 @@ def shelve(config: Config, /, **fields: Any) -> None:
 @_described
 @click.pass_obj
 def shelve_document(config: Config, /, path: Path, source: str | None, **fields: Any) -> None:
-    """Store a UTF-8 file, a folder of them, or - for standard input.
+    """Store a file, a folder of them, or - for standard input.
 
     In a folder, hidden files, links and what git ignores are left out.
     """
     piped, path = str(path) == "-", path.resolve()
     source = source or ("stdin" if piped else str(path))
     if piped or not path.is_dir():
-        with sys.stdin.buffer if piped else path.open("rb") as file:
-            text = read_text(file, source)
+        text = (read_stream(sys.stdin.buffer, source) if piped else read_path(path)).text
         books = call(config, ops.ShelveDocument, text=text, source=source, **fields)
         print_json({"ingested": len(books), "source": source})
         return
@@ -101,8 +101,7 @@ def shelve_document(config: Config, /, path: Path, source: str | None, **fields:
         for each in tqdm(files, desc="Shelving", unit="file", disable=None):
             name = str(Path(source, each.relative_to(path)))
             try:
-                with each.open("rb") as file:
-                    given = {"text": read_text(file, name), "source": name, **fields}
+                given = {"text": read_path(each).text, "source": name, **fields}
                 ingested += len(link.call(ops.parse(ops.ShelveDocument, given)))
             except (InputError, PermissionError) as error:
                 tqdm.write(f"Skipped: {printable(str(error))}", sys.stderr)

@@ -69,16 +69,13 @@ def test_errors_name_their_cause_without_a_traceback(run, arguments, status, cau
 
 def test_a_document_is_the_same_however_it_was_saved(run, tmp_path):
     text = "Café notes\n\n\tindented line\n"
-    for encoding, newline in ("utf-8", "\n"), ("utf-8-sig", "\r\n"):
+    for encoding, newline in ("utf-8", "\n"), ("utf-16", "\r\n"):
         (tmp_path / "my café.txt").write_text(text, encoding=encoding, newline=newline)
         run("shelve-document", "my café.txt")
     run("shelve-document", "-", "--source", tmp_path / "my café.txt", stdin=text)
     assert [
         hit["record"]["text"] for hit in json.loads(run("consult", "cafe", "--json").stdout)
     ] == [text]
-    for encoding in "utf-16", "cp1252":
-        (tmp_path / "other.txt").write_text(text, encoding=encoding)
-        assert "Save it as UTF-8" in run("shelve-document", "other.txt", status=1).stderr
 
 
 def test_a_folder_is_shelved_without_what_git_ignores(run, tmp_path):

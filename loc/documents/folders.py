@@ -1,31 +1,12 @@
-"""Find and read the text files that `shelve-document` is given."""
+"""Find the files of a folder that may be shelved."""
 
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO
 
 from pathspec import GitIgnoreSpec
 
-from library_of_context.core.errors import InputError
-from library_of_context.core.limits import MAX_TEXT_CHARS
-
 Rules = list[tuple[Path, GitIgnoreSpec]]
-
-
-def read_text(file: BinaryIO, name: str) -> str:
-    data = file.read(4 * MAX_TEXT_CHARS + 1)
-    try:
-        text = data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        text = "\0"
-    if len(text) > MAX_TEXT_CHARS or len(data) > 4 * MAX_TEXT_CHARS:
-        raise InputError(f"{name} has over {MAX_TEXT_CHARS:,} characters. Split it.")
-    if "\0" in text:
-        raise InputError(f"{name} is not UTF-8 text. Save it as UTF-8.")
-    if not text.strip():
-        raise InputError(f"{name} is empty.")
-    return text.replace("\r\n", "\n")
 
 
 def _rules(folder: Path) -> Rules:
