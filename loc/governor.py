@@ -5,12 +5,14 @@ from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from datetime import datetime
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar, cast
 
+from msgspec.structs import replace
+
 from library_of_context.actors.runtime import Runtime
 from library_of_context.calls import arguments
 from library_of_context.core import history_tools, ops
 from library_of_context.core.budgets import Budgets
 from library_of_context.core.counting import Counter
-from library_of_context.core.dialects import DIALECTS, TEXT, Dialect
+from library_of_context.core.dialects import DIALECTS, NAMES, Dialect, binary
 from library_of_context.core.errors import ClosedError, InputError, NotFoundError
 from library_of_context.core.plain import Json, plain
 from library_of_context.core.values import ContextEvent, GovernedPrompt, Match, Page, Receipt
@@ -42,9 +44,25 @@ def _unwrapped(reply: Any) -> Any:
 
 
 def _dialect(name: str) -> Dialect:
-    if name not in DIALECTS or name == TEXT.name:
-        raise InputError("`dialect` must be openai, anthropic or responses.")
+    if name not in NAMES:
+        raise InputError(f"`dialect` must be one of {', '.join(NAMES)}.")
     return DIALECTS[name]
+
+
+def _governing(
+    messages: Any, name: str, system: Any, tools: Any
+) -> tuple[Json, Callable[[GovernedPrompt], GovernedPrompt]]:
+    """The fields of `Govern` as JSON, and what puts its reply in the caller's own form."""
+    dialect = _dialect(name)
+    messages, wants_bytes = binary.without_bytes(messages, dialect)
+
+    def finished(prompt: GovernedPrompt) -> GovernedPrompt:
+        if not wants_bytes:
+            return prompt
+        return replace(prompt, messages=binary.with_bytes(prompt.messages, dialect))
+
+    fields = {"messages": dialect.transcript(messages), "system": system, "tools": tools}
+    return {**fields, "dialect": name}, finished
 
 
 class LibraryContextGovernor:
@@ -115,11 +133,23 @@ class LibraryContextGovernor:
         messages: Sequence[Any],
         *,
         dialect: str = "openai",
-        system: str | Sequence[Any] | None = None,
+        system: Any = None,
         tools: Sequence[Any] | None = None,
     ) -> GovernedPrompt:
         """Store what is new in a whole transcript, and return a request in the same dialect."""
-        return cast(GovernedPrompt, self._call(ops.Govern, **arguments(locals())))
+        fields, finished = _governing(messages, dialect, system, tools)
+        return finished(self._call(ops.Govern, **fields))
+
+    async def agovern(
+        self,
+        messages: Sequence[Any],
+        *,
+        dialect: str = "openai",
+        system: Any = None,
+        tools: Sequence[Any] | None = None,
+    ) -> GovernedPrompt:
+        fields, finished = _governing(messages, dialect, system, tools)
+        return finished(await self._acall(ops.Govern, **fields))
 
     def report_usage(self, usage: Any) -> float:
         """Correct later counts by the provider's usage for the last prompt.
@@ -196,7 +226,6 @@ class LibraryContextGovernor:
 
     aprepare = _awaitable(prepare)
     abuild_prompt = _awaitable(build_prompt)
-    agovern = _awaitable(govern)
     areport_usage = _awaitable(report_usage)
     acommit = _awaitable(commit)
     arecord = _awaitable(record)

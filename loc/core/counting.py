@@ -1,11 +1,10 @@
-"""Count the tokens of text, of messages in any dialect, and of tool schemas."""
+"""Count the tokens of text and of JSON. Each dialect says which of its fields a model reads."""
 
 import json
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from library_of_context.core.errors import InputError
-from library_of_context.core.media import MEDIA_TYPES, media_tokens
 from library_of_context.core.plain import Json
 
 MESSAGE_FRAME = 4  # start, role, separator and end in OpenAI's chat format
@@ -13,7 +12,19 @@ REPLY_FRAME = 3
 _TOOL_FRAME = 8
 _TOOLS_FRAME = 16
 _REMEMBERED = 100_000
-_STRUCTURE = {"role", "type", "cache_control", "signature"}
+_SEALED_CHARS_A_TOKEN = 3  # base64 of text that the provider will unseal
+_SIGNATURE_CHARS_A_TOKEN = 6
+_SEALED_FROM = 256  # characters; a shorter value is an id rather than sealed text
+
+
+class Fields(NamedTuple):
+    """The names of the fields of a message that are not counted as plain text."""
+
+    unread: tuple[str, ...] = ("role", "type")
+    free_form: tuple[str, ...] = ()  # JSON in which no name has a special meaning
+    signatures: tuple[str, ...] = ()
+    sealed: tuple[str, ...] = ()
+    sealed_types: tuple[str, ...] = ()  # blocks all of whose fields are sealed
 
 
 class Counter:
@@ -36,33 +47,38 @@ class Counter:
         return known
 
     def message(self, message: Json) -> int:
-        """Exact for plain text. Structure is charged a little more than providers take."""
-        content = message.get("content")
-        if isinstance(content, str) and len(message) == 2:
-            return MESSAGE_FRAME + self(content)
-        return MESSAGE_FRAME + self.blocks(message)
+        from library_of_context.core.dialects import DIALECTS
 
-    def blocks(self, value: Any) -> int:
+        for name in "anthropic", "openai", "responses", "gemini", "bedrock":
+            try:
+                return DIALECTS[name].tokens(message, self)
+            except InputError:
+                pass
+        return MESSAGE_FRAME + self.structure(message, Fields())
+
+    def structure(self, value: Any, fields: Fields) -> int:
+        """Structure is charged a little more than providers take."""
         if isinstance(value, list):
-            return sum(map(self.blocks, value))
+            return sum(self.structure(child, fields) for child in value)
         if not isinstance(value, dict):
             return self._data(value)
-        if is_media(value):
-            return media_tokens(value)
-        total = 1 + sum(self._field(value, key) for key in value if key not in _STRUCTURE)
+        total, signed = 1, 0
+        for name, child in value.items():
+            sealed = name in fields.sealed or value.get("type") in fields.sealed_types
+            if name in fields.signatures:
+                signed = len(str(child)) // _SIGNATURE_CHARS_A_TOKEN
+            elif sealed and isinstance(child, str) and len(child) > _SEALED_FROM:
+                total += len(child) // _SEALED_CHARS_A_TOKEN
+            elif name in fields.free_form:
+                total += self._data(child)
+            elif name not in fields.unread:
+                total += self.structure(child, fields)
         # A signature holds the whole of the thinking that the visible text may only sum up.
-        return max(total, len(str(value.get("signature", ""))) // 6)
+        return max(total, signed)
 
     def tools(self, tools: list[Json]) -> int:
         schemas = (json.dumps(tool, ensure_ascii=False) for tool in tools)
         return _TOOLS_FRAME + sum(_TOOL_FRAME + self(text) for text in schemas) if tools else 0
-
-    def _field(self, block: Json, key: str) -> int:
-        value = block[key]
-        sealed = key.startswith("encrypted_") or block.get("type") == "redacted_thinking"
-        if sealed and isinstance(value, str) and len(value) > 256:
-            return len(value) // 3  # base64 of text that the provider will unseal
-        return self._data(value) if key == "input" else self.blocks(value)
 
     def _data(self, value: Any) -> int:
         """Free-form JSON, where no key has a special meaning."""
@@ -71,10 +87,3 @@ class Counter:
         if isinstance(value, list):
             return 1 + sum(map(self._data, value))
         return 0 if value is None else 1 + self(str(value))
-
-
-def is_media(block: Json) -> bool:
-    source = block.get("source")
-    is_text = isinstance(source, dict) and source.get("type") in ("text", "content")
-    kind = block.get("type")
-    return isinstance(kind, str) and kind in MEDIA_TYPES and not is_text

@@ -168,11 +168,8 @@ def native_event(
     indexed, echo = [], False
     for part in parts:
         if part.kind in ("call", "result", "text"):
-            echo = (
-                part.call_id in echoing_calls
-                if part.kind == "result"
-                else echoes_the_store(part.name)
-            )
+            by_id = part.kind == "result" and part.call_id
+            echo = part.call_id in echoing_calls if by_id else echoes_the_store(part.name)
         if not echo:
             indexed.append(part)
     content = readable(indexed)

@@ -8,6 +8,7 @@ from library_of_context.core.errors import InputError
 from library_of_context.core.excerpts import quoted
 from library_of_context.core.frames import CLOSING, OPENING, defused
 from library_of_context.core.ops import Read, Search
+from library_of_context.core.parts import Part
 from library_of_context.core.plain import Json
 from library_of_context.core.values import Match, Page
 
@@ -42,7 +43,7 @@ def definitions(dialect: Dialect) -> list[Json]:
 
 class HistoryCall(NamedTuple):
     dialect: Dialect
-    call_id: str
+    call: Part
     kind: type[Search | Read]
     fields: Json
 
@@ -64,7 +65,7 @@ class HistoryCall(NamedTuple):
                 if not m.abandoned
             ]
             text = _framed("\n".join(found)) if found else "Nothing matches. Try other words."
-        return self.dialect.result(self.call_id, text)
+        return self.dialect.result(self.call, text)
 
 
 def _framed(text: str) -> str:
@@ -82,7 +83,7 @@ def read_call(dialect: Dialect, call: Any, budget: int) -> HistoryCall | None:
     given = {part.name: part.text for part in arguments}
     if head.name == SEARCH:
         fields: Json = {"subject": given.get("subject"), "max_results": min(10, 2 + budget // 2000)}
-        return HistoryCall(dialect, head.call_id, Search, fields)
+        return HistoryCall(dialect, head, Search, fields)
     if head.name == READ:
         offset = int(given["offset"]) if re.fullmatch("[0-9]{1,9}", given.get("offset", "")) else 0
         fields = {
@@ -90,5 +91,5 @@ def read_call(dialect: Dialect, call: Any, budget: int) -> HistoryCall | None:
             "offset": offset,
             "max_chars": min(20_000, budget // 2),
         }
-        return HistoryCall(dialect, head.call_id, Read, fields)
+        return HistoryCall(dialect, head, Read, fields)
     return None

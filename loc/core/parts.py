@@ -1,13 +1,16 @@
-"""A message as typed parts, each of which knows its place in the provider's own form."""
+"""A message as typed parts, each of which knows its place in the provider's own form.
+
+Fingerprints are stored, and must match when a host resends the message to any later release. So
+a block that was once identified by its digest alone keeps that part, and what we have since
+learned to read inside it follows as `detail` parts, which the fingerprint leaves out.
+"""
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Literal
 
 import msgspec
-
-from library_of_context.core.plain import Json
 
 Path = tuple[str | int, ...]
 Kind = Literal[
@@ -16,13 +19,14 @@ Kind = Literal[
     "argument",  # one named argument of the call before it
     "arguments",  # all of a call's arguments, where they cannot be taken one by one
     "result",
-    "output",  # text of the result before it, or of a document
+    "output",  # text of the result before it, of a document, or of a tool that the provider ran
     "reasoning",
     "media",
-    "other",  # a block that we do not know: passed on, never changed
+    "other",  # state, or a block that we do not know: passed on, never changed
 ]
+Medium = Literal["", "image", "audio", "video", "document"]
 READABLE = ("text", "argument", "arguments", "output")
-_MOST_ARGUMENTS = 32
+MOST_ARGUMENTS = 32  # an object with more is data, not a list of named values
 
 
 class Part(msgspec.Struct, frozen=True):
@@ -30,18 +34,35 @@ class Part(msgspec.Struct, frozen=True):
     text: str = ""  # for media and unknown blocks, a digest
     path: Path = ()
     name: str = ""
-    call_id: str = ""
+    call_id: str = ""  # some providers give none
     failed: bool = False
+    medium: Medium = ""
+    detail: bool = False
+    filed_as: str = ""  # on a first part: the role in the fingerprint, if not the message's
 
 
 def as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-def opaque(kind: Kind, block: Json, path: Path) -> Part:
-    stable = {key: value for key, value in block.items() if key not in ("cache_control", "id")}
-    digest = hashlib.sha256(msgspec.json.encode(stable, order="sorted")).hexdigest()
-    return Part(kind, digest, path, name=str(block.get("type")))
+def digest(value: Any) -> str:
+    return hashlib.sha256(msgspec.json.encode(value, order="sorted")).hexdigest()
+
+
+def details(parts: Iterable[Part]) -> list[Part]:
+    return [msgspec.structs.replace(part, detail=True) for part in parts]
+
+
+def strings(value: Any, path: Path = (), field: str = "") -> Iterator[tuple[Path, str, str]]:
+    """Each string inside `value`: its path, the name of the nearest field, and the text."""
+    if isinstance(value, str):
+        yield path, field, value
+    elif isinstance(value, dict):
+        for key, child in value.items():
+            yield from strings(child, (*path, key), key)
+    elif isinstance(value, list):
+        for index, child in enumerate(value):
+            yield from strings(child, (*path, index), field)
 
 
 def call_parts(call_id: str, name: str, arguments: Any, path: Path) -> list[Part]:
@@ -53,7 +74,7 @@ def call_parts(call_id: str, name: str, arguments: Any, path: Path) -> list[Part
             named = msgspec.json.decode(arguments)
         except (ValueError, RecursionError):
             named = None
-    if not isinstance(named, dict) or len(named) > _MOST_ARGUMENTS:
+    if not isinstance(named, dict) or len(named) > MOST_ARGUMENTS:
         return [call, Part("arguments", as_text(arguments), path)]
     return [call, *(Part("argument", as_text(v), (*path, k), name=k) for k, v in named.items())]
 
@@ -77,10 +98,16 @@ def replaced(value: Any, path: Path, new: Any) -> Any:
 
 def fingerprint(role: str, parts: Sequence[Part]) -> int:
     """Equal for messages that say the same, however a client spells or marks them."""
+    role = (parts[0].filed_as if parts else "") or role
+    parts = [part for part in parts if not part.detail]
     parts = [part for part in parts if part.kind != "reasoning"] or parts  # hosts drop it at will
-    said = [(p.kind, p.name, p.call_id, p.text) for p in parts if p.text or p.kind != "text"]
-    digest = hashlib.sha256(msgspec.msgpack.encode((role, sorted(said, key=_by_argument))))
-    return int.from_bytes(digest.digest()[:8], signed=True)
+    said = [
+        (part.kind, "" if part.kind == "result" else part.name, part.call_id, part.text)
+        for part in parts
+        if part.text or part.kind != "text"
+    ]
+    hashed = hashlib.sha256(msgspec.msgpack.encode((role, sorted(said, key=_by_argument))))
+    return int.from_bytes(hashed.digest()[:8], signed=True)
 
 
 def _by_argument(said: tuple[str, str, str, str]) -> str:

@@ -1,7 +1,9 @@
 """Correct our token counts by what the provider says that it counted."""
 
+from contextlib import suppress
 from typing import Any
 
+from library_of_context.core.dialects import DIALECTS
 from library_of_context.core.errors import InputError
 
 _SAFETY = 1.03
@@ -10,17 +12,18 @@ _TELLING = 1000  # tokens; in a smaller request, the provider's fixed overhead h
 
 
 def input_tokens(usage: Any) -> int | None:
-    """All input tokens, cached or not. None if the provider's own tools added to them."""
+    """All input tokens, cached or not. None if the report does not give the request's size.
+
+    Any provider's form is taken, whatever the dialect: gateways translate between them.
+    """
     total = usage
     if isinstance(usage, dict):
-        if any((usage.get("server_tool_use") or {}).values()):
-            return None
-        names = ("prompt", "input", "cache_read_input", "cache_creation_input")
-        counts = [usage[key] for name in names if usage.get(key := f"{name}_tokens") is not None]
-        total = sum(counts) if counts and all(isinstance(n, int) for n in counts) else None
+        with suppress(TypeError, AttributeError, LookupError):  # a field of the wrong type
+            readings = (dialect.input_tokens(usage) for dialect in DIALECTS.values())
+            total = next((reading for reading in readings if reading is not None), None)
     if not isinstance(total, int) or isinstance(total, bool) or not 0 <= total < 2**40:
         raise InputError("`usage` must be the provider's usage object, or its input tokens.")
-    return total
+    return total or None
 
 
 def corrected(scale: float, counted: int, reported: int, budget: int) -> float:

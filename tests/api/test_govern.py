@@ -104,7 +104,7 @@ def test_a_result_whose_call_the_host_dropped_becomes_text(library, dialect):
 
 
 @pytest.mark.parametrize("dialect", ["anthropic", "responses"])
-@pytest.mark.parametrize(("budget", "kept"), [(2000, False), (5000, True)])
+@pytest.mark.parametrize(("budget", "kept"), [(2000, False), (6000, True)])
 def test_reasoning_is_sent_unchanged_or_dropped_whole(library, dialect, budget, kept):
     made, messages = call(), [user("Think.")]
     messages += reply(dialect, "", [made], filler(3000), (messages, None, None))
@@ -161,7 +161,7 @@ def test_requests_append_between_rare_cuts_even_across_restarts(open_library, di
         else:
             assert json.dumps(prompt.messages[: len(previous)]) == json.dumps(previous)
         previous = prompt.messages
-    assert 1 <= cuts <= 3
+    assert 1 <= cuts <= 4
 
 
 def test_thinking_goes_when_protected_text_or_a_recalled_book_changes(library):

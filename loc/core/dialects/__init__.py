@@ -1,11 +1,25 @@
-"""The message formats that a prompt can be built in."""
+"""The providers' message formats. To add one, write its file and list it here."""
 
-from library_of_context.core.dialects.anthropic import Anthropic
+from typing import TYPE_CHECKING, Literal
+
+from library_of_context.core.dialects import anthropic, bedrock, chat, gemini, responses
 from library_of_context.core.dialects.base import Dialect
-from library_of_context.core.dialects.chat import Chat, Text
-from library_of_context.core.dialects.responses import Responses
 
-TEXT = Text()
-DIALECTS: dict[str, Dialect] = {d.name: d for d in (TEXT, Chat(), Anthropic(), Responses())}
+# A usage object is read by the first that knows its form, so those that extend a form come first.
+_PROVIDERS: tuple[Dialect, ...] = (
+    chat.Chat(),
+    responses.Responses(),
+    anthropic.Anthropic(),
+    gemini.Gemini(),
+    bedrock.Bedrock(),
+)
+TEXT = chat.Text()
+DIALECTS: dict[str, Dialect] = {dialect.name: dialect for dialect in (*_PROVIDERS, TEXT)}
+NAMES = tuple(dialect.name for dialect in _PROVIDERS)  # those that a caller may ask for
 
-__all__ = ["DIALECTS", "TEXT", "Dialect"]
+if TYPE_CHECKING:
+    DialectName = str
+else:
+    DialectName = Literal[NAMES]
+
+__all__ = ["DIALECTS", "NAMES", "TEXT", "Dialect", "DialectName"]

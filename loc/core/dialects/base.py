@@ -1,18 +1,45 @@
-"""What the pager needs to know about a provider's message format."""
+"""All that the rest of the product may know about a provider.
+
+A dialect reads a message into parts (core/parts.py), says what state it carries (state.py),
+counts it, and writes the few messages that we make up. It never converts between providers: what
+is sent is the caller's own message, changed only at the paths of the parts that were shortened.
+"""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from typing import Any, ClassVar
 
-from library_of_context.core.counting import is_media
+from library_of_context.core import media
+from library_of_context.core.counting import MESSAGE_FRAME, Counter, Fields
+from library_of_context.core.dialects.exchange import Endpoint
+from library_of_context.core.dialects.state import Standing, State, said_states
 from library_of_context.core.errors import InputError
-from library_of_context.core.parts import Kind, Part, Path, as_text, opaque, replaced, value_at
+from library_of_context.core.parts import (
+    Kind,
+    Medium,
+    Part,
+    Path,
+    as_text,
+    details,
+    digest,
+    replaced,
+    strings,
+    value_at,
+)
 from library_of_context.core.plain import Json
 from library_of_context.core.values import Role
 
 INTERRUPTED = "[interrupted: this call has no result]"
 FORGOTTEN = "[forgotten]"
 TOOL_LABEL = "[tool result]\n"
+Paired = list[tuple[int | None, Json]]
+
+# The media blocks of OpenAI and Anthropic. Gateways pass each one's blocks in the other's messages.
+MEDIA_BLOCKS: dict[str, Medium] = {
+    **dict.fromkeys(("image", "image_url", "input_image", "computer_screenshot"), "image"),
+    **dict.fromkeys(("document", "file", "input_file"), "document"),
+    "input_audio": "audio",
+}
 
 
 def text_field(holder: Any, key: str) -> str:
@@ -22,102 +49,67 @@ def text_field(holder: Any, key: str) -> str:
     return value
 
 
+def objects(value: Any) -> list[Json]:
+    """The objects in a list that the provider, not we, will validate."""
+    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
+
+
+def inner(value: Any, *names: str) -> Any:
+    """The value at a path of fields, or None if the way there is missing or is not an object."""
+    for name in names:
+        value = value.get(name) if isinstance(value, dict) else None
+    return value
+
+
+def opaque(kind: Kind, block: Json, path: Path, medium: Medium = "") -> Part:
+    """A part that stands for a whole block, less the fields that change when it is resent."""
+    stable = {key: value for key, value in block.items() if key not in ("cache_control", "id")}
+    return Part(kind, digest(stable), path, name=str(block.get("type")), medium=medium)
+
+
+def media_part(medium: Medium, path: Path) -> Part:
+    return Part("media", path=path, name=medium, medium=medium, detail=True)
+
+
+def inline_media(value: Any, path: Path) -> list[Part]:
+    """One part for all of `value` if a file is inside it, whatever its fields are called."""
+    medium = next(filter(None, (media.medium_of(text) for _, _, text in strings(value))), None)
+    return [media_part(medium, path)] if medium else []
+
+
 class Dialect(ABC):
     name: ClassVar[str]
+    endpoint: ClassVar[Endpoint | None] = None  # None if the proxy does not serve it
     margin: ClassVar[float] = 1.0  # the provider's tokens for each of tiktoken's, until reported
-    text_types: ClassVar[tuple[str, ...]] = ("text",)
     # Reasoning is signed over everything before it, so it cannot outlive a change there.
     binds_reasoning: ClassVar[bool] = False
     # One reply is several items in a row, and other items may come between a call and its result.
     itemised: ClassVar[bool] = False
+    media_limits: ClassVar[Mapping[Medium, int]] = {}  # how many a request may hold
+    prices: ClassVar[media.Prices]
+
+    content_field: ClassVar[str] = "content"
+    text_types: ClassVar[tuple[str, ...]] = ("text",)
+    known_types: ClassVar[frozenset[str]] = frozenset()  # of the parts of kind "other"
+    fields: ClassVar[Fields]
+    data_fields: ClassVar[tuple[str, ...]] = ("data", "file_data")  # hold a file as base64
+    inner_text_fields: ClassVar[tuple[str, ...]] = ()  # hold text inside a structured result
+    binary_fields: ClassVar[tuple[str, ...]] = ()  # which the provider's SDK holds as bytes
+    sdk_needs_bytes: ClassVar[bool] = False  # it would take base64 text for the file itself
+
+    # Reading
 
     @abstractmethod
     def read(self, message: Json) -> tuple[Role, list[Part]]:
         """Take a message apart, or raise InputError if it is not of this dialect."""
 
     @abstractmethod
-    def tool(self, name: str, description: str, schema: Json) -> Json:
-        """A tool definition."""
-
-    @abstractmethod
     def call_parts(self, call: Json) -> list[Part]:
         """The parts of one call, as it stands in a model's reply."""
 
-    @abstractmethod
-    def result(self, call_id: str, text: str) -> Json:
-        """The answer to one call."""
-
-    @abstractmethod
-    def skeleton(self, message: Json) -> Json:
-        """What is left of a forgotten message: its role and the ids that pair it with others."""
-
-    def tidy(self, message: Json) -> Json | None:
-        """The message without what providers refuse; None if nothing is left of it."""
-        return message
-
-    def without_reasoning(self, group: Sequence[Json]) -> list[Json | None]:
-        return list(group)
-
-    def pair(self, group: Sequence[Json]) -> list[tuple[int | None, Json]]:
-        """Give each call of the group one result, and turn results with no call into text.
-
-        Each message comes with the index of the one that it was made from, if any.
-        """
-        waiting: dict[str, Json] = {}
-        paired: list[tuple[int | None, Json]] = []
-        strays: list[tuple[int | None, Json]] = []
-        for index, message in enumerate(group):
-            parts = self.read(message)[1]
-            waiting |= {part.call_id: message for part in parts if part.kind == "call"}
-            if parts and parts[0].kind == "result" and not waiting.pop(parts[0].call_id, None):
-                text = "\n".join(part.text for part in parts if part.kind == "output")
-                strays.append((index, {"role": "user", "content": TOOL_LABEL + text}))
-            else:
-                paired.append((index, message))
-        return [*self._close(paired, waiting), *strays]
-
-    def _close(
-        self, paired: list[tuple[int | None, Json]], waiting: dict[str, Json]
-    ) -> list[tuple[int | None, Json]]:
-        return [*paired, *((None, self.result(call_id, INTERRUPTED)) for call_id in waiting)]
-
-    def head(self, system: Any, leading: list[Json], extra: str) -> tuple[Any, list[Json]]:
-        """Place the system text, the transcript's own opening instructions and protected text."""
-        echoed = leading and as_text(leading[0]["content"]).startswith(as_text(system))
-        messages = (
-            [{"role": "system", "content": system}, *leading] if system and not echoed else leading
-        )
-        if not extra:
-            return None, messages
-        if not messages:
-            return None, [{"role": "system", "content": extra}]
-        return None, [*messages[:-1], self.attach(messages[-1], after=extra)]
-
-    def keep_cache_markers(self, sent: list[Json], transcript: Sequence[Json]) -> list[Json]:
-        return sent
-
-    def text_block(self, text: str) -> Json:
-        return {"type": self.text_types[0], "text": text}
-
-    def attach(self, message: Json, *, before: str = "", after: str = "") -> Json:
-        return {**message, "content": self.joined(message["content"], before, after)}
-
-    def joined(self, content: Any, before: str, after: str) -> Any:
-        if isinstance(content, list):
-            first, last = ([self.text_block(text)] if text else [] for text in (before, after))
-            return [*first, *content, *last]
-        return "\n\n".join(filter(None, (before, content, after)))
-
-    def rewritten(self, message: Json, part: Part, text: str) -> Json:
-        """The message with `text` in place of one part."""
-        new: Any = text
-        if part.kind == "media":
-            new = self.text_block(text)
-        elif part.kind == "arguments":
-            new = {"excerpt": text}
-            new = as_text(new) if isinstance(value_at(message, part.path), str) else new
-        changed: Json = replaced(message, part.path, new)
-        return changed
+    def transcript(self, given: Any) -> Any:
+        """The list of messages that one of the provider's short forms stands for."""
+        return given
 
     def content_parts(self, content: Any, path: Path, kind: Kind = "text") -> list[Part]:
         if content is None:
@@ -129,6 +121,215 @@ class Dialect(ABC):
         return [p for i, b in enumerate(content) for p in self.block_parts(b, (*path, i), kind)]
 
     def block_parts(self, block: Json, path: Path, kind: Kind) -> list[Part]:
-        if text_field(block, "type") in self.text_types:
+        type_ = text_field(block, "type")
+        if type_ in self.text_types:
             return [Part(kind, text_field(block, "text"), (*path, "text"))]
-        return [opaque("media" if is_media(block) else "other", block, path)]
+        source = block.get("source")
+        is_text = isinstance(source, dict) and source.get("type") in ("text", "content")
+        if type_ in MEDIA_BLOCKS and not is_text:
+            return [opaque("media", block, path, MEDIA_BLOCKS[type_])]
+        whole = opaque("other", block, path)
+        if type_ in self.known_types:
+            return [whole, *self.inner_parts(block, path)]
+        return [whole, *inline_media(block, path)]
+
+    def inner_parts(self, block: Any, path: Path, kind: Kind = "output") -> list[Part]:
+        """The text and the files inside a structured block."""
+        parts = []
+        for place, field, text in strings(block, path):
+            if field not in self.inner_text_fields:
+                parts += inline_media(text, place)
+            elif text:
+                parts.append(Part(kind, text, place, name=field))
+        return details(parts)
+
+    def extra_media(self, message: Json, *read_fields: str) -> list[Part]:
+        """Files in fields of the message that we do not know, such as Ollama's `images`."""
+        extra = (name for name in message if name not in ("role", self.content_field, *read_fields))
+        return [part for name in extra for part in inline_media(message[name], (name,))]
+
+    def system_texts(self, system: Any) -> list[str]:
+        if not isinstance(system, list):
+            if not isinstance(system, str | None):
+                raise InputError("`system` must be text or a list of text blocks.")
+            return [system] if system else []
+        if not all(isinstance(block.get("text"), str) for block in system):
+            raise InputError("`system` must be text or a list of text blocks.")
+        return [block["text"] for block in system]
+
+    # State
+
+    def standing(self, message: Json) -> Standing:
+        """How the message bears on later requests."""
+        role, parts = self.read(message)
+        holds_media = {part.path for part in parts if part.kind == "media"}
+        unknown = [
+            State("unknown item", part.text, kind=part.name)
+            for part in parts
+            if part.kind == "other" and part.name and part.name not in self.known_types
+            if part.path not in holds_media
+        ]
+        return Standing(
+            role,
+            [*said_states(role, parts), *unknown],
+            mentions=[part.call_id for part in parts if part.call_id],
+            closes=[part.call_id for part in parts if part.kind == "result"],
+        )
+
+    # Counting
+
+    def tokens(self, message: Json, count: Counter) -> int:
+        """Exact for plain text."""
+        content = message.get(self.content_field)
+        if isinstance(content, str) and len(message) == 2:
+            return MESSAGE_FRAME + count(content)
+        total, rest = MESSAGE_FRAME, message
+        for part in self.read(message)[1]:
+            if part.kind == "media":
+                total += self.media_tokens(message, part)
+                rest = replaced(rest, part.path, None)
+        return total + count.structure(rest, self.fields)
+
+    def media_tokens(self, message: Json, part: Part) -> int:
+        return media.price(part.medium, value_at(message, part.path), self.data_fields, self.prices)
+
+    def system_tokens(self, system: Any, count: Counter) -> int:
+        if isinstance(system, str) and system:
+            return MESSAGE_FRAME + count(system)
+        return MESSAGE_FRAME + count.structure(system, self.fields) if system else 0
+
+    def tool_tokens(self, tools: list[Json], count: Counter) -> int:
+        return count.tools(tools)
+
+    def charged_tools(self, tools: list[Json], transcript: Sequence[Json]) -> list[Json]:
+        """What the model is shown of the definitions: of a deferred tool, only the name."""
+        return [self._undeferred(tool) for tool in tools]
+
+    def _undeferred(self, tool: Json) -> Json:
+        function = tool.get("function")
+        if any(each.get("defer_loading") for each in objects([tool, function])):
+            return {"name": " ".join(self.tool_names(tool))}
+        if inside := objects(tool.get("tools")):  # a namespace
+            return {**tool, "tools": [self._undeferred(each) for each in inside]}
+        return tool
+
+    @abstractmethod
+    def input_tokens(self, usage: Json) -> int | None:
+        """All the input of one request, cached or not.
+
+        None if `usage` is not in this provider's form; 0 if it does not give the size.
+        """
+
+    # Writing
+
+    @abstractmethod
+    def tool(self, name: str, description: str, schema: Json) -> Json:
+        """A tool definition."""
+
+    def tool_names(self, definition: Json) -> list[str]:
+        return [str(definition.get("name") or definition.get("type", ""))]
+
+    @abstractmethod
+    def result(self, call: Part, text: str) -> Json:
+        """The answer to one call."""
+
+    @abstractmethod
+    def skeleton(self, message: Json) -> Json:
+        """What is left of a forgotten message: its role and the ids that pair it with others."""
+
+    def message(self, role: str, text: str) -> Json:
+        """A plain turn of the user or the assistant."""
+        return {"role": role, "content": text}
+
+    def text_block(self, text: str) -> Json:
+        return {"type": self.text_types[0], "text": text}
+
+    def attach(self, message: Json, *, before: str = "", after: str = "") -> Json:
+        field = self.content_field
+        return {**message, field: self.joined(message.get(field), before, after)}
+
+    def joined(self, content: Any, before: str, after: str) -> Any:
+        if isinstance(content, list):
+            first, last = ([self.text_block(text)] if text else [] for text in (before, after))
+            return [*first, *content, *last]
+        return "\n\n".join(filter(None, (before, content, after)))
+
+    def rewritten(self, message: Json, part: Part, text: str) -> Json:
+        """The message with `text` in place of one part."""
+        if part.kind == "media":
+            return self._without_media(message, part, text)
+        new: Any = text
+        if part.kind == "arguments":
+            new = {"excerpt": text}
+            new = as_text(new) if isinstance(value_at(message, part.path), str) else new
+        changed: Json = replaced(message, part.path, new)
+        return changed
+
+    def _without_media(self, message: Json, part: Part, note: str) -> Json:
+        old = value_at(message, part.path)
+        new: Any
+        if len(part.path) == 1 and "role" in message:  # an extra field
+            rest = {name: value for name, value in message.items() if name != part.path[0]}
+            return self.attach(rest, after=note)
+        if isinstance(old, dict):
+            new = self.text_block(note)
+        elif part.medium == "image":  # a field that must hold one, such as a screenshot
+            new = "data:image/png;base64," * old.startswith("data:") + media.BLANK_PNG
+        else:
+            return message
+        changed: Json = replaced(message, part.path, new)
+        return changed
+
+    # Making a request valid
+
+    def tidy(self, message: Json) -> Json | None:
+        """The message without what providers refuse; None if nothing is left of it."""
+        return message
+
+    def without_reasoning(self, group: Sequence[Json]) -> list[Json | None]:
+        return list(group)
+
+    def answers(self, result: Part, call: Part) -> bool:
+        return result.call_id == call.call_id
+
+    @abstractmethod
+    def pair(self, group: Sequence[Json], apart: Set[str] = frozenset()) -> Paired:
+        """Give each call of the group one result, and turn results with no call into text.
+
+        The calls in `apart` are open or are answered in another group, and are left alone. Each
+        message comes with the index of the one that it was made from, if any.
+        """
+
+    def unpaired(
+        self, group: Sequence[Json], apart: Set[str]
+    ) -> tuple[list[tuple[int, Part]], list[tuple[int, Part]]]:
+        """The calls with no result and the results with no call, each with its message's index."""
+        waiting: list[tuple[int, Part]] = []
+        strays = []
+        for index, part in self._calls_and_results(group, apart):
+            if part.kind == "call":
+                waiting.append((index, part))
+            elif call := next((one for one in waiting if self.answers(part, one[1])), None):
+                waiting.remove(call)
+            else:
+                strays.append((index, part))
+        return waiting, strays
+
+    def _calls_and_results(
+        self, group: Sequence[Json], apart: Set[str]
+    ) -> Iterator[tuple[int, Part]]:
+        for index, message in enumerate(group):
+            for part in self.read(message)[1]:
+                if part.kind in ("call", "result") and part.call_id not in apart:
+                    yield index, part
+
+    def bridge(self, before: Json | None, after: Json, text: str) -> list[Json]:
+        """Turns that must stand between two messages, or ahead of the first."""
+        return []
+
+    @abstractmethod
+    def head(self, system: Any, leading: list[Json], extra: str) -> tuple[Any, list[Json]]:
+        """Place the system text, the transcript's own opening instructions and protected text."""
+
+    def keep_cache_markers(self, sent: list[Json], transcript: Sequence[Json]) -> list[Json]:
+        return sent

@@ -1,8 +1,12 @@
-"""OpenAI Chat Completions, and the plain text that any chat API accepts."""
+"""OpenAI Chat Completions, Ollama's variant of it, and the plain text that any chat API accepts."""
 
-from library_of_context.core.dialects.base import FORGOTTEN, Dialect, text_field
+from typing import Any, ClassVar
+
+from library_of_context.core.dialects.base import FORGOTTEN, inner, opaque, text_field
+from library_of_context.core.dialects.exchange import Endpoint, Overflow, Reply
+from library_of_context.core.dialects.openai import OpenAI, overflow
 from library_of_context.core.errors import InputError
-from library_of_context.core.parts import Part, Path, call_parts, opaque
+from library_of_context.core.parts import Part, Path, as_text, call_parts
 from library_of_context.core.plain import Json
 from library_of_context.core.values import Role
 
@@ -14,22 +18,59 @@ ROLES: dict[str, Role] = {
     "tool": "tool",
     "function": "tool",
 }
-_OTHER_REPLIES = ("tool_calls", "function_call", "refusal", "audio")
+_OTHER_REPLIES = ("tool_calls", "function_call", "refusal", "audio", "images")
 _OTHER_DIALECTS = ("tool_use", "tool_result", "input_text", "output_text")
 
 
-class Chat(Dialect):
+class _Completions(Endpoint):
+    upstream, route = "openai", "chat/completions"
+
+    def tools(self, body: Json) -> object:
+        return body.get("tools") or body.get("functions") or []
+
+    def reply_schema(self, body: Json) -> object:
+        return inner(body, "response_format", "json_schema")
+
+    def overflow(self, error: str) -> Overflow | None:
+        return overflow(error)
+
+    def reply(self, events: list[Json]) -> Reply:
+        message: Json = {"role": "assistant", "content": ""}
+        calls: dict[int, Json] = {}
+        choices = [c for event in events for c in event.get("choices") or () if not c.get("index")]
+        for delta in (choice.get("delta") or {} for choice in choices):
+            for key in "content", "refusal":
+                if delta.get(key):
+                    message[key] = message.get(key, "") + delta[key]
+            for piece in delta.get("tool_calls") or ():
+                kind = "custom" if piece.get("custom") else "function"
+                call = calls.setdefault(piece["index"], {"id": "", "type": kind, kind: {}})
+                call["id"] = piece.get("id") or call["id"]
+                for key, text in (piece.get(kind) or {}).items():
+                    call[kind][key] = call[kind].get(key, "") + (text or "")
+        if calls:
+            message["tool_calls"] = [*calls.values()]
+        usage = next((event["usage"] for event in reversed(events) if event.get("usage")), None)
+        finished = any(choice.get("finish_reason") for choice in choices)
+        return Reply([choices[-1].get("message") or message] if finished else [], usage)
+
+
+class Chat(OpenAI):
     name = "openai"
+    endpoint: ClassVar[Endpoint | None] = _Completions()
+    # "None" is the name of a legacy `function_call`, which has no type. Gateways add the thinking.
+    known_types = frozenset(("refusal", "None", "thinking", "redacted_thinking", "reasoning"))
 
     def read(self, message: Json) -> tuple[Role, list[Part]]:
         role = ROLES.get(text_field(message, "role"))
         if role is None:
             raise InputError(f"`role` must be one of {', '.join(ROLES)}")
-        content = message.get("content")
+        content, files = message.get("content"), self.extra_media(message, "tool_calls")
         if message["role"] == "tool":
-            result = Part("result", call_id=str(message.get("tool_call_id", "")))
-            return role, [result, *self.content_parts(content, ("content",), "output")]
-        if content is None and role != "assistant":
+            call_id, name = message.get("tool_call_id", ""), message.get("tool_name", "")
+            result = Part("result", name=str(name), call_id=str(call_id))
+            return role, [result, *self.content_parts(content, ("content",), "output"), *files]
+        if content is None and role not in ("assistant", "tool") and not files:
             raise InputError("`content` is missing")
         parts = self.content_parts(content, ("content",))
         if foreign := next((part.name for part in parts if part.name in _OTHER_DIALECTS), None):
@@ -41,10 +82,12 @@ class Chat(Dialect):
             parts += self.call_parts(call, ("tool_calls", index))
         if isinstance(legacy := message.get("function_call"), dict):
             parts.append(opaque("other", legacy, ("function_call",)))
-        return role, parts
+        return role, parts + files
 
     def call_parts(self, call: Json, path: Path = ()) -> list[Part]:
-        call_id = text_field(call, "id")
+        # Ollama gives its arguments as an object, and its calls no id.
+        unnamed = isinstance(inner(call, "function", "arguments"), dict) and not call.get("id")
+        call_id = "" if unnamed else text_field(call, "id")
         if custom := call.get("custom"):
             text = Part(
                 "argument", text_field(custom, "input"), (*path, "custom", "input"), "input"
@@ -54,6 +97,16 @@ class Chat(Dialect):
         name, arguments = text_field(function, "name"), function.get("arguments", "")
         return call_parts(call_id, name, arguments, (*path, "function", "arguments"))
 
+    def answers(self, result: Part, call: Part) -> bool:
+        if result.name and not result.call_id:  # Ollama's, whose calls may have an id all the same
+            return result.name == call.name
+        return result.call_id == call.call_id
+
+    def input_tokens(self, usage: Json) -> int | None:
+        """Gateways repeat the cached part of `prompt_tokens` in other fields."""
+        tokens: int | None = usage.get("prompt_tokens", usage.get("prompt_eval_count"))
+        return tokens
+
     def tidy(self, message: Json) -> Json | None:
         if message.get("tool_calls") == []:
             message = {key: value for key, value in message.items() if key != "tool_calls"}
@@ -62,10 +115,23 @@ class Chat(Dialect):
         silent = not any(map(message.get, ("content", *_OTHER_REPLIES)))
         return None if silent and message["role"] == "assistant" else message
 
+    def head(self, system: Any, leading: list[Json], extra: str) -> tuple[Any, list[Json]]:
+        echoed = leading and as_text(leading[0].get("content")).startswith(as_text(system))
+        messages = [self.message("system", system), *leading] if system and not echoed else leading
+        if not extra:
+            return None, messages
+        if not messages:
+            return None, [self.message("system", extra)]
+        return None, [*messages[:-1], self.attach(messages[-1], after=extra)]
+
     def skeleton(self, message: Json) -> Json:
-        kept: Json = {key: message[key] for key in ("role", "tool_call_id") if key in message}
+        kept: Json = {
+            key: message[key] for key in ("role", "tool_call_id", "tool_name") if key in message
+        }
         calls = [
             {"id": p.call_id, "type": "function", "function": {"name": p.name, "arguments": "{}"}}
+            if p.call_id
+            else {"function": {"name": p.name, "arguments": {}}}
             for p in self.read(message)[1]
             if p.kind == "call"
         ]
@@ -75,11 +141,17 @@ class Chat(Dialect):
         function = {"name": name, "description": description, "parameters": schema}
         return {"type": "function", "function": function}
 
-    def result(self, call_id: str, text: str) -> Json:
-        return {"role": "tool", "tool_call_id": call_id, "content": text}
+    def tool_names(self, definition: Json) -> list[str]:
+        name = inner(definition, "function", "name") or inner(definition, "custom", "name")
+        return [str(name)] if name else super().tool_names(definition)
+
+    def result(self, call: Part, text: str) -> Json:
+        answered = {"tool_call_id": call.call_id} if call.call_id else {"tool_name": call.name}
+        return {"role": "tool", **answered, "content": text}
 
 
 class Text(Chat):
     """`prepare` and `build_prompt`: every message is a role and a string."""
 
     name = "text"
+    endpoint = None

@@ -6,7 +6,8 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from library_of_context.core.budgets import Budgets
-from library_of_context.core.errors import InputError
+from library_of_context.core.dialects import DIALECTS
+from library_of_context.core.dialects import DialectName as DialectName
 from library_of_context.core.limits import MAX_MESSAGES
 from library_of_context.core.ops.base import (
     HowMany,
@@ -23,7 +24,6 @@ from library_of_context.core.ops.base import (
 from library_of_context.core.plain import Json
 from library_of_context.core.values import ContextEvent, GovernedPrompt, Match, Page, Receipt, Role
 
-DialectName = Literal["openai", "anthropic", "responses"]
 When = Annotated[str, Meta(max_length=64, description="When it happened, in ISO 8601.")]
 EventId = Annotated[Id, Meta(description="Makes a retry safe: the same id is stored once.")]
 
@@ -97,13 +97,11 @@ class Build(Budgeted[GovernedPrompt], frozen=True, kw_only=True):
 class Govern(Budgeted[GovernedPrompt], frozen=True, kw_only=True):
     messages: Annotated[list[Json], Meta(min_length=1, max_length=MAX_MESSAGES)]
     dialect: DialectName = "openai"
-    system: Text | list[Json] | None = None
+    system: Text | list[Json] | Json | None = None
     tools: list[Json] | None = None
 
     def check(self) -> None:
-        blocks = self.system if isinstance(self.system, list) else []
-        if not all(isinstance(block.get("text"), str) for block in blocks):
-            raise InputError("`system` must be text or a list of text blocks.")
+        DIALECTS[self.dialect].system_texts(self.system)
 
 
 class ReportUsage(Budgeted[float], frozen=True, kw_only=True):
