@@ -37,8 +37,46 @@ def test_a_label_stays_and_its_value_goes(form):
 
 
 @pytest.mark.parametrize(
+    ("form", "secret"),
+    [
+        ("DB_PASSWORD={}\nDB_HOST=db", "swordfish"),
+        ("export SMTP_PASS={} && run", "p@ss;w0rd&1"),
+        ("DB_PASSWORD={}", "%my.pass(1!"),
+        ("AZURE_OPENAI_API_KEY={}", "9fceb02d0ae598e95dc970b74767f193"),
+        ("STORAGE_KEY={}", "/" + FILL * 9 + "=="),
+        ("db:\n  password: {}\n", "swordfish"),
+        ("Server=db;Pwd={};Encrypt=yes", "hunter2"),
+        ("connect(user='ann', password='{}')", "two words"),
+        ('{{"clientSecret": "{}", "n": 1}}', "abc-def"),
+        ('os.environ["API_TOKEN"] = "{}"', FILL),
+        ("https://x.test/?token=no&api_key={}&page=2", FILL),
+        ("curl -H 'X-Api-Key: {}'", FILL),
+        ("login --password {} --user ann", "hunter2"),
+    ],
+)
+def test_an_assigned_password_or_key_goes_and_its_name_stays(form, secret):
+    assert redacted(form.format(secret)) == form.format(MARKER)
+    assert json.loads(redacted(json.dumps(form.format(secret)))) == form.format(MARKER)
+
+
+def test_a_field_that_is_named_as_a_secret_goes():
+    given = {"password": "hunter2", "token": "word", "max_tokens": "4096"}
+    assert redacted(given) == given | {"password": MARKER}
+
+
+@pytest.mark.parametrize(
     "text",
     [
+        'password = request.form["password"]',
+        "def log_in(password: str, token: AccessToken = None):",
+        "connect(password=password, secret=settings.app_secret)",
+        'PASSWORD=os.getenv("PASSWORD") SECRET_KEY=$KEY',
+        "self.password = password\n",
+        'token = "identifier"; PRIMARY_KEY=id',
+        "DB_PASSWORD=${DB_PASSWORD} API_KEY=<your key> PWD=/home/ann",
+        '{"password": null, "secret": 12345, "a": "password:", "bcdef": 1}',
+        "Here is the secret: nobody knows.",
+        "if password == 'x': pass",
         "commit 9fceb02d0ae598e95dc970b74767f19372d61af8",
         "I forgot my password",
         "3f2504e0-4f89-11d3-9a0c-0305e82c3301",
@@ -52,7 +90,20 @@ def test_ordinary_text_is_untouched(text):
 
 
 @pytest.mark.parametrize(
-    "unit", ["eyJ", "eyJ-", "-sk-", "://a:", "Bearer ", "\\", " ", PEM.format("BEGIN") + " x"]
+    "unit",
+    [
+        "token=",
+        "token='",
+        "pwd=$",
+        "eyJ",
+        "eyJ-",
+        "-sk-",
+        "://a:",
+        "Bearer ",
+        "\\",
+        " ",
+        PEM.format("BEGIN") + " x",
+    ],
 )
 def test_text_made_of_false_starts_does_not_hang(unit):
     redacted(PEM.format("BEGIN") + unit * (2**20 // len(unit)))

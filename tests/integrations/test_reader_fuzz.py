@@ -143,6 +143,7 @@ def test_no_event_crashes_a_hook(link, host, events):
 PIECES = [
     *('"', "\\", "\n", "\r", "\t", " ", "é", "@", ":", "=", "-", ".", "n", "pm_", "k_live_", "sk-"),
     *("Bearer ", "://", "eyJ", "SecretAccessKey", "Ab1" * 14, samples.TOKEN),
+    *("password", "API_KEY=", "--token ", "'", ","),
     *("-----BEGIN PRIVATE KEY-----", "-----END PRIVATE KEY-----"),
 ]
 
