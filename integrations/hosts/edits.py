@@ -17,6 +17,7 @@ import tomlkit
 
 from library_of_context.core.errors import InputError
 from library_of_context.core.plain import Json
+from library_of_context.integrations.hosts import jsonc
 
 Edit = Callable[[str], str]
 Table = MutableMapping[str, Any]
@@ -103,6 +104,20 @@ def _json(change: Callable[[Json], None]) -> Edit:
 
 def json_entry(keys: Sequence[str], value: Json | None) -> Edit:
     return _json(lambda document: _put(document, keys, value))
+
+
+def jsonc_entry(keys: Sequence[str], value: Json | None) -> Edit:
+    """For a host that allows comments in the file. They stay."""
+
+    def edit(text: str) -> str:
+        plain = jsonc.as_json(text)
+        changed = json_entry(keys, value)(plain)
+        if plain == text:
+            return changed
+        with_an_object = text if plain.strip() else text + "\n{}\n"
+        return jsonc.rewritten(with_an_object, json.loads(changed or "{}"))
+
+    return edit
 
 
 def toml_entry(keys: Sequence[str], value: Json | None) -> Edit:

@@ -94,7 +94,7 @@ def _cursor(wish: Wish) -> Edits:
     rule = f"---\nalwaysApply: true\n---\n{_INSTRUCTIONS.read_text('utf-8')}"
     return wish.private(
         {
-            ".cursor/mcp.json": edits.json_entry(["mcpServers", NAME], wish.server(type="stdio")),
+            ".cursor/mcp.json": edits.jsonc_entry(["mcpServers", NAME], wish.server(type="stdio")),
             f".cursor/rules/{NAME}.mdc": lambda _: "" if wish.remove else rule,
         }
     )

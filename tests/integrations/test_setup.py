@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from library_of_context.core.errors import InputError, LibraryError
-from library_of_context.integrations.hosts import commands, plans, proxying
+from library_of_context.integrations.hosts import commands, jsonc, plans, proxying
 from library_of_context.protocols.link import Config
 from tests.integrations.samples import saved, texts
 from tests.support.programs import cli
@@ -126,6 +126,19 @@ def test_a_file_that_cannot_be_parsed_stops_it_before_any_change(name, content, 
     with pytest.raises(InputError, match=Path(name).name):
         set_up("codex", project)
     assert contents(project) == before
+
+
+@pytest.mark.parametrize(
+    "servers", ['"mcpServers": { /* a } */\n    "x": {"url": "http://x"}, // mine\n  },', '"a": 1']
+)
+def test_comments_stay_in_a_file_whose_host_allows_them(servers, project):
+    text = f"// My servers\n{{\n  {servers}\n}}\n"
+    path = saved(project / ".cursor/mcp.json", text)
+    set_up("cursor", project)
+    assert "command" in json.loads(jsonc.as_json(path.read_text()))["mcpServers"][plans.NAME]
+    assert all(line in path.read_text() for line in text.splitlines()[3:])
+    set_up("cursor", project, remove=True)
+    assert path.read_text() == text
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="POSIX modes and links")
