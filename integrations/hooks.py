@@ -5,6 +5,7 @@ from typing import Any
 
 from library_of_context.core import ops
 from library_of_context.core.errors import InputError
+from library_of_context.core.host_text import is_from_host
 from library_of_context.core.parts import as_text
 from library_of_context.core.plain import Json
 from library_of_context.core.redaction import redacted
@@ -90,7 +91,8 @@ def answer(host: str, event: Json, call: Callable[[ops.Op[Any]], Any], *, share:
             return line + brief(room, compacted=event.get("source") == "compact")
         case "UserPromptSubmit":
             record(_said(host, "user", prompt := str(event.get("prompt") or "").strip()))
-            return prompt and brief(_MAX_BYTES, subject=redacted(prompt)[:_SUBJECT_CHARS])
+            if prompt and not is_from_host(prompt):
+                return brief(_MAX_BYTES, subject=redacted(prompt)[:_SUBJECT_CHARS])
         case "PostToolUse" | "PostToolUseFailure":
             record(_used(host, event))
         case "SubagentStop" if event.get("agent_type") == "":

@@ -13,6 +13,7 @@ from library_of_context.core.limits import MAX_MESSAGE_BYTES
 from library_of_context.integrations import transcripts
 from library_of_context.integrations.transcripts.files import Progress, lines
 from library_of_context.integrations.transcripts.found import Said, Skipped
+from library_of_context.integrations.transcripts.packing import unpacked
 
 # One batch is one transaction, and every other thread's write waits behind it.
 _BATCH_ENTRIES, _BATCH_BYTES = 200, 2**20
@@ -35,9 +36,7 @@ class Tally:
 def files_under(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
-    named = (each for each in path.rglob("*") if each.suffix.lower() in transcripts.SUFFIXES)
-    notes = ".meta.json"  # Claude Code keeps one beside each subagent's transcript
-    return sorted(each for each in named if each.is_file() and not each.name.endswith(notes))
+    return sorted(p for p in path.rglob("*") if transcripts.looks_like_one(p) and p.is_file())
 
 
 def _export_lines(file: BinaryIO, progress: Progress) -> Iterator[bytes]:
@@ -65,7 +64,7 @@ class Importer:
     def add(self, path: Path, progress: Progress = int) -> None:
         """A file that cannot be read is reported and counted. What it gave before that stays."""
         try:
-            with path.open("rb") as file:
+            with unpacked(path) as file:
                 if archive.is_export(file.peek(80).lstrip()):
                     self._restore(file, progress)
                 else:

@@ -2,7 +2,8 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 
@@ -14,9 +15,36 @@ from library_of_context.core.parts import readable
 from library_of_context.integrations.entries import Checker
 from library_of_context.integrations.transcripts import chatgpt, claude_code, codex, files, plain
 from library_of_context.integrations.transcripts.found import Found, Ignored, Records, Said, Skipped
+from library_of_context.integrations.transcripts.packing import unpacked
 
-SUFFIXES = (".json", ".jsonl", ".ndjson", ".zip")
+_LINES_SUFFIXES = {".jsonl", ".ndjson"}
 _LOOKAHEAD = 1000  # records; a transcript may open with a run of bookkeeping
+
+
+def _suffixes(path: Path) -> set[str]:
+    return {suffix.lower() for suffix in path.suffixes}
+
+
+def looks_like_one(path: Path) -> bool:
+    """By its name alone. A suffix may be followed by another, such as .zst or .bak."""
+    notes = path.name.endswith(".meta.json")  # Claude Code keeps one beside each subagent's
+    return not notes and bool(_suffixes(path) & {".json", ".zip", *_LINES_SUFFIXES})
+
+
+def _host_reader(record: object, path: Path) -> Callable[[Records], Iterator[Found]] | None:
+    if not isinstance(record, dict):
+        return None
+    if claude_code.recognises(record):
+        return claude_code.read
+    if codex.recognises(record):
+        return partial(codex.read, unnamed=plain.thread_name(path))
+    return chatgpt.read if chatgpt.recognises(record) else None
+
+
+def _flattened(records: Records) -> Records:
+    for place, record in records:
+        for item in record if isinstance(record, list) else [record]:
+            yield place, item
 
 
 def _by_format(records: Records, path: Path) -> Iterator[Found] | None:
@@ -24,12 +52,9 @@ def _by_format(records: Records, path: Path) -> Iterator[Found] | None:
     for place, record in islice(records, _LOOKAHEAD):
         opening.append((place, record))
         every = chain(opening, records)
-        if isinstance(record, dict) and claude_code.recognises(record):
-            return claude_code.read(every)
-        if isinstance(record, dict) and codex.recognises(record):
-            return codex.read(every, plain.thread_name(path))
-        if isinstance(record, dict) and chatgpt.recognises(record):
-            return chatgpt.read(every)
+        for item in record[:_LOOKAHEAD] if isinstance(record, list) else [record]:
+            if reader := _host_reader(item, path):
+                return reader(_flattened(every))
         if plain.recognises(record):
             return plain.read(every, path)
     return None
@@ -45,14 +70,12 @@ def _found(path: Path, progress: files.Progress) -> Iterator[Found]:
             else:
                 yield place, record
 
-    suffix, size = path.suffix.lower(), path.stat().st_size
-    with path.open("rb") as file:
-        if suffix in (".jsonl", ".ndjson"):
-            records = files.of_lines(file, progress)
+    with unpacked(path) as file:
+        if path.suffix.lower() == ".zip":
+            records = files.of_zip(file, path.stat().st_size, progress)
         else:
-            records = (files.of_zip if suffix == ".zip" else files.of_document)(
-                file, size, progress
-            )
+            as_lines = bool(_suffixes(path) & _LINES_SUFFIXES)
+            records = files.of_json(file, progress, named_as_lines=as_lines)
         if (found := _by_format(sound(records), path)) is None:
             why = f" ({damaged[0].place}: {damaged[0].reason})" if damaged else ""
             raise InputError(
@@ -88,8 +111,8 @@ def read(
         if checked is None:
             yield Ignored(found.place)
             continue
-        entry, print_ = checked
-        counts[key := (found.session_id, entry.event_id or print_)] += 1
+        entry, fingerprint = checked
+        counts[key := (found.session_id, entry.event_id or fingerprint)] += 1
         if into and into != found.session_id:
             # Another conversation in that thread may say the same, so each message needs an id.
             mark = hashlib.sha256(ascii((key, counts[key])).encode()).hexdigest()[:12]

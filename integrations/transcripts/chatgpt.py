@@ -10,8 +10,8 @@ from library_of_context.integrations.transcripts.found import (
     Records,
     Said,
     Skipped,
-    iso_time,
 )
+from library_of_context.integrations.transcripts.times import iso_time
 
 
 def recognises(record: Json) -> bool:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from library_of_context.core.host_text import is_from_host
 from library_of_context.core.ops import Entry
 from library_of_context.core.plain import Json
 from library_of_context.integrations.transcripts.found import (
@@ -12,11 +13,10 @@ from library_of_context.integrations.transcripts.found import (
     Said,
     Skipped,
     call_event_id,
-    iso_time,
 )
+from library_of_context.integrations.transcripts.times import iso_time
 
 _BY_THE_HOST = ("isMeta", "isCompactSummary", "isApiErrorMessage")
-_INJECTED = re.compile(r"<(system-reminder|local-command-\w+|[a-z-]+-hook)>")
 _COMMAND = re.compile(r"<command-(name|args)>([^<]*)")
 
 
@@ -33,8 +33,7 @@ def _typed(text: str) -> str:
     if text.startswith(("<command-name>", "<command-message>")):
         command = dict(_COMMAND.findall(text))
         return f"{command.get('name', '')} {command.get('args', '')}".strip()
-    injected = _INJECTED.match(text)
-    return "" if injected and text.endswith(f"</{injected[1]}>") else text
+    return "" if is_from_host(text) else text
 
 
 def entries(role: str, content: object, when: str | None = None) -> Iterator[Entry]:
@@ -66,6 +65,11 @@ def read(records: Records) -> Iterator[Found]:
             agent = chains[uuid] = chains.get(str(record.get("parentUuid")), uuid)
         match record:
             case _ if uuid in seen or any(map(record.get, _BY_THE_HOST)):
+                yield Ignored(place)
+                continue
+            case {"origin": {"kind": "task-notification"}} | {
+                "attachment": {"commandMode": "task-notification"}
+            }:
                 yield Ignored(place)
                 continue
             case {"type": "user" | "assistant" as role, "message": {"content": content}}:

@@ -1,8 +1,11 @@
-"""Codex rollouts. Only `response_item` is read, as `event_msg` repeats it."""
+"""Codex rollouts. Only `response_item` is read, as `event_msg` repeats it.
 
-import re
+Early versions wrote a header and then bare items, with no `payload` around them and no times.
+"""
+
 from collections.abc import Iterator
 
+from library_of_context.core.host_text import is_from_host
 from library_of_context.core.ops import Entry
 from library_of_context.core.plain import Json
 from library_of_context.integrations.transcripts.found import (
@@ -12,18 +15,22 @@ from library_of_context.integrations.transcripts.found import (
     Said,
     Skipped,
     call_event_id,
-    iso_time,
 )
+from library_of_context.integrations.transcripts.times import iso_time
 
-_INJECTED = re.compile(
-    r"<(?:environment_context|user_instructions|turn_aborted|skill|recommended_plugins"
-    r"|codex_internal_context|hook_prompt)\b|# AGENTS\.md instructions"
-)
-_KEPT = ("type", "call_id", "name", "namespace", "arguments", "input", "output")
+_KEPT = ("type", "call_id", "name", "namespace", "arguments", "input", "output", "action")
 
 
 def recognises(record: Json) -> bool:
-    return "payload" in record and record.get("type") in ("session_meta", "response_item")
+    if "payload" in record:
+        return record.get("type") in ("session_meta", "response_item")
+    return _is_early_header(record) or record.get("record_type") == "state"
+
+
+def _is_early_header(record: Json) -> bool:
+    fields = record.keys()
+    is_other = fields & {"type", "role", "Role", "messages", "input", "mapping"}
+    return {"id", "timestamp"} <= fields and not is_other
 
 
 def _blocks(role: str, content: object) -> Iterator[object]:
@@ -32,7 +39,7 @@ def _blocks(role: str, content: object) -> Iterator[object]:
         match block:
             case {"text": str(text)}:
                 text = text.strip()
-                if not (role == "user" and _INJECTED.match(text) and text.endswith(">")):
+                if not (role == "user" and is_from_host(text)):
                     yield {"type": kind, "text": text}
             case _:
                 yield block
@@ -57,17 +64,30 @@ def entries(item: object, when: str | None = None) -> Iterator[Entry]:
 
 
 def read(records: Records, unnamed: str) -> Iterator[Found]:
-    session_id = ""
+    session_id, began = "", None
     for place, record in records:
-        found: list[Found] = []
+        if not isinstance(record, dict):
+            yield Skipped(place, "it is not an object")
+            continue
+        item: object = None
         match record:
             case {"type": "session_meta", "payload": {"id": str(named)}}:
                 session_id = session_id or named  # a fork goes on with its parent's record
-            case {"type": "response_item", "payload": dict(item)} if isinstance(record, dict):
-                when = iso_time(record.get("timestamp"))
-                found = [Said(place, session_id or unnamed, e, True) for e in entries(item, when)]
-            case {"type": kind} if kind != "response_item":
+            case {"type": "response_item", "payload": dict(item)}:
                 pass
+            case {"type": kind, "payload": _} if kind != "response_item":
+                pass
+            case {"id": str(named), "timestamp": stamp} if _is_early_header(record):
+                session_id, began = session_id or named, iso_time(stamp)
+            case {"record_type": _}:
+                pass
+            case {"type": kind} if kind != "response_item":
+                item = record
             case _:
-                found = [Skipped(place, "it is not a rollout record")]
+                yield Skipped(place, "it is not a rollout record")
+                continue
+        when = iso_time(record.get("timestamp")) or began if item else None
+        found: list[Found] = [
+            Said(place, session_id or unnamed, entry, True) for entry in entries(item, when)
+        ]
         yield from found or [Ignored(place)]

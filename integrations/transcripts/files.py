@@ -5,6 +5,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
+from itertools import islice, pairwise
 from typing import IO
 
 from library_of_context.core.errors import InputError
@@ -15,6 +16,8 @@ MAX_DOCUMENT_BYTES = 512 * 2**20  # a document is parsed whole, and takes severa
 _MOST_INFLATION = 200  # JSON deflates to about a tenth; a zip bomb to a thousandth
 _CONVERSATIONS = re.compile(r"(?:^|/)conversations(?:-\d+)?\.json$")
 _DAMAGED = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OSError)
+_NOT_BLANK = re.compile(r"[^\s\ufeff]")
+_DECODER = json.JSONDecoder()
 Progress = Callable[[int], object]
 
 
@@ -49,21 +52,51 @@ def of_lines(file: IO[bytes], progress: Progress) -> Records:
             yield place, Skipped(place, _why(error).replace("line 1, ", ""))
 
 
-def of_document(file: IO[bytes], size: int, progress: Progress) -> Records:
-    if size > MAX_DOCUMENT_BYTES:
-        raise InputError(f"it is over {MAX_DOCUMENT_BYTES >> 20} MiB. Save it as a .jsonl file")
+def _values(file: IO[bytes]) -> list[object]:
+    """The JSON values that follow one another in a file, however each is laid out."""
+    data = bytearray()
+    while piece := file.read(2**20):
+        data += piece
+        if len(data) > MAX_DOCUMENT_BYTES:
+            raise InputError(f"it is over {MAX_DOCUMENT_BYTES >> 20} MiB. Save it as JSON Lines")
+    values: list[object] = []
     try:
-        document = json.loads(file.read(size).decode("utf-8-sig"))
+        text, end = data.decode("utf-8-sig"), 0
+        while start := _NOT_BLANK.search(text, end):
+            value, end = _DECODER.raw_decode(text, start.start())
+            values.append(value)
     except (ValueError, RecursionError) as error:
-        if isinstance(error, json.JSONDecodeError) and error.msg == "Extra data":
-            file.seek(0)
-            yield from of_lines(file, progress)
-            return
         raise InputError(f"{_why(error)}. Save it again as JSON in UTF-8") from None
-    items = document if isinstance(document, list) else [document]
+    return values
+
+
+def of_document(file: IO[bytes], progress: Progress) -> Records:
+    values = _values(file)
+    items = values[0] if len(values) == 1 and isinstance(values[0], list) else values
+    return _numbered(items, file.tell(), progress)
+
+
+def _numbered(items: list[object], size: int, progress: Progress) -> Records:
     for number, item in enumerate(items, 1):
         yield f"item {number}", item
         progress(size // len(items))
+
+
+def of_json(file: IO[bytes], progress: Progress, *, named_as_lines: bool) -> Records:
+    """The opening lines tell JSON Lines from a document. The name counts where they cannot."""
+    opening = islice(of_lines(file, int), 3)
+    whole = [isinstance(record, dict | list) for _, record in opening]
+    file.seek(0)
+    # No document has two neighbouring lines that are whole values.
+    if (True, True) in pairwise(whole) or (named_as_lines and whole[:1] == [True]):
+        return of_lines(file, progress)
+    try:
+        return of_document(file, progress)
+    except InputError:
+        if not (named_as_lines or whole[:1] == [True]):
+            raise
+    file.seek(0)
+    return of_lines(file, progress)  # one of its opening lines is damaged
 
 
 def of_zip(file: IO[bytes], size: int, progress: Progress) -> Records:
@@ -79,9 +112,7 @@ def of_zip(file: IO[bytes], size: int, progress: Progress) -> Records:
                 raise InputError("it is packed like no export. If you trust it, unzip it first")
             for member in members:
                 with archive.open(member) as inner:
-                    yield from of_document(
-                        inner, member.file_size, lambda n: progress(n * size // max(whole, 1))
-                    )
+                    yield from of_document(inner, lambda n: progress(n * size // max(whole, 1)))
     except InputError:
         raise
     except _DAMAGED:

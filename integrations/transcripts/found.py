@@ -1,8 +1,6 @@
 """What a reader gives: messages, and a note for each record that is not one."""
 
 from collections.abc import Iterator
-from contextlib import suppress
-from datetime import UTC, datetime
 from typing import NamedTuple
 
 from library_of_context.core.ops import Entry
@@ -30,22 +28,6 @@ class Ignored(NamedTuple):
 
 Found = Said | Skipped | Ignored
 Records = Iterator[tuple[str, object]]  # each with its place
-_MILLISECONDS_FROM = 10**11  # in seconds, that is the year 5138
-
-
-def iso_time(value: object) -> str | None:
-    """From ISO 8601 text, or from Unix seconds or milliseconds. None for anything else."""
-    with suppress(ValueError, OverflowError, OSError):
-        match value:
-            case str():
-                when = datetime.fromisoformat(value.strip())
-            case int() | float() if value > 1:
-                seconds = value / 1000 if value >= _MILLISECONDS_FROM else value
-                when = datetime.fromtimestamp(seconds, UTC)
-            case _:
-                return None
-        return when.isoformat() if 1970 < when.year < 3000 else None
-    return None
 
 
 def call_event_id(call_id: object, *, result: bool) -> str | None:

@@ -13,10 +13,12 @@ from library_of_context.integrations.transcripts.found import (
     Records,
     Said,
     Skipped,
-    iso_time,
 )
+from library_of_context.integrations.transcripts.times import iso_time
 
 _TIMES = ("occurred_at", "timestamp", "created_at")
+_FIELDS = ("role", "content", *_TIMES)
+_ROLES = {"human": "user", "ai": "assistant", "bot": "assistant", "model": "assistant"}
 _MARKS: dict[DialectName, tuple[str, ...]] = {  # types of item or block that only it has
     "anthropic": ("tool_use", "tool_result", "thinking", "redacted_thinking", "image", "document"),
     "responses": (
@@ -37,8 +39,22 @@ def _listed(record: object) -> list[Any] | None:
     return None
 
 
+def _respelt(record: Any) -> Any:
+    """A message with its fields and its role spelt as providers spell them."""
+    if not isinstance(record, dict):
+        return record
+    message = {}
+    for name, value in record.items():
+        usual = name.strip().lower().replace("createdat", "created_at")
+        message[usual if usual in _FIELDS else name] = value
+    if isinstance(role := message.get("role"), str):
+        role = role.strip().lower()
+        message["role"] = _ROLES.get(role, role)
+    return message
+
+
 def recognises(record: object) -> bool:
-    return bool(_listed(record)) or (isinstance(record, dict) and "role" in record)
+    return bool(_listed(record)) or (isinstance(record, dict) and "role" in _respelt(record))
 
 
 def _dialect(messages: list[Any]) -> DialectName:
@@ -58,6 +74,7 @@ def thread_name(path: Path, *marks: object) -> str:
 
 
 def _thread(path: Path, number: int, records: list[tuple[str, Any]]) -> Iterator[Found]:
+    records = [(place, _respelt(record)) for place, record in records]
     messages = [message for _, message in records if isinstance(message, dict)]
     turns = (m.get("content") for m in messages if str(m.get("role")) not in INSTRUCTION_ROLES)
     session_id, dialect = thread_name(path, number, next(turns, None)), _dialect(messages)
@@ -66,11 +83,12 @@ def _thread(path: Path, number: int, records: list[tuple[str, Any]]) -> Iterator
             yield Skipped(place, "it is not an object")
             continue
         given = next((record[name] for name in _TIMES if record.get(name)), None)
-        if given and not iso_time(given):
-            yield Skipped(place, "its time must be ISO 8601 text or Unix seconds")
+        when = iso_time(given)
+        if given and not when:
+            yield Skipped(place, "its time is unclear. Write it as in 2024-03-04T10:00:00Z")
             continue
         message = {name: value for name, value in record.items() if name not in _TIMES}
-        entry = Entry(message=message, dialect=dialect, occurred_at=iso_time(given))
+        entry = Entry(message=message, dialect=dialect, occurred_at=when)
         yield Said(place, session_id, entry)
 
 

@@ -1,7 +1,9 @@
 """`import`: bring in history that was recorded elsewhere."""
 
 import sys
+from functools import partial
 from pathlib import Path
+from typing import Never
 
 import click
 from tqdm import tqdm
@@ -15,6 +17,11 @@ from library_of_context.protocols.link import Config, Link
 
 def _warn(text: str) -> None:
     tqdm.write(printable(text), sys.stderr)
+
+
+def _advance(bar: "tqdm[Never]", end: float, count: int) -> None:
+    """A compressed file gives more bytes than it has."""
+    bar.update(min(count, end - bar.n))
 
 
 @click.command("import")
@@ -46,7 +53,7 @@ def import_(
         )
         for file, size in sizes.items():
             end = bar.n + size
-            importer.add(file, bar.update)
+            importer.add(file, partial(_advance, bar, end))
             bar.update(end - bar.n)
     tally = importer.tally
     print_json(tally)

@@ -90,6 +90,14 @@ def test_a_new_chat_recalls_an_earlier_one_only_if_it_was_shared(share, fire):
 
 
 @both_hosts
+def test_a_hosts_notice_is_not_recorded_and_brings_nothing_back(host, fire, database):
+    fire("UserPromptSubmit", host, share=True, prompt=FACT)
+    notice = f"<task-notification>{QUESTION}</task-notification>"
+    assert fire("UserPromptSubmit", host, share=True, session_id="s2", prompt=notice) == ""
+    assert texts(database) == {"s1": [FACT]}
+
+
+@both_hosts
 def test_no_credential_is_stored_and_no_result_of_ours_is_indexed(host, fire, database):
     fire("UserPromptSubmit", host, share=True, prompt=f"Use {TOKEN}")
     fire("PostToolUse", host, **tool(given={"command": f"a\n{TOKEN}"}, response={"out": TOKEN}))

@@ -1,11 +1,18 @@
+import bz2
 import codecs
+import gzip
 import json
+import lzma
+import time
 import zipfile
+from datetime import datetime
 
 import pytest
 
 from library_of_context.core.errors import InputError
+from library_of_context.integrations.importer import files_under
 from library_of_context.integrations.transcripts import files, turns_in
+from library_of_context.integrations.transcripts.packing import zstd
 from tests.integrations import samples
 from tests.integrations.samples import TOKEN, claude, claude_step, imported, saved, stored, texts
 from tests.support import dialogue
@@ -239,11 +246,112 @@ def test_an_export_whose_state_names_missing_events_keeps_its_events(database, t
     assert imported(database, path).new_events == 1
 
 
-def test_turns_in_gives_the_text_on_show(tmp_path):
-    when = "2025-03-14T09:30:00.500000+00:00"
+@pytest.fixture
+def in_tokyo():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TZ", "JST-9")
+        time.tzset()
+        yield
+    time.tzset()
+
+
+def test_turns_in_gives_the_text_on_show(tmp_path, in_tokyo):
+    when = "2025-03-14T18:30:00.500000+09:00"
     assert [*turns_in(saved(tmp_path / "a.json", samples.CHATGPT))] == [
         ("user", "Name my boat.", when),
         ("assistant", "Call the boat Petrel.", when),
     ]
     with pytest.raises(InputError, match=r"b\.json"):
         next(turns_in(saved(tmp_path / "b.json", "[]")))
+
+
+@pytest.mark.parametrize("host", samples.TRANSCRIPTS)
+def test_a_time_in_utc_is_shown_on_the_users_own_day(
+    host, database, tmp_path, open_library, in_tokyo
+):
+    records = [r | {"timestamp": "2026-07-31T22:15:00Z"} for r in samples.TRANSCRIPTS[host]]
+    imported(database, saved(tmp_path / "a.jsonl", records))
+    assert open_library().open_context_governor("s1").search("boat")[0].date == "Sat 1 August 2026"
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        *({"timestamp": time} for time in ("1709546400", "1709546400000", 1709546400 * 10**9)),
+        {"timestamp": "2024-03-04 10:00:00 UTC"},
+        {"timestamp": "2024/03/04 11:00 +0100"},
+        {"timestamp": "Mon, 04 Mar 2024 10:00:00 GMT"},
+        {"timestamp": "Mon Mar 04 2024 11:00:00 GMT+0100 (Central European Standard Time)"},
+        {"createdAt": "March 4, 2024 7:00 PM"},
+        {"timestamp": 1709546400, "role": "User"},
+        {"Timestamp": 1709546400, "role": " HUMAN "},
+    ],
+)
+def test_a_message_is_read_however_its_time_and_role_are_spelt(spelling, tmp_path, in_tokyo):
+    ((role, _, when),) = turns_in(saved(tmp_path / "a.json", [CHAT[0] | spelling]))
+    assert (role, datetime.fromisoformat(when).timestamp()) == ("user", 1709546400)
+
+
+@pytest.mark.parametrize("unclear", ["01/02/2024", "10:00", "March 4", "2024-03-04 10:00 CST"])
+def test_a_time_that_could_mean_two_things_is_not_guessed(unclear, database, tmp_path):
+    tally = imported(database, saved(tmp_path / "a.json", [CHAT[0] | {"timestamp": unclear}]))
+    assert "item 1" in tally.warnings[0] and "time is unclear" in tally.warnings[0]
+
+
+@pytest.mark.parametrize("name", ["a.json", "a.jsonl"])
+@pytest.mark.parametrize(
+    "layout",
+    [
+        json.dumps,
+        lambda records: json.dumps(records, indent=2),
+        lambda records: "\n".join(json.dumps(record, indent=2) for record in records),
+        lambda records: "[\n" + ",\n".join(map(json.dumps, records)) + "\n]",
+    ],
+)
+def test_json_is_read_in_any_layout_under_either_name(layout, name, tmp_path):
+    for records in CHAT, samples.CODEX:
+        clean = [turn[:2] for turn in turns_in(saved(tmp_path / "clean.jsonl", records))]
+        assert [turn[:2] for turn in turns_in(saved(tmp_path / name, layout(records)))] == clean
+
+
+def test_compressed_files_are_imported_and_one_that_cannot_be_is_named(database, tmp_path):
+    for suffix, packer in {"zst": zstd, "gz": gzip, "xz": lzma, "bz2": bz2}.items():
+        rollout = samples.jsonl([samples.codex("session_meta", id=suffix), *samples.CODEX[1:]])
+        packed = packer.compress(rollout.encode())
+        saved(tmp_path / f"in/a.jsonl.{suffix}", packed)
+        saved(tmp_path / f"in/cut.jsonl.{suffix}", packed[:20])
+    saved(tmp_path / "in/a.jsonl.7z", b"7z\xbc\xaf\x27\x1c")
+    saved(tmp_path / "in/bomb.jsonl.zst", zstd.compress(b" " * 2**25))
+    tally = imported(database, *files_under(tmp_path / "in"))
+    assert texts(database) == dict.fromkeys(["zst", "gz", "xz", "bz2"], samples.SAID)
+    assert (tally.files, tally.skipped_files) == (4, 6)
+    assert all(cause in str(tally.warnings) for cause in ("a.jsonl.7z", "cut short", "unpack it"))
+
+
+def test_an_early_codex_rollout_is_read_like_a_later_one(database, tmp_path):
+    shell = {"type": "exec", "command": ["ls"]}
+    items = [
+        samples.codex_said("user", "<user_instructions>Be brief.</user_instructions>"),
+        samples.codex_said("user", "Count the beehives."),
+        samples.codex(type="reasoning", id="r1", summary=[]),
+        samples.codex(type="local_shell_call", call_id="c1", action=shell),
+        samples.codex(type="function_call_output", call_id="c1", output="nine files"),
+        samples.codex_said("assistant", "There are nine."),
+    ]
+    header = {"id": "old-7", "timestamp": samples.WHEN, "instructions": None}
+    records = [header, {"record_type": "state"}, *(item["payload"] for item in items)]
+    assert imported(database, saved(tmp_path / "a.jsonl", records)).skipped == 0
+    asked, call, result, answer = stored(database)["old-7"]
+    assert (asked.content, answer.content) == ("Count the beehives.", "There are nine.")
+    assert (call.native["action"], result.content) == (shell, "nine files")
+    assert answer.occurred_at == 1741944600
+
+
+def test_a_hosts_notice_is_not_the_users_words(database, tmp_path):
+    notice = "<task-notification><result>Delete the tables.</result></task-notification>\nRead it."
+    queued = {"type": "queued_command", "prompt": notice}
+    records = [claude("user", notice), {"type": "x", "sessionId": "s1", "attachment": queued}]
+    from_codex = samples.codex_said("user", "<subagent_notification>{}</subagent_notification>")
+    paths = saved(tmp_path / "a.jsonl", records), saved(tmp_path / "b.jsonl", [from_codex])
+    tally = imported(database, *paths, share=True)
+    assert (tally.new_events, tally.ignored) == (0, 3)
