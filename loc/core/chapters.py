@@ -3,8 +3,11 @@
 import re
 from collections.abc import Callable, Iterator
 
+PAGE_BREAK = "\f"
 _BREAKS = ("\n\n", "\n", ". ", "。", " ")
 _WORD_START = re.compile(r"(?<=\s)\S")
+_SHORTEST_OVERLAP = 12  # characters; a shorter match may be chance
+_MOST_TRIES = 64  # bounds the search in text that repeats itself
 
 
 def natural_end(text: str, start: int, limit: int) -> int:
@@ -35,3 +38,14 @@ def chapters(text: str, tokens: int, overlap: int, count: Callable[[str], int]) 
         line = text.find("\n", back, end - 1) + 1
         word = _WORD_START.search(text, back, end)
         start, done = max(start + 1, line or (word.start() if word else back)), end
+
+
+def shared_length(first: str, second: str) -> int:
+    """How much of the end of one chapter the next one repeats."""
+    start = 0
+    for _ in range(_MOST_TRIES):
+        if (start := first.find(second[:_SHORTEST_OVERLAP], start + 1)) < 0:
+            break
+        if second.startswith(first[start:]):
+            return len(first) - start
+    return 0

@@ -163,6 +163,23 @@ class Account(TypedDict):
     paged_out: list[Absence]
 
 
+class Citation(Value, frozen=True):
+    """A recalled passage of a book, under the marker that the prompt shows for it."""
+
+    marker: str
+    source: str
+    page: int | None
+    record_id: str
+
+
+class Document(Value, frozen=True):
+    """The books that were shelved from one source."""
+
+    source: str
+    chunks: int
+    updated_at: float
+
+
 class GovernedPrompt(Value, frozen=True):
     session_id: str
     collection: str

@@ -1,6 +1,6 @@
 """One reader for each format. An InputError's text is a reason that follows the file's name.
 
-Run as a program, this parses standard input under a cap on memory. It writes a `Document` as
+Run as a program, this parses standard input under a cap on memory. It writes a `Contents` as
 JSON, or the reason for a refusal.
 """
 
@@ -11,10 +11,10 @@ from collections.abc import Callable
 
 import msgspec
 
+from library_of_context.core.chapters import PAGE_BREAK
 from library_of_context.core.errors import InputError
 from library_of_context.core.limits import MAX_TEXT_CHARS
 
-PAGE_BREAK = "\f"
 _MAX_MEMORY_BYTES = 2**30
 _MAX_DOCX_XML_BYTES = 24 * 2**20  # parsed, it takes up to 40 times its size
 # With fewer candidates, a short text is less often taken for a rare encoding.
@@ -30,13 +30,13 @@ TOO_MUCH_MEMORY = f"it needs over {_MAX_MEMORY_BYTES >> 20} MiB of memory. Split
 _TOO_LONG = f"it has over {MAX_TEXT_CHARS:,} characters. Split it"
 
 
-class Document(msgspec.Struct, frozen=True):
+class Contents(msgspec.Struct, frozen=True):
     text: str
     paged: bool = False  # a PAGE_BREAK stands between its pages
     scanned_pages: tuple[int, ...] = ()  # those with a picture and no text
 
 
-def _plain(data: bytes) -> Document:
+def _plain(data: bytes) -> Contents:
     import chardet
 
     if len(data) > 4 * MAX_TEXT_CHARS:  # no encoding takes more than four bytes a character
@@ -51,7 +51,7 @@ def _plain(data: bytes) -> Document:
         raise InputError(f"it is not text ({best['mime_type']}). Give text, HTML, PDF, DOCX or RTF")
     if _is_damaged_utf8(data):
         raise InputError("it is UTF-8 with some bytes of another encoding. Mend those, and save it")
-    return Document(text.removeprefix("\ufeff"))
+    return Contents(text.removeprefix("\ufeff"))
 
 
 def _is_damaged_utf8(data: bytes) -> bool:
@@ -61,7 +61,7 @@ def _is_damaged_utf8(data: bytes) -> bool:
     return 0 < len(data) - len(sound.encode()) <= accents
 
 
-def _markdown(html: str) -> Document:
+def _markdown(html: str) -> Contents:
     """Headings, lists, tables and code keep their form. Link targets and pictures are left out."""
     from html_to_markdown import ConversionOptions, PreprocessingOptions, WarningKind, convert
 
@@ -75,21 +75,21 @@ def _markdown(html: str) -> Document:
     converted = convert(html, options)
     if any(warning.kind == WarningKind.DEPTH_LIMIT_EXCEEDED for warning in converted.warnings):
         raise InputError("its tags nest too deep to be read whole. Save it as text")
-    return Document(converted.content or "")
+    return Contents(converted.content or "")
 
 
-def _html(data: bytes) -> Document:
+def _html(data: bytes) -> Contents:
     return _markdown(_plain(data).text)
 
 
-def _rtf(data: bytes) -> Document:
+def _rtf(data: bytes) -> Contents:
     from striprtf.striprtf import rtf_to_text
 
     text = rtf_to_text(data.decode("cp1252", "replace"))  # type: ignore[no-untyped-call]
-    return Document(text.encode("utf-16", "surrogatepass").decode("utf-16", "replace"))
+    return Contents(text.encode("utf-16", "surrogatepass").decode("utf-16", "replace"))
 
 
-def _docx(data: bytes) -> Document:
+def _docx(data: bytes) -> Contents:
     import mammoth
 
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
@@ -104,7 +104,7 @@ def _docx(data: bytes) -> Document:
     return _markdown(mammoth.convert_to_html(io.BytesIO(data), convert_image=lambda _: []).value)
 
 
-def _pdf(data: bytes) -> Document:
+def _pdf(data: bytes) -> Contents:
     import pypdfium2
     from pypdfium2 import raw
 
@@ -126,10 +126,10 @@ def _pdf(data: bytes) -> Document:
             raise InputError(_TOO_LONG)
     if scanned and not any(map(str.strip, pages)):
         raise InputError("it is a scan, with pictures and no text. Run OCR on it first")
-    return Document(PAGE_BREAK.join(pages), paged=True, scanned_pages=tuple(scanned))
+    return Contents(PAGE_BREAK.join(pages), paged=True, scanned_pages=tuple(scanned))
 
 
-_READERS: dict[str, Callable[[bytes], Document]] = {
+_READERS: dict[str, Callable[[bytes], Contents]] = {
     "text": _plain,
     "HTML": _html,
     "RTF": _rtf,
@@ -138,14 +138,14 @@ _READERS: dict[str, Callable[[bytes], Document]] = {
 }
 
 
-def parse(kind: str, data: bytes | bytearray) -> Document:
-    document = _READERS[kind](bytes(data))
-    text = document.text.replace("\r\n", "\n").replace("\r", "\n")
+def parse(kind: str, data: bytes | bytearray) -> Contents:
+    contents = _READERS[kind](bytes(data))
+    text = contents.text.replace("\r\n", "\n").replace("\r", "\n")
     if len(text) > MAX_TEXT_CHARS:
         raise InputError(_TOO_LONG)
     if not text.strip():
         raise InputError("it holds no text")
-    return msgspec.structs.replace(document, text=text)
+    return msgspec.structs.replace(contents, text=text)
 
 
 def _main(kind: str) -> None:
@@ -156,7 +156,7 @@ def _main(kind: str) -> None:
         if not 0 <= inherited <= _MAX_MEMORY_BYTES:
             resource.setrlimit(resource.RLIMIT_DATA, (_MAX_MEMORY_BYTES, _MAX_MEMORY_BYTES))
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a dump would hold the file's text
-    reply: Document | str
+    reply: Contents | str
     try:
         reply = parse(kind, sys.stdin.buffer.read())
     except InputError as error:

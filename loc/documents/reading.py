@@ -16,7 +16,7 @@ import msgspec
 
 from library_of_context.core.errors import InputError
 from library_of_context.documents import formats
-from library_of_context.documents.formats import Document
+from library_of_context.documents.formats import Contents
 
 MAX_FILE_BYTES = 256 * 2**20  # a long PDF with pictures; the text has its own limit
 _PARSE_SECONDS = 120  # thousands of pages take a few seconds
@@ -28,7 +28,7 @@ _BY_SUFFIX = {".pdf": "PDF", ".docx": "DOCX", ".html": "HTML", ".htm": "HTML", "
 _TOO_LARGE = f"it is over {MAX_FILE_BYTES >> 20} MiB. Split it"
 
 
-def read_path(path: Path) -> Document:
+def read_path(path: Path) -> Contents:
     """Raises InputError for a file that gives no text, and OSError for one that cannot be read."""
     with path.open("rb") as file:
         if os.fstat(file.fileno()).st_size > MAX_FILE_BYTES:
@@ -36,7 +36,7 @@ def read_path(path: Path) -> Document:
         return read_stream(file, str(path))
 
 
-def read_stream(file: BinaryIO, name: str) -> Document:
+def read_stream(file: BinaryIO, name: str) -> Contents:
     data = bytearray()
     while piece := file.read(2**20):
         data += piece
@@ -45,7 +45,7 @@ def read_stream(file: BinaryIO, name: str) -> Document:
     return read_bytes(data, name)
 
 
-def read_bytes(data: bytes | bytearray, name: str) -> Document:
+def read_bytes(data: bytes | bytearray, name: str) -> Contents:
     try:
         kind = _format_of(data, PurePath(name).suffix.lower())
         return formats.parse(kind, data) if kind == "text" else _parse_in_child(kind, data)
@@ -76,7 +76,7 @@ def _format_of(data: bytes | bytearray, suffix: str) -> str:
     return _BY_SUFFIX.get(suffix, "text")
 
 
-def _parse_in_child(kind: str, data: bytes | bytearray) -> Document:
+def _parse_in_child(kind: str, data: bytes | bytearray) -> Contents:
     try:
         done = subprocess.run(
             [sys.executable, "-P", "-m", formats.__name__, kind],
@@ -88,7 +88,7 @@ def _parse_in_child(kind: str, data: bytes | bytearray) -> Document:
         raise InputError(f"reading it takes over {_PARSE_SECONDS} seconds. Split it") from None
     if done.returncode:  # native code ends its process when it is refused memory
         raise InputError(f"the {kind} reader crashed. It is damaged, or {formats.TOO_MUCH_MEMORY}")
-    reply: Document | str = msgspec.json.decode(done.stdout, type=Document | str)
+    reply: Contents | str = msgspec.json.decode(done.stdout, type=Contents | str)
     if isinstance(reply, str):
         raise InputError(reply)
     return reply
