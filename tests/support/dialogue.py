@@ -1,13 +1,16 @@
 """Write the same conversation in each provider's form."""
 
+import base64
 import itertools
 import json
 from typing import NamedTuple
 
-from tests.support.rules import signature
+from tests.support.rules import GEMINI_SIGNATURE, signature
 
-DIALECTS = ("openai", "anthropic", "responses")
+DIALECTS = ("openai", "anthropic", "responses")  # those that the proxy serves
+ALL_DIALECTS = (*DIALECTS, "gemini", "bedrock")
 _numbers = itertools.count(1)
+_names = {}  # by call id: Gemini's results repeat the name
 
 
 class Call(NamedTuple):
@@ -17,10 +20,14 @@ class Call(NamedTuple):
 
 
 def call(name="run", **arguments):
-    return Call(f"call_{next(_numbers)}", name, arguments)
+    made = Call(f"call_{next(_numbers)}", name, arguments)
+    _names[made.id] = name
+    return made
 
 
-def user(text):
+def user(text, dialect=None):
+    if dialect in ("gemini", "bedrock"):
+        return {"role": "user", "parts" if dialect == "gemini" else "content": [{"text": text}]}
     return {"role": "user", "content": text}
 
 
@@ -51,6 +58,20 @@ def reply(dialect, text="", calls=(), thinking="", request=((), None, None)):
         content = [signed] * bool(thinking) + [{"type": "text", "text": text}] * bool(text)
         content += [
             {"type": "tool_use", "id": c.id, "name": c.name, "input": c.arguments} for c in calls
+        ]
+        return [{"role": "assistant", "content": content}]
+    if dialect == "gemini":
+        parts = [{"functionCall": {"id": c.id, "name": c.name, "args": c.arguments}} for c in calls]
+        for part in parts[:1]:
+            part["thoughtSignature"] = base64.b64encode(GEMINI_SIGNATURE).decode()
+        thought = [{"text": thinking, "thought": True}] * bool(thinking)
+        return [{"role": "model", "parts": thought + [{"text": text}] * bool(text) + parts}]
+    if dialect == "bedrock":
+        signed = {"text": thinking, "signature": signature(thinking, *request) if thinking else ""}
+        content = [{"reasoningContent": {"reasoningText": signed}}] * bool(thinking)
+        content += [{"text": text}] * bool(text)
+        content += [
+            {"toolUse": {"toolUseId": c.id, "name": c.name, "input": c.arguments}} for c in calls
         ]
         return [{"role": "assistant", "content": content}]
     number = next(_numbers)
@@ -95,6 +116,17 @@ def results(dialect, outputs):
         return [
             {"type": "function_call_output", "call_id": i, "output": t} for i, t in outputs.items()
         ]
+    if dialect == "gemini":
+        answers = [
+            {"id": i, "name": _names.get(i, "run"), "response": {"output": text}}
+            for i, text in outputs.items()
+        ]
+        return [{"role": "user", "parts": [{"functionResponse": a} for a in answers]}] * bool(
+            answers
+        )
+    if dialect == "bedrock":
+        answers = [{"toolUseId": i, "content": [{"text": text}]} for i, text in outputs.items()]
+        return [user([{"toolResult": answer} for answer in answers])] * bool(answers)
     blocks = [{"type": "tool_result", "tool_use_id": i, "content": t} for i, t in outputs.items()]
     return [user(blocks)] if blocks else []
 

@@ -1,18 +1,22 @@
-"""A strict stand-in for the LLM providers, on loopback. It speaks all three dialects."""
+"""A strict stand-in for the LLM providers, on loopback. It speaks every dialect."""
 
 import asyncio
 import json
 import threading
+import uuid
 from dataclasses import dataclass, field
 
 from aiohttp import web
 
 from tests.support import dialogue, rules
+from tests.support.cache import Cache
 
-ROUTES = {
+ROUTES = {  # how a path ends
     "/v1/chat/completions": "openai",
     "/v1/responses": "responses",
     "/v1/messages": "anthropic",
+    ":generateContent": "gemini",
+    "/converse": "bedrock",
 }
 
 
@@ -24,15 +28,22 @@ class Seen:
     body: dict
     dialect: str | None = None
     tokens: int = 0
+    cached: int = 0  # of those, read from the cache
+    written: int = 0
 
     @property
     def messages(self):
-        given = self.body.get("messages") or self.body.get("input")
+        given = next(filter(None, map(self.body.get, ("messages", "input", "contents"))), None)
         return [dialogue.user(given)] if isinstance(given, str) else given
 
     @property
     def system(self):
-        return self.body.get("system") or self.body.get("instructions")
+        names = "system", "instructions", "systemInstruction"
+        return next(filter(None, map(self.body.get, names)), None)
+
+    @property
+    def tools(self):
+        return self.body.get("toolConfig", {}).get("tools") or self.body.get("tools")
 
 
 @dataclass
@@ -40,17 +51,19 @@ class Says:
     text: str = ""
     calls: list = field(default_factory=list)
     thinking: str = ""
+    items: list | None = None  # the reply in the dialect's own form, in place of the above
 
 
 def _halves(text):
     return text[: len(text) // 2], text[len(text) // 2 :]
 
 
-def _chat(items, tokens):
+def _chat(items, seen):
     (message,) = items
     finish = "tool_calls" if "tool_calls" in message else "stop"
     head = {"id": "chat1", "created": 1, "model": "stand-in"}
-    usage = {"prompt_tokens": tokens, "completion_tokens": 1, "total_tokens": tokens + 1}
+    usage = {"prompt_tokens": seen.tokens, "completion_tokens": 1, "total_tokens": seen.tokens + 1}
+    usage["prompt_tokens_details"] = {"cached_tokens": seen.cached}
     deltas = [
         {"role": "assistant"},
         *({"content": half} for half in _halves(message["content"] or "") if half),
@@ -76,12 +89,12 @@ def _chat(items, tokens):
     ]
 
 
-def _responses(items, tokens):
+def _responses(items, seen):
     usage = {
-        "input_tokens": tokens,
+        "input_tokens": seen.tokens,
         "output_tokens": 1,
-        "total_tokens": tokens + 1,
-        "input_tokens_details": {"cached_tokens": 0},
+        "total_tokens": seen.tokens + 1,
+        "input_tokens_details": {"cached_tokens": seen.cached},
         "output_tokens_details": {"reasoning_tokens": 0},
     }
     head = {"id": "resp1", "object": "response", "created_at": 1, "model": "stand-in"}
@@ -98,17 +111,22 @@ def _responses(items, tokens):
     return whole, [{**event, "sequence_number": n} for n, event in enumerate(events)]
 
 
-def _anthropic(items, tokens):
+def _anthropic(items, seen):
     content = items[0]["content"]
     stop = "tool_use" if content[-1]["type"] == "tool_use" else "end_turn"
     head = {
-        "id": "msg1",
+        "id": f"msg_{uuid.uuid4().hex}",  # Claude Code joins replies that share one
         "type": "message",
         "role": "assistant",
         "model": "stand-in",
         "stop_sequence": None,
     }
-    head["usage"] = {"input_tokens": tokens, "output_tokens": 1}
+    head["usage"] = {
+        "input_tokens": seen.tokens - seen.cached - seen.written,
+        "cache_read_input_tokens": seen.cached,
+        "cache_creation_input_tokens": seen.written,
+        "output_tokens": 1,
+    }
     events = [
         {"type": "message_start", "message": {**head, "content": [], "stop_reason": None}},
         {"type": "ping"},
@@ -144,7 +162,41 @@ def _anthropic(items, tokens):
     return {**head, "content": content, "stop_reason": stop}, [*events, {"type": "message_stop"}]
 
 
-_SHAPES = {"openai": _chat, "responses": _responses, "anthropic": _anthropic}
+def _gemini(items, seen):
+    usage = {"promptTokenCount": seen.tokens, "cachedContentTokenCount": seen.cached}
+    return {
+        "candidates": [{"content": items[0], "finishReason": "STOP"}],
+        "usageMetadata": usage,
+    }, []
+
+
+def _bedrock(items, seen):
+    usage = {
+        "inputTokens": seen.tokens - seen.cached - seen.written,
+        "cacheReadInputTokens": seen.cached,
+        "cacheWriteInputTokens": seen.written,
+        "outputTokens": 1,
+        "totalTokens": seen.tokens + 1,
+    }
+    stop = "tool_use" if "toolUse" in items[0]["content"][-1] else "end_turn"
+    return {"output": {"message": items[0]}, "stopReason": stop, "usage": usage}, []
+
+
+_SHAPES = {
+    "openai": _chat,
+    "responses": _responses,
+    "anthropic": _anthropic,
+    "gemini": _gemini,
+    "bedrock": _bedrock,
+}
+_TOO_LONG = {
+    "openai": "This model's maximum context length is {window} tokens. However, your messages "
+    "resulted in {tokens} tokens.",
+    "responses": "Your input exceeds the context window of this model.",
+    "anthropic": "prompt is too long: {tokens} tokens > {window} maximum",
+    "gemini": "The input token count ({tokens}) exceeds the maximum allowed ({window}).",
+    "bedrock": "Input is too long for requested model.",
+}
 
 
 def _sse(event):
@@ -159,7 +211,7 @@ class Provider:
 
     def __init__(self, model=lambda seen: Says("Done."), *, window=None, rate=1.0):
         self.model, self.window, self.rate = model, window, rate
-        self.seen, self.refusals = [], []
+        self.seen, self.refusals, self._cache = [], [], Cache()
 
     def __enter__(self):
         self._loop = asyncio.new_event_loop()
@@ -181,26 +233,29 @@ class Provider:
 
     async def _handle(self, request):
         body = json.loads(await request.read() or "{}")
-        seen = Seen(
-            request.method, request.raw_path, dict(request.headers), body, ROUTES.get(request.path)
-        )
+        dialect = next((ROUTES[end] for end in ROUTES if request.path.endswith(end)), None)
+        seen = Seen(request.method, request.raw_path, dict(request.headers), body, dialect)
         self.seen.append(seen)
-        if not seen.dialect:
+        if not (seen.dialect and seen.messages):
             return web.json_response({"data": [], "input_tokens": 1}, headers={"X-Side": "yes"})
-        asked = seen.messages, seen.system, body.get("tools")
+        asked = seen.messages, seen.system, seen.tools
         seen.tokens = int(self.rate * rules.size(*asked))
         try:
             rules.CHECKS[seen.dialect](*asked)
-            rules.require(seen.tokens <= (self.window or seen.tokens), f"{seen.tokens} tokens")
+            too_long = _TOO_LONG[dialect].format(tokens=seen.tokens, window=self.window)
+            rules.require(seen.tokens <= (self.window or seen.tokens), too_long)
+            uses_tools = dialect == "bedrock" and "'toolUse'" in str(seen.messages)
+            rules.require(seen.tools or not uses_tools, "tool blocks with no toolConfig")
         except rules.RefusedError as error:
             self.refusals.append(str(error))
             return web.json_response(
                 {"error": {"type": "invalid_request_error", "message": str(error)}}, status=400
             )
+        seen.cached, seen.written = self._cache.use(seen)
         if not isinstance(says := self.model(seen), Says):
             return await says(request)
-        items = dialogue.reply(seen.dialect, says.text, says.calls, says.thinking, asked)
-        whole, events = _SHAPES[seen.dialect](items, seen.tokens)
+        items = says.items or dialogue.reply(dialect, says.text, says.calls, says.thinking, asked)
+        whole, events = _SHAPES[seen.dialect](items, seen)
         if not body.get("stream"):
             return web.json_response(whole)
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
