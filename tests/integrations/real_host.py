@@ -1,4 +1,5 @@
 """Give the real Claude Code or Codex a task, with a scripted model behind it.
+Each host names its default model, since the form of its requests depends on that name.
 
     unshare -rn sh -c 'ip link set lo up && exec "$@"' sh \\
         python -m tests.integrations.real_host HOST BIN DIR MODE
@@ -13,30 +14,21 @@ import shutil
 import socket
 import subprocess
 import sys
-import uuid
 from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
 
-from aiohttp import web
-
 from library_of_context.integrations.hosts.proxying import CODEX_PROVIDER
-from tests.support import dialogue, provider, rules
+from tests.support import dialogue, rules
 from tests.support.programs import Daemon, cli
 from tests.support.provider import Provider, Says
 
 BUDGET = 40_000
-STEPS = 20
+STEPS = 30
 TASK = "Read the depot logs one by one. The gate word is marzipan."
 ERRAND = "Subagent errand: count the pallets."
 RULE = "Never open the northern hatch. " * 220  # with the index, it fills a hook's room
 FOLLOW_UP = "What was the gate word?"
-NAMESPACES = {  # of Codex's tools
-    "spawn_agent": "multi_agent_v1",
-    "wait_agent": "multi_agent_v1",
-    "library_context_search": "mcp__library_of_context",
-    "library_context_protect": "mcp__library_of_context",
-}
 QUIET_CODEX = """
 check_for_update_on_startup = false
 analytics.enabled = false
@@ -46,63 +38,69 @@ otel = { exporter = "none", metrics_exporter = "none" }
 
 
 class Model:
-    """Reads the logs, sends a subagent on an errand, searches its past over MCP, and ends."""
+    """Reads the logs, sends a subagent to do the same, searches its past over MCP, and ends."""
 
     def __init__(self, host):
-        self.host, self.steps = host, self._steps()
-        self.session_id = self.agent_id = None
+        self.host, self.session_id = host, None
+        self.scripts = {False: self._main(), True: self._errand()}
 
-    def _shell(self, command):
-        if self.host == "codex":
-            return dialogue.call("exec_command", cmd=command)
-        return dialogue.call("Bash", command=command)
+    def _use(self, text, call, namespace=None):
+        """Codex's models call most tools from JavaScript, and the rest within a namespace."""
+        if self.host != "codex":
+            return Says(text, [call], "I go on.")
+        *items, made = dialogue.reply("responses", text, [call], "I go on.")
+        if namespace:
+            return Says(items=[*items, {**made, "namespace": namespace}])
+        code = f"text(await tools.{call.name}({made.pop('arguments')}))"
+        return Says(
+            items=[*items, {**made, "type": "custom_tool_call", "name": "exec", "input": code}]
+        )
 
-    def _steps(self):
+    def _read_logs(self, mark=""):
         for step in range(STEPS):
-            yield Says(f"Reading log {step}.", [self._shell(f"cat log{step}.txt")], "I read on.")
-        search = {"session_id": self.session_id, "subject": "gate word"}
-        protect = {"session_id": self.session_id, "content": RULE}
-        prefix = "" if self.host == "codex" else "mcp__library-of-context__"
-        yield Says(calls=[dialogue.call(f"{prefix}library_context_protect", **protect)])
+            command = f"cat {mark}log{step}.txt"
+            shell = dialogue.call("Bash", command=command)
+            if self.host == "codex":
+                shell = dialogue.call("exec_command", cmd=command)
+            yield self._use(f"Reading log {step}.", shell)
+
+    def _mcp(self, tool, **arguments):
+        server = "library_of_context" if self.host == "codex" else "library-of-context"
+        name = f"mcp__{server}__library_context_{tool}"
+        return self._use("", dialogue.call(name, session_id=self.session_id, **arguments))
+
+    def _main(self):
+        yield from self._read_logs()
+        yield self._mcp("protect", content=RULE)
         if self.host == "codex":
-            yield Says(calls=[dialogue.call("spawn_agent", message=ERRAND)])
-            yield Says(calls=[dialogue.call("wait_agent", targets=[self.agent_id])])
+            errand = {"message": ERRAND, "task_name": "count", "fork_turns": "none"}
+            yield self._use("", dialogue.call("spawn_agent", **errand), "collaboration")
+            yield self._use("", dialogue.call("wait_agent", timeout_ms=120_000), "collaboration")
         else:
             errand = {"description": "Count", "prompt": ERRAND, "run_in_background": False}
-            yield Says(calls=[dialogue.call("Agent", **errand)])
-        yield Says(calls=[dialogue.call(f"{prefix}library_context_search", **search)])
+            yield self._use("", dialogue.call("Agent", **errand))
+        yield self._mcp("search", subject="gate word")
 
-    def _says(self, seen):
-        said = rules.text_of(seen.messages)
-        if not seen.body.get("tools"):
-            return Says("Depot logs")
-        if ERRAND in said and TASK not in said:
-            counting = Says(calls=[self._shell("cat pallet.txt")])
-            return Says("Twelve.") if "pallet.txt" in said.split(ERRAND)[1] else counting
-        if found := re.search(r"session_id is ([\w-]+)", said):
-            self.session_id = found[1]
-        if found := re.search(r'"agent_id": ?"([\w-]+)', said):
-            self.agent_id = found[1]
-        return next(self.steps, Says("All the logs are read."))
+    def _errand(self):
+        yield from self._read_logs("pallet-")
+        yield Says("Twelve.")
 
     def __call__(self, seen):
-        says = self._says(seen)
-        return _streamed(seen, says, says.calls and NAMESPACES.get(says.calls[0].name))
+        if not tools_of(seen.body):
+            return Says("Depot logs")
+        found = re.search(r"session_id is ([\w-]+)", rules.text_of(seen.messages))
+        self.session_id = self.session_id or (found and found[1])
+        return next(self.scripts[is_subagent(seen.headers)], Says("All the logs are read."))
 
 
-def _streamed(seen, says, namespace=None):
-    """The provider's own reply, with an id of its own: Claude Code joins replies that share one."""
-    asked = seen.messages, seen.system, seen.body.get("tools")
-    items = dialogue.reply(seen.dialect, says.text, says.calls, says.thinking, asked)
-    items[-1] |= {"namespace": namespace} if namespace else {}
-    events = provider._SHAPES[seen.dialect](items, seen.tokens)[1]
-    events[0].get("message", {})["id"] = f"msg_{uuid.uuid4().hex}"
+def tools_of(body):
+    items = [item for item in body.get("input", ()) if item.get("type") == "additional_tools"]
+    return body.get("tools") or [tool for item in items for tool in item["tools"]]
 
-    async def handler(_):
-        body = b"".join(map(provider._sse, events))
-        return web.Response(body=body, content_type="text/event-stream")
 
-    return handler
+def is_subagent(headers):
+    named = {name.lower(): value for name, value in headers.items()}
+    return "x-claude-code-agent-id" in named or named.get("thread-id") != named.get("session-id")
 
 
 def _claude_code(binaries, home, project, url, token):
@@ -125,7 +123,7 @@ def _codex(binaries, home, project, url, token):
     (home / ".codex").mkdir()
     routed = CODEX_PROVIDER.replace("http://127.0.0.1:8765", url)
     trust = f'[projects.{json.dumps(str(project))}]\ntrust_level = "trusted"\n'
-    (home / ".codex" / "config.toml").write_text(f'model = "stand-in"{QUIET_CODEX}{routed}{trust}')
+    (home / ".codex" / "config.toml").write_text(f"{QUIET_CODEX}{routed}{trust}")
     environment = {"OPENAI_API_KEY": "dummy", "LIBRARY_OF_CONTEXT_TOKEN": token}
     # Only a person can trust a hook in /hooks. These are our own, in a home made for this run.
     start = [binaries / "codex", "exec", "--dangerously-bypass-hook-trust"]
@@ -141,7 +139,7 @@ def main(host, binaries, folder, mode):
     subprocess.run(["git", "init", "-q", project], check=True)
     for step in range(STEPS):
         (project / f"log{step}.txt").write_text(dialogue.filler(2000, step))
-    (project / "pallet.txt").write_text("twelve pallets")
+        (project / f"pallet-log{step}.txt").write_text(dialogue.filler(2000, STEPS + step))
     bare = {"HOME": str(home), "PATH": f"{Path(shutil.which('node')).parent}:/usr/bin:/bin"}
     cli("--embedder", "none", "setup", host, "--share", cwd=project, env=bare)
     with ExitStack() as stack:

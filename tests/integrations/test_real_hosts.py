@@ -4,8 +4,10 @@ npm install --prefix /tmp/hosts @anthropic-ai/claude-code @openai/codex
 HOST_CLIS=/tmp/hosts/node_modules/.bin pytest tests/integrations/test_real_hosts.py
 """
 
+import itertools
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -34,7 +36,8 @@ def test_a_real_host_loads_what_setup_wrote_and_finishes_a_task(host, mode, tmp_
     restored = requests[-1].rpartition("Protected note: ")[2]
     assert restored.startswith(real_host.RULE) and "</paged_out>" in restored, "after a compaction"
 
-    database = tmp_path / "my café" / ".library-of-context" / "library.sqlite"
+    project = tmp_path / "my café"
+    database = project / ".library-of-context" / "library.sqlite"
     assert len(samples.texts(database)) == 2, "the session and its subagent"
     kept = ".codex/sessions" if host == "codex" else ".claude/projects"
     transcripts = sorted((tmp_path / "home" / kept).rglob("*.jsonl"))
@@ -42,5 +45,21 @@ def test_a_real_host_loads_what_setup_wrote_and_finishes_a_task(host, mode, tmp_
     assert str(samples.texts(database)).count("row 7 0 holds") == 1
     if mode == "proxy":
         assert not report["refusals"]
-        sizes = [seen["tokens"] for seen in report["seen"]][: real_host.STEPS]
-        assert sizes != sorted(sizes), "a cut"
+        for is_subagent, task in (False, real_host.TASK), (True, real_host.ERRAND):
+            own = [s for s in report["seen"] if real_host.is_subagent(s["headers"]) == is_subagent]
+            check_state_outlives_cuts(own[: real_host.STEPS + 1], task, project)
+
+
+def check_state_outlives_cuts(requests, task, project):
+    sizes = [seen["tokens"] for seen in requests]
+    assert sum(after < before for before, after in itertools.pairwise(sizes)) >= 2, "two cuts"
+    first = requests[0]["body"]
+    opening = rules.strings([first.get("system"), first.get("messages") or first["input"]])
+    assert real_host.tools_of(first), "the tools"
+    assert any(re.match(r"\s*You are (Codex|an agent)", text) for text in opening), "instructions"
+    assert any(str(project) in text for text in opening), "the environment"
+    for seen in requests:
+        assert real_host.tools_of(seen["body"]) == real_host.tools_of(first)
+        assert task in json.dumps(seen["body"]), "the task"
+        said = rules.text_of(seen["body"])
+        assert [text[:80] for text in opening if text not in said] == []
