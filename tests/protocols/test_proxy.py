@@ -9,10 +9,11 @@ import openai
 import pytest
 from aiohttp import web
 
+from library_of_context.integrations.transcripts.packing import zstd
 from tests.support import rules
-from tests.support.dialogue import DIALECTS, call, filler, reply, results, user
+from tests.support.dialogue import DIALECTS, call, filler, reply, results, step, user
 from tests.support.programs import Daemon, eventually, stored_bytes
-from tests.support.provider import Provider, Says
+from tests.support.provider import ROUTES, Provider, Says
 
 KEY = "dummy-provider-key"
 SCHEMA = {"type": "object", "properties": {"command": {"type": "string"}}}
@@ -293,6 +294,87 @@ def test_a_stream_is_relayed_as_it_comes_and_a_break_reaches_the_other_end(
             response.read()
     connection.close()
     assert cancelled.wait(60) and events(daemon, leaver) == 1
+
+
+def long_run(dialect):
+    steps = (item for number in range(30) for item in step(dialect, filler(300, number)))
+    return {"input" if dialect == "responses" else "messages": [user("Audit it."), *steps]}
+
+
+@pytest.mark.parametrize(("rate", "budget"), [(2.2, 8000), (1.0, 100_000)], ids=["count", "budget"])
+@pytest.mark.parametrize(("path", "dialect"), list(ROUTES.items())[:3])
+def test_a_request_refused_as_too_long_is_cut_and_sent_once_more(
+    daemon, provider, path, dialect, rate, budget
+):
+    provider.rate, provider.window = rate, 8000
+    headers = {"X_Library_Session": f"over-{dialect}-{rate}", "X_Library_Budget": str(budget)}
+    body = long_run(dialect)
+    (field,) = body
+    if rate > 1:  # as much as fits by our own count, and more than fits by the provider's
+        body[field] = body[field][: 25 if dialect == "anthropic" else 29]
+    assert send(daemon, path, body, **headers).status == 200
+    assert (len(provider.refusals), len(provider.seen)) == (1, 2)
+    body[field] += step(dialect, "fine")
+    assert send(daemon, path, body, **headers).status == 200
+    assert len(provider.refusals) == 1
+
+
+def test_a_second_overflow_reaches_the_client_as_the_provider_worded_it(daemon, provider):
+    provider.window = 20
+    response = send(daemon, "/v1/messages", long_run("anthropic"), X_Library_Session="hopeless")
+    assert (response.status, len(provider.seen)) == (400, 2)
+    assert response.value["error"]["message"].startswith("prompt is too long")
+
+
+def stream_of(*events):
+    async def handler(_):
+        body = "".join(f"data: {json.dumps(event)}\n\n" for event in events)
+        return web.Response(text=body, content_type="text/event-stream")
+
+    return lambda seen: handler
+
+
+def test_an_overflow_inside_a_stream_makes_the_clients_own_retry_smaller(daemon, provider):
+    failed = {"status": "failed", "error": {"code": "context_length_exceeded"}}
+    provider.model = stream_of({"type": "response.failed", "response": failed})
+
+    def retried():
+        send(daemon, "/v1/responses", long_run_once, X_Library_Session="failed")
+        return provider.seen[-1].tokens < 0.8 * provider.seen[0].tokens
+
+    long_run_once = long_run("responses")
+    assert any(retried() for _ in range(3))
+
+
+def test_a_streamed_compaction_is_stored_whole(daemon, provider):
+    block = {"type": "compaction", "content": "So far: two depots.", "encrypted_content": "sealed"}
+    provider.model = stream_of(
+        {"type": "message_start", "message": {"content": []}},
+        {"type": "content_block_start", "content_block": {"type": "compaction", "content": None}},
+        {"type": "content_block_delta", "delta": {**block, "type": "compaction_delta"}},
+        {"type": "message_stop"},
+    )
+    send(daemon, "/v1/messages", {"messages": [user("Go.")]}, X_Library_Session="compacted")
+    eventually(lambda: events(daemon, "compacted") == 2)
+    provider.model = lambda seen: Says("Done.")
+    messages = [user("Go."), {"role": "assistant", "content": [block]}, user("Go on.")]
+    send(daemon, "/v1/messages", {"messages": messages}, X_Library_Session="compacted")
+    eventually(lambda: events(daemon, "compacted") == 4)  # the resent block was not new
+
+
+def test_a_zstd_body_and_a_stored_prompt_with_no_input_are_accepted(daemon, provider):
+    packed = zstd.compress(json.dumps({"input": "Hi."}).encode())
+    headers = {"X_Library_Session": "forms"}
+    assert send(daemon, "/v1/responses", packed, Content_Encoding="zstd", **headers).status == 200
+    assert send(daemon, "/v1/responses", {"prompt": {"id": "p1"}}, **headers).status == 200
+    assert [seen.body for seen in provider.seen] == [{"input": "Hi."}, {"prompt": {"id": "p1"}}]
+
+
+def test_a_request_whose_tools_are_an_item_is_no_side_call(daemon, provider):
+    tools = {"type": "additional_tools", "role": "developer", "tools": [{"name": "run"}]}
+    for task, stored in ("Fix it.", 3), ("No, test it.", 5):
+        send(daemon, "/v1/responses", {"input": [tools, user(task)]}, thread_id="items")
+        eventually(lambda stored=stored: events(daemon, "items") == stored)
 
 
 def test_an_upstream_that_is_down_or_not_configured_is_named(database):

@@ -26,6 +26,8 @@ class Endpoint(ABC):
     system_field: ClassVar[str] = ""
     # With one of these, the provider holds the history and the request has only what is new.
     continuation_fields: ClassVar[tuple[str, ...]] = ()
+    # With one of these, the provider holds a prompt, and a request needs no transcript.
+    template_fields: ClassVar[tuple[str, ...]] = ()
 
     def recognises(self, headers: Mapping[str, str]) -> bool:
         """Whether a request on some other route is meant for this upstream."""

@@ -118,6 +118,7 @@ def _states(item: Json) -> Iterator[State]:
 class _Responses(Endpoint):
     upstream, route, transcript_field, system_field = "openai", "responses", "input", "instructions"
     continuation_fields = ("previous_response_id", "conversation")
+    template_fields = ("prompt",)
 
     def reply_schema(self, body: Json) -> object:
         return inner(body, "text", "format")
