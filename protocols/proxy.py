@@ -96,7 +96,7 @@ def _ask(
         "collection": headers.get("X-Library-Collection"),
         "token_budget": int(given),
         "remember": False,
-        "dialect": dialect.name,
+        "dialect": dialect.for_model(str(body.get("model"))),
         "messages": messages,
         "system": body.get(endpoint.system_field),
         "tools": [*tools, schema] if schema and isinstance(tools, list) else tools,

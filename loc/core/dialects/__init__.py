@@ -8,6 +8,7 @@ from library_of_context.core.dialects.base import Dialect
 # A usage object is read by the first that knows its form, so those that extend a form come first.
 _PROVIDERS: tuple[Dialect, ...] = (
     chat.Chat(),
+    chat.ClaudeChat(),
     responses.Responses(),
     anthropic.Anthropic(),
     gemini.Gemini(),

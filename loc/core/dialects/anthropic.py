@@ -200,13 +200,9 @@ class Anthropic(Turns):
             by_code=list(callers),
         )
 
-    def charged_tools(self, tools: list[Json], transcript: Sequence[Json]) -> list[Json]:
-        """A reference in the transcript loads the definition from the request's own list."""
-        if not any(tool.get("defer_loading") for tool in tools):
-            return tools
-        blocks = (b for message in transcript for b in objects(message.get("content")))
-        loaded = [name for block in blocks if "type" in block for name in _loaded(block)]
-        return [t for t in tools if not t.get("defer_loading") or t.get("name") in loaded]
+    def loaded_tools(self, transcript: Sequence[Json]) -> set[str]:
+        blocks = (block for message in transcript for block in objects(message.get("content")))
+        return {name for block in blocks if "type" in block for name in _loaded(block)}
 
     def input_tokens(self, usage: Json) -> int | None:
         names = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")

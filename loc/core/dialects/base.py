@@ -7,6 +7,7 @@ is sent is the caller's own message, changed only at the paths of the parts that
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence, Set
+from functools import cache, partial
 from typing import Any, ClassVar
 
 from library_of_context.core import media
@@ -107,6 +108,10 @@ class Dialect(ABC):
     def call_parts(self, call: Json) -> list[Part]:
         """The parts of one call, as it stands in a model's reply."""
 
+    def for_model(self, model: str) -> str:
+        """The name of the dialect to use: some models bring rules of their own to this format."""
+        return self.name
+
     def transcript(self, given: Any) -> Any:
         """The list of messages that one of the provider's short forms stands for."""
         return given
@@ -201,17 +206,24 @@ class Dialect(ABC):
     def tool_tokens(self, tools: list[Json], count: Counter) -> int:
         return count.tools(tools)
 
+    def loaded_tools(self, transcript: Sequence[Json]) -> set[str]:
+        """The deferred tools that the model has loaded, unless a message holds their schemas."""
+        return set()
+
     def charged_tools(self, tools: list[Json], transcript: Sequence[Json]) -> list[Json]:
         """What the model is shown of the definitions: of a deferred tool, only the name."""
-        return [self._undeferred(tool) for tool in tools]
+        loaded = cache(partial(self.loaded_tools, transcript))
 
-    def _undeferred(self, tool: Json) -> Json:
-        function = tool.get("function")
-        if any(each.get("defer_loading") for each in objects([tool, function])):
-            return {"name": " ".join(self.tool_names(tool))}
-        if inside := objects(tool.get("tools")):  # a namespace
-            return {**tool, "tools": [self._undeferred(each) for each in inside]}
-        return tool
+        def shown(tool: Json) -> Json:
+            names = self.tool_names(tool)
+            deferred = tool.get("defer_loading") or inner(tool, "function", "defer_loading")
+            if deferred and loaded().isdisjoint(names):
+                return {"name": " ".join(names)}
+            if inside := objects(tool.get("tools")):  # a namespace
+                return {**tool, "tools": [shown(each) for each in inside]}
+            return tool
+
+        return [shown(tool) for tool in tools]
 
     @abstractmethod
     def input_tokens(self, usage: Json) -> int | None:

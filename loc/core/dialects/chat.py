@@ -1,8 +1,10 @@
 """OpenAI Chat Completions, Ollama's variant of it, and the plain text that any chat API accepts."""
 
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
-from library_of_context.core.dialects.base import FORGOTTEN, inner, opaque, text_field
+from library_of_context.core.dialects import anthropic
+from library_of_context.core.dialects.base import FORGOTTEN, inner, objects, opaque, text_field
 from library_of_context.core.dialects.exchange import Endpoint, Overflow, Reply
 from library_of_context.core.dialects.openai import OpenAI, overflow
 from library_of_context.core.errors import InputError
@@ -20,6 +22,18 @@ ROLES: dict[str, Role] = {
 }
 _OTHER_REPLIES = ("tool_calls", "function_call", "refusal", "audio", "images")
 _OTHER_DIALECTS = ("tool_use", "tool_result", "input_text", "output_text")
+_THINKING = ("thinking", "redacted_thinking", "reasoning")
+_THINKING_FIELDS = ("thinking_blocks", "reasoning_content")
+CLAUDE_CHAT = "openai-claude"
+
+
+def _blocks(message: Json) -> list[Json]:
+    return objects(message.get("content"))
+
+
+def _is_thinking(block: Json) -> bool:
+    """LangChain wraps a block for which it has no standard form."""
+    return (inner(block, "value", "type") or block["type"]) in _THINKING
 
 
 class _Completions(Endpoint):
@@ -59,7 +73,18 @@ class Chat(OpenAI):
     name = "openai"
     endpoint: ClassVar[Endpoint | None] = _Completions()
     # "None" is the name of a legacy `function_call`, which has no type. Gateways add the thinking.
-    known_types = frozenset(("refusal", "None", "thinking", "redacted_thinking", "reasoning"))
+    known_types = frozenset(("refusal", "None", *_THINKING))
+
+    def for_model(self, model: str) -> str:
+        return CLAUDE_CHAT if "claude" in model.lower() else self.name
+
+    def transcript(self, given: Any) -> Any:
+        """LangChain has a form of its own, and its own way to turn that into this one."""
+        if not isinstance(given, list | tuple) or not any(hasattr(m, "lc_id") for m in given):
+            return given
+        from langchain_core.messages import convert_to_openai_messages
+
+        return convert_to_openai_messages(given)
 
     def read(self, message: Json) -> tuple[Role, list[Part]]:
         role = ROLES.get(text_field(message, "role"))
@@ -101,6 +126,11 @@ class Chat(OpenAI):
         if result.name and not result.call_id:  # Ollama's, whose calls may have an id all the same
             return result.name == call.name
         return result.call_id == call.call_id
+
+    def loaded_tools(self, transcript: Sequence[Json]) -> set[str]:
+        """This format has no item for loading, so a tool counts from its first use."""
+        calls = (call for message in transcript for call in objects(message.get("tool_calls")))
+        return {str(inner(call, "function", "name")) for call in calls}
 
     def input_tokens(self, usage: Json) -> int | None:
         """Gateways repeat the cached part of `prompt_tokens` in other fields."""
@@ -148,6 +178,34 @@ class Chat(OpenAI):
     def result(self, call: Part, text: str) -> Json:
         answered = {"tool_call_id": call.call_id} if call.call_id else {"tool_name": call.name}
         return {"role": "tool", **answered, "content": text}
+
+
+class ClaudeChat(Chat):
+    """Claude behind Chat Completions, as gateways and frameworks serve it."""
+
+    name = CLAUDE_CHAT
+    endpoint = None
+    margin = anthropic.CLAUDE_MARGIN
+    binds_reasoning = True
+    media_limits = anthropic.Anthropic.media_limits
+    prices = anthropic.CLAUDE_PRICES
+
+    def read(self, message: Json) -> tuple[Role, list[Part]]:
+        role, parts = super().read(message)
+        thinks = message.get("thinking_blocks") or any(map(_is_thinking, _blocks(message)))
+        return role, parts + [Part("reasoning", detail=True)] * bool(thinks)
+
+    def without_reasoning(self, group: Sequence[Json]) -> list[Json | None]:
+        def stripped(message: Json) -> Json | None:
+            bare = {name: value for name, value in message.items() if name not in _THINKING_FIELDS}
+            if blocks := _blocks(message):
+                bare["content"] = [block for block in blocks if not _is_thinking(block)] or ""
+            return message if bare == message else self.tidy(bare)
+
+        return [stripped(message) for message in group]
+
+    def bridge(self, before: Json | None, after: Json, text: str) -> list[Json]:
+        return [self.message("user", text)] if not before and after["role"] != "user" else []
 
 
 class Text(Chat):

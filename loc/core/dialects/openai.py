@@ -60,6 +60,7 @@ class OpenAI(Dialect):
         free_form=("input", "arguments", "tools"),
         signatures=("signature",),
         sealed=("encrypted_content",),
+        sealed_types=("redacted_thinking",),
     )
 
     def block_parts(self, block: Json, path: Path, kind: Kind) -> list[Part]:
