@@ -14,6 +14,7 @@ from library_of_context.core import ops
 from library_of_context.core.books import Book
 from library_of_context.core.errors import InputError
 from library_of_context.core.events import Event, ThreadState
+from library_of_context.core.users import Note
 
 FORMAT = 1
 _BATCH_RECORDS, _BATCH_BYTES = 500, 4 * 2**20
@@ -39,6 +40,12 @@ class ThreadLine(Struct, tag="thread"):
 
 class BookLine(Struct, tag="book"):
     book: Book
+
+
+class UserLine(Struct, tag="user"):
+    collection: str
+    user_id: str
+    notes: tuple[Note, ...]
 
 
 Line = EventLine | ThreadLine | BookLine

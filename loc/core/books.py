@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from library_of_context.core.errors import InputError
 from library_of_context.core.events import Event, record_id
@@ -51,6 +52,7 @@ class Book(Struct, frozen=True, kw_only=True, omit_defaults=True):
     tokens: int | None = None
     expires_at: float | None = None
     origin: tuple[str, int] | None = None  # the session and event that this is a copy of
+    promoted_from: str | None = None  # the session whose own book this is a copy of
     key: int = 0  # its row; a replaced book gets a new one
 
     @classmethod
@@ -68,6 +70,34 @@ class Book(Struct, frozen=True, kw_only=True, omit_defaults=True):
             importance=event.importance,
             tokens=event.tokens,
             origin=(thread.session_id, event.sequence),
+        )
+
+    def replacing(self, old: "Book") -> "Book":
+        """What is stored when this takes the id of `old`: `old` itself if nothing differs."""
+        if old.shelf != self.shelf:
+            raise InputError(
+                "A book with that id exists in another scope. Use another id, or promote it."
+            )
+        new = replace(self, created_at=old.created_at, key=0)
+        return old if replace(new, key=old.key, updated_at=old.updated_at) == old else new
+
+    def promoted(self, book_id: str, target: Shelf, now: float) -> "Book":
+        """A copy that remembers its thread, so that it is erased with it."""
+        scope, owner = self.shelf
+        session_id = owner if scope == ContextScope.THREAD else None
+        history = {
+            "promoted_from_record_id": self.id,
+            "promoted_from_scope": scope.value,
+            "promoted_from_owner_session_id": session_id,
+            "promoted_from_team_id": owner if scope == ContextScope.TEAM else None,
+        }
+        return replace(
+            self,
+            id=book_id,
+            shelf=target,
+            metadata=self.metadata | history,
+            updated_at=now,
+            promoted_from=None if self.origin else self.promoted_from or session_id,
         )
 
     def record(self, count: Callable[[str], int]) -> ContextRecord:

@@ -34,6 +34,10 @@ class BusyError(LibraryError, RuntimeError):
     status = 503
 
 
+class StaleError(BusyError):
+    """Another process has changed what this was based on. Read it again, and repeat."""
+
+
 class DeadlineError(LibraryError, TimeoutError):
     """No answer came in time. A write may still complete, so retry it under the same id."""
 

@@ -1,0 +1,250 @@
+"""Statements on corpora: finding one, its segments, and reading it for an index."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import msgspec
+
+from library_of_context.core.corpus import CorpusKey, Text
+from library_of_context.core.plain import Json
+from library_of_context.store.protocol import SEGMENT_CHARS, SEGMENT_TEXTS
+from library_of_context.store.sqlite import slots
+from library_of_context.store.sqlite.sql import Db, all_rows, transaction
+from library_of_context.store.values import Cursor, Outline, Segment, Stretch, Unsealed
+from library_of_context.store.writes import SaveSegment
+
+NAMED = "(collection, kind, name) = (?, ?, ?)"
+ID_OF = f"(SELECT id FROM corpora WHERE {NAMED})"
+IN_USER_CORPUS = "NOT forgotten AND NOT abandoned AND role NOT IN ('system', 'developer')"
+_DAY = "cast(floor((occurred_at + utc_offset) / 86400) AS INTEGER)"
+_TEXTS = {
+    "history": f"""SELECT sequence, data, {_DAY}, importance, occurred_at, role, '', NULL
+        FROM events JOIN slots ON slots.id = slot
+        WHERE corpus = ? AND sequence BETWEEN ? AND ? AND NOT forgotten
+            AND (dialect IS NULL OR role NOT IN ('system', 'developer'))
+        ORDER BY sequence""",
+    "user": f"""SELECT user_key, data, {_DAY}, importance, occurred_at, role, name, NULL
+        FROM events JOIN slots ON slots.id = slot JOIN corpora ON corpora.id = corpus
+        WHERE events.user = ? AND user_key BETWEEN ? AND ? AND {IN_USER_CORPUS}
+        ORDER BY user_key""",
+    "shelf": """SELECT key, data, 0, importance, updated_at, '',
+            iif(origin_sequence IS NULL, '', origin_session), expires_at
+        FROM books JOIN slots ON slots.id = slot WHERE corpus = ? AND key BETWEEN ? AND ?
+        ORDER BY key""",
+}
+_VECTORS_IN_RANGE = """SELECT key, data, vectors.id, model FROM vectors
+    WHERE corpus = ? AND key BETWEEN ? AND ?"""
+_USER_VECTORS_IN_RANGE = """SELECT events.user_key AS key, data, vectors.id, model
+    FROM events JOIN vectors ON (vectors.corpus, vectors.key) = (events.corpus, sequence)
+    WHERE events.user = ? AND events.user_key BETWEEN ? AND ?"""
+_VECTORS_SINCE = """SELECT key, data FROM vectors INDEXED BY vectors_of_corpus
+    WHERE corpus = ? AND id > ? AND model = ? ORDER BY id"""
+_USER_VECTORS_SINCE = (
+    "SELECT user_key, data FROM vectors WHERE user = ? AND id > ? AND model = ? ORDER BY id"
+)
+
+
+class _Content(msgspec.Struct, array_like=True):
+    """The start of a slot. The rest of it is passed over."""
+
+    text: str
+    metadata: msgspec.Raw = msgspec.Raw(b"null")
+
+
+_decode = msgspec.json.Decoder(_Content).decode
+
+
+def content(data: bytes) -> str:
+    return _decode(data).text
+
+
+def names(key: CorpusKey) -> tuple[str, str, str]:
+    """A user's id may be personal, so it is kept in a slot, and their row has its hash."""
+    name = hashlib.sha256(key.name.encode()).hexdigest() if key.kind == "user" else key.name
+    return key.collection, key.kind, name
+
+
+def find(db: Db, key: CorpusKey) -> int | None:
+    found: int | None = db.execute(f"SELECT id FROM corpora WHERE {NAMED}", names(key)).get
+    return found
+
+
+def ensure(db: Db, key: CorpusKey) -> int:
+    if (found := find(db, key)) is not None:
+        return found
+    db.execute("INSERT INTO corpora (collection, kind, name) VALUES (?, ?, ?)", names(key))
+    return db.last_insert_rowid()
+
+
+def new_keys(db: Db, count: int) -> range:
+    last = db.execute("UPDATE last_key SET value = value + ? RETURNING value", (count,)).get
+    return range(last - count + 1, last + 1)
+
+
+def grow(db: Db, corpus: int, added: Sequence[tuple[int, int]]) -> None:
+    """Note new texts by key and size, and mark out a segment whenever there are enough."""
+    if not added:
+        return
+    query = "SELECT segmented, loose_texts, loose_chars FROM corpora WHERE id = ?"
+    segmented, texts, chars = db.execute(query, (corpus,)).get
+    for key, size in added:
+        texts, chars = texts + 1, chars + size
+        if texts >= SEGMENT_TEXTS or chars >= SEGMENT_CHARS:
+            place = corpus, segmented + 1, key
+            db.execute("INSERT INTO segments (corpus, first, last) VALUES (?, ?, ?)", place)
+            segmented, texts, chars = key, 0, 0
+    db.execute(
+        """UPDATE corpora SET last_key = ?, segmented = ?, loose_texts = ?, loose_chars = ?
+        WHERE id = ?""",
+        (added[-1][0], segmented, texts, chars, corpus),
+    )
+
+
+def unseal(db: Db, corpus: int, keys: Iterable[int]) -> None:
+    """Erase the data of the segments that hold these keys."""
+    covered = 0
+    for key in sorted(keys):
+        if key <= covered:
+            continue
+        query = (
+            "SELECT last, slot FROM segments WHERE corpus = ? AND last >= ? ORDER BY last LIMIT 1"
+        )
+        if (found := db.execute(query, (corpus, key)).get) is None:
+            return
+        covered, slot = found
+        if slot:
+            slots.erase(db, [slot])
+            db.execute(
+                """UPDATE segments SET version = 0, slot = NULL, bytes = NULL
+                WHERE (corpus, last) = (?, ?)""",
+                (corpus, covered),
+            )
+
+
+def note_erasure(db: Db, corpus: int, keys: Iterable[int]) -> None:
+    unseal(db, corpus, keys)
+    db.execute("UPDATE corpora SET erasures = erasures + 1 WHERE id = ?", (corpus,))
+
+
+def drop_segments(db: Db, corpus: int) -> None:
+    gone = db.execute("DELETE FROM segments WHERE corpus = ? RETURNING slot", (corpus,))
+    slots.erase(db, [slot for (slot,) in gone])
+    db.execute(
+        """UPDATE corpora SET erasures = erasures + 1, last_key = 0, segmented = 0,
+            loose_texts = 0, loose_chars = 0 WHERE id = ?""",
+        (corpus,),
+    )
+
+
+def _head(db: Db, key: CorpusKey) -> tuple[int, Cursor]:
+    query = f"SELECT id, last_key, last_vector, erasures FROM corpora WHERE {NAMED}"
+    corpus, *numbers = db.execute(query, names(key)).get or (0,)
+    return corpus, Cursor(*numbers)
+
+
+def cursors(db: Db, keys: Sequence[CorpusKey]) -> list[Cursor]:
+    return [_head(db, key)[1] for key in keys]
+
+
+def outline(db: Db, key: CorpusKey, version: int) -> Outline:
+    with transaction(db):
+        corpus, cursor = _head(db, key)
+        query = (
+            "SELECT first, last, version, slot, bytes FROM segments WHERE corpus = ? ORDER BY last"
+        )
+        segments = [
+            Segment(first, last, slots.get_bytes(db, slot, size) if built_by == version else None)
+            for first, last, built_by, slot, size in all_rows(db, query, (corpus,))
+        ]
+    newest = Segment(segments[-1].last + 1 if segments else 1, cursor.last_key, None)
+    return Outline(cursor, [*segments, newest])
+
+
+def _texts(db: Db, key: CorpusKey, corpus: int, first: int, last: int) -> list[Text]:
+    rows = db.execute(_TEXTS["shelf" if key.holds_books else key.kind], (corpus, first, last))
+    return [Text(number, content(data), *rest) for number, data, *rest in rows]
+
+
+def _vectors_in_range(key: CorpusKey) -> str:
+    return _USER_VECTORS_IN_RANGE if key.kind == "user" else _VECTORS_IN_RANGE
+
+
+def stretch(db: Db, key: CorpusKey, segment: Segment | Unsealed, model: int) -> Stretch:
+    with transaction(db):
+        corpus, cursor = _head(db, key)
+        place = corpus, segment.first, segment.last
+        query = f"SELECT key, data FROM ({_vectors_in_range(key)}) WHERE model = ?"
+        vectors = all_rows(db, query, (*place, model)) if model else []
+        return Stretch(cursor, _texts(db, key, *place), vectors)
+
+
+def stretch_since(db: Db, key: CorpusKey, since: Cursor, model: int) -> Stretch:
+    with transaction(db):
+        corpus, cursor = _head(db, key)
+        texts: list[Text] = []
+        vectors: list[Any] = []
+        if cursor.last_key > since.last_key:
+            texts = _texts(db, key, corpus, since.last_key + 1, cursor.last_key)
+        if model and cursor.last_vector > since.last_vector:
+            query = _USER_VECTORS_SINCE if key.kind == "user" else _VECTORS_SINCE
+            vectors = all_rows(db, query, (corpus, since.last_vector, model))
+        return Stretch(cursor, texts, vectors)
+
+
+def catalogs(db: Db, key: CorpusKey, after: int) -> list[tuple[int, Json]]:
+    query = f"""SELECT sequence, data, event_id, role FROM events JOIN slots ON slots.id = slot
+        WHERE corpus = {ID_OF} AND sequence > ?"""
+    if key.holds_books:
+        query = f"""SELECT key, data FROM books JOIN slots ON slots.id = slot
+            WHERE corpus = {ID_OF} AND key > ?"""
+    elif key.kind == "user":
+        query = f"""SELECT user_key, data, event_id, role FROM events JOIN slots ON slots.id = slot
+            WHERE user = {ID_OF} AND user_key > ?"""
+    found = []
+    for number, data, *of_event in db.execute(query, (*names(key), after)):
+        metadata = msgspec.json.decode(_decode(data).metadata) or {}
+        found.append((number, metadata | dict(zip(("event_id", "role"), of_event, strict=False))))
+    return found
+
+
+def unsealed(db: Db, version: int) -> Unsealed | None:
+    with transaction(db):
+        found = db.execute(
+            """SELECT collection, kind, name, id_slot, first, last
+            FROM segments INDEXED BY segments_by_version JOIN corpora ON id = segments.corpus
+            WHERE segments.version < ? AND NOT CASE kind
+                WHEN 'user' THEN EXISTS (SELECT 1 FROM events JOIN outbox
+                    ON (outbox.corpus, words_only, key) = (events.corpus, 0, sequence)
+                    WHERE events.user = segments.corpus AND user_key BETWEEN first AND last
+                        AND NOT failed)
+                ELSE EXISTS (SELECT 1 FROM outbox WHERE (outbox.corpus, words_only)
+                    = (segments.corpus, 0) AND key BETWEEN first AND last AND NOT failed) END
+            LIMIT 1""",
+            (version,),
+        ).get
+        if found is None:
+            return None
+        collection, kind, name, id_slot, first, last = found
+        name = slots.get(db, id_slot) if kind == "user" else name
+    return Unsealed(CorpusKey(collection, kind, name), first, last)
+
+
+def save_segment(db: Db, write: SaveSegment) -> None:
+    key, first, last = write.place
+    corpus, cursor = _head(db, key)
+    newer = f"SELECT 1 FROM ({_vectors_in_range(key)}) WHERE id > ? LIMIT 1"
+    if (
+        cursor.erasures != write.cursor.erasures
+        or db.execute(newer, (corpus, first, last, write.cursor.last_vector)).get
+    ):
+        return
+    gone = all_rows(
+        db,
+        "DELETE FROM segments WHERE (corpus, first, last) = (?, ?, ?) RETURNING slot",
+        (corpus, first, last),
+    )
+    slots.erase(db, [slot for (slot,) in gone])
+    if gone and write.data:
+        row = corpus, first, last, write.version, slots.put_bytes(db, write.data), len(write.data)
+        db.execute("INSERT INTO segments VALUES (?, ?, ?, ?, ?, ?)", row)

@@ -1,0 +1,53 @@
+"""Rows that hold text, and that can be erased without a trace and then used again.
+
+A slot never changes its size, so SQLite overwrites it where it lies. Sizes come in steps, so that
+a later text is likely to fit one that was freed. JSON is padded with spaces, and stays JSON.
+"""
+
+from collections.abc import Iterable
+from contextlib import closing
+from typing import Any
+
+import msgspec
+
+from library_of_context.store.sqlite.sql import Db
+
+_SMALLEST_STEP_BITS = 4  # 16 bytes
+_STEP_BITS = 4  # eight sizes for each doubling, which wastes about a twentieth
+
+
+def _size_for(length: int) -> int:
+    shift = max(_SMALLEST_STEP_BITS, length.bit_length() - _STEP_BITS)
+    return -(-length >> shift) << shift
+
+
+def put_bytes(db: Db, data: bytes) -> int:
+    padded = data.ljust(size := _size_for(len(data)))
+    slot: int | None = db.execute("SELECT slot FROM free_slots WHERE size = ? LIMIT 1", (size,)).get
+    if slot is None:
+        db.execute("INSERT INTO slots (data) VALUES (?)", (padded,))
+        return db.last_insert_rowid()
+    db.execute("DELETE FROM free_slots WHERE (size, slot) = (?, ?)", (size, slot))
+    db.execute("UPDATE slots SET data = ? WHERE id = ?", (padded, slot))
+    return slot
+
+
+def put(db: Db, value: Any) -> int:
+    return put_bytes(db, msgspec.json.encode(value))
+
+
+def get(db: Db, slot: int) -> Any:
+    return msgspec.json.decode(db.execute("SELECT data FROM slots WHERE id = ?", (slot,)).get)
+
+
+def get_bytes(db: Db, slot: int, length: int) -> bytes:
+    with closing(db.blob_open("main", "slots", "data", slot, False)) as blob:
+        return blob.read(length)
+
+
+def erase(db: Db, slots: Iterable[int | None]) -> None:
+    for slot in filter(None, list(slots)):
+        db.execute("UPDATE slots SET data = zeroblob(length(data)) WHERE id = ?", (slot,))
+        db.execute(
+            "INSERT INTO free_slots SELECT length(data), id FROM slots WHERE id = ?", (slot,)
+        )

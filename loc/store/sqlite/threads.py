@@ -1,0 +1,143 @@
+"""Statements that change and erase threads."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from library_of_context.core.books import Book
+from library_of_context.core.corpus import CorpusKey
+from library_of_context.core.errors import StaleError
+from library_of_context.core.events import Event, ThreadState, spread
+from library_of_context.core.values import ThreadKey
+from library_of_context.store import writes
+from library_of_context.store.sqlite import books, corpora, events, outbox, requests, slots, users
+from library_of_context.store.sqlite.sql import Db, all_rows, as_json
+from library_of_context.store.values import Committed
+
+_INSERT = f"""INSERT INTO events (corpus, slot, {", ".join(events.COLUMNS)})
+    VALUES (?, ?{", ?" * len(events.COLUMNS)})"""
+
+
+class _Thread(NamedTuple):
+    corpus: int
+    user: int | None
+    state: str
+
+
+def _advance(db: Db, key: ThreadKey, version: int) -> _Thread:
+    """Raise the thread's version, if it is the one that the writer saw."""
+    named = CorpusKey.of_thread(key)
+    if not version:
+        corpora.ensure(db, named)
+    found = db.execute(
+        f"""UPDATE corpora SET version = version + 1 WHERE {corpora.NAMED} AND version = ?
+        RETURNING id, user, state""",
+        (*named, version),
+    ).get
+    if found is None:
+        raise StaleError("Another process has changed the thread.")
+    return _Thread(*found)
+
+
+def _insert(db: Db, corpus: int, event: Event) -> None:
+    slot = slots.put(db, (event.content, event.metadata or None, event.native))
+    db.execute(_INSERT, (corpus, slot, *(getattr(event, name) for name in events.COLUMNS)))
+
+
+def _append(db: Db, corpus: int, new: Sequence[Event]) -> None:
+    for event in new:
+        _insert(db, corpus, event)
+        if not event.forgotten:
+            outbox.add(db, corpus, event.sequence)
+    corpora.grow(db, corpus, [(event.sequence, len(event.content)) for event in new])
+    latest = max(min(event.occurred_at, event.created_at) for event in new)
+    db.execute(
+        "UPDATE corpora SET updated_at = max(?1, coalesce(updated_at, ?1)) WHERE id = ?2",
+        (latest, corpus),
+    )
+
+
+def _erase_events(db: Db, key: ThreadKey, thread: _Thread, shells: Sequence[Event]) -> list[Book]:
+    copies: list[Book] = []
+    user_keys = []
+    for shell in shells:
+        slot, user_key = db.execute(
+            "DELETE FROM events WHERE (corpus, sequence) = (?, ?) RETURNING slot, user_key",
+            (thread.corpus, shell.sequence),
+        ).get
+        slots.erase(db, [slot])
+        outbox.drop(db, thread.corpus, shell.sequence)
+        _insert(db, thread.corpus, shell)
+        user_keys += [user_key] if user_key else []
+        copies += books.copies(db, key, shell.sequence)
+    requests.erase_system_texts(db, thread.corpus)  # they may quote it
+    corpora.note_erasure(db, thread.corpus, [shell.sequence for shell in shells])
+    if thread.user:
+        corpora.note_erasure(db, thread.user, user_keys)
+    return books.bury(db, copies)
+
+
+def _add_tombstones(db: Db, key: ThreadKey, marks: writes.Pairs) -> None:
+    rows = [(key.collection, key.session_id, *mark) for mark in marks]
+    db.executemany("INSERT OR REPLACE INTO tombstones VALUES (?, ?, ?, ?)", rows)
+
+
+def _follow_user(db: Db, write: writes.ChangeThread, thread: _Thread) -> None:
+    """Keep the corpus of the thread's user in step with it."""
+    user, first = thread.user, write.events[0].sequence if write.events else None
+    if user is None and write.user_id is not None:
+        user, first = users.ensure(db, write.key.collection, write.user_id), 1
+        db.execute("UPDATE corpora SET user = ? WHERE id = ?", (user, thread.corpus))
+    if user is None:
+        return
+    if first:
+        users.take_events(db, user, thread.corpus, first)
+    stored = events.decode_state(thread.state)
+    before = stored.abandoned if thread.user else ()
+    if (after := (write.state or stored).abandoned) != before:
+        users.mark_abandoned(db, user, thread.corpus, spread(after))
+
+
+def change_thread(db: Db, write: writes.ChangeThread) -> Committed:
+    thread = _advance(db, write.key, write.version)
+    if write.events:
+        _append(db, thread.corpus, write.events)
+    if write.state:
+        state = as_json(write.state)
+        db.execute("UPDATE corpora SET state = ? WHERE id = ?", (state, thread.corpus))
+    _follow_user(db, write, thread)
+    for sequence in write.released:
+        place = thread.corpus, sequence
+        db.execute("UPDATE events SET released = 1 WHERE (corpus, sequence) = (?, ?)", place)
+    if write.aliases:
+        requests.add_aliases(db, thread.corpus, write.aliases)
+    if write.tombstones:
+        _add_tombstones(db, write.key, write.tombstones)
+    if write.shared:
+        books.shelve_books(
+            db, writes.ShelveBooks(write.key.collection, write.shared, only_new=True)
+        )
+    erased_books = _erase_events(db, write.key, thread, write.erased) if write.erased else []
+    return Committed(write.version + 1, outbox.watermarks(db, write.key), erased_books)
+
+
+def erase_thread(db: Db, write: writes.EraseThread) -> list[Book]:
+    corpus, user, _ = _advance(db, write.key, write.version)
+    rows = all_rows(db, "DELETE FROM events WHERE corpus = ? RETURNING slot, user_key", (corpus,))
+
+    slots.erase(db, [slot for slot, _ in rows])
+    requests.erase_system_texts(db, corpus)
+    for table in "outbox", "vectors", "requests", "aliases":
+        db.execute(f"DELETE FROM {table} WHERE corpus = ?", (corpus,))
+    corpora.drop_segments(db, corpus)
+    if user:
+        corpora.note_erasure(db, user, [user_key for _, user_key in rows if user_key])
+    db.execute(
+        """UPDATE corpora SET state = ?, user = NULL, updated_at = NULL, requests = 0, author = 0
+        WHERE id = ?""",
+        (as_json(ThreadState()), corpus),
+    )
+    _add_tombstones(db, write.key, write.tombstones)
+    doomed = {
+        book.key: book for book in books.copies(db, write.key) + books.private_to(db, write.key)
+    }
+    return books.bury(db, list(doomed.values()))

@@ -1,0 +1,111 @@
+"""What a store's reads and writes give back."""
+
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from library_of_context.core.books import Book, Shelf
+from library_of_context.core.corpus import CorpusKey, Text
+from library_of_context.core.events import Event, ThreadState
+from library_of_context.core.users import Note
+from library_of_context.core.values import ContextWatermarks
+
+
+class Seen(NamedTuple):
+    """What a reader knows of a thread."""
+
+    version: int = 0
+    requests: int = 0
+    author: int = 0  # the reader's own number: it knows the requests that it has recorded
+
+
+class ThreadChanges(Struct, frozen=True):
+    version: int = 0  # rises with each change, and goes on rising after an erasure
+    erasures: int = 0  # when this has risen, nothing that was read before can be trusted
+    length: int = 0
+    state: ThreadState = ThreadState()
+    user_id: str | None = None
+    protected: tuple[Event, ...] = ()
+    requests: int = 0
+    last_request: bytes | None = None  # None if there is none that the reader has not seen
+
+
+class Committed(NamedTuple):
+    version: int
+    watermarks: ContextWatermarks
+    erased_books: list[Book]
+
+
+class Shelved(NamedTuple):
+    stored: list[Book]
+    replaced: list[Book]
+
+
+class Source(NamedTuple):
+    shelf: Shelf
+    source: str
+    chunks: int
+    updated_at: float
+
+
+class Notes(NamedTuple):
+    version: int = 0
+    notes: tuple[Note, ...] = ()
+
+
+class Cursor(NamedTuple):
+    """How far a corpus goes. Keys and vector stamps rise in the order of their commits."""
+
+    last_key: int = 0
+    last_vector: int = 0
+    erasures: int = 0
+
+
+class Segment(NamedTuple):
+    first: int
+    last: int
+    data: bytes | None  # None if it is not built, or was built by another version of the index
+
+
+class Outline(NamedTuple):
+    """A whole corpus as segments, in order. The last one, for its newest texts, has no data."""
+
+    cursor: Cursor
+    segments: list[Segment]
+
+
+class Stretch(NamedTuple):
+    """Texts in the order of their keys, and vectors by key."""
+
+    cursor: Cursor  # read before the rest
+    texts: list[Text]
+    vectors: list[tuple[int, bytes]]
+
+
+class Unsealed(NamedTuple):
+    corpus: CorpusKey
+    first: int
+    last: int
+
+
+class StoredModel(NamedTuple):
+    id: int
+    name: str
+    probe: bytes  # its vector for one fixed sentence
+    current: bool  # the outbox is worked off with this one
+
+
+class Job(NamedTuple):
+    """A text that waits for its vectors."""
+
+    id: int  # never used again, so a job of an erased text can only come to nothing
+    collection: str
+    attempts: int
+    content: str
+    role: str  # empty for a book
+    uncounted: bool  # an event whose tokens are not known yet
+
+
+class Backlog(NamedTuple):
+    working: bool  # something waits, or is being embedded
+    failed: bool
