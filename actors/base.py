@@ -17,6 +17,7 @@ from typing import Any, Generic, TypeVar, overload
 
 import pykka
 
+from library_of_context import forking
 from library_of_context.actors.log import log_defect
 from library_of_context.core.errors import BusyError, ClosedError, DeadlineError, LibraryError
 from library_of_context.core.ops import Op
@@ -58,7 +59,8 @@ def late(seconds: float) -> DeadlineError:
 
 def wait(future: Future[T], seconds: float) -> T:
     try:
-        future.exception(seconds)
+        with forking.working.paused():
+            future.exception(seconds)
     except TimeoutError:
         raise late(seconds) from None
     return future.result()
@@ -111,19 +113,23 @@ class Actor(pykka.ThreadingActor):
         """Called once the time set by `wake_in` has come."""
 
     def reset(self) -> None:
-        """Drop state that a failure may have spoilt. SQLite has all of it."""
+        """Drop state that a failure may have spoilt. The store has all of it."""
 
     def wake_in(self, seconds: float) -> None:
         due = time.monotonic() + seconds
         self.actor_inbox.due = min(due, self.actor_inbox.due or due)
 
     def on_receive(self, message: Any) -> None:
-        if message is _STOP:
-            self._stop()
-            return
-        reply = message.reply
+        with forking.working:
+            if message is _STOP:
+                self._stop()
+            else:
+                self.receive(message)
+
+    def receive(self, letter: Letter) -> None:
+        reply = letter.reply
         try:
-            result = self.handle(message.message)
+            result = self.handle(letter.message)
         except BaseException as error:
             if not isinstance(error, LibraryError) or error.status >= 500:
                 self.reset()
@@ -144,7 +150,8 @@ class Actor(pykka.ThreadingActor):
 
     def _ring(self) -> None:
         try:
-            self.on_timer()
+            with forking.working:
+                self.on_timer()
         except BaseException as error:
             failure(error, type(self).__name__)
             self.wake_in(1)

@@ -3,25 +3,27 @@
 import hashlib
 import time
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
 
 from library_of_context.actors.base import Actor, Message
+from library_of_context.actors.lookup import lookup
+from library_of_context.actors.retrying import retrying
 from library_of_context.actors.services import Services
-from library_of_context.actors.writer import Maintain
 from library_of_context.core import ops
 from library_of_context.core.books import Book, Shelf, visible
 from library_of_context.core.chapters import chapters
+from library_of_context.core.corpus import CorpusKey
 from library_of_context.core.errors import AccessError, InputError, NotFoundError
 from library_of_context.core.events import sequence_in
 from library_of_context.core.plain import encode
 from library_of_context.core.values import ContextRecord, ContextScope, Page
 from library_of_context.search.tokenizers import counter
-from library_of_context.store import books, upkeep
-from library_of_context.store.database import Db
+from library_of_context.store.writes import DeleteBooks, DeleteExpired, ShelveBooks
 
 _MOST_CHAPTERS = 50_000
 
@@ -41,26 +43,29 @@ class Clerk(Actor):
             case ops.Shelve():
                 book = self._book(op, op.book_id or uuid.uuid4().hex, op.text)
                 life = op.shelf_life_seconds
-                return self._store([replace(book, expires_at=life and book.created_at + life)])[0]
+                book = replace(book, expires_at=life and book.created_at + life)
+                return self._shelve(ShelveBooks(self._collection, (book,)))[0]
             case ops.ShelveDocument():
-                return self._store(list(self._chapters(op)), op if op.replace_edition else None)
+                replaces = (op.shelf, op.source) if op.replace_edition else None
+                return self._shelve(ShelveBooks(self._collection, (*self._chapters(op),), replaces))
             case ops.GetBook():
-                found = self._lookup(op)
+                found = self._lookup(op.book_id, op.shelves)
                 return found and found.record(counter())
             case ops.ReadBook():
-                if (found := self._lookup(op)) is None:
+                if (found := self._lookup(op.book_id, op.shelves)) is None:
                     raise NotFoundError(
                         "No such book is visible. Give its `session_id` or `team_ids`."
                     )
                 return Page.of(found.id, found.text, op.offset, op.max_chars)
             case ops.DeleteBook():
-                return self._delete(op)
+                return bool(self._erase(DeleteBooks(self._collection, (op.book_id,), op.shelves)))
             case ops.Promote():
-                return self._promote(op)
+                return retrying(partial(self._promote, op))
             case ops.RestoreBooks():
-                return self._services.write(lambda db: self._restore(db, op.books))
+                books = tuple(replace(book, collection=self._collection) for book in op.books)
+                return len(self._shelve(ShelveBooks(self._collection, books, only_new=True)))
             case ops.Purge():
-                return self._purge()
+                return len(self._erase(DeleteExpired(time.time())))
         raise TypeError(type(op))
 
     def _book(self, op: ops.Shelve | ops.ShelveDocument, book_id: str, text: str) -> Book:
@@ -94,76 +99,38 @@ class Clerk(Actor):
                 book, metadata={**book.metadata, "chunk_index": index, "source": op.source}
             )
 
-    def _store(
-        self, new: list[Book], edition: ops.ShelveDocument | None = None
-    ) -> list[ContextRecord]:
-        def change(db: Db) -> tuple[list[Book], list[Book]]:
-            ids = {book.id for book in new}
-            earlier = (
-                books.of_source(db, self._collection, edition.shelf, edition.source)
-                if edition
-                else []
-            )
-            books.delete(db, gone := [book for book in earlier if book.id not in ids])
-            stored = [books.put(db, book) for book in new]
-            return [book for book, _ in stored], gone + [old for _, old in stored if old]
+    def _shelve(self, write: ShelveBooks) -> list[ContextRecord]:
+        shelved = self._services.writer.commit(write)
+        self._services.indexing.nudge()
+        if shelved.replaced:
+            self._services.eraser.uncache(shelved.replaced)
+        return [book.record(counter()) for book in shelved.stored]
 
-        stored, gone = self._services.write(change)
-        self._services.removed(gone)
-        return [book.record(counter()) for book in stored]
+    def _erase(self, write: DeleteBooks | DeleteExpired) -> list[Book]:
+        gone = self._services.writer.commit(write)
+        if isinstance(write, DeleteExpired):
+            self._services.writer.compact()
+        self._services.eraser.uncache(gone)
+        self._services.eraser.finish()
+        return gone
 
-    def _lookup(self, op: ops.GetBook | ops.ReadBook) -> Book | None:
-        with self._services.readers() as db:
-            return books.lookup(db, self._collection, op.book_id, op.shelves, time.time())
-
-    def _delete(self, op: ops.DeleteBook) -> bool:
-        def change(db: Db) -> list[Book]:
-            book = books.by_id(db, self._collection, op.book_id)
-            books.bury(db, doomed := [book] if book and book.shelf in op.shelves else [])
-            return doomed
-
-        self._services.erased(doomed := self._services.write(change))
-        return bool(doomed)
+    def _lookup(self, book_id: str, shelves: Sequence[Shelf]) -> Book | None:
+        return lookup(self._services.store, self._collection, book_id, shelves)
 
     def _promote(self, op: ops.Promote) -> ContextRecord:
-        def change(db: Db) -> tuple[Book, Book | None]:
-            now, known = time.time(), books.by_id(db, self._collection, op.book_id)
-            shelves = visible([ContextScope.THREAD], op.source_session_id, ())
-            shelves += (known.shelf,) if known and known.shelf.scope != ContextScope.THREAD else ()
-            source = books.lookup(db, self._collection, op.book_id, shelves, now)
-            if source is None:
-                if (known and known.shelf not in shelves) or sequence_in(op.book_id):
-                    raise AccessError("A thread's book needs its owner as `source_session_id`.")
-                raise NotFoundError(f"The collection has no book {op.book_id!r}.")
-            target, was = (
-                Shelf.of(op.target_scope, None, op.target_team_id),
-                source.record(lambda _: 0),
-            )
-            history = {
-                "promoted_from_record_id": was.id,
-                "promoted_from_scope": was.scope.value,
-                "promoted_from_owner_session_id": was.owner_session_id,
-                "promoted_from_team_id": was.team_id,
-            }
-            name = op.promoted_book_id or hashlib.sha256(encode((was.id, target))).hexdigest()[:24]
-            copy = replace(
-                source, id=name, shelf=target, metadata=source.metadata | history, updated_at=now
-            )
-            return books.put(db, copy)
-
-        copy, old = self._services.write(change)
-        self._services.removed([old] if old else [])
-        return copy.record(counter())
-
-    def _restore(self, db: Db, exported: list[Book]) -> int:
-        return sum(books.put_if_new(db, replace(b, collection=self._collection)) for b in exported)
-
-    def _purge(self) -> int:
-        def change(db: Db) -> list[Book]:
-            books.delete(db, doomed := books.expired(db, time.time()))
-            return doomed
-
-        doomed = self._services.write(change)
-        self._services.writer.ask(Maintain(upkeep.compact))
-        self._services.erased(doomed)
-        return len(doomed)
+        store = self._services.store
+        known = store.book(self._collection, op.book_id)
+        shelves = visible([ContextScope.THREAD], op.source_session_id, ())
+        shelves += (known.shelf,) if known and known.shelf.scope != ContextScope.THREAD else ()
+        corpus = CorpusKey(self._collection, "history", op.source_session_id or "")
+        corpus = CorpusKey.of_shelf(self._collection, known.shelf) if known else corpus
+        (cursor,) = store.cursors([corpus])  # before the source, so that no erasure comes between
+        if (source := self._lookup(op.book_id, shelves)) is None:
+            if (known and known.shelf not in shelves) or sequence_in(op.book_id):
+                raise AccessError("A thread's book needs its owner as `source_session_id`.")
+            raise NotFoundError(f"The collection has no book {op.book_id!r}.")
+        target = Shelf.of(op.target_scope, None, op.target_team_id)
+        name = op.promoted_book_id or hashlib.sha256(encode((source.id, target))).hexdigest()[:24]
+        copy = source.promoted(name, target, time.time())
+        write = ShelveBooks(self._collection, (copy,), copied_from=(corpus, cursor.erasures))
+        return self._shelve(write)[0]

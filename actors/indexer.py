@@ -1,50 +1,66 @@
-"""Work off the outbox: texts to passages, to vectors, to the writer."""
+"""Work off the outbox: texts to vectors, and finished stretches of a corpus to segments.
 
+Any process's indexer may take any job. It leases the job, so that each text is embedded once, and
+the jobs of a process that has died are taken over when their leases end.
+"""
+
+import secrets
 import time
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
-from library_of_context.actors.base import Actor, Mailbox, Message, new_future, settle
-from library_of_context.actors.embedding import PROBE, EmbedderPool
+from library_of_context.actors.base import Actor, Mailbox, Message, new_future, settle, wait
+from library_of_context.actors.embedding.calls import PROBE
+from library_of_context.actors.embedding.client import Embeddings
 from library_of_context.actors.log import log
-from library_of_context.actors.writer import Write
-from library_of_context.core.errors import ClosedError, EmbedderError
+from library_of_context.actors.scheduler import Until
+from library_of_context.actors.writer import Writes
+from library_of_context.core.corpus import CorpusKey
+from library_of_context.core.errors import ClosedError, DeadlineError, EmbedderError, LibraryError
 from library_of_context.core.limits import RuntimeSettings
 from library_of_context.core.passages import to_embed
 from library_of_context.search.tokenizers import counter
-from library_of_context.store import outbox
-from library_of_context.store.database import Db, Readers
-from library_of_context.store.outbox import Job
+from library_of_context.store import writes
+from library_of_context.store.protocol import Store
+from library_of_context.store.values import Job
 
 _BATCH, _BATCH_CHARS = 32, 2_000_000
 _GATHER_SECONDS = 0.05  # lets a turn finish first, and a batch fill
-_BACKOFF_SECONDS = 0.1
+_LOADING_SECONDS = 0.02  # between looks at a model that is loading
+_POLL_SECONDS = 1  # between looks for the jobs of processes that embed nothing
+_LEASE_SECONDS = 5  # a restart after a kill catches up within `flush`'s default timeout
+_RENEW_SECONDS = 1
+_BACKOFF_SECONDS, _MOST_DOUBLINGS = 0.1, 8
 _OUTAGE_SECONDS = 30
 
 
 @dataclass(frozen=True)
-class Work(Message[None]):
-    """There is something in the outbox. If someone is waiting for an owner, it goes first.
+class _Work(Message[None]):
+    """There is something in the outbox. If someone is waiting for a corpus, it goes first.
 
     The reply comes just before the outbox is next read, so until then no one need say it again.
     """
 
-    awaited: int | None = None
+    awaited: CorpusKey | None = None
     urgent: bool = False
 
 
 class Indexer(Actor):
     def __init__(
-        self, readers: Readers, writer: Mailbox, pool: EmbedderPool, settings: RuntimeSettings
+        self, store: Store, writer: Writes, embeddings: Embeddings, settings: RuntimeSettings
     ) -> None:
         super().__init__()
-        self._readers, self._writer, self._pool, self._settings = readers, writer, pool, settings
-        self._awaited: list[int] = []
+        self._store, self._writer, self._embeddings = store, writer, embeddings
+        self._most_attempts = settings.max_index_attempts
+        self._name = secrets.randbits(63)
+        self._awaited: list[CorpusKey] = []
+        self._leased: tuple[Job, ...] = ()
         self._resumed = False
         self._noted: Future[None] = new_future()
 
-    def handle(self, message: Work) -> Future[None]:
+    def handle(self, message: _Work) -> Future[None]:
         if message.awaited and message.awaited not in self._awaited:
             self._awaited.append(message.awaited)
         self.wake_in(0 if message.urgent else _GATHER_SECONDS)
@@ -56,81 +72,161 @@ class Indexer(Actor):
 
     def on_timer(self) -> None:
         try:
-            self._pass()
+            self.wake_in(self._pass())
         except ClosedError:
-            self.wake_in(1)
+            with suppress(LibraryError):
+                self._renew(0)
+            self.wake_in(_POLL_SECONDS)
 
-    def _pass(self) -> None:
+    def _pass(self) -> float:
+        """Returns the seconds until the next."""
         if not self._resumed:
-            self._writer.ask(Write(outbox.resume, durable=False))
+            self._writer.commit(writes.ResumeJobs(), durable=False)
             self._resumed = True
-        self._pool.load()
-        if self._pool.loading or (self._pool.in_burst and not self._awaited):
-            self.wake_in(0.02)
-            return
+        self._embeddings.load()
+        if self._embeddings.loading:
+            return _LOADING_SECONDS
         self.reset()
-        if jobs := self._due():
-            self._index(jobs)
-            self.wake_in(0 if len(jobs) == _BATCH or self._awaited else _GATHER_SECONDS)
-            return
-        with self._readers() as db:
-            due_at = outbox.next_due(db)
-        if due_at is not None or not self._pool.model:  # a model that failed to load is tried again
-            self.wake_in(min(_OUTAGE_SECONDS, max(0.01, (due_at or float("inf")) - time.time())))
+        due_in = self._store.next_job_in(with_model=bool(self._embeddings.model))
+        self._leased = self._lease() if due_in == 0 else ()
+        if self._leased:
+            self._index(list(self._leased))
+        if self._seal() or len(self._leased) == _BATCH or (self._leased and self._awaited):
+            return 0
+        if due_in is None:
+            self._awaited.clear()
+            return _POLL_SECONDS
+        return min(_POLL_SECONDS, max(_GATHER_SECONDS, due_in))
 
-    def _due(self) -> list[Job]:
-        with self._readers() as db:
-            while self._awaited:
-                owner = self._awaited.pop(0)
-                if jobs := outbox.due(db, time.time(), owner, _BATCH, _BATCH_CHARS):
-                    self._awaited.append(owner)
-                    return jobs
-            return outbox.due(db, time.time(), None, _BATCH, _BATCH_CHARS)
+    def _lease(self) -> tuple[Job, ...]:
+        while True:
+            corpus = self._awaited.pop(0) if self._awaited else None
+            model = self._embeddings.model
+            lease = writes.LeaseJobs(
+                self._name,
+                model.id if model else None,
+                _LEASE_SECONDS,
+                _BATCH,
+                _BATCH_CHARS,
+                corpus,
+            )
+            if (jobs := self._writer.commit(lease, durable=False)) is None:
+                self._embeddings.displace()
+                return ()
+            if jobs and corpus:
+                self._awaited.append(corpus)
+            if jobs or not corpus:
+                return tuple(jobs)
+
+    def _renew(self, seconds: float) -> None:
+        self._writer.commit(writes.RenewLeases(self._name, self._leased, seconds), durable=False)
+
+    def _embed(self, texts: list[str]) -> list[bytes]:
+        """The pool sets the deadline: it knows how long a call has really taken."""
+        if not texts:
+            return []
+        reply = self._embeddings.backlog(texts, awaited=bool(self._awaited))
+        while True:
+            try:
+                return wait(reply, _RENEW_SECONDS)
+            except DeadlineError:
+                if not self._embeddings.mailbox.alive:
+                    raise ClosedError("The embedder pool has stopped.") from None
+                self._renew(_LEASE_SECONDS)
 
     def _index(self, jobs: list[Job]) -> None:
-        if self._pool.absent:
+        if self._embeddings.absent:
             self._finish(jobs, None, [b""] * len(jobs))
             return
-        texts = [to_embed(job.content, is_book=job.is_book) for job in jobs]
+        texts = [to_embed(job.content, is_book=not job.role) for job in jobs]
         try:
-            every = [text for some in texts for text in some]
-            vectors = iter(self._pool.backlog(every, awaited=bool(self._awaited)))
+            vectors = iter(self._embed([text for some in texts for text in some]))
         except EmbedderError as error:
             self._failed(jobs, str(error))
             return
-        assert self._pool.model
-        self._finish(
-            jobs, self._pool.model.id, [b"".join(next(vectors) for _ in some) for some in texts]
-        )
+        model = self._embeddings.model
+        joined = [b"".join(next(vectors) for _ in some) for some in texts]
+        self._finish(jobs, model.id if model else None, joined)
 
     def _finish(self, jobs: list[Job], model: int | None, vectors: list[bytes]) -> None:
         counts = [counter()(job.content) if job.uncounted else None for job in jobs]
-
-        def change(db: Db) -> None:
-            for job, data, tokens in zip(jobs, vectors, counts, strict=True):
-                outbox.finish(db, job, model, data, tokens, time.time())
-
-        self._writer.ask(Write(change, durable=False))
+        done = tuple(map(writes.Done, jobs, vectors, counts))
+        self._writer.commit(writes.FinishJobs(model, done, time.time()), durable=False)
 
     def _failed(self, jobs: list[Job], error: str) -> None:
         """Tell an embedder that is down from a text that it chokes on, and spare the others."""
         try:
-            self._pool.backlog([PROBE])
+            self._embed([PROBE])
         except EmbedderError:
-            retry_at: float | None = time.time() + _OUTAGE_SECONDS
+            retry_in: float | None = _OUTAGE_SECONDS
         else:
-            retry_at = None
+            retry_in = None
             if len(jobs) > 1:
                 for job in jobs:
+                    self._renew(_LEASE_SECONDS)
                     self._index([job])
                 return
-        log().warning("indexing_failed", texts=len(jobs), embedder_down=retry_at is not None)
-        self._writer.ask(Write(partial(self._put_off, jobs, error, retry_at), durable=False))
-
-    def _put_off(self, jobs: list[Job], error: str, retry_at: float | None, db: Db) -> None:
+        log().warning("indexing_failed", texts=len(jobs), embedder_down=retry_in is not None)
         for job in jobs:
-            failed = job.attempts + 1 >= self._settings.max_index_attempts
-            due_at = (
-                retry_at if failed else time.time() + _BACKOFF_SECONDS * 2 ** min(job.attempts, 8)
-            )
-            outbox.put_off(db, job, error, due_at, failed=failed)
+            failed = job.attempts + 1 >= self._most_attempts
+            backoff = _BACKOFF_SECONDS * 2 ** min(job.attempts, _MOST_DOUBLINGS)
+            put_off = writes.PutOffJob(job, error, retry_in if failed else backoff, failed)
+            self._writer.commit(put_off, durable=False)
+
+    def _seal(self) -> bool:
+        """Build one segment, if one is ready, with the vectors of the store's model."""
+        from library_of_context.search.index import VERSION, Index
+
+        if (place := self._store.unsealed(VERSION)) is None:
+            return False
+        current = next((model for model in self._store.models() if model.current), None)
+        model, dimensions = (current.id, len(current.probe) // 2) if current else (0, 0)
+        cursor, texts, vectors = self._store.stretch(place.corpus, place, model)
+        index = Index(of_books=place.corpus.holds_books, model=model)
+        data = index.seal(texts, vectors, dimensions) if texts else None
+        self._writer.commit(writes.SaveSegment(place, cursor, VERSION, data), durable=False)
+        return True
+
+
+class Indexing:
+    """How the other actors reach the indexer."""
+
+    def __init__(
+        self,
+        store: Store,
+        writer: Writes,
+        embeddings: Embeddings,
+        scheduler: Mailbox,
+        settings: RuntimeSettings,
+        *,
+        background: bool,
+    ) -> None:
+        """Without `background`, nothing is embedded until someone waits for it."""
+        self._store, self._embeddings, self._scheduler = store, embeddings, scheduler
+        self._background = background
+        indexer = partial(Indexer, store, writer, embeddings, settings)
+        self.mailbox = Mailbox(indexer, settings.request_timeout_seconds)
+
+    def nudge(self) -> None:
+        """After a write that may have added jobs."""
+        if self._background and not self.mailbox.depth:
+            self.mailbox.send(_Work())
+
+    def keep_alive(self) -> None:
+        if self._background and not self.mailbox.alive:
+            with suppress(ClosedError):
+                self.mailbox.send(_Work())
+
+    def caught_up(self, corpus: CorpusKey | None, seconds: float) -> Future[bool]:
+        """Whether the model loaded and a corpus, or everything, was indexed in time."""
+
+        def outlook() -> bool | None:
+            from library_of_context.search.index import VERSION
+
+            if self._embeddings.loading or (backlog := self._store.backlog(corpus)).working:
+                return None
+            return None if not corpus and self._store.unsealed(VERSION) else not backlog.failed
+
+        self._embeddings.load()
+        self.mailbox.send(_Work(corpus, urgent=True))
+        return self._scheduler.send(Until(outlook, seconds))

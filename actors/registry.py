@@ -1,11 +1,11 @@
-"""Live actors by key. It caps their number and retires the idle; SQLite lets them wake again."""
+"""Live actors by key. It caps their number and retires the idle, which wake from the store."""
 
 import threading
 import time
 from collections.abc import Callable, Hashable
 from concurrent.futures import Future
 from functools import partial
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 from library_of_context.actors.base import Actor, Mailbox, Message
 from library_of_context.core.errors import BusyError, ClosedError
@@ -30,11 +30,6 @@ class Registry(Generic[K]):
             mailbox = self._live.pop(key, None) or self._admit(key)
             self._live[key] = mailbox
             return mailbox.send(message)
-
-    def tell_if_live(self, key: K, message: Message[Any]) -> None:
-        with self._lock:
-            if mailbox := self._live.get(key):
-                mailbox.send(message)
 
     def _admit(self, key: K) -> Mailbox:
         if len(self._live) >= self._settings.max_active_threads:

@@ -1,25 +1,25 @@
 """The actor that searches one collection's books. Each shelf has an index of its own."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from cachetools import LRUCache
 
 from library_of_context.actors.base import Actor, Message
-from library_of_context.actors.searching import load_vectors, query_for
-from library_of_context.actors.services import Removed, Services
+from library_of_context.actors.embedding.client import Embeddings, Pending
+from library_of_context.actors.searching import CorpusIndex, query_for
 from library_of_context.core import ops
-from library_of_context.core.books import Book, Shelf, passes
-from library_of_context.core.corpus import Text
+from library_of_context.core.books import Book, Shelf
+from library_of_context.core.corpus import CorpusKey
 from library_of_context.core.frames import Candidate, Piece, Ref
-from library_of_context.core.passages import to_embed
+from library_of_context.core.passages import gist, to_embed
 from library_of_context.core.plain import Json
 from library_of_context.core.values import SearchHit
-from library_of_context.search.index import Index, Query
+from library_of_context.search.index import Index, Query, origin_code
 from library_of_context.search.ranking import Hit, Matches
 from library_of_context.search.tokenizers import counter
-from library_of_context.store import books, outbox
+from library_of_context.store.protocol import Store
 
 _OPEN_SHELVES = 128
 _EMBEDDED_AT_ONCE = 48  # books; a larger backlog is searched by words until the indexer is done
@@ -30,6 +30,7 @@ _SHOWN_WHOLE = 4000  # characters; of a longer book, the best passages are shown
 class Find(Message[list[Candidate]]):
     shelves: Sequence[Shelf]
     query: Query
+    pending: Pending | None  # the query's embedding, whose deadline holds for all of the search
     most: int
     filters: Json | None = None
     relevant_only: bool = False
@@ -41,44 +42,6 @@ class Consulting(Message[list[SearchHit]]):
     op: ops.Consult
 
 
-@dataclass
-class _Open:
-    """A shelf in memory."""
-
-    index: Index = field(default_factory=lambda: Index(of_books=True))
-    metadata: dict[int, Json] = field(default_factory=dict)
-    expiry: dict[int, float] = field(default_factory=dict)
-    copies: dict[str, set[int]] = field(default_factory=dict)
-    removed: set[int] = field(default_factory=set)
-
-    def texts(self, new: Iterator[Book]) -> Iterator[Text]:
-        for book in new:
-            if book.metadata:
-                self.metadata[book.key] = book.metadata
-            if book.expires_at is not None:
-                self.expiry[book.key] = book.expires_at
-            if book.origin:
-                self.copies.setdefault(book.origin[0], set()).add(book.key)
-            yield Text(book.key, book.text, 0, book.importance, book.updated_at)
-
-    def best(self, find: Find) -> list[Hit]:
-        expired = {key for key, at in self.expiry.items() if at <= find.query.now}
-        allowed = ~self.index.mask(
-            self.removed | expired | self.copies.get(find.not_from or "", set())
-        )
-        if find.filters:
-            allowed &= self.index.mask(
-                [k for k, m in self.metadata.items() if passes(m, find.filters)]
-            )
-        matches = Matches(self.index, find.query, allowed)
-        most = 3 * find.most
-        while True:  # many passages may be of one book
-            hits = matches.best(most, relevant_only=find.relevant_only)
-            if len(hits) < most or len({hit.key for hit in hits}) >= find.most:
-                return hits
-            most *= 8
-
-
 def best_of_each(candidates: Sequence[Candidate], op: ops.Consult) -> list[Candidate]:
     best: dict[tuple[bool, int], Candidate] = {}
     for candidate in sorted(candidates, key=lambda candidate: -candidate.scores.total):
@@ -88,44 +51,34 @@ def best_of_each(candidates: Sequence[Candidate], op: ops.Consult) -> list[Candi
 
 
 class Shelves(Actor):
-    def __init__(self, services: Services, collection: str) -> None:
+    def __init__(self, store: Store, embeddings: Embeddings, collection: str) -> None:
         super().__init__()
-        self._services, self._collection = services, collection
-        self._open: LRUCache[Shelf, _Open] = LRUCache(_OPEN_SHELVES)
+        self._store, self._embeddings, self._collection = store, embeddings, collection
+        self._open: LRUCache[CorpusKey, CorpusIndex] = LRUCache(_OPEN_SHELVES)
 
     def reset(self) -> None:
         self._open.clear()
 
-    def handle(self, message: Find | Consulting | Removed) -> Any:
-        match message:
-            case Find():
-                return self._find(message)
-            case Consulting(op):
-                query = query_for(self._services.pool, op.subject)
-                found = self._find(Find(op.shelves, query, op.max_books, op.catalog_filters))
-                return [
-                    c.scores.hit(b.record(counter()))
-                    for c in best_of_each(found, op)
-                    if isinstance(b := c.piece.source, Book)
-                ]
-        for book in message.books:
-            if shelf := self._open.get(book.shelf):
-                shelf.removed.add(book.key)
-                shelf.metadata.pop(book.key, None)
-                if 4 * len(shelf.removed) > len(shelf.index):
-                    del self._open[book.shelf]
-        return None
+    def handle(self, message: Find | Consulting) -> Any:
+        if isinstance(message, Find):
+            return self._find(message)
+        op = message.op
+        pending = self._embeddings.query([gist(op.subject)]) if op.subject.strip() else None
+        query = query_for(op.subject, pending)
+        found = self._find(Find(op.shelves, query, pending, op.max_books, op.catalog_filters))
+        return [
+            c.scores.hit(b.record(counter()))
+            for c in best_of_each(found, op)
+            if isinstance(b := c.piece.source, Book)
+        ]
 
     def _find(self, find: Find) -> list[Candidate]:
-        opened = (self._synced(shelf, find.query) for shelf in find.shelves)
-        hits = [hit for shelf in opened if shelf and len(shelf.index) for hit in shelf.best(find)]
+        shelves = (CorpusKey.of_shelf(self._collection, shelf) for shelf in find.shelves)
+        hits = [hit for shelf in shelves for hit in self._best(shelf, find)]
         hits.sort(key=lambda hit: -hit.scores.total)
-        self.cached_bytes = sum(
-            s.index.held_bytes + 300 * len(s.metadata) for s in self._open.values()
-        )
+        self.cached_bytes = sum(shelf.held_bytes for shelf in self._open.values())
         keys = list(dict.fromkeys(hit.key for hit in hits))[: find.most]
-        with self._services.readers() as db:
-            found = {book.key: book for book in books.by_key(db, keys, find.query.now)}
+        found = {b.key: b for b in self._store.books(self._collection, keys, find.query.now)}
         candidates, seen = [], set[int]()
         for hit in hits:
             if book := found.get(hit.key):
@@ -138,24 +91,33 @@ class Shelves(Actor):
                 seen.add(hit.key)
         return candidates
 
-    def _synced(self, name: Shelf, query: Query) -> _Open | None:
-        pool = self._services.pool
-        with self._services.readers() as db, db:
-            if (owner := books.shelf_id(db, self._collection, name)) is None:
-                return None
-            shelf = self._open[name] = self._open.get(name) or _Open()
-            shelf.index.add([*shelf.texts(books.after(db, owner, shelf.index.last_key))])
-            load_vectors(db, shelf.index, owner, pool.model)
-            waiting = outbox.waiting_texts(db, owner, _EMBEDDED_AT_ONCE) if pool.model else []
-        # A book that was shelved a moment ago should be found by its meaning too.
-        texts = {key: to_embed(text, is_book=True) for key, text in waiting}
+    def _best(self, key: CorpusKey, find: Find) -> list[Hit]:
+        shelf = self._open[key] = self._open.get(key) or CorpusIndex(self._store, key)
+        if not len(index := shelf.current(self._embeddings.model)):
+            return []
+        self._embed_newest(key, index, find.pending)
+        allowed = shelf.allowed(find.filters) & (index["expires_at"] > find.query.now)
+        if find.not_from:
+            allowed &= index["origin"] != origin_code(find.not_from)
+        matches = Matches(index, find.query, allowed)
+        most = 3 * find.most
+        while True:  # many passages may be of one book
+            hits = matches.best(most, relevant_only=find.relevant_only)
+            if len(hits) < most or len({hit.key for hit in hits}) >= find.most:
+                return hits
+            most *= 8
+
+    def _embed_newest(self, key: CorpusKey, index: Index, query: Pending | None) -> None:
+        """A book that was shelved a moment ago should be found by its meaning too."""
+        if query is None or (index["vector"][-_EMBEDDED_AT_ONCE:] >= 0).all():
+            return
+        waiting = self._store.waiting_texts(key, _EMBEDDED_AT_ONCE)
+        texts = {book: to_embed(text, is_book=True) for book, text in waiting}
         flat = [part for parts in texts.values() for part in parts]
-        if (
-            0 < len(flat) <= _EMBEDDED_AT_ONCE
-            and query.vector() is not None
-            and (vectors := pool.collect(pool.query(flat)))
-        ):
+        if not 0 < len(flat) <= _EMBEDDED_AT_ONCE or not query.result():
+            return
+        pending = self._embeddings.query(flat, deadline=query.deadline)
+        if vectors := pending and pending.result():
             each = iter(vectors)
-            stored = [(key, b"".join(next(each) for _ in parts)) for key, parts in texts.items()]
-            shelf.index.add_vectors(stored, len(vectors[0]) // 2)
-        return shelf
+            stored = [(book, b"".join(next(each) for _ in parts)) for book, parts in texts.items()]
+            index.add_vectors(stored, len(vectors[0]) // 2)

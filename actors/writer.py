@@ -1,137 +1,121 @@
-"""The only connection that writes. It commits whatever is waiting in one transaction."""
+"""The process's one writer. It commits whatever is waiting in one transaction."""
 
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 from library_of_context.actors.base import Actor, Letter, Mailbox, Message, failure, settle
 from library_of_context.core.errors import DeadlineError
-from library_of_context.store.database import Db, explained, open_for_writing, truncate_wal
-from library_of_context.store.locks import DATABASE_IN_USE, WAL_INDEX_IN_USE, LockFile
+from library_of_context.store.protocol import Store
+from library_of_context.store.writes import Write
 
 T = TypeVar("T")
-_BATCH = 256
-_LOCK_SECONDS = 5
-_LINGER_SECONDS = 0.01
-_QUIET_SECONDS = 1  # then the WAL is emptied
+_BATCH = 256  # writes; other processes wait while one transaction lasts
+_DEFERRED_SECONDS = 0.01  # the next write of a busy thread comes within this
+_QUIET_SECONDS = 1  # then the database's log is emptied
+_SCRUB_SECONDS, _SCRUB_PAUSE_SECONDS = 30, 0.1
 
 
 @dataclass(frozen=True)
-class Write(Message[T], Generic[T]):
-    """Run `change` in a transaction. The reply comes after the commit.
-
-    What can be rebuilt need not be `durable`: it outlives a killed process anyway, and reaches
-    the disk with the next write that is. What nobody waits for `lingers` a moment, to share the
-    next write's transaction.
-    """
-
-    change: Callable[[Db], T]
-    durable: bool = True
-    lingers: bool = False
+class _Commit(Message[T], Generic[T]):
+    write: Write[T]
+    durable: bool
+    deferred: bool = False
 
 
-@dataclass(frozen=True)
-class Maintain(Message[T], Generic[T]):
-    """Run `task` outside any transaction."""
+class _Drain(Message[None]):
+    """Its reply follows the commit of every earlier write."""
 
-    task: Callable[[Db], T]
+
+class _Scrub(Message[bool]):
+    pass
+
+
+class _Compact(Message[None]):
+    pass
 
 
 class Writer(Actor):
-    def __init__(self, path: Path) -> None:
+    def __init__(self, store: Store) -> None:
         super().__init__()
-        self._path = path
-        self._db = open_for_writing(path)
-        self._in_use = LockFile(path), LockFile(Path(f"{path}-shm"))
-        for file, place in zip(self._in_use, (DATABASE_IN_USE, WAL_INDEX_IN_USE), strict=True):
-            file.take(place, _LOCK_SECONDS, shared=True)
-        self._durable = True
+        self._store = store
         self._last_write = 0.0
         self._batch: list[Letter] = []
 
-    def handle(self, message: Maintain[Any]) -> Any:
-        with explained(self._path):
-            self._set_durable(True)
-            return message.task(self._db)
-
-    def on_receive(self, message: Any) -> None:
-        if not (isinstance(message, Letter) and isinstance(message.message, Write)):
+    def receive(self, letter: Letter) -> None:
+        if not isinstance(letter.message, _Commit):
             self._commit()
-            super().on_receive(message)
+            super().receive(letter)
             return
-        self._batch.append(message)
-        awaited = not all(letter.message.lingers for letter in self._batch)
+        self._batch.append(letter)
+        awaited = not all(each.message.deferred for each in self._batch)
         if len(self._batch) == _BATCH or (awaited and self.actor_inbox.empty()):
             self._commit()
         else:
-            self.wake_in(_LINGER_SECONDS)
+            self.wake_in(_DEFERRED_SECONDS)
 
-    def _set_durable(self, durable: bool) -> None:
-        if durable != self._durable:
-            self._db.execute(
-                f"PRAGMA synchronous={'FULL' if durable else 'NORMAL'}", can_cache=False
-            )
-            self._durable = durable
+    def handle(self, message: _Drain | _Scrub | _Compact) -> bool | None:
+        if isinstance(message, _Compact):
+            self._store.compact()
+        return self._store.scrub() if isinstance(message, _Scrub) else None
 
     def _commit(self) -> None:
         batch, self._batch = self._batch, []
         if not batch:
             return
-        outcomes: list[tuple[Any, Exception | None]]
+        durable = any(letter.message.durable for letter in batch)
         try:
-            with explained(self._path):
-                self._set_durable(any(letter.message.durable for letter in batch))
-                with self._db:
-                    if len(batch) == 1:
-                        outcomes = [(batch[0].message.change(self._db), None)]
-                    else:
-                        outcomes = [self._attempt(letter.message) for letter in batch]
+            outcomes = self._store.commit([each.message.write for each in batch], durable=durable)
         except BaseException as error:
-            outcomes = [(None, failure(error, "Writer"))] * len(batch)
+            outcomes = [failure(error, "Writer")] * len(batch)
         for letter, outcome in zip(batch, outcomes, strict=True):
-            settle(letter.reply, *outcome)
+            if isinstance(outcome, Exception):
+                settle(letter.reply, error=failure(outcome, "Writer"))
+            else:
+                settle(letter.reply, outcome)
         self._last_write = time.monotonic()
         self.wake_in(_QUIET_SECONDS)
-
-    def _attempt(self, write: Write[Any]) -> tuple[Any, Exception | None]:
-        """One write in a savepoint, so that its failure spares the others."""
-        db = self._db
-        outcome: tuple[Any, Exception | None]
-        db.execute("SAVEPOINT write")
-        try:
-            with explained(self._path):
-                outcome = write.change(db), None
-        except Exception as error:
-            if not db.in_transaction:  # SQLite gave up the whole transaction
-                raise
-            db.execute("ROLLBACK TO write")
-            outcome = None, failure(error, "Writer")
-        db.execute("RELEASE write")
-        return outcome
 
     def on_timer(self) -> None:
         self._commit()
         quiet = time.monotonic() - self._last_write >= _QUIET_SECONDS
-        if not (quiet and self.handle(Maintain(truncate_wal))):
-            self.wake_in(1)
+        if not (quiet and self._store.scrub()):
+            self.wake_in(_QUIET_SECONDS)
 
-    def on_stop(self) -> None:
+    def reset(self) -> None:
         self._commit()
-        super().on_stop()
-        for file in self._in_use:
-            file.close()
-        self._db.close()
 
 
-def scrub_wal(writer: Mailbox, seconds: float) -> None:
-    """After an erasure. Other writes go on between the attempts."""
-    deadline = time.monotonic() + seconds
-    while not writer.ask(Maintain(truncate_wal)):
-        if time.monotonic() > deadline:
-            raise DeadlineError(
-                "The text is erased, but a long reader such as a backup keeps it in the WAL. "
-                "Repeat the call when that has ended."
-            )
-        time.sleep(0.1)
+class Writes:
+    """How the other actors reach the writer."""
+
+    def __init__(self, store: Store, timeout: float) -> None:
+        self.mailbox = Mailbox(partial(Writer, store), timeout)
+
+    def commit(self, write: Write[T], *, durable: bool = True) -> T:
+        """What can be rebuilt need not be `durable`: it reaches the disk with the next that is."""
+        return self.mailbox.ask(_Commit(write, durable))
+
+    def defer(self, write: Write[Any]) -> None:
+        """For what nobody waits for. It shares the next write's transaction."""
+        self.mailbox.send(_Commit(write, durable=False, deferred=True))
+
+    def drain(self) -> None:
+        """Wait for what was deferred."""
+        if self.mailbox.depth:
+            self.mailbox.ask(_Drain())
+
+    def compact(self) -> None:
+        self.mailbox.ask(_Compact())
+
+    def scrub(self) -> None:
+        """After an erasure. Other writes go on between the attempts."""
+        deadline = time.monotonic() + _SCRUB_SECONDS
+        while not self.mailbox.ask(_Scrub()):
+            if time.monotonic() > deadline:
+                raise DeadlineError(
+                    "The text is erased, but a long reader such as a backup keeps it in the WAL. "
+                    "Repeat the call when that has ended."
+                )
+            time.sleep(_SCRUB_PAUSE_SECONDS)

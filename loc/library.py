@@ -5,7 +5,8 @@ import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self, TypeVar
 
-from library_of_context.actors.runtime import RAM_BYTES, Runtime
+from library_of_context.actors.runtime import Runtime
+from library_of_context.actors.system import RAM_BYTES, Options
 from library_of_context.calls import arguments
 from library_of_context.core import ops
 from library_of_context.core.errors import InputError
@@ -15,16 +16,16 @@ from library_of_context.core.values import ContextRecord, ContextScope, SearchHi
 from library_of_context.desk import ReadingDesk
 from library_of_context.governor import LibraryContextGovernor
 from library_of_context.search import embedders
-from library_of_context.search.cache import VectorCache
-from library_of_context.store.database import database_path
-from library_of_context.store.ownership import Ownership
+from library_of_context.store import location
 
 R = TypeVar("R")
 Scope = ContextScope | str
 
 
 class LibraryOfContext:
-    """Owns one SQLite file until it is closed. Safe to share between threads."""
+    """One open database. Threads may share it, it survives a fork, and other processes may
+    have the same database open.
+    """
 
     def __init__(
         self,
@@ -41,19 +42,9 @@ class LibraryOfContext:
             raise InputError("`ram_bytes` must be a whole number of bytes, 0 or more.")
         if not isinstance(runtime_settings, RuntimeSettings | None):
             raise InputError("`runtime_settings` must be a RuntimeSettings.")
-        path, source, cache = (
-            database_path(sqlite_path),
-            embedders.source(embedder),
-            VectorCache(redis_url),
-        )
-        self._runtime = Runtime(
-            Ownership.take(path, "library"),
-            namespace=namespace,
-            embedder=source,
-            cache=cache,
-            settings=runtime_settings or RuntimeSettings(),
-            ram_bytes=ram_bytes,
-        )
+        settings = runtime_settings or RuntimeSettings()
+        options = Options(namespace, embedders.source(embedder), redis_url, settings, ram_bytes)
+        self._runtime = Runtime(location(sqlite_path), options)
         # The runtime's own threads keep it alive, so this runs only on close or at exit.
         self._close = weakref.finalize(self._runtime, self._runtime.close)
 
@@ -64,7 +55,7 @@ class LibraryOfContext:
         self.close()
 
     def close(self) -> bool:
-        """Finish waiting calls and give up the file. False if it was closed already."""
+        """Finish waiting calls and close the database. False if it was closed already."""
         return bool(self._close())
 
     def _call(self, kind: type[ops.Op[R]], **fields: Any) -> R:

@@ -1,6 +1,5 @@
 """The HTTP daemon: each request becomes an operation, and its reply a view."""
 
-import asyncio
 import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -67,10 +66,10 @@ def application(runtime: Runtime, token: str, proxy: Proxy | None = None) -> web
         return json_response(description())
 
     async def any_operation(request: web.Request) -> web.Response:
-        """For our own bridges, hooks and commands. It changes with the protocol version."""
+        """For our own bridges and hooks. It changes with the protocol version."""
         kind = getattr(ops, request.match_info["name"], None)
         if not (isinstance(kind, type) and issubclass(kind, ops.Op)):
-            raise NotFoundError("The owner runs another release. Restart it.")
+            raise NotFoundError("The server runs another release. Restart it.")
         op = await parsed(
             await read_body(request, MAX_TRANSCRIPT_BODY_BYTES), partial(ops.parse, kind)
         )
@@ -93,10 +92,8 @@ def application(runtime: Runtime, token: str, proxy: Proxy | None = None) -> web
 
 
 @asynccontextmanager
-async def serving(
-    app: web.Application, runtime: Runtime, token: str, host: str, port: int
-) -> AsyncIterator[str]:
-    """Listen, and tell other programs where. On leaving, requests in progress may finish."""
+async def serving(app: web.Application, host: str, port: int) -> AsyncIterator[str]:
+    """Listen, and give the URL. On leaving, requests in progress may finish."""
     silent = logging.Logger("aiohttp", logging.CRITICAL)  # it would quote malformed requests
     runner = web.AppRunner(
         app,
@@ -114,8 +111,6 @@ async def serving(
                 f"Cannot listen on port {port}: {error.strerror}. Give another `--port`."
             ) from None
         address, bound = runner.addresses[0][:2]
-        url = f"http://{f'[{address}]' if ':' in address else address}:{bound}"
-        await asyncio.to_thread(runtime.ownership.announce, url, token)
-        yield url
+        yield f"http://{f'[{address}]' if ':' in address else address}:{bound}"
     finally:
         await runner.cleanup()

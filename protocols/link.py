@@ -1,13 +1,12 @@
-"""Reach a database from a program that shares it: join its owner, or become the owner."""
+"""How a program reaches a database: with actors of its own, or through a daemon."""
 
 import threading
 import time
 import uuid
-from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
-from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Self, TypeVar
+from typing import TYPE_CHECKING, Literal, Self, TypeVar
 
 from msgspec.structs import replace
 
@@ -16,47 +15,48 @@ from library_of_context.core.errors import ClosedError, DeadlineError
 from library_of_context.core.limits import RuntimeSettings
 from library_of_context.protocols.client import Client, UnreachableError
 from library_of_context.protocols.tokens import read_token
-from library_of_context.store.ownership import Kind, Ownership, owner_of, refusal
+from library_of_context.store import Location, posts
 
-if TYPE_CHECKING:  # a program that joins an owner never loads these
+if TYPE_CHECKING:  # a hook that finds a server never loads it
     from library_of_context.actors.runtime import Runtime
-    from library_of_context.protocols.listener import Listener
 
 R = TypeVar("R")
+Kind = Literal["MCP server", "command", "hook"]
+DEFAULT_EMBEDDER = "minilm"
 _RETRY_SECONDS = 0.05
 _RESTART_SECONDS = 5  # how long a bridge waits for its daemon to come back
-_LISTEN_AFTER_SECONDS = 0.3  # most commands are over before anyone could join them
 
 
 @dataclass(frozen=True)
 class Config:
     """The global flags."""
 
-    database: Path
+    database: Location
     namespace: str = "default"
     redis_url: str | None = None
     ram_bytes: int = 256 * 2**20
-    embedder: str = "minilm"
+    embedder: str = DEFAULT_EMBEDDER
 
     @property
     def token_file(self) -> Path:
         return Path(f"{self.database}.daemon-token")
 
-    def open(self, take: Callable[[], Ownership], *, background: bool) -> "Runtime":
+    def open(self, *, background: bool) -> "Runtime":
+        """A short-lived program that names no embedder leaves the database's own in place."""
         from library_of_context.actors.runtime import Runtime
-        from library_of_context.search.cache import VectorCache
+        from library_of_context.actors.system import Options
         from library_of_context.search.embedders import source
 
-        embedder, cache = source(self.embedder), VectorCache(self.redis_url)
-        return Runtime(
-            take(),
+        options = Options(
             namespace=self.namespace,
-            embedder=embedder,
-            cache=cache,
+            embedder=source(self.embedder),
+            redis_url=self.redis_url,
             settings=RuntimeSettings(),
             ram_bytes=self.ram_bytes,
             background=background,
+            take_over=background or self.embedder != DEFAULT_EMBEDDER,
         )
+        return Runtime(self.database, options)
 
 
 def _addressed(op: ops.Op[R], collection: str | None) -> ops.Op[R]:
@@ -74,14 +74,15 @@ def _timed_out(error: DeadlineError, op: ops.Op[R]) -> DeadlineError:
 
 
 class Link:
-    """Calls go on through a change of owner. A command or hook that owns embeds nothing."""
+    """It opens the database at its first call. A hook first tries a server that is running on it,
+    whose model is loaded.
+    """
 
     def __init__(self, config: Config, kind: Kind, timeout: float = 120) -> None:
         self._config, self._kind, self._timeout = config, kind, timeout
         self._lock = threading.Lock()
         self._runtime: Runtime | None = None
-        self._listener: Listener | None = None
-        self._closed = threading.Event()
+        self._closed = False
 
     def __enter__(self) -> Self:
         return self
@@ -89,60 +90,29 @@ class Link:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def own(self) -> "Runtime | None":
-        """The runtime, if this process owns the database or now can."""
+    def runtime(self) -> "Runtime":
         with self._lock:
-            if self._closed.is_set():
+            if self._closed:
                 raise ClosedError("This program is shutting down.")
-            if not self._runtime and (
-                ownership := Ownership.attempt(self._config.database, self._kind)
-            ):
-                stays = self._kind == "MCP server"
-                try:
-                    self._runtime = self._config.open(lambda: ownership, background=stays)
-                except BaseException:
-                    ownership.release()
-                    raise
-                if self._kind != "hook":
-                    from library_of_context.protocols.listener import Listener
-
-                    self._listener = Listener(self._runtime, 0 if stays else _LISTEN_AFTER_SECONDS)
+            self._runtime = self._runtime or self._config.open(
+                background=self._kind == "MCP server"
+            )
             return self._runtime
 
-    def stand_by(self) -> None:
-        """Own the database now, or as soon as its owner exits. A daemon may be back, so its
-        place is taken only when a call needs it.
-        """
-        if owner_of(self._config.database) is None:
-            # Nobody can reach an owner until it listens, so do the slow part before taking over.
-            import_module("library_of_context.protocols.daemon")
-        while not self.own():
-            owner = owner_of(self._config.database)
-            if (owner and owner.kind == "daemon") or self._closed.wait(1):
-                return
-
     def call(self, op: ops.Op[R]) -> R:
-        op, started = _addressed(op, self._config.namespace), time.monotonic()
-        while not (runtime := self.own()):
-            owner = owner_of(self._config.database)
-            if owner and owner.url:
-                try:
-                    return Client(owner.url, (owner.token or "").strip, self._timeout).call(op)
-                except (UnreachableError, ClosedError):
-                    pass  # it is exiting
-                except DeadlineError as error:
-                    raise _timed_out(error, op) from None
-            patience = min(self._timeout, 1 if owner and owner.kind == "library" else 45)
-            if time.monotonic() - started > patience:
-                raise refusal(self._config.database)
-            time.sleep(_RETRY_SECONDS)
-        return runtime.call(op)
+        if self._kind == "hook" and not self._runtime:
+            op = _addressed(op, self._config.namespace)
+            for name in posts.NAMES:
+                if (server := posts.holder(self._config.database, name)) and server.url:
+                    with suppress(UnreachableError, ClosedError):  # it is exiting
+                        return Client(server.url, (server.token or "").strip, self._timeout).call(
+                            op
+                        )
+        return self.runtime().call(op)
 
     def close(self) -> None:
-        self._closed.set()
         with self._lock:
-            if self._listener:
-                self._listener.stop()
+            self._closed = True
             if self._runtime:
                 self._runtime.close()
 

@@ -1,37 +1,57 @@
-"""Let other programs join an owner that is not a daemon, on a loopback port of its own."""
+"""Let hooks call an MCP server, whose model is loaded, on a loopback port of its own.
 
+One MCP server of a database listens. When it exits, another takes its post.
+"""
+
+import asyncio
 import threading
+from pathlib import Path
 
-from library_of_context.actors.runtime import Runtime
+from library_of_context.actors.log import log
+from library_of_context.core.errors import ClosedError, LibraryError
+from library_of_context.protocols.link import Link
 from library_of_context.protocols.tokens import new_token
+from library_of_context.store.posts import Post
+
+_STAND_BY_SECONDS = 1
+_STOP_SECONDS = 60
 
 
 class Listener:
-    def __init__(self, runtime: Runtime, after_seconds: float) -> None:
+    def __init__(self, link: Link, database: Path) -> None:
+        self._link, self._database = link, database
         self._stopping = threading.Event()
         self._thread = threading.Thread(
-            target=self._run,
-            args=(runtime, after_seconds),
-            name="library-of-context-Listener",
-            daemon=True,
+            target=self._run, name="library-of-context-Listener", daemon=True
         )
+
+    def start(self) -> None:
         self._thread.start()
 
-    def _run(self, runtime: Runtime, after_seconds: float) -> None:
-        if self._stopping.wait(after_seconds):
-            return
-        import asyncio
+    def _run(self) -> None:
+        try:
+            self._link.runtime()
+            while (post := Post.attempt(self._database, "mcp")) is None:
+                if self._stopping.wait(_STAND_BY_SECONDS):
+                    return
+            try:
+                asyncio.run(self._serve(post))
+            finally:
+                post.release()
+        except ClosedError:
+            pass
+        except LibraryError as error:  # each tool call will say the same
+            log().error("database_unavailable", error=str(error))
 
+    async def _serve(self, post: Post) -> None:
         from library_of_context.protocols.daemon import application, serving
 
-        async def serve() -> None:
-            token = new_token()
-            async with serving(application(runtime, token), runtime, token, "127.0.0.1", 0):
-                while not self._stopping.is_set():
-                    await asyncio.sleep(0.05)
-
-        asyncio.run(serve())
+        token = new_token()
+        async with serving(application(self._link.runtime(), token), "127.0.0.1", 0) as url:
+            post.announce(url, token)
+            await asyncio.to_thread(self._stopping.wait)
 
     def stop(self) -> None:
         self._stopping.set()
-        self._thread.join(60)
+        if self._thread.is_alive():
+            self._thread.join(_STOP_SECONDS)

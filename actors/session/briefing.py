@@ -6,6 +6,7 @@ from zlib import crc32
 
 from msgspec.structs import replace
 
+from library_of_context.actors.lookup import stocked
 from library_of_context.actors.session.history import History
 from library_of_context.core import ops
 from library_of_context.core.books import visible
@@ -17,6 +18,7 @@ from library_of_context.core.paging.layout import Layout
 from library_of_context.core.paging.view import View
 from library_of_context.core.values import ContextScope
 from library_of_context.core.words import is_small_talk, terms
+from library_of_context.store.protocol import Store
 
 if TYPE_CHECKING:
     from library_of_context.actors.session.recall import Recall
@@ -27,7 +29,7 @@ _MOST_MATCHES = 5
 _REMEMBERED = 500
 
 
-def brief(history: History, op: ops.Brief, recall: Callable[[], "Recall"]) -> str:
+def brief(store: Store, history: History, op: ops.Brief, recall: Callable[[], "Recall"]) -> str:
     if op.compacted and history.facts:
         history.append(state=replace(history.state, compacted=len(history.facts), briefed=()))
     if op.subject is None:
@@ -37,7 +39,7 @@ def brief(history: History, op: ops.Brief, recall: Callable[[], "Recall"]) -> st
     state = history.state
     held = set(range(state.compacted + 1, len(history.facts) + 1)) | set(history.protected)
     shelves = visible(ContextScope, history.key.session_id, ())
-    if not state.compacted and not history.stocked(shelves):
+    if not state.compacted and not stocked(store, history.key.collection, shelves):
         return ""
     found = recall().best(shelves, op.subject, 2 * _MOST_MATCHES, None, held)
     marks = {c.piece.ref: crc32(repr(tuple(c.piece.ref[:3])).encode()) for c in found}
@@ -66,9 +68,9 @@ def _standing(history: History, room: int) -> str:
             lines.append(line)
             room -= _BYTES(line)
     if history.path:
-        newest = history.events(history.path[-20:]).values()
+        newest = history.stored.events(history.path[-20:]).values()
         dialect = DIALECTS[next((event.dialect for event in newest if event.dialect), TEXT.name)]
-        view = View(history, history.path, dialect, _BYTES)
+        view = View(history.stored, history.path, dialect, _BYTES)
         card = Card(view, Layout(start=len(view), cut_at=len(view)), 0)
         if taken := card.sized(room * 9 // 10, _BYTES):
             lines.append(card.text(taken))

@@ -2,14 +2,16 @@
 
 import time
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from library_of_context.actors.session.history import History
 from library_of_context.actors.session.recall import Recall
 from library_of_context.core import ops
 from library_of_context.core.books import visible
 from library_of_context.core.counting import Counter
+from library_of_context.core.desks import DeskOptions
 from library_of_context.core.frames import Candidate, Piece, Ref, Scores, frame, pack, trimmed
 from library_of_context.core.paging.view import pieces
 from library_of_context.core.values import ContextScope, SearchHit, WorkingSet
@@ -17,17 +19,26 @@ from library_of_context.core.values import ContextScope, SearchHit, WorkingSet
 _FRAME_TOKENS = 70  # with one heading and one label
 
 
+class Laid(NamedTuple):
+    summary: WorkingSet  # without its hits and context
+    scores: dict[Ref, Scores]
+
+
 class Desk:
     """It keeps references, never text, so a deleted book leaves it at once."""
 
     def __init__(self, history: History, recall: Recall) -> None:
         self._history, self._recall = history, recall
-        self._options: ops.LayOut | None = None
-        self._laid: WorkingSet | None = None  # without its hits and context
-        self.scores: dict[Ref, Scores] = {}
+        self.laid: Laid | None = None
+
+    @property
+    def scores(self) -> dict[Ref, Scores]:
+        return self.laid.scores if self.laid else {}
 
     def lay_out(self, op: ops.LayOut, count: Counter) -> WorkingSet:
-        self._options = op
+        options = None if op.options == DeskOptions() else op.options
+        if options != self._history.state.desk:  # they are stored, to outlive this actor
+            self._history.append(state=replace(self._history.state, desk=options))
         shelves = visible(ContextScope, op.session_id, op.team_ids)
         names = [name for name in dict.fromkeys(op.keep_open) if name not in op.leave_shelved]
         pins = [piece for name in names if (piece := self._recall.pinned(shelves, name))]
@@ -54,17 +65,18 @@ class Desk:
         return self.replace(op.subject, chosen, context, count(context), op.token_budget)
 
     def change_subject(self, op: ops.ChangeSubject, count: Counter) -> WorkingSet:
-        options = self._options or ops.LayOut(session_id=op.session_id, subject=op.subject)
-        return self.lay_out(replace(options, subject=op.subject), count)
+        options = asdict(self._history.state.desk or DeskOptions())
+        return self.lay_out(
+            ops.LayOut(session_id=op.session_id, subject=op.subject, **options), count
+        )
 
     def replace(
         self, subject: str, chosen: Sequence[Candidate], context: str, tokens: int, budget: int
     ) -> WorkingSet:
         hits = self._recall.hits(chosen)
-        before = [*self._laid.swapped_in, *self._laid.retained] if self._laid else []
+        before = [*self.laid.summary.swapped_in, *self.laid.summary.retained] if self.laid else []
         was, now = set(before), dict.fromkeys(hit.record.id for hit in hits)
-        self.scores = {candidate.piece.ref: candidate.scores for candidate in chosen}
-        self._laid = WorkingSet(
+        summary = WorkingSet(
             session_id=self._history.key.session_id,
             namespace=self._history.key.collection,
             focus=subject,
@@ -77,14 +89,15 @@ class Desk:
             swapped_out=[name for name in before if name not in now],
             retained=[name for name in now if name in was],
         )
-        return self._filled(self._laid, hits, context, tokens)
+        self.laid = Laid(summary, {candidate.piece.ref: candidate.scores for candidate in chosen})
+        return self._filled(summary, hits, context, tokens)
 
     def current(self, count: Counter) -> WorkingSet | None:
-        if self._laid is None:
+        if self.laid is None:
             return None
-        shown = pieces(self._history, list(self.scores))
+        shown = pieces(self._history.stored, list(self.scores))
         hits = self._recall.hits(Candidate(piece, self.scores[piece.ref]) for piece in shown)
-        return self._filled(self._laid, hits, context := frame(shown), count(context))
+        return self._filled(self.laid.summary, hits, context := frame(shown), count(context))
 
     def _filled(
         self, laid: WorkingSet, hits: list[SearchHit], context: str, tokens: int

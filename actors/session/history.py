@@ -1,137 +1,62 @@
-"""A thread's events: a few facts on each in memory, the recent ring, and the one way to append."""
+"""A thread as it stands, and the one way to change it.
+
+A change is first staged, which shows it to this session alone, and then committed. So a prompt
+can be built on new events, and nothing is stored if it cannot be built. If the commit is stale or
+the operation fails, the session drops this object and reads the thread again.
+"""
 
 import time
-from collections import deque
-from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
-from typing import Any
+from collections.abc import Iterable, Sequence
 
-import msgspec
 from msgspec.structs import replace
 
-from library_of_context.actors.services import Services
-from library_of_context.actors.writer import Write
-from library_of_context.core.alignment import Fact
-from library_of_context.core.books import Book, Shelf
+from library_of_context.actors.indexer import Indexing
+from library_of_context.actors.session.stored import StoredEvents
+from library_of_context.actors.writer import Writes
+from library_of_context.core.books import Book
 from library_of_context.core.counting import MESSAGE_FRAME
 from library_of_context.core.events import Event, ThreadState, spread
 from library_of_context.core.values import INSTRUCTION_ROLES, ContextWatermarks, ThreadKey
 from library_of_context.search.tokenizers import counter
-from library_of_context.store import books, events, outbox, requests
-from library_of_context.store.database import Db
+from library_of_context.store.protocol import Store
+from library_of_context.store.values import ThreadChanges
+from library_of_context.store.writes import ChangeThread, Pairs
 
-_RING_BYTES = 4 * 2**20
-_FACT_BYTES = 200
-
-
-def _bytes(event: Event) -> int:
-    if event.native is None:
-        return 400 + len(event.content)
-    return 800 + 2 * len(event.content) + len(msgspec.json.encode(event.native))
-
-
-def _fact(event: Event) -> Fact:
-    native = event.dialect is not None
-    return Fact(event.role, event.parent, event.fingerprint, native, event.forgotten, event.tokens)
+_SUMMED_BY_THE_STORE = 1024  # events; for more, that is quicker than reading their facts
 
 
 class History:
-    def __init__(self, services: Services, key: ThreadKey) -> None:
-        self.services, self.key = services, key
-        self._catch_up()  # with an earlier actor's last writes
-        with services.readers() as db, db:
-            self.id = events.thread_id(db, key) or 0  # 0 until something is stored
-            self.facts = events.facts(db, self.id)
-            self.state = events.state(db, self.id)
-            self.protected = {event.sequence: event for event in events.protected(db, self.id)}
-            self.last_request = requests.last(db, self.id)
-        self.path = self.state.sequences(len(self.facts))
-        self.abandoned = set(spread(self.state.abandoned))
-        self.ring: dict[int, Event] = {}  # the events last written or read
-        self._ring_sizes: deque[tuple[int, int]] = deque()
-        self._ring_bytes = self._counted = self._tokens = 0
-        self.written_marks: ContextWatermarks | None = None  # as of this operation's write
+    def __init__(self, store: Store, writer: Writes, indexing: Indexing, key: ThreadKey) -> None:
+        self._store, self._writer, self._indexing, self.key = store, writer, indexing, key
+        self.stored = StoredEvents(store, key)
+        self.facts = self.stored.facts
+        self.version = 0
+        self.user_id: str | None = None
+        self.state = self._committed_state = ThreadState()
+        self.protected: dict[int, Event] = {}
+        self.path: list[int] = []  # the sequences of the conversation as it now stands
+        self.abandoned: set[int] = set()
+        self._counted = self._tokens = 0
+        self._watermarks: ContextWatermarks | None = None
 
-    def _catch_up(self) -> None:
-        """Wait for the writes that nobody waited for, such as a prompt's record."""
-        self.services.writer.ask(Write(lambda _: None, durable=False))
+    def follow(self, changes: ThreadChanges) -> None:
+        """Take in what others have committed."""
+        self.version, self.user_id = changes.version, changes.user_id
+        self.protected = {event.sequence: event for event in changes.protected}
+        self._committed_state = changes.state
+        known = len(self.facts)
+        self.facts.grow_to(changes.length)
+        self._move_to(changes.state, known)
 
-    def aliases(self) -> list[tuple[int, int]]:
-        self._catch_up()
-        with self.services.readers() as db:
-            return events.aliases(db, self.id)
-
-    @property
-    def held_bytes(self) -> int:
-        return self._ring_bytes + _FACT_BYTES * len(self.facts)
-
-    def events(self, sequences: Sequence[int]) -> dict[int, Event]:
-        ring = self.ring
-        found = {sequence: ring[sequence] for sequence in sequences if sequence in ring}
-        if missing := [sequence for sequence in sequences if sequence not in found]:
-            with self.services.readers() as db:
-                loaded = events.by_sequence(db, self.id, missing)
-            self._hold(loaded)
-            found |= {event.sequence: event for event in loaded}
-        return found
-
-    def _hold(self, some: Iterable[Event]) -> None:
-        for event in some:
-            if (size := _bytes(event)) < _RING_BYTES // 4:
-                self.ring[event.sequence] = event
-                self._ring_sizes.append((event.sequence, size))
-                self._ring_bytes += size
-        while self._ring_bytes > _RING_BYTES:
-            sequence, size = self._ring_sizes.popleft()
-            del self.ring[sequence]
-            self._ring_bytes -= size
-
-    def books(self, keys: Sequence[int]) -> dict[int, Book]:
-        if not keys:
-            return {}
-        with self.services.readers() as db:
-            return {book.key: book for book in books.by_key(db, keys, time.time())}
-
-    def stocked(self, shelves: Sequence[Shelf]) -> list[Shelf]:
-        """Those of the shelves that have ever held a book."""
-        with self.services.readers() as db:
-            return [shelf for shelf in shelves if books.shelf_id(db, self.key.collection, shelf)]
-
-    def find(self, event_id: str) -> Event | None:
-        with self.services.readers() as db:
-            return events.by_id(db, self.id, event_id)
-
-    def watermarks(self) -> ContextWatermarks:
-        if self.written_marks:
-            return self.written_marks
-        with self.services.readers() as db:
-            return outbox.watermarks(db, self.id, len(self.facts))
-
-    def tokens(self) -> int:
-        """What sending the whole conversation would take."""
-        for sequence in self.path[self._counted :]:
-            known = self.facts[sequence - 1].tokens
-            size = counter()(self.events([sequence])[sequence].content) if known is None else known
-            self._tokens += MESSAGE_FRAME + size
-        self._counted = len(self.path)
-        return self._tokens
-
-    @cached_property
-    def known(self) -> dict[int, set[int]]:
-        """For each fingerprint, the events that have it or that we have sent in that form."""
-        pairs = self.aliases()
-        known: dict[int, set[int]] = {}
-        for print_, sequence in (
-            *pairs,
-            *((f.fingerprint, s) for s, f in enumerate(self.facts, 1)),
-        ):
-            known.setdefault(print_, set()).add(sequence)
-        return known
-
-    def learn(self, pairs: Iterable[tuple[int, int]]) -> None:
-        if "known" in vars(self):
-            for print_, sequence in pairs:
-                self.known.setdefault(print_, set()).add(sequence)
+    def _move_to(self, state: ThreadState, length_before: int) -> None:
+        if (state.path, state.through) == (self.state.path, self.state.through):
+            self.path += range(length_before + 1, len(self.facts) + 1)
+        else:
+            self.path = state.sequences(len(self.facts))
+            self._counted = self._tokens = 0
+        if state.abandoned != self.state.abandoned:
+            self.abandoned = set(spread(state.abandoned))
+        self.state = state
 
     def last_turn(self) -> int:
         """The parent of an event that is appended now."""
@@ -151,36 +76,67 @@ class History:
             for sequence, draft in enumerate(drafts, len(self.facts) + 1)
         ]
 
-    def append(
-        self,
-        new: Sequence[Event] = (),
-        state: ThreadState | None = None,
-        also: Callable[[Db, int], Any] | None = None,
-    ) -> None:
-        """Commit numbered events, a new state and anything else in one durable transaction."""
-        state = state or self.state
-        if not new and not also and state == self.state:
-            return
+    @property
+    def is_staged(self) -> bool:
+        return bool(self.stored.uncommitted) or self.state != self._committed_state
 
-        def change(db: Db) -> tuple[int, ContextWatermarks]:
-            thread = self.id or events.ensure_thread(db, self.key)
-            events.append(db, thread, new)
-            if state != self.state:
-                events.save_state(db, thread, state)
-            if also:
-                also(db, thread)
-            return thread, outbox.watermarks(db, thread, len(self.facts) + len(new))
-
-        self.id, self.written_marks = self.services.write(change)
-        self.facts += map(_fact, new)
-        self._hold(new)
-        self.learn((event.fingerprint, event.sequence) for event in new)
+    def stage(self, new: Sequence[Event] = (), state: ThreadState | None = None) -> None:
+        """`new` comes from `numbered`."""
+        known = len(self.facts)
+        self.stored.add(new)
         self.protected |= {e.sequence: e for e in new if e.protected and not e.released}
-        if (state.path, state.through) == (self.state.path, self.state.through):
-            self.path += (event.sequence for event in new)
+        self._move_to(state or self.state, known)
+
+    def commit(
+        self,
+        *,
+        released: tuple[int, ...] = (),
+        aliases: Pairs = (),
+        tombstones: Pairs = (),
+        shared: tuple[Book, ...] = (),
+    ) -> None:
+        """Store what is staged, and these, in one durable transaction."""
+        if not (self.is_staged or released or aliases or tombstones or shared):
+            return
+        change = ChangeThread(
+            self.key,
+            self.version,
+            events=tuple(self.stored.uncommitted.values()),
+            state=None if self.state == self._committed_state else self.state,
+            released=released,
+            aliases=aliases,
+            tombstones=tombstones,
+            shared=shared,
+        )
+        self.version, self._watermarks, _ = self._writer.commit(change)
+        self._committed_state = self.state
+        self.stored.note_commit()
+        for sequence in released:
+            del self.protected[sequence]
+        if change.events or shared:
+            self._indexing.nudge()
+
+    def append(self, new: Sequence[Event] = (), state: ThreadState | None = None) -> None:
+        self.stage(new, state)
+        self.commit()
+
+    def watermarks(self) -> ContextWatermarks:
+        """As of the last commit, unless `expire_watermarks` has been called since."""
+        return self._watermarks or self._store.watermarks(self.key)
+
+    def expire_watermarks(self) -> None:
+        self._watermarks = None
+
+    def tokens(self) -> int:
+        """What sending the whole conversation would take. Nothing may be staged."""
+        new = self.path[self._counted :]
+        if len(new) > _SUMMED_BY_THE_STORE:
+            self._tokens, new = 0, self.path
+            counted, uncounted = self._store.tokens(self.key, self.state.runs(len(self.facts)))
         else:
-            self.path = state.sequences(len(self.facts))
-            self._counted = self._tokens = 0
-        if state.abandoned != self.state.abandoned:
-            self.abandoned = set(spread(state.abandoned))
-        self.state = state
+            counted = sum(self.facts[sequence - 1].tokens or 0 for sequence in new)
+            uncounted = [sequence for sequence in new if self.facts[sequence - 1].tokens is None]
+        counted += sum(counter()(self.stored.events([s])[s].content) for s in uncounted)
+        self._tokens += counted + MESSAGE_FRAME * len(new)
+        self._counted = len(self.path)
+        return self._tokens

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from library_of_context.actors.session.erased import without_erased_quotes
+from library_of_context.actors.session.fingerprints import Fingerprints
 from library_of_context.actors.session.history import History
 from library_of_context.core import ops
 from library_of_context.core.books import Book, Shelf
@@ -20,11 +22,11 @@ from library_of_context.core.events import (
     ranges,
     read_message,
 )
+from library_of_context.core.paging.layout import Request
 from library_of_context.core.parts import Part
 from library_of_context.core.redaction import redacted
 from library_of_context.core.values import INSTRUCTION_ROLES, ContextScope
-from library_of_context.store import books, events
-from library_of_context.store.database import Db
+from library_of_context.store.protocol import Store
 
 _PROXY_SECONDS = 600  # a host runs one tool, or waits for one reply, for about this long at most
 _EVENTS_A_TURN = 1000
@@ -34,18 +36,18 @@ _BY_THE_HOST = re.compile(
 )
 
 
-def _barred(history: History, ids: Sequence[str]) -> tuple[set[str], Multiset[int]]:
+def _barred(store: Store, history: History, ids: Sequence[str]) -> tuple[set[str], Multiset[int]]:
     """The ids that are stored or were forgotten, and the tombstones."""
-    with history.services.readers() as db:
-        taken, tombstones = (
-            events.taken_ids(db, history.id, ids),
-            events.tombstones(db, history.key),
-        )
+    taken = {event.event_id for event in store.events_by_id(history.key, ids)}
+    tombstones = Multiset(store.tombstones(history.key))
     return taken | {name for name in ids if id_mark(name) in tombstones}, tombstones
 
 
-def _shared_copy(history: History, event: Event, parts: Sequence[Part]) -> Book | None:
+def _shared_copy(history: History, event: Event) -> Book | None:
     """What was said, without the calls and results around it, and with no known credential."""
+    parts = [Part("text", event.content)]
+    if event.dialect and event.native:
+        parts = DIALECTS[event.dialect].read(event.native)[1]
     texts = (part.text for part in parts if part.kind == "text")
     said = "\n".join(text for text in texts if not _BY_THE_HOST.match(text))
     if event.role not in ("user", "assistant") or not said.strip():
@@ -60,9 +62,8 @@ def _shared_copy(history: History, event: Event, parts: Sequence[Part]) -> Book 
     )
 
 
-def _proxied(history: History, entry: ops.Entry, now: float) -> bool:
+def _proxied(last: Request | None, entry: ops.Entry, now: float) -> bool:
     """Whether the proxy has this message, or is about to. The host may have left it since."""
-    last = history.last_request
     if not last or last.dialect == TEXT.name:
         return False
     return moment(entry.occurred_at, now)[0] < last.at + _PROXY_SECONDS
@@ -76,10 +77,14 @@ def _said_to_the_proxy(history: History, entries: Sequence[ops.Entry]) -> list[i
     return [s for s in path if history.facts[s - 1].role in ("user", "assistant")]
 
 
-def ingest(history: History, op: ops.Ingest) -> int:
+def ingest(
+    store: Store, history: History, fingerprints: Fingerprints, last: Request | None, op: ops.Ingest
+) -> int:
     now, parent = time.time(), history.last_turn()
-    entries = [e for e in op.entries if not (op.live and _proxied(history, e, now))]
-    barred, tombstones = _barred(history, [entry.event_id for entry in entries if entry.event_id])
+    entries = [e for e in op.entries if not (op.live and _proxied(last, e, now))]
+    barred, tombstones = _barred(
+        store, history, [entry.event_id for entry in entries if entry.event_id]
+    )
     parsed = [read_message(DIALECTS[e.dialect], e.message, i) for i, e in enumerate(entries)]
     echoing = {
         p.call_id
@@ -95,7 +100,7 @@ def ingest(history: History, op: ops.Ingest) -> int:
             DIALECTS[entry.dialect], entry.message, moment(entry.occurred_at, now), echoing
         )
         sequence = len(history.facts) + len(drafts) + 1
-        held = sorted(history.known.get(draft.fingerprint, ())) if entry.occurrence else []
+        held = sorted(fingerprints.known.get(draft.fingerprint, ())) if entry.occurrence else []
         nth = (entry.occurrence or 0) - tombstones[draft.fingerprint]
         if entry.event_id in barred or (entry.occurrence and nth <= len(held)):
             shared += held[nth - 1 : nth] if nth > 0 and not entry.abandoned else []
@@ -104,31 +109,23 @@ def ingest(history: History, op: ops.Ingest) -> int:
         drafts.append(replace(draft, event_id=entry.event_id or "", parent=parent))
         (aside.add if entry.abandoned else shared.append)(sequence)
         parent = parent if entry.abandoned or draft.role in INSTRUCTION_ROLES else sequence
-    new, state = history.numbered(drafts), history.state
+    new, state = history.numbered(without_erased_quotes(store, history.key, drafts)), history.state
     if aside:
         path = ranges([*history.path, *(e.sequence for e in new if e.sequence not in aside)])
         abandoned = ranges(sorted(history.abandoned | aside))
         state = replace(
             state, path=path, through=len(history.facts) + len(new), abandoned=abandoned
         )
-
-    def share(db: Db, thread: int) -> None:
-        for event in events.by_sequence(db, thread, shared):
-            parts = (
-                DIALECTS[event.dialect].read(event.native)[1]
-                if event.dialect and event.native
-                else [Part("text", event.content)]
-            )
-            if not event.forgotten and (copy := _shared_copy(history, event, parts)):
-                books.put_if_new(db, copy)
-
-    history.append(new, state, share if op.share and shared else None)
+    history.stage(new, state)
+    said = history.stored.events(shared).values() if op.share else ()
+    copies = (_shared_copy(history, event) for event in said if not event.forgotten)
+    history.commit(shared=tuple(filter(None, copies)))
     return len(new)
 
 
-def restore(history: History, op: ops.RestoreThread) -> int:
+def restore(store: Store, history: History, op: ops.RestoreThread) -> int:
     """Into an empty thread this is exact. Into another, it appends what that one lacks."""
-    barred, _ = _barred(history, [event.event_id for event in op.events])
+    barred, _ = _barred(store, history, [event.event_id for event in op.events])
     wanted = list({e.event_id: e for e in op.events if e.event_id not in barred}.values())
     for index, event in enumerate(wanted):
         if event.dialect and event.native:
@@ -144,12 +141,6 @@ def restore(history: History, op: ops.RestoreThread) -> int:
     state = op.state if in_step and op.state and 0 <= op.state.through <= count else None
     if state and not all(0 < s <= count for run in state.path + state.abandoned for s in run):
         state = None
-
-    def extras(db: Db, thread: int) -> None:
-        events.add_aliases(db, thread, op.aliases)
-
-    history.append(new, state, extras if state else None)
-    history.learn(op.aliases if state else ())
-    if op.tombstones:
-        history.services.write(lambda db: events.add_tombstones(db, history.key, op.tombstones))
+    history.stage(new, state)
+    history.commit(aliases=op.aliases if state else (), tombstones=op.tombstones)
     return len(new)

@@ -1,18 +1,18 @@
 """Build a prompt with the pager, keep its record, and explain it."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 from zlib import crc32
 
 from msgspec.structs import replace
 
 from library_of_context.actors.session.desk import Desk
+from library_of_context.actors.session.fingerprints import Fingerprints
 from library_of_context.actors.session.history import History
 from library_of_context.actors.session.recall import Recall
-from library_of_context.actors.writer import Write
+from library_of_context.actors.session.requests import RequestLog
 from library_of_context.core import usage
 from library_of_context.core.alignment import OURS
 from library_of_context.core.books import visible
@@ -20,7 +20,7 @@ from library_of_context.core.budgets import Budgets
 from library_of_context.core.counting import Counter
 from library_of_context.core.dialects import DIALECTS, TEXT, Dialect
 from library_of_context.core.errors import InputError
-from library_of_context.core.events import Event, id_mark, shared_start
+from library_of_context.core.events import id_mark, shared_start
 from library_of_context.core.frames import Candidate, Scores
 from library_of_context.core.paging import account
 from library_of_context.core.paging.layout import Found, Layout, Request
@@ -30,8 +30,6 @@ from library_of_context.core.paging.view import View
 from library_of_context.core.parts import fingerprint
 from library_of_context.core.plain import Json, copied, encode
 from library_of_context.core.values import Account, ContextScope, GovernedPrompt, WorkingSet
-from library_of_context.store import events, requests
-from library_of_context.store.database import Db
 
 _FOCUS_CHARS = 4000
 
@@ -51,7 +49,15 @@ class Order:
 
 
 class Prompts:
-    def __init__(self, history: History, recall: Recall, desk: Desk) -> None:
+    def __init__(
+        self,
+        history: History,
+        requests: RequestLog,
+        fingerprints: Fingerprints,
+        recall: Recall,
+        desk: Desk,
+    ) -> None:
+        self._requests, self._fingerprints = requests, fingerprints
         self._history, self._recall, self._desk = history, recall, desk
         self._view: View | None = None
         self._cards: Cards = {}
@@ -63,10 +69,10 @@ class Prompts:
         margin = 1.0 if count.name == "custom" else dialect.margin
         return self._history.state.scales.get(dialect.name, margin)
 
-    def check(self, order: Order, adding: Sequence[Event] = ()) -> None:
+    def check(self, order: Order) -> None:
         """Refuse a prompt that cannot be built, before anything is stored for it."""
-        nothing = View(self._history, [], order.dialect, order.count)
-        protected = [*self._history.protected.values(), *adding]
+        nothing = View(self._history.stored, [], order.dialect, order.count)
+        protected = list(self._history.protected.values())
         render = Renderer(nothing, order.count, order.system, order.tools, protected, {})
         check_room(render.fixed(), order.budgets.total, self._scale(order.dialect, order.count))
 
@@ -74,7 +80,7 @@ class Prompts:
         history, budgets, dialect = self._history, order.budgets, order.dialect
         if not history.path:
             raise InputError("The thread has no events yet. Call `prepare` or `record` first.")
-        view = View(history, history.path, dialect, order.count, given, self._view)
+        view = View(history.stored, history.path, dialect, order.count, given, self._view)
         protected = list(history.protected.values())
         render = Renderer(view, order.count, order.system, order.tools, protected, self._cards)
         shelves = visible(ContextScope, history.key.session_id, order.team_ids)
@@ -83,16 +89,23 @@ class Prompts:
             encode((dialect.name, budgets.total, budgets.recent, order.count.name, order.team_ids))
         )
         focus = order.focus if order.focus and order.focus.strip() else None
-        recall = partial(self._recall.for_prompt, shelves)
+
+        def recall(subject: str, shown: Set[int], tokens: int) -> Iterator[Candidate]:
+            # The pager asks only once the request is known to fit. The disk and the embedder
+            # then work side by side, and the index finds the new events in the store.
+            history.commit()
+            return self._recall.for_prompt(shelves, subject, shown, tokens)
+
         pager = Pager(
             render, recall, budgets, scale=scale, key=key, focus=focus, has_tools=bool(order.tools)
         )
 
-        path, last = history.state.runs(len(history.facts)), history.last_request
+        path, last = history.state.runs(len(history.facts)), self._requests.last
         previous = last.layout.upto(shared_start(last.path, path)) if last else Layout()
         if last and previous.length < last.layout.cut_at:
             self._cards.clear()
         paged = pager.page(previous)
+        history.commit()
         layout, rendering = paged.layout, paged.rendering
         spending = account.spending(rendering, scale)
         system = {id_mark(text): text for text in system_blocks(order.system)}
@@ -111,12 +124,11 @@ class Prompts:
             recalled=tuple(Found.of(c) for c in paged.chosen),
             missed=tuple(Found.of(c) for c in paged.missed),
         )
-        self._keep(
-            request,
-            system,
-            self._aliases(view, paged, order),
-            durable=dialect is not TEXT and layout.marks != previous.marks,
-        )
+        aliases = self._aliases(view, paged, order)
+        # Only a change to a governed layout is waited for: the next request must repeat it.
+        durable = dialect is not TEXT and layout.marks != previous.marks
+        self._requests.keep(request, system, aliases, durable=durable)
+        self._fingerprints.learn(aliases)
 
         window = [*range(render.first), *range(layout.start, len(view))]
         positions = layout.sent(render.first, len(view))
@@ -181,31 +193,9 @@ class Prompts:
         new, self._aliased = pairs - self._aliased, pairs
         return new
 
-    def _keep(
-        self,
-        request: Request,
-        system: dict[int, str],
-        aliases: set[tuple[int, int]],
-        *,
-        durable: bool,
-    ) -> None:
-        """Only a change to a governed layout is waited for: the next request must repeat it."""
-        history = self._history
-
-        def change(db: Db) -> None:
-            requests.add(db, history.id, request, system)
-            events.add_aliases(db, history.id, aliases)
-
-        if durable:
-            history.services.writer.ask(Write(change))
-        else:
-            history.services.writer.send(Write(change, durable=False, lingers=True))
-        history.last_request = request
-        history.learn(aliases)
-
     def report_usage(self, given: Any, count: Counter) -> float:
         history, reported = self._history, usage.input_tokens(given)
-        if (last := history.last_request) is None:
+        if (last := self._requests.last) is None:
             raise InputError("The thread has built no prompt yet, so there is no usage to report.")
         scale = self._scale(DIALECTS[last.dialect], count)
         if reported:

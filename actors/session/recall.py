@@ -1,74 +1,75 @@
 """Search a thread's own past and the shelves that it may see."""
 
 import heapq
-import time
 from collections.abc import Iterable, Iterator, Sequence, Set
-from concurrent.futures import Future
 
 from library_of_context.actors.base import wait
-from library_of_context.actors.searching import load_vectors, query_for
+from library_of_context.actors.embedding.client import Pending
+from library_of_context.actors.lookup import lookup, stocked
+from library_of_context.actors.searching import CorpusIndex, query_for
+from library_of_context.actors.services import Services
 from library_of_context.actors.session.history import History
 from library_of_context.actors.shelves import Find, best_of_each
 from library_of_context.core import ops
-from library_of_context.core.books import Book, Shelf, catalog, event_record, passes
-from library_of_context.core.corpus import Text
+from library_of_context.core.books import Book, Shelf, event_record
+from library_of_context.core.corpus import CorpusKey
 from library_of_context.core.events import Event, date_of
 from library_of_context.core.frames import Candidate, Piece, Ref
 from library_of_context.core.passages import gist
 from library_of_context.core.plain import Json
 from library_of_context.core.values import Match, SearchHit
 from library_of_context.core.words import is_small_talk, terms
-from library_of_context.search.index import Index, Query
+from library_of_context.search.index import Query
 from library_of_context.search.ranking import Hit, Matches
 from library_of_context.search.tokenizers import counter
-from library_of_context.store import books, events
 
 _FETCHED_TOGETHER = 96
 _TOKENS_A_BOOK = 30  # the least that one is likely to take
 
 
 class Recall:
-    def __init__(self, history: History) -> None:
-        self._history, self._services = history, history.services
-        self._index: Index | None = None
-        self._expected: tuple[str, list[str], Future[list[bytes]] | None] = "", [], None
+    def __init__(self, services: Services, history: History) -> None:
+        self._services, self._history = services, history
+        self.index = CorpusIndex(services.store, CorpusKey.of_thread(history.key))
+        self._expected: tuple[str, Pending | None] = "", None
 
     @property
     def held_bytes(self) -> int:
-        return self._index.held_bytes if self._index else 0
+        return self.index.held_bytes
 
     def expect(self, subject: str) -> None:
         """Start embedding a subject while its event is being written."""
-        if not is_small_talk(words := terms(subject)):
-            started = self._services.pool.query([gist(subject)], patient=False)
-            self._expected = subject, words, started
+        if not is_small_talk(terms(subject)):
+            self._expected = (
+                subject,
+                self._services.embeddings.query([gist(subject)], patient=False),
+            )
 
-    def _synced(self) -> Index:
-        """The thread's index, built at its first use and then extended."""
-        index = self._index = Index(of_books=False) if self._index is None else self._index
-        with self._services.readers() as db, db:
-            if index.last_key < len(self._history.facts):
-                rows = events.texts_after(db, self._history.id, index.last_key)
-                index.add([Text(*row) for row in rows])
-            load_vectors(db, index, self._history.id, self._services.pool.model)
-        return index
+    def _embedding(self, subject: str) -> Pending | None:
+        (expected, pending), self._expected = self._expected, ("", None)
+        if expected == subject and pending:
+            return pending
+        return self._services.embeddings.query([gist(subject)]) if subject.strip() else None
+
+    def _stocked(self, shelves: Sequence[Shelf]) -> list[Shelf]:
+        return stocked(self._services.store, self._history.key.collection, shelves)
 
     def _matches(
         self, query: Query, hidden: Set[int], filters: Json | None = None
     ) -> Matches | None:
-        if len(hidden) >= len(self._history.facts) or not len(index := self._synced()):
+        length = len(self._history.facts)
+        if len(hidden) >= length:
             return None
-        allowed = ~index.mask(hidden)
-        if filters:
-            with self._services.readers() as db:
-                found = events.every(db, self._history.id)
-                allowed &= index.mask([e.sequence for e in found if passes(catalog(e), filters)])
+        if not len(index := self.index.current(self._services.embeddings.model)):
+            return None
+        # Another process may have appended since this operation began.
+        allowed = self.index.allowed(filters) & ~index.mask(hidden) & (index["key"] <= length)
         return Matches(index, query, allowed)
 
     def _candidates(self, hits: Sequence[Hit]) -> Iterator[Candidate]:
         for start in range(0, len(hits), _FETCHED_TOGETHER):
             some = hits[start : start + _FETCHED_TOGETHER]
-            found = self._history.events([hit.key for hit in some])
+            found = self._history.stored.events([hit.key for hit in some])
             for hit in some:
                 piece = Piece(Ref(False, hit.key, hit.start, hit.end), found[hit.key])
                 yield Candidate(piece, hit.scores)
@@ -83,19 +84,23 @@ class Recall:
         self, shelves: Sequence[Shelf], subject: str, shown: Set[int], tokens: int
     ) -> Iterator[Candidate]:
         """Only what is relevant, and with its context."""
-        hidden, stocked = self._history.abandoned | set(shown), self._history.stocked(shelves)
-        nothing_stored = not stocked and len(hidden) >= len(self._history.facts)
-        (expected, words, started), self._expected = self._expected, ("", [], None)
-        if expected != subject:
-            words, started = terms(subject), None
-        if nothing_stored or tokens <= 0 or is_small_talk(words):
+        hidden, shelves = self._history.abandoned | set(shown), self._stocked(shelves)
+        nothing_stored = not shelves and len(hidden) >= len(self._history.facts)
+        if nothing_stored or tokens <= 0 or is_small_talk(terms(subject)):
             return iter(())
-        query = query_for(self._services.pool, subject, words, started)
+        query = query_for(subject, pending := self._embedding(subject))
         matches = self._matches(query, hidden)
         hits = matches.in_context(tokens) if matches else []
         most = min(100, tokens // _TOKENS_A_BOOK + 3)
         found = self._books(
-            Find(stocked, query, most, relevant_only=True, not_from=self._history.key.session_id)
+            Find(
+                shelves,
+                query,
+                pending,
+                most,
+                relevant_only=True,
+                not_from=self._history.key.session_id,
+            )
         )
         if not found:
             return self._candidates(hits)
@@ -115,13 +120,13 @@ class Recall:
     ) -> list[Candidate]:
         """Passages and books by their own scores."""
         not_from = self._history.key.session_id if hidden else None  # nor copies of the hidden
-        hidden, stocked = self._history.abandoned | set(hidden), self._history.stocked(shelves)
-        if not stocked and len(hidden) >= len(self._history.facts):
+        hidden, shelves = self._history.abandoned | set(hidden), self._stocked(shelves)
+        if not shelves and len(hidden) >= len(self._history.facts):
             return []
-        query = query_for(self._services.pool, subject)
+        query = query_for(subject, pending := self._embedding(subject))
         matches = self._matches(query, hidden, filters)
         own = self._candidates(matches.best(3 * most, relevant_only=False) if matches else [])
-        found = self._books(Find(stocked, query, most, filters, not_from=not_from))
+        found = self._books(Find(shelves, query, pending, most, filters, not_from=not_from))
         return sorted([*found, *own], key=lambda candidate: -candidate.scores.total)
 
     def consult(self, op: ops.Consult) -> list[SearchHit]:
@@ -146,7 +151,7 @@ class Recall:
         return hits
 
     def search(self, op: ops.Search) -> list[Match]:
-        matches = self._matches(query_for(self._services.pool, op.subject), set())
+        matches = self._matches(query_for(op.subject, self._embedding(op.subject)), set())
         found = self._candidates(
             matches.best(op.max_results, relevant_only=False) if matches else []
         )
@@ -167,11 +172,11 @@ class Recall:
         ]
 
     def pinned(self, shelves: Sequence[Shelf], book_id: str) -> Piece | None:
-        with self._services.readers() as db:
-            book = books.lookup(db, self._history.key.collection, book_id, shelves, time.time())
+        book = lookup(self._services.store, self._history.key.collection, book_id, shelves)
         if book and not book.key and book.origin:
             sequence = book.origin[1]
             return Piece(
-                Ref(False, sequence, 0, len(book.text)), self._history.events([sequence])[sequence]
+                Ref(False, sequence, 0, len(book.text)),
+                self._history.stored.events([sequence])[sequence],
             )
         return Piece(Ref(True, book.key, 0, len(book.text)), book) if book else None

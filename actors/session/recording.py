@@ -20,7 +20,6 @@ from library_of_context.core.events import (
 )
 from library_of_context.core.plain import Json, copied
 from library_of_context.core.values import INSTRUCTION_ROLES, ContextEvent, Role
-from library_of_context.store import events
 
 _COMPARED = ("role", "content", "metadata", "importance", "protected")
 
@@ -54,7 +53,7 @@ def draft_of(op: ops.Record | ops.Protect | ops.Prepare, count: Counter) -> Even
 
 def earlier_attempt(history: History, draft: Event) -> Event | None:
     """The stored event that this one repeats. Raises if it only shares its id."""
-    stored = history.find(draft.event_id) if draft.event_id else None
+    stored = history.stored.find(draft.event_id) if draft.event_id else None
     if stored:
         names = ("fingerprint",) if stored.forgotten else _COMPARED
         if different := [name for name in names if getattr(stored, name) != getattr(draft, name)]:
@@ -66,9 +65,7 @@ def earlier_attempt(history: History, draft: Event) -> Event | None:
     return stored
 
 
-def record(
-    history: History, draft: Event, state: ThreadState, budgets: Budgets, count: Counter
-) -> Event:
+def stage(history: History, draft: Event, budgets: Budgets, count: Counter) -> Event:
     if draft.protected:
         held = sum(count(event.content) for event in history.protected.values())
         if held + count(draft.content) > budgets.protected:
@@ -78,7 +75,7 @@ def record(
                 f"{budgets.protected}. Release something, shorten it, or raise that budget."
             )
     (event,) = history.numbered([replace(draft, parent=history.last_turn())])
-    history.append([event], state)
+    history.stage([event])
     return event
 
 
@@ -86,7 +83,7 @@ def rewound(history: History, state: ThreadState, retried: Event) -> ThreadState
     """When a turn is tried again, the broken starts of its reply leave the conversation."""
     keep = len(history.path)
     while keep and (last := history.path[keep - 1]) > retried.sequence:
-        if history.events([last])[last].metadata.get("interrupted") is not True:
+        if history.stored.events([last])[last].metadata.get("interrupted") is not True:
             return state
         keep -= 1
     if keep == len(history.path):
@@ -98,10 +95,9 @@ def rewound(history: History, state: ThreadState, retried: Event) -> ThreadState
 
 
 def release(history: History, event_id: str) -> bool:
-    event = history.find(event_id)
+    event = history.stored.find(event_id)
     if event and event.sequence in history.protected:
-        history.append(also=lambda db, thread: events.release(db, thread, event.sequence))
-        del history.protected[event.sequence]
+        history.commit(released=(event.sequence,))
     return event is not None
 
 

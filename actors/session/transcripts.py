@@ -2,14 +2,16 @@
 
 import re
 import time
-from collections import Counter as Multiset
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
+from library_of_context.actors.session.erased import without_erased_quotes
+from library_of_context.actors.session.fingerprints import Fingerprints
 from library_of_context.actors.session.history import History
+from library_of_context.actors.session.requests import RequestLog
 from library_of_context.core.alignment import OURS, Aligner, Seen
 from library_of_context.core.counting import MESSAGE_FRAME, Counter
 from library_of_context.core.dialects import Dialect
@@ -25,9 +27,10 @@ from library_of_context.core.events import (
 )
 from library_of_context.core.parts import fingerprint, readable
 from library_of_context.core.plain import Json
+from library_of_context.core.tombstones import Said, unforgotten
 from library_of_context.core.values import INSTRUCTION_ROLES
-from library_of_context.core.words import terms
-from library_of_context.store import events
+from library_of_context.core.words import is_small_talk, terms
+from library_of_context.store.protocol import Store
 
 _SUMMARY = re.compile(r"summar|compact|recap|conversation so far", re.IGNORECASE)
 _DISTINCTIVE_CHARS = 80
@@ -49,11 +52,13 @@ def _parse(dialect: Dialect, message: Json, index: int) -> Parsed:
 
 
 class Transcripts:
-    def __init__(self, history: History) -> None:
-        self._history = history
+    def __init__(
+        self, store: Store, history: History, fingerprints: Fingerprints, requests: RequestLog
+    ) -> None:
+        self._store, self._history = store, history
+        self._fingerprints, self._requests = fingerprints, requests
         self._parsed: dict[int, Parsed] = {}  # the last transcript, so only new messages are read
-        with history.services.readers() as db:
-            self._tombstones = events.tombstones(db, history.key)
+        self._tombstones = store.tombstones(history.key)
 
     def _read(self, dialect: Dialect, messages: Sequence[Json]) -> list[Parsed]:
         keys = [hash((dialect.name, msgspec.json.encode(message))) for message in messages]
@@ -69,43 +74,59 @@ class Transcripts:
         seen = (_parse(dialect, message, index).seen for index, message in enumerate(messages))
         turns = (one.fingerprint for one in seen if one.role not in INSTRUCTION_ROLES)
         return bool(self._history.facts) and not any(
-            print_ in self._history.known for print_ in turns
+            print_ in self._fingerprints.known for print_ in turns
         )
 
-    def _unforgotten(self, seen: Sequence[Seen]) -> list[int]:
-        """Leave out what `forget_thread` erased. A short message counts only in an erased run."""
-        left, kept, in_run = Multiset(self._tombstones), [], True
-        for index, one in enumerate(seen):
-            if one.role not in INSTRUCTION_ROLES:
-                in_run = left[one.fingerprint] > 0 and (in_run or one.distinctive)
-                left[one.fingerprint] -= in_run
-            if one.role in INSTRUCTION_ROLES or not in_run:
-                kept.append(index)
+    def _unforgotten(
+        self, dialect: Dialect, messages: Sequence[Json], seen: Sequence[Seen]
+    ) -> list[int]:
+        """The places of the messages that `forget_thread` did not erase."""
+        known = self._fingerprints.known
+
+        def said(one: Seen, message: Json) -> Said:
+            short = one.fingerprint in self._tombstones and not one.distinctive
+            small_talk = short and is_small_talk(terms(readable(dialect.read(message)[1])))
+            return Said(one, small_talk, len(known.get(one.fingerprint, ())))
+
+        kept = unforgotten(list(map(said, seen, messages)), self._tombstones)
         if len(kept) < len(seen) and all(seen[index].role in INSTRUCTION_ROLES for index in kept):
             raise InputError(
                 "This thread was forgotten, with all of these messages. Use a new session id."
             )
         return kept
 
+    def without_erased(self, dialect: Dialect, messages: Sequence[Json]) -> list[Json]:
+        """For a request that is passed on but is not of the thread. It stores nothing."""
+        seen = [_parse(dialect, message, index).seen for index, message in enumerate(messages)]
+        kept = self._unforgotten(dialect, messages, seen) if self._tombstones else range(len(seen))
+        known, facts = self._fingerprints.known, self._history.facts
+
+        def cleared(message: Json, one: Seen) -> Json:
+            same = (facts[s - 1] for s in known.get(one.fingerprint, ()) if s != OURS)
+            erased = any(fact.forgotten for fact in same)
+            return dialect.skeleton(message) if erased else message
+
+        return [cleared(messages[index], seen[index]) for index in kept]
+
     def sync(
         self, dialect: Dialect, messages: Sequence[Json], state: ThreadState, count: Counter
     ) -> dict[int, Json]:
-        """Returns the caller's copy of each event on the path, by sequence."""
-        history = self._history
+        """Stage what is new. Returns the caller's copy of each event on the path, by sequence."""
+        history, known, last = self._history, self._fingerprints.known, self._requests.last
         parsed = self._read(dialect, messages)
         if self._tombstones:
-            kept = self._unforgotten([one.seen for one in parsed])
+            kept = self._unforgotten(dialect, messages, [one.seen for one in parsed])
             parsed, messages = [parsed[i] for i in kept], [messages[i] for i in kept]
         seen = [one.seen for one in parsed]
 
         def resembles(index: int, sequence: int) -> bool:
-            old = set(terms(history.events([sequence])[sequence].content))
+            old = set(terms(history.stored.events([sequence])[sequence].content))
             new = set(terms(readable(dialect.read(messages[index])[1])))
             return 3 * len(old & new) >= len(old | new)
 
-        start = history.last_request.layout.start if history.last_request else 0
+        start = last.layout.start if last else 0
         window_start = history.path[start] if start < len(history.path) else 0
-        aligner = Aligner(seen, history.path, history.facts, history.known, resembles, window_start)
+        aligner = Aligner(seen, history.path, history.facts, known, resembles, window_start)
         alignment = aligner.align()
 
         echoing = {call for one in parsed for call in one.echoing_calls}
@@ -121,8 +142,10 @@ class Transcripts:
                 continue
             if sequence is None:
                 draft = native_event(dialect, message, when, echoing)
-                draft = replace(draft, parent=parent, tokens=count.message(message) - MESSAGE_FRAME)
-                same = history.known.get(one.fingerprint, set()) - matched
+                draft = replace(
+                    draft, parent=parent, tokens=dialect.tokens(message, count) - MESSAGE_FRAME
+                )
+                same = known.get(one.fingerprint, set()) - matched
                 resent = one.distinctive or index < len(seen) - 1
                 erased = resent and any(history.facts[s - 1].forgotten for s in same)
                 drafts.append(draft.erased() if erased else draft)
@@ -137,13 +160,13 @@ class Transcripts:
         if not path:
             raise InputError("`messages` holds nothing but our own additions. Pass the transcript.")
 
-        new = history.numbered(drafts)
+        new = history.numbered(without_erased_quotes(self._store, history.key, drafts))
         if path != [*history.path, *(event.sequence for event in new)]:
             abandoned = ranges(sorted((history.abandoned | alignment.abandoned) - set(path)))
             state = replace(
                 state, path=ranges(path), through=len(history.facts) + len(new), abandoned=abandoned
             )
-        history.append(new, state)
+        history.stage(new, state)
         return given
 
     def _with_the_paged_out(
@@ -167,7 +190,7 @@ class Transcripts:
         parent = history.last_turn()
         for index, message in enumerate(reply):
             read_message(dialect, message, index)
-            tokens = count.message(message) - MESSAGE_FRAME
+            tokens = dialect.tokens(message, count) - MESSAGE_FRAME
             drafts.append(
                 replace(native_event(dialect, message, when), parent=parent, tokens=tokens)
             )

@@ -38,9 +38,7 @@ _desk_options = options(
 
 
 def _settle(link: Link) -> None:
-    """With no other owner, nothing has embedded what is waiting. Do some of that now."""
-    if not link.own():
-        return
+    """Perhaps no other program has embedded what is waiting. Do some of that now."""
     deadline = time.monotonic() + _SETTLE_SECONDS
     with tqdm(desc="Embedding", unit="text", delay=1, disable=None, leave=False) as bar:
         while True:

@@ -16,7 +16,7 @@ from library_of_context.core.errors import InputError, LibraryError
 from library_of_context.core.plain import Json, loads
 from library_of_context.core.values import check_id
 from library_of_context.protocols.link import Config, Link
-from library_of_context.store.database import database_path
+from library_of_context.store import location
 
 F = TypeVar("F", bound=Callable[..., Any])
 R = TypeVar("R")
@@ -72,7 +72,7 @@ def config_of(
         check_id("--namespace", collection := "default" if namespace is None else namespace)
         source(embedder)
         return Config(
-            database_path(db), collection, None if no_redis else redis_url, ram_mb << 20, embedder
+            location(db), collection, None if no_redis else redis_url, ram_mb << 20, embedder
         )
     except InputError as error:
         raise click.UsageError(str(error)) from None

@@ -5,26 +5,16 @@ import gc
 import os
 import signal
 import sys
-import threading
 from pathlib import Path
 from typing import Any
 
 import click
 
-from library_of_context.actors.log import log
 from library_of_context.cli.common import config_of, global_flags, run, variable
-from library_of_context.core.errors import ClosedError, LibraryError
+from library_of_context.core.errors import LibraryError
 from library_of_context.protocols import mcp_stdio
 from library_of_context.protocols.link import Bridge, Link
-
-
-def _stand_by(link: Link) -> None:
-    try:
-        link.stand_by()
-    except ClosedError:
-        pass
-    except LibraryError as error:  # each tool call will say the same
-        log().error("database_unavailable", error=str(error))
+from library_of_context.protocols.listener import Listener
 
 
 @click.command(context_settings={"show_default": True})
@@ -54,6 +44,7 @@ def command(
     """The Library of Context as an MCP server on standard input and output."""
     config, wire = config_of(**flags), mcp_stdio.claim_stdout()
     backend: Bridge | Link = (link := Link(config, "MCP server"))
+    listener = Listener(link, config.database)
     if daemon_url:
         if not daemon_token_file:
             raise click.UsageError("`--daemon-url` needs `--daemon-token-file`.")
@@ -68,7 +59,7 @@ def command(
     def on_ready() -> None:
         gc.enable()
         if backend is link:
-            threading.Thread(target=_stand_by, args=[link], daemon=True).start()
+            listener.start()
 
     gc.disable()  # collecting during the SDK's import would delay the handshake
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -77,6 +68,7 @@ def command(
     except KeyboardInterrupt:
         pass
     finally:
+        listener.stop()
         link.close()
 
 

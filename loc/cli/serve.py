@@ -8,12 +8,22 @@ from pathlib import Path
 import click
 
 from library_of_context.cli.common import variable
-from library_of_context.core.errors import InputError
+from library_of_context.core.errors import InputError, StorageError
 from library_of_context.protocols.link import Config
 from library_of_context.protocols.tokens import ensure_token, is_loopback
-from library_of_context.store.ownership import Ownership
+from library_of_context.store import posts
 
 PROXY_BUDGET = 100_000  # a coding agent's system text and tools alone take about 25,000
+
+
+def _take_post(config: Config) -> posts.Post:
+    if post := posts.Post.attempt(config.database, "daemon"):
+        return post
+    first = posts.holder(config.database, "daemon")
+    who = f" (process {first.pid}, {first.url or 'still starting'})" if first else ""
+    raise StorageError(
+        f"A daemon{who} is serving {config.database} already. Call that one, or stop it first."
+    )
 
 
 @click.command()
@@ -60,7 +70,8 @@ def serve(
     token_file = auth_token_file or config.token_file
     token = ensure_token(token_file)
     sys.setswitchinterval(0.0005)  # the embedder and the writer need the interpreter only briefly
-    runtime = config.open(lambda: Ownership.take(config.database, "daemon"), background=True)
+    post = _take_post(config)
+    runtime = config.open(background=True)
 
     async def until_stopped() -> None:
         loop, stop = asyncio.get_running_loop(), asyncio.Event()
@@ -70,7 +81,8 @@ def serve(
         proxy = None
         if openai or anthropic:
             proxy = Proxy(runtime, token, openai=openai, anthropic=anthropic, budget=proxy_budget)
-        async with serving(application(runtime, token, proxy), runtime, token, host, port) as url:
+        async with serving(application(runtime, token, proxy), host, port) as url:
+            post.announce(url, token, token_file)
             click.echo(f"Listening on {url}\nToken file: {token_file}")
             while not stop.is_set():  # a signal may land on another thread, and not wake this one
                 await asyncio.sleep(0.1)
@@ -79,3 +91,4 @@ def serve(
         asyncio.run(until_stopped())
     finally:
         runtime.close()
+        post.release()

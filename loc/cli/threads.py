@@ -1,17 +1,19 @@
 """Commands on threads."""
 
+from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
 
 import click
 
 from library_of_context.cli.common import call, print_json
-from library_of_context.cli.upkeep import private_file
+from library_of_context.cli.outputs import private_file
 from library_of_context.core import ops
 from library_of_context.core.values import ThreadKey
 from library_of_context.protocols.link import Config
-from library_of_context.store import events
-from library_of_context.store.database import snapshot
+from library_of_context.store import open_store
+
+_EVERY_THREAD = 2**31
 
 
 @click.command()
@@ -21,8 +23,8 @@ def threads(config: Config, as_json: bool) -> None:
     """List the collection's threads, the latest first."""
     found = []
     if config.database.exists():
-        with snapshot(config.database) as db:
-            found = events.summaries(db, config.namespace)
+        with closing(open_store(config.database, read_only=True)) as store:
+            found = store.threads(config.namespace, None, _EVERY_THREAD, None)
     if as_json:
         print_json(found)
         return
@@ -32,8 +34,8 @@ def threads(config: Config, as_json: bool) -> None:
         else f"No threads in {config.database}."
     )
     for thread in found:
-        last = datetime.fromtimestamp(thread["last_at"], UTC).astimezone()
-        click.echo(f"{last:%Y-%m-%d %H:%M}  {thread['events']:7}  {thread['session_id']}")
+        last = datetime.fromtimestamp(thread.updated_at, UTC).astimezone()
+        click.echo(f"{last:%Y-%m-%d %H:%M}  {thread.event_count:7}  {thread.session_id}")
 
 
 @click.command()
@@ -48,8 +50,8 @@ def inspect(config: Config, session: str, output: Path | None) -> None:
     from library_of_context.inspection.report import gather
     from library_of_context.inspection.summary import text
 
-    with snapshot(config.database) as db:
-        found = gather(db, ThreadKey(config.namespace, session))
+    with closing(open_store(config.database, read_only=True)) as store:
+        found = gather(store, ThreadKey(config.namespace, session))
     if output is None:
         click.echo(text(found))
         return

@@ -1,48 +1,22 @@
 """Commands on the database as a whole."""
 
-import os
 import shutil
 import sys
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing
 from pathlib import Path
 
 import click
 from tqdm import tqdm
 
 from library_of_context.cli.common import call, print_json
-from library_of_context.core import ops
-from library_of_context.core.errors import InputError, OwnedError, StorageError
+from library_of_context.cli.outputs import private_file
+from library_of_context.core import archive, ops
+from library_of_context.core.errors import InputError, StorageError
 from library_of_context.core.plain import Json
 from library_of_context.protocols.link import Config
-from library_of_context.store import archive, upkeep
-from library_of_context.store.database import snapshot
+from library_of_context.store import open_store
 
 _LOW_DISK_BYTES = 100 * 2**20
-
-
-@contextmanager
-def private_file(config: Config, target: Path) -> Iterator[Path]:
-    """A file that only its owner can read, and that takes the target's place when it is whole."""
-    if str(target.resolve()).removeprefix(str(config.database)) in (
-        "",
-        "-wal",
-        "-shm",
-        ".lock",
-        ".owner",
-    ):
-        raise InputError("That path is the database's own. Give another.")
-    target.parent.mkdir(parents=True, exist_ok=True)
-    handle, name = tempfile.mkstemp(dir=target.parent, prefix=f".{target.name}.")
-    os.close(handle)
-    try:
-        yield Path(name)
-        with Path(name).open("r+b") as written:
-            os.fsync(written.fileno())
-        Path(name).replace(target)
-    finally:
-        Path(name).unlink(missing_ok=True)
 
 
 @click.command()
@@ -59,12 +33,9 @@ def doctor(config: Config) -> int:
     report: Json = {"namespace": config.namespace}
     advice, problems = [], []
     try:
-        try:
-            report = call(config, ops.Stats)
-        except OwnedError as error:
-            advice.append(f"Only the file was checked: {error}")
-        with snapshot(config.database) as db:
-            problems = upkeep.problems(db)
+        report = call(config, ops.Stats)
+        with closing(open_store(config.database, read_only=True)) as store:
+            problems = store.problems()
         advice += ["Restore a backup. `export` saves what can still be read."] if problems else []
         if shutil.disk_usage(config.database).free < _LOW_DISK_BYTES:
             advice.append("The disk is nearly full. Free some space, or run `purge`.")
@@ -94,8 +65,11 @@ def backup(config: Config, path: Path) -> None:
     """Copy the database to a new file, also while it is in use."""
     if path.exists():
         raise InputError(f"{path} exists, and a backup never overwrites. Give a new name.")
-    with snapshot(config.database) as db, private_file(config, path) as file:
-        upkeep.backup(db, file)
+    with (
+        closing(open_store(config.database, read_only=True)) as store,
+        private_file(config, path) as file,
+    ):
+        store.backup(file)
     print_json({"backup": str(path), "bytes": path.stat().st_size})
 
 
@@ -108,8 +82,11 @@ def backup(config: Config, path: Path) -> None:
 def export(config: Config, path: Path | None, output: Path | None) -> None:
     """Write every collection as JSON Lines that `import` restores, to PATH or standard output."""
     target = output or path
-    with snapshot(config.database) as db:
-        lines = tqdm(archive.lines(db), desc="Exporting", unit="line", disable=None, delay=1)
+    with (
+        closing(open_store(config.database, read_only=True)) as store,
+        closing(store.export(None, None)) as stored,
+    ):
+        lines = tqdm(archive.written(stored), desc="Exporting", unit="line", disable=None, delay=1)
         if target is None or str(target) == "-":
             sys.stdout.buffer.writelines(lines)
             return

@@ -1,6 +1,7 @@
 """The export format, and the operations that restore it.
 
-A header comes first. Then each thread's events in order, closed by its own line; then the books.
+A header comes first. Then each thread's events in order, closed by its own line; then the books,
+the users' notes, and a last line that counts the others. Format 1 has no users and no last line.
 """
 
 from collections.abc import Iterable, Iterator
@@ -9,6 +10,7 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from library_of_context.core import ops
 from library_of_context.core.books import Book
@@ -16,7 +18,7 @@ from library_of_context.core.errors import InputError
 from library_of_context.core.events import Event, ThreadState
 from library_of_context.core.users import Note
 
-FORMAT = 1
+FORMAT = 2
 _BATCH_RECORDS, _BATCH_BYTES = 500, 4 * 2**20
 
 
@@ -24,18 +26,20 @@ class Header(Struct, tag="library-of-context-export"):
     format: int = FORMAT
 
 
-class EventLine(Struct, tag="event"):
+class EventLine(Struct, tag="event", omit_defaults=True):
     collection: str
     session_id: str
     event: Event
+    user_id: str | None = None
 
 
-class ThreadLine(Struct, tag="thread"):
+class ThreadLine(Struct, tag="thread", omit_defaults=True):
     collection: str
     session_id: str
     state: ThreadState
     aliases: list[tuple[int, int]]
     tombstones: list[tuple[int, int]]
+    user_id: str | None = None
 
 
 class BookLine(Struct, tag="book"):
@@ -48,15 +52,28 @@ class UserLine(Struct, tag="user"):
     notes: tuple[Note, ...]
 
 
-Line = EventLine | ThreadLine | BookLine
-_decode = msgspec.json.Decoder(Header | Line).decode
+class End(Struct, tag="end"):
+    lines: int  # between the header and this
+
+
+Line = EventLine | ThreadLine | BookLine | UserLine
+_decode = msgspec.json.Decoder(Header | Line | End).decode
+
+
+def written(lines: Iterable[Line]) -> Iterator[bytes]:
+    count = 0
+    yield msgspec.json.encode(Header()) + b"\n"
+    for line in lines:
+        count += 1
+        yield msgspec.json.encode(line) + b"\n"
+    yield msgspec.json.encode(End(count)) + b"\n"
 
 
 def is_export(first_line: bytes) -> bool:
     return str(Header.__struct_config__.tag).encode() in first_line[:80]
 
 
-def _parsed(lines: Iterable[bytes]) -> Iterator[tuple[Line, int]]:
+def _decoded(lines: Iterable[bytes]) -> Iterator[tuple[Header | Line | End, int]]:
     for number, text in enumerate(lines, 1):
         if not (text := text.removeprefix(b"\xef\xbb\xbf").strip()):
             continue
@@ -66,13 +83,48 @@ def _parsed(lines: Iterable[bytes]) -> Iterator[tuple[Line, int]]:
             raise InputError(
                 f"Line {number} of the export is damaged ({error}). Export again."
             ) from None
-        if not isinstance(line, Header):
-            yield line, len(text)
-        elif line.format > FORMAT:
+        if isinstance(line, Header) and line.format > FORMAT:
             raise InputError(f"The export has format {line.format}. Upgrade library-of-context.")
+        yield line, len(text)
 
 
-def _home(sized: tuple[Line, int]) -> tuple[str, str | None]:
+def check_whole(lines: Iterable[bytes]) -> None:
+    """Do this before anything is restored. Format 1 shows a cut only inside a thread."""
+    cut = InputError("The export is incomplete, so nothing was restored. Export again.")
+    counted: int | None = None  # lines since a header that promised a last line
+    last: object = None
+    for last, _ in _decoded(lines):
+        if isinstance(last, Header):
+            if counted is not None:
+                raise cut
+            counted = 0 if last.format > 1 else None
+        elif isinstance(last, End):
+            if counted != last.lines:
+                raise cut
+            counted = None
+        elif counted is not None:
+            counted += 1
+    if counted is not None or isinstance(last, EventLine):
+        raise cut
+
+
+def _parsed(lines: Iterable[bytes]) -> Iterator[tuple[EventLine | ThreadLine | BookLine, int]]:
+    for line, size in _decoded(lines):
+        if isinstance(line, BookLine):
+            yield BookLine(_with_its_thread(line.book)), size
+        elif isinstance(line, EventLine | ThreadLine):
+            yield line, size
+
+
+def _with_its_thread(book: Book) -> Book:
+    """Format 1 names the thread that a book was promoted from only in its metadata."""
+    session_id = book.metadata.get("promoted_from_owner_session_id")
+    if book.origin or book.promoted_from or not isinstance(session_id, str):
+        return book
+    return replace(book, promoted_from=session_id)
+
+
+def _home(sized: tuple[EventLine | ThreadLine | BookLine, int]) -> tuple[str, str | None]:
     line = sized[0]
     return (
         (line.book.collection, None)

@@ -54,13 +54,9 @@ class StorageError(LibraryError, RuntimeError):
     status = 507
 
 
-class OwnedError(StorageError):
-    """Another process or library owns the database."""
-
-
 class EmbedderError(LibraryError, RuntimeError):
     """The embedder failed. Its text never quotes what was being embedded."""
 
 
-_KINDS: list[type[LibraryError]] = [BudgetError, OwnedError, *LibraryError.__subclasses__()]
+_KINDS: list[type[LibraryError]] = [BudgetError, StaleError, *LibraryError.__subclasses__()]
 BY_NAME = {kind.__name__: kind for kind in _KINDS}

@@ -10,6 +10,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from library_of_context.core.budgets import Budgets
+from library_of_context.core.desks import DeskOptions
 from library_of_context.core.dialects import DIALECTS, Dialect
 from library_of_context.core.dialects.base import FORGOTTEN
 from library_of_context.core.errors import InputError
@@ -65,6 +66,7 @@ class Event(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 class ThreadState(Struct, frozen=True, omit_defaults=True):
     budgets: Budgets = Budgets()
+    desk: DeskOptions | None = None  # None for the defaults
     # The conversation as it now stands is `path`, then every event after `through`.
     path: Ranges = ()
     through: int = 0

@@ -15,9 +15,9 @@ from library_of_context.core.paging.render import Cards, Renderer, Rendering, sy
 from library_of_context.core.paging.view import View, pieces
 from library_of_context.core.parts import Part
 from library_of_context.core.plain import Json
+from library_of_context.core.records import decode_request
 from library_of_context.core.values import ThreadKey
-from library_of_context.store import books, events, requests
-from library_of_context.store.database import Db
+from library_of_context.store.protocol import Store
 
 CACHE_READ, CACHE_WRITE = 0.1, 1.25  # multiples of the plain input price
 _CHARS = Counter("characters", len)  # the records hold the token counts already
@@ -54,17 +54,20 @@ class _Pool:
 
 
 class _Stored:
-    def __init__(self, db: Db, thread: int) -> None:
-        self._db, self._books = db, dict[int, Book]()
-        self.facts = events.facts(db, thread)
-        self.all = {event.sequence: event for event in events.every(db, thread)}
+    def __init__(self, store: Store, key: ThreadKey) -> None:
+        self._store, self._key, self._books = store, key, dict[int, Book]()
+        self.facts = store.facts(key, 1, store.watermarks(key).recorded_through)
+        events = store.events(key, list(range(1, len(self.facts) + 1)))
+        self.all = {event.sequence: event for event in events}
 
     def events(self, sequences: Sequence[int]) -> dict[int, Event]:
         return self.all
 
     def books(self, keys: Sequence[int]) -> dict[int, Book]:
         if missing := [key for key in keys if key not in self._books]:
-            self._books |= {book.key: book for book in books.by_key(self._db, missing, 0)}
+            self._books |= {
+                book.key: book for book in self._store.books(self._key.collection, missing, 0)
+            }
         return self._books
 
 
@@ -92,9 +95,9 @@ def _cost(tokens: int, cached: float) -> int:
 
 
 class _Replay:
-    def __init__(self, db: Db, thread: int) -> None:
-        self.stored, self.pool = _Stored(db, thread), _Pool()
-        self._system = requests.system_texts(db, thread)
+    def __init__(self, store: Store, key: ThreadKey) -> None:
+        self.stored, self.pool = _Stored(store, key), _Pool()
+        self._system = store.system_texts(key)
         self._view: View | None = None
         self._cards: Cards = {}
         self._sent: list[tuple[str, str]] = []
@@ -169,13 +172,14 @@ class _Replay:
         return described
 
 
-def gather(db: Db, key: ThreadKey) -> Report:
-    if (thread := events.thread_id(db, key)) is None:
+def gather(store: Store, key: ThreadKey) -> Report:
+    records = store.requests(key)  # first, so that they name no event that is not read
+    replay = _Replay(store, key)
+    if not replay.stored.all:
         raise NotFoundError(
             f"There is no thread {key.session_id!r} in {key.collection!r}. `threads` lists them."
         )
-    replay = _Replay(db, thread)
-    described = [replay.request(number, record) for number, record in requests.every(db, thread)]
+    described = [replay.request(number, decode_request(record)) for number, record in records]
     listed = [
         {
             "id": e.event_id,

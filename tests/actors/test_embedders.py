@@ -130,7 +130,7 @@ def test_the_same_model_embeds_nothing_twice(open_library):
 
 
 def test_a_rush_that_lasts_does_not_hold_indexing_back_for_ever(open_library, monkeypatch):
-    monkeypatch.setattr("library_of_context.actors.embedding._BURST_SECONDS", 1)
+    monkeypatch.setattr("library_of_context.actors.embedding.queue._BURST_SECONDS", 1)
     library = open_library(words := Words())
     crowd = [small(library, f"asker-{n}") for n in range(6)]
     for thread in crowd:

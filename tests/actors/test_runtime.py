@@ -1,12 +1,13 @@
 import asyncio
 import logging
 import threading
+from contextlib import closing
 
 import pykka
 import pytest
 
-from library_of_context import BusyError, LibraryError, RuntimeSettings
-from library_of_context.store.database import snapshot
+from library_of_context import BusyError, LibraryError, RuntimeSettings, ThreadKey
+from library_of_context.store import open_store
 from tests.support.embedders import Words
 from tests.support.programs import eventually
 from tests.support.threads import chatter, ids, shown, small
@@ -19,7 +20,8 @@ def ours():
 
 
 @pytest.mark.parametrize(
-    "kind", ["Writer", "Indexer", "Embedder", "Session", "Shelves", "Clerk", "Scheduler"]
+    "kind",
+    ["Writer", "Indexer", "Embedder", "EmbedderPool", "Session", "Shelves", "Clerk", "Scheduler"],
 )
 def test_service_returns_after_the_death_of_any_actor(open_library, kind):
     thread = small(library := open_library(Words()))
@@ -137,8 +139,5 @@ def test_close_finishes_what_was_admitted_and_leaves_no_thread(open_library):
 def test_a_prompt_is_recorded_though_no_write_follows(library, database):
     small(library).prepare("Hello.")
 
-    def recorded():
-        with snapshot(database) as db:
-            return db.execute("SELECT count(*) FROM requests").get
-
-    eventually(lambda: recorded() == 1)
+    with closing(open_store(database, read_only=True)) as store:
+        eventually(lambda: len(store.requests(ThreadKey("default", "thread"))) == 1)

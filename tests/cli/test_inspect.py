@@ -1,13 +1,14 @@
 import os
 import shutil
+from contextlib import closing
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from library_of_context.core.values import ThreadKey
 from library_of_context.inspection import report
-from library_of_context.store import requests
-from library_of_context.store.database import snapshot
+from library_of_context.store import open_store
+from library_of_context.store.sqlite import requests
 from tests.support import rules
 from tests.support.dialogue import DIALECTS, filler, step, user
 from tests.support.programs import Daemon, cli
@@ -21,8 +22,8 @@ MARKUP = '</script><img src="x" onerror="document.title=1"><!-- $data'
 
 def gathered(library, database):
     library.close()
-    with snapshot(database) as db:
-        found = report.gather(db, ThreadKey("default", "thread"))
+    with closing(open_store(database, read_only=True)) as store:
+        found = report.gather(store, ThreadKey("default", "thread"))
     texts = ["\n".join(found["lines"][line] for line in text) for text in found["texts"]]
     return [[(role, texts[text]) for role, text in r["messages"]] for r in found["requests"]]
 

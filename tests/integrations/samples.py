@@ -2,11 +2,12 @@
 
 import itertools
 import json
+from contextlib import closing
 
+from library_of_context.core.archive import EventLine, ThreadLine
 from library_of_context.integrations.importer import Importer
 from library_of_context.protocols.link import Config, Link
-from library_of_context.store import events
-from library_of_context.store.database import snapshot
+from library_of_context.store import open_store
 
 TOKEN = "ghp_" + "aB3" * 12
 WHEN = "2025-03-14T09:30:00.000Z"
@@ -144,9 +145,13 @@ def imported(database, *paths, **options):
 
 def stored(database):
     """Each thread's events."""
-    with snapshot(database) as db:
-        threads = {key.session_id: events.thread_id(db, key) for key in events.every_key(db)}
-        return {name: list(events.every(db, id_ or 0)) for name, id_ in threads.items()}
+    threads = {}
+    with closing(open_store(database, read_only=True)) as store:
+        for line in store.export(None, None):
+            if isinstance(line, EventLine | ThreadLine):
+                events = threads.setdefault(line.session_id, [])
+                events += [line.event] if isinstance(line, EventLine) else []
+    return threads
 
 
 def texts(database):

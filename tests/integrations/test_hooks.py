@@ -127,7 +127,7 @@ def run(database, name, *words, **fields):
     return cli("--db", database, "hook", *(words or ["codex"]), stdin=event)
 
 
-def test_the_command_joins_a_running_owner_and_speaks_the_hosts_json(tmp_path):
+def test_the_command_calls_a_running_server_and_speaks_the_hosts_json(tmp_path):
     with Daemon(database := tmp_path / "library.sqlite"):
         assert run(database, "Stop", last_assistant_message=FACT).stdout == ""
         output = json.loads(run(database, "SessionStart", source="compact").stdout)
@@ -135,19 +135,18 @@ def test_the_command_joins_a_running_owner_and_speaks_the_hosts_json(tmp_path):
     assert "marzipan" in output["hookSpecificOutput"]["additionalContext"]
 
 
-def test_a_stale_owner_note_does_not_stop_a_hook(database):
-    saved(database.with_name("library.sqlite.lock"), b"")
-    saved(database.with_name("library.sqlite.owner"), {"kind": "daemon", "pid": 1})
+def test_a_stale_note_of_a_server_does_not_stop_a_hook(database):
+    saved(database.with_name("library.sqlite.daemon-lock"), b"")
+    saved(database.with_name("library.sqlite.daemon"), {"pid": 1})
     run(database, "UserPromptSubmit", prompt=FACT)
     assert texts(database) == {"s1": [FACT]}
 
 
-def test_a_hook_that_fails_exits_with_zero_and_says_why(database, library, tmp_path):
+def test_a_hook_that_fails_exits_with_zero_and_says_why(database, tmp_path):
     failures = [
         cli("--db", database, "hook", "codex", stdin="not JSON"),
         cli("--db", database, "hook", "codex", stdin="[]"),
         run(database, "Stop", "no-such-host"),
-        run(database, "Stop", last_assistant_message="The library fixture owns this database."),
         run(saved(tmp_path / "damaged", b"x" * 999), "Stop", last_assistant_message="Hello."),
     ]
     assert all(done.stdout == "" and "Error" in done.stderr for done in failures)

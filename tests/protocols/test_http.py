@@ -140,7 +140,7 @@ def test_overload_is_a_503_with_retry_after_and_health_still_answers(open_librar
 
     async def overload(runtime):
         async with (
-            serving(application(runtime, "t"), runtime, "t", "127.0.0.1", 0) as url,
+            serving(application(runtime, "t"), "127.0.0.1", 0) as url,
             aiohttp.ClientSession(url, headers={"Authorization": "Bearer t"}) as client,
         ):
             stuck = asyncio.create_task(

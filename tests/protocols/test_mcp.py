@@ -12,7 +12,7 @@ from mcp import Client, StdioServerParameters
 from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
-from library_of_context.store.ownership import Ownership, owner_of
+from library_of_context.store.posts import holder
 from tests.support.dialogue import filler
 from tests.support.programs import MCP, Daemon, McpProcess, cli, cli_json, eventually
 from tests.support.provider import Provider
@@ -78,7 +78,7 @@ def test_eight_windows_and_an_import_share_one_new_file(database, tmp_path):
     (tmp_path / "large.txt").write_text(filler(100_000))
 
     def window(number):
-        with direct(database) as server:  # those that finish first hand the file on
+        with direct(database) as server:
             for turn in range(8 * (number + 1)):
                 server.call("context_commit", session_id="shared", content=f"{number} {turn}")
 
@@ -87,22 +87,17 @@ def test_eight_windows_and_an_import_share_one_new_file(database, tmp_path):
         list(pool.map(window, range(8)))
     counts = cli_json("--db", database, "doctor")["sqlite"]
     assert (counts["thread_events"], counts["records"]) == (288, document.result()["ingested"])
-    assert owner_of(database) is None
+    assert holder(database, "mcp") is None
 
 
-def test_a_survivor_takes_over_from_a_killed_owner(database):
+def test_a_survivor_takes_the_hooks_calls_over_from_a_killed_server(database):
     with ExitStack() as windows:
         first = windows.enter_context(direct(database))
-        runtime = first.call("stats")["runtime"]["id"]
+        eventually(lambda: holder(database, "mcp"))
         second = windows.enter_context(direct(database))
-        assert (
-            second.call("stats")["runtime"]["id"]
-            == cli_json("--db", database, "stats")["runtime"]["id"]
-            == runtime
-        )
         first.call("shelve", text="The kiln is hot.")
         first.process.kill()
-        eventually(lambda: (owner := owner_of(database)) and owner.pid == second.process.pid)
+        eventually(lambda: (server := holder(database, "mcp")) and server.pid == second.process.pid)
         assert second.call("consult", subject="kiln")["hits"]
 
 
@@ -120,7 +115,7 @@ os._exit(0)
         [sys.executable, "-c", host, database, root], stderr=subprocess.PIPE, timeout=90
     )
     assert (done.returncode, done.stderr) == (0, b"")
-    Ownership.attempt(database, "command").release()
+    assert holder(database, "mcp") is None
 
 
 def test_a_noisy_model_that_never_loads_harms_neither_protocol_nor_service(database, tmp_path):

@@ -6,15 +6,13 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
-import apsw
 import pytest
 
-from library_of_context import LibraryError, LibraryOfContext
-from library_of_context.store import database as files
+from library_of_context import LibraryError
 from tests.support import rules
 from tests.support.dialogue import filler, user
-from tests.support.programs import cli, cli_json
-from tests.support.threads import chatter, ids, shown, small
+from tests.support.programs import Daemon, cli, cli_json
+from tests.support.threads import ids, shown, small
 
 FORMAT_1 = Path(__file__).with_name("format-1.sqlite")
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions and limits")
@@ -39,14 +37,13 @@ def test_every_file_is_private_even_one_that_was_not(open_library, database):
     database.chmod(0o644)
     small(open_library()).commit("Hello.")
     modes = {path.name: path.stat().st_mode & 0o077 for path in database.parent.iterdir()}
-    assert len(modes) == 5 and not any(modes.values())
+    assert len(modes) == 3 and not any(modes.values())
 
 
-def test_a_second_owner_is_told_who_has_the_file(library, database):
-    with pytest.raises(RuntimeError, match=rf"library \(process {os.getpid()}\).*serve"):
-        LibraryOfContext(database, embedder="none")
-    assert str(os.getpid()) in cli("--db", database, "serve", "--port", 0, status=1).stderr
-    assert str(os.getpid()) in cli("--db", database, "stats", status=1).stderr
+def test_a_second_daemon_is_told_who_serves_the_file(library, database):
+    with Daemon(database) as first:
+        refusal = cli("--db", database, "serve", "--port", 0, status=1).stderr
+    assert f"process {first.process.pid}, {first.url}" in refusal
 
 
 @pytest.mark.parametrize(
@@ -111,6 +108,7 @@ def test_a_read_only_folder_gives_a_clear_error(tmp_path):
     script = """
 import os
 from library_of_context import LibraryError, LibraryOfContext
+LibraryOfContext("first.sqlite", embedder="none").close()  # imports all, while it can
 os.mkdir("shut", 0o555)
 if os.getuid() == 0:
     os.setuid(65534)
@@ -146,17 +144,3 @@ def test_a_file_of_format_1_opens_whole(open_library, database):
         small(library, "erased").govern([user("Forget this thread.")])
     assert "2 requests" in cli("--db", database, "inspect", "agent").stdout
     rules.accept(prompt, "openai")
-
-
-def test_migrations_apply_once_and_all_or_nothing(open_library, database, tmp_path):
-    chatter(small(library := open_library()), 3)
-    library.close()
-    good, bad = tmp_path / "good.sql", tmp_path / "bad.sql"
-    good.write_text("CREATE TABLE later (x); INSERT INTO later SELECT sequence FROM events;")
-    bad.write_text("DELETE FROM events; SELECT nothing FROM nowhere;")
-    with pytest.raises(apsw.SQLError):
-        files.open_for_writing(database, [*files.MIGRATIONS, good, bad])
-    assert sql(database, "PRAGMA user_version") == [(len(files.MIGRATIONS),)]
-    for _ in range(2):
-        files.open_for_writing(database, [*files.MIGRATIONS, good]).close()
-    assert sql(database, "SELECT count(*) FROM later") == [(3,)]

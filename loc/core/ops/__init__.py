@@ -50,6 +50,7 @@ from library_of_context.core.ops.transfer import (
     IsStranger,
     RestoreBooks,
     RestoreThread,
+    WithoutErased,
 )
 
 __all__ = [
@@ -58,5 +59,5 @@ __all__ = [
     "IsStranger", "LayOut", "ListWatches", "Op", "Prepare", "Promote", "Protect", "Purge", "Read",
     "ReadBook", "Record", "Release", "ReportUsage", "RestoreBooks", "RestoreThread", "RetryFailed",
     "Search", "Settle", "Shelve", "ShelveDocument", "Stats", "Status", "StopWatch", "ThreadOp",
-    "Watch", "parse", "reply_type",
+    "Watch", "WithoutErased", "parse", "reply_type",
 ]  # fmt: skip

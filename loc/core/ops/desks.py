@@ -4,6 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
+from library_of_context.core.desks import DeskOptions
 from library_of_context.core.ops.base import HowMany, Ids, Op, Text, ThreadOp, not_blank
 from library_of_context.core.ops.books import Filters
 from library_of_context.core.plain import Json
@@ -18,6 +19,10 @@ class LayOut(ThreadOp[WorkingSet], frozen=True, kw_only=True):
     keep_open: Annotated[Ids, Meta(description="Book ids to pin.")] = ()
     leave_shelved: Ids = ()
     team_ids: Ids = ()
+
+    @property
+    def options(self) -> DeskOptions:
+        return DeskOptions(*(getattr(self, name) for name in DeskOptions.__struct_fields__))
 
     def check(self) -> None:
         not_blank("subject", self.subject)

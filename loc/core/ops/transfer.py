@@ -69,6 +69,13 @@ class IsStranger(ThreadOp[bool], frozen=True, kw_only=True):
     dialect: DialectName
 
 
+class WithoutErased(ThreadOp[list[Json]], frozen=True, kw_only=True):
+    """These messages, less what the thread has forgotten. Nothing is stored."""
+
+    messages: list[Json]
+    dialect: DialectName
+
+
 class RestoreThread(ThreadOp[int], frozen=True, kw_only=True):
     """A stretch of an exported thread. The last one carries the thread's state."""
 

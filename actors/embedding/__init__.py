@@ -1,0 +1,1 @@
+"""The embedder pool. Every failure of an embedder is contained here."""

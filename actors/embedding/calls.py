@@ -1,0 +1,111 @@
+"""What the pool's workers run: checked calls of the model, and telling the store which it is."""
+
+import hashlib
+import re
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from library_of_context.actors.writer import Writes
+from library_of_context.core.errors import EmbedderError, StaleError
+from library_of_context.search.cache import VectorCache
+from library_of_context.search.embedders import Embed, Source
+from library_of_context.store.protocol import Store
+from library_of_context.store.writes import AdoptModel
+
+PROBE = "Virtual memory keeps 3 red apples near the harbour; what does the library remember?"
+_SAME_MODEL = 0.15  # the distance between two probes; processors differ a little
+_ERROR_CHARS = 300
+
+
+class Model(NamedTuple):
+    id: int
+    dimensions: int
+    label: str  # names it in a cache that other databases may share
+
+
+class OtherModelError(EmbedderError):
+    def __init__(self, name: str = "another model") -> None:
+        super().__init__(
+            f"The database is being embedded with {name}, so this program searches by words "
+            "alone. Give every program on it the same embedder."
+        )
+
+
+def describe(error: BaseException, texts: Sequence[str] = ()) -> str:
+    """The error's own words, unless they quote the text."""
+    said = str(error)[:_ERROR_CHARS]
+    quotes = any(
+        word in text for word in re.findall(r"\w{4,}", said) for text in texts if text != PROBE
+    )
+    return type(error).__name__ if quotes or not said else f"{type(error).__name__}: {said}"
+
+
+def load(source: Source) -> Embed:
+    try:
+        return source.load()
+    except BaseException as error:
+        raise EmbedderError(
+            f"The model did not load, so search uses words alone. {describe(error)}"
+        ) from None
+
+
+def checked(embed: Embed, texts: list[str], dimensions: int | None) -> list[bytes]:
+    """Unit vectors, as float16."""
+    import numpy as np
+
+    try:
+        rows = np.asarray(embed(texts), np.float32)
+        wanted = len(texts), dimensions or rows.shape[-1]
+    except BaseException as error:
+        raise EmbedderError(f"The embedder failed: {describe(error, texts)}") from None
+    if rows.shape != wanted or not np.isfinite(rows).all():
+        raise EmbedderError(
+            f"The embedder failed: it must give {len(texts)} finite vectors of {dimensions} "
+            f"numbers, and gave the shape {rows.shape}"
+        )
+    rows = rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-12)
+    return [row.tobytes() for row in rows.astype(np.float16)]
+
+
+def cached(
+    embed: Embed, model: Model, cache: VectorCache, texts: list[str], *, stored: bool
+) -> tuple[list[bytes], int]:
+    """The vectors, and how many were new. The probe always reaches the model."""
+    found = {} if texts == [PROBE] else cache.get(model.label, texts, shared=stored)
+    found = {text: data for text, data in found.items() if len(data) == 2 * model.dimensions}
+    if missing := [text for text in dict.fromkeys(texts) if text not in found]:
+        found |= zip(missing, checked(embed, missing, model.dimensions), strict=True)
+    cache.put(model.label, found, shared=stored and texts != [PROBE])
+    return [found[text] for text in texts], len(missing)
+
+
+def _same_model(first: bytes, second: bytes) -> bool:
+    import numpy as np
+
+    a, b = (np.frombuffer(data, np.float16).astype(np.float32) for data in (first, second))
+    return a.shape == b.shape and float(np.linalg.norm(a - b)) < _SAME_MODEL
+
+
+Adopt = Callable[[Source, Embed, bool], Model]
+
+
+def adopt(store: Store, writes: Writes, source: Source, embed: Embed, take_over: bool) -> Model:
+    """Make this the store's model. Without `take_over`, another one that is current stays so."""
+    (probe,) = checked(embed, [PROBE], source.dimensions)
+    while True:
+        known = store.models()
+        ours = next(
+            (m for m in known if m.name == source.name and _same_model(m.probe, probe)), None
+        )
+        if not take_over and (other := next((m for m in known if m.current and m != ours), None)):
+            raise OtherModelError(other.name)
+        try:
+            number = writes.commit(
+                AdoptModel(ours.id if ours else None, source.name, probe, len(known))
+            )
+        except StaleError:
+            continue
+        import usearch.index  # noqa: F401  here, and not in the first turn that compares vectors
+
+        label = f"{source.name}:{hashlib.sha256(probe).hexdigest()[:16]}"
+        return Model(number, len(probe) // 2, label)

@@ -1,0 +1,141 @@
+"""How the other actors reach the embedder pool."""
+
+import time
+from concurrent.futures import Future
+from contextlib import suppress
+from functools import partial
+from typing import NamedTuple
+
+from library_of_context.actors.base import Mailbox, Message, new_future, wait
+from library_of_context.actors.embedding import calls
+from library_of_context.actors.embedding.calls import Model
+from library_of_context.actors.embedding.pool import Displace, EmbedderPool, Load, State, Submit
+from library_of_context.actors.embedding.queue import Order
+from library_of_context.actors.writer import Writes
+from library_of_context.core.errors import LibraryError
+from library_of_context.core.limits import RuntimeSettings
+from library_of_context.core.plain import Json
+from library_of_context.search.cache import VectorCache
+from library_of_context.search.embedders import Source
+from library_of_context.store.protocol import Store
+
+_LOAD_GRACE_SECONDS = 1.5  # a model on disk is worth waiting for; a download is not
+
+
+class Pending(NamedTuple):
+    """Vectors that a search is waiting for."""
+
+    reply: Future[list[bytes]]
+    deadline: float
+
+    def result(self) -> list[bytes] | None:
+        """None if words must do."""
+        try:
+            return wait(self.reply, max(0, self.deadline - time.monotonic()))
+        except LibraryError:
+            return None
+
+
+class Embeddings:
+    def __init__(
+        self,
+        source: Source | None,
+        cache: VectorCache,
+        store: Store,
+        writes: Writes,
+        settings: RuntimeSettings,
+        *,
+        take_over: bool,
+    ) -> None:
+        """With `take_over`, this model replaces another that the store was embedded with."""
+        self.cache, self._source, self._settings = cache, source, settings
+        self._state = State()  # only the pool replaces it
+        self._grace_ends: float | None = None
+
+        def pool() -> EmbedderPool:
+            assert source
+            adopt = partial(calls.adopt, store, writes)
+            return EmbedderPool(
+                source, cache, adopt, settings, self._publish, self._send, take_over
+            )
+
+        self.mailbox = Mailbox(pool, settings.embed_timeout_seconds)
+
+    def _publish(self, state: State) -> None:
+        self._state = state
+
+    def _send(self, message: Message[None]) -> Future[None]:
+        return self.mailbox.send(message)
+
+    @property
+    def model(self) -> Model | None:
+        return self._state.model
+
+    @property
+    def error(self) -> str | None:
+        return self._state.error
+
+    @property
+    def waiting(self) -> int:
+        return self._state.waiting
+
+    @property
+    def loading(self) -> bool:
+        """Whether the model is worth waiting for. One that has failed before is not."""
+        state = self._state
+        return self._grace_ends is not None and not state.model and not state.error
+
+    @property
+    def absent(self) -> bool:
+        """There is no model, or it cannot be loaded: texts are indexed by their words alone."""
+        return not self._state.loaded and not self.loading
+
+    def load(self) -> Future[None] | None:
+        if not self._source or self.model:
+            return None
+        self._grace_ends = self._grace_ends or time.monotonic() + _LOAD_GRACE_SECONDS
+        return self._send(Load())
+
+    def displace(self) -> None:
+        self.mailbox.ask(Displace())
+
+    def _stalled(self) -> bool:
+        since = self._state.busy_since
+        return since is not None and time.monotonic() - since > self._settings.query_timeout_seconds
+
+    def query(
+        self, texts: list[str], *, patient: bool = True, deadline: float | None = None
+    ) -> Pending | None:
+        """Start embedding for a waiting caller. None if words must do for now."""
+        if (loading := self.load()) and patient and self.loading:
+            with suppress(LibraryError):
+                wait(loading, max(0, (self._grace_ends or 0) - time.monotonic()))
+        if not self.model or self._stalled():
+            return None
+        deadline = deadline or time.monotonic() + self._settings.query_timeout_seconds
+        self._send(Submit(order := Order(texts, new_future(), deadline)))
+        return Pending(order.reply, deadline)
+
+    def backlog(self, texts: list[str], *, awaited: bool) -> Future[list[bytes]]:
+        """For the indexer. The reply may be an EmbedderError."""
+        self._send(Submit(order := Order(texts, new_future(), None, awaited)))
+        return order.reply
+
+    def status(self) -> Json:
+        known, source = self._state, self._source
+        state = "ready" if known.model else "not loaded"
+        if source is None:
+            state = "off"
+        elif self._stalled():
+            state = "stalled"
+        elif known.error:
+            state = "failing" if known.loaded else "unavailable"
+        elif self.loading:
+            state = "loading"
+        return {
+            "name": source.name if source else "none",
+            "dimensions": known.model.dimensions if known.model else source and source.dimensions,
+            "state": state,
+            "search": "words and vectors" if state == "ready" else "words only",
+            "error": known.error,
+        }

@@ -1,0 +1,108 @@
+"""Erase events and threads, with everything that was made from them.
+
+Any actor may do this for any thread. Its session, in this process or another, sees the erasure in
+the store before its next operation.
+"""
+
+from collections import Counter as Multiset
+from collections.abc import Iterable, Iterator, Sequence
+
+from library_of_context.actors.retrying import retrying
+from library_of_context.actors.writer import Writes
+from library_of_context.core.books import Book
+from library_of_context.core.corpus import CorpusKey
+from library_of_context.core.events import Event, id_mark, record_id
+from library_of_context.core.passages import to_embed
+from library_of_context.core.quotes import quoted_ids, search_word
+from library_of_context.core.values import ThreadKey
+from library_of_context.search.cache import VectorCache
+from library_of_context.store.protocol import Store
+from library_of_context.store.values import Seen, ThreadChanges
+from library_of_context.store.writes import ChangeThread, EraseThread
+
+_READ_TOGETHER = 256  # events
+
+
+class Eraser:
+    """Each `erase` method commits. `finish` then clears the last traces of all that they erased."""
+
+    def __init__(self, store: Store, writer: Writes, cache: VectorCache) -> None:
+        self._store, self._writer, self._cache = store, writer, cache
+
+    def _thread(self, key: ThreadKey) -> ThreadChanges:
+        return self._store.changes(key, Seen()) or ThreadChanges()
+
+    def uncache(self, books: Iterable[Book] = (), events: Iterable[Event] = ()) -> None:
+        texts = [part for book in books for part in to_embed(book.text, is_book=True)]
+        texts += [part for event in events for part in to_embed(event.content, is_book=False)]
+        self._cache.erase(texts)
+
+    def finish(self) -> None:
+        self._writer.scrub()
+
+    def erase_event(self, key: ThreadKey, event_id: str) -> bool:
+        """It keeps its place as an empty shell, so that calls and results still pair."""
+
+        def attempt() -> tuple[ThreadChanges, list[Event]]:
+            thread = self._thread(key)
+            if found := self._store.events_by_id(key, [event_id]):
+                self._erase_events(key, thread.version, found)
+            return thread, found
+
+        thread, found = retrying(attempt)
+        for event in found:
+            record = record_id(key.session_id, event.sequence)
+            self._erase_quotes(CorpusKey.of_thread(key), {event_id})
+            self._erase_quotes(_widest_corpus(key, thread), {record})
+        return bool(found)
+
+    def _erase_events(self, key: ThreadKey, version: int, events: Sequence[Event]) -> None:
+        shells = tuple(event.erased() for event in events)
+        committed = self._writer.commit(ChangeThread(key, version, erased=shells))
+        self.uncache(committed.erased_books, events)
+
+    def _erase_quotes(self, corpus: CorpusKey, ids: set[str]) -> None:
+        """The results of our own tools repeat what they found. The ids share their search word."""
+
+        def attempt() -> None:
+            quoting: dict[ThreadKey, list[str]] = {}
+            for key, event in self._store.results_holding(corpus, search_word(min(ids))):
+                if ids & quoted_ids(event):
+                    quoting.setdefault(key, []).append(event.event_id)
+            for key, event_ids in quoting.items():
+                version = self._thread(key).version
+                self._erase_events(key, version, self._store.events_by_id(key, event_ids))
+
+        retrying(attempt)
+
+    def _every_event(self, key: ThreadKey, length: int) -> Iterator[list[Event]]:
+        for first in range(1, length + 1, _READ_TOGETHER):
+            yield self._store.events(key, list(range(first, first + _READ_TOGETHER)))
+
+    def erase_thread(self, key: ThreadKey) -> bool:
+        """False if nothing was stored for it."""
+
+        def attempt() -> tuple[ThreadChanges, list[Book]]:
+            self._writer.drain()
+            thread = self._thread(key)
+            marks = Multiset(self._store.tombstones(key))
+            marks.update({fingerprint for fingerprint, _ in self._store.aliases(key)})
+            for events in self._every_event(key, thread.length):
+                marks.update(mark for e in events for mark in (e.fingerprint, id_mark(e.event_id)))
+                self.uncache(events=events)
+            return thread, self._writer.commit(
+                EraseThread(key, thread.version, tuple(marks.items()))
+            )
+
+        thread, books = retrying(attempt)
+        self.uncache(books)
+        if thread.user_id is not None and thread.length:
+            records = {record_id(key.session_id, s) for s in range(1, thread.length + 1)}
+            self._erase_quotes(_widest_corpus(key, thread), records)
+        return bool(thread.length or books)
+
+
+def _widest_corpus(key: ThreadKey, thread: ThreadChanges) -> CorpusKey:
+    if thread.user_id is None:
+        return CorpusKey.of_thread(key)
+    return CorpusKey.of_user(key.collection, thread.user_id)

@@ -1,0 +1,31 @@
+"""Look books up without searching: one by its id, and which shelves have any."""
+
+import time
+from collections.abc import Sequence
+
+from library_of_context.core.books import Book, Shelf
+from library_of_context.core.corpus import CorpusKey
+from library_of_context.core.events import record_id, sequence_in
+from library_of_context.core.values import ContextScope, ThreadKey
+from library_of_context.store.protocol import Store
+
+
+def lookup(store: Store, collection: str, book_id: str, shelves: Sequence[Shelf]) -> Book | None:
+    """A book, or an event by its record id, if it is on one of these shelves and not expired."""
+    if (sequence := sequence_in(book_id)) is None:
+        book = store.book(collection, book_id)
+        if book is None or book.shelf not in shelves:
+            return None
+        return book if book.expires_at is None or book.expires_at > time.time() else None
+    for scope, session_id in shelves:
+        if scope == ContextScope.THREAD and record_id(session_id, sequence) == book_id:
+            key = ThreadKey(collection, session_id)
+            for event in store.events(key, [sequence]):
+                return None if event.forgotten else Book.of(key, event)
+    return None
+
+
+def stocked(store: Store, collection: str, shelves: Sequence[Shelf]) -> list[Shelf]:
+    """Those of the shelves that have ever held a book."""
+    cursors = store.cursors([CorpusKey.of_shelf(collection, shelf) for shelf in shelves])
+    return [shelf for shelf, cursor in zip(shelves, cursors, strict=True) if cursor.last_key]

@@ -1,0 +1,40 @@
+"""Which events a message in a caller's transcript could be."""
+
+from collections.abc import Iterable, Sequence
+
+from library_of_context.actors.writer import Writes
+from library_of_context.core.alignment import Fact
+from library_of_context.core.values import ThreadKey
+from library_of_context.store.protocol import Store
+
+
+class Fingerprints:
+    def __init__(self, store: Store, writer: Writes, key: ThreadKey, facts: Sequence[Fact]) -> None:
+        self._store, self._writer, self._key, self._facts = store, writer, key, facts
+        self._known: dict[int, set[int]] = {}
+        self._events_read = 0
+        self._aliases_read = False
+
+    @property
+    def known(self) -> dict[int, set[int]]:
+        """For each fingerprint, the events that have it or that we have sent in that form."""
+        if not self._aliases_read:
+            self._writer.drain()
+            self._add(self._store.aliases(self._key))
+            self._aliases_read = True
+        first, self._events_read = self._events_read, len(self._facts)
+        self._add((fact.fingerprint, s) for s, fact in enumerate(self._facts[first:], first + 1))
+        return self._known
+
+    def _add(self, pairs: Iterable[tuple[int, int]]) -> None:
+        for fingerprint, sequence in pairs:
+            self._known.setdefault(fingerprint, set()).add(sequence)
+
+    def learn(self, aliases: Iterable[tuple[int, int]]) -> None:
+        """Aliases that this session has just sent to the store."""
+        if self._aliases_read:
+            self._add(aliases)
+
+    def expect_aliases(self) -> None:
+        """Someone else may have stored some."""
+        self._aliases_read = False

@@ -1,0 +1,77 @@
+"""What a session knows of its thread, kept in step with the store. It can always be dropped."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from library_of_context.actors.services import Services
+from library_of_context.actors.session.fingerprints import Fingerprints
+from library_of_context.actors.session.history import History
+from library_of_context.actors.session.requests import RequestLog
+from library_of_context.actors.session.transcripts import Transcripts
+from library_of_context.core.values import ThreadKey
+from library_of_context.store.values import Seen
+
+if TYPE_CHECKING:  # these bring in NumPy, which a hook that only records can spare
+    from library_of_context.actors.session.desk import Desk
+    from library_of_context.actors.session.prompts import Prompts
+    from library_of_context.actors.session.recall import Recall
+
+
+class Parts:
+    def __init__(self, services: Services, key: ThreadKey) -> None:
+        self._services, self._key = services, key
+        services.writer.drain()  # an earlier session's last record
+        self.history = History(services.store, services.writer, services.indexing, key)
+        self.requests = RequestLog(services.writer, key)
+        self.fingerprints = Fingerprints(services.store, services.writer, key, self.history.facts)
+        self.erasures = 0
+
+    def catch_up(self) -> bool:
+        """False if the thread has had an erasure, so that these parts must be dropped."""
+        history, requests = self.history, self.requests
+        history.expire_watermarks()
+        seen = Seen(history.version, requests.seen, requests.author)
+        if (changes := self._services.store.changes(self._key, seen)) is None:
+            return True
+        if history.version and changes.erasures != self.erasures:
+            return False
+        self.erasures = changes.erasures
+        history.follow(changes)
+        requests.follow(changes)
+        self.fingerprints.expect_aliases()
+        return True
+
+    @cached_property
+    def transcripts(self) -> Transcripts:
+        return Transcripts(self._services.store, self.history, self.fingerprints, self.requests)
+
+    @cached_property
+    def recall(self) -> "Recall":
+        from library_of_context.actors.session.recall import Recall
+
+        return Recall(self._services, self.history)
+
+    @cached_property
+    def desk(self) -> "Desk":
+        from library_of_context.actors.session.desk import Desk
+
+        return Desk(self.history, self.recall)
+
+    @cached_property
+    def prompts(self) -> "Prompts":
+        from library_of_context.actors.session.prompts import Prompts
+
+        return Prompts(self.history, self.requests, self.fingerprints, self.recall, self.desk)
+
+    def renewed(self) -> "Parts":
+        """Without what was staged, but with what is costly or impossible to read again."""
+        new = Parts(self._services, self._key)
+        new.catch_up()
+        if new.erasures == self.erasures and "desk" in vars(self):
+            new.recall.index, new.desk.laid = self.recall.index, self.desk.laid
+        return new
+
+    @property
+    def held_bytes(self) -> int:
+        made = (vars(self).get(name) for name in ("recall", "prompts"))
+        return self.history.stored.held_bytes + sum(part.held_bytes for part in made if part)

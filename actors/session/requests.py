@@ -1,0 +1,44 @@
+"""The records of a thread's requests. The next request starts from the last one."""
+
+import secrets
+from collections.abc import Iterable
+
+from library_of_context.actors.writer import Writes
+from library_of_context.core.paging.layout import Request
+from library_of_context.core.records import decode_request, encode_request
+from library_of_context.core.values import ThreadKey
+from library_of_context.store.values import ThreadChanges
+from library_of_context.store.writes import RecordRequest
+
+
+class RequestLog:
+    def __init__(self, writer: Writes, key: ThreadKey) -> None:
+        self._writer, self._key = writer, key
+        self.author = 1 + secrets.randbits(62)  # tells our records from other sessions'
+        self.seen = 0
+        self.last: Request | None = None
+        self._erasures = 0
+
+    def follow(self, changes: ThreadChanges) -> None:
+        self.seen, self._erasures = changes.requests, changes.erasures
+        if changes.last_request:
+            self.last = decode_request(changes.last_request)
+
+    def keep(
+        self,
+        request: Request,
+        system: dict[int, str],
+        aliases: Iterable[tuple[int, int]],
+        *,
+        durable: bool,
+    ) -> None:
+        """Unless it is `durable`, the record is committed a moment after the call has returned."""
+        record = encode_request(request)
+        write = RecordRequest(
+            self._key, self._erasures, self.author, record, system, tuple(aliases)
+        )
+        if durable:
+            self._writer.commit(write)
+        else:
+            self._writer.defer(write)
+        self.last = request

@@ -1,0 +1,134 @@
+"""A thread's events and the facts about them, read from the store only as far as anyone looks."""
+
+import time
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from typing import overload
+
+import msgspec
+
+from library_of_context.core.alignment import Fact
+from library_of_context.core.books import Book
+from library_of_context.core.errors import StaleError
+from library_of_context.core.events import Event
+from library_of_context.core.values import ThreadKey
+from library_of_context.store.protocol import Store
+
+_FACTS_TOGETHER = 512
+_FACT_BYTES = 200
+_RING_BYTES = 4 * 2**20  # a window of 128,000 tokens, with its provider's form
+_EVENT_BYTES = 400  # besides its text
+_ERASED = "Another process has erased the thread."
+
+
+def _bytes(event: Event) -> int:
+    size = _EVENT_BYTES + len(event.content)
+    return size if event.native is None else 2 * size + len(msgspec.json.encode(event.native))
+
+
+class Facts(Sequence[Fact]):
+    """The fact of the event with sequence n stands at n - 1."""
+
+    def __init__(self, store: Store, key: ThreadKey) -> None:
+        self._store, self._key = store, key
+        self._facts: list[Fact | None] = []
+        self._read = 0
+
+    def __len__(self) -> int:
+        return len(self._facts)
+
+    @overload
+    def __getitem__(self, index: int) -> Fact: ...
+    @overload
+    def __getitem__(self, index: slice) -> Sequence[Fact]: ...
+    def __getitem__(self, index: int | slice) -> Fact | Sequence[Fact]:
+        if isinstance(index, slice):
+            return [self[each] for each in range(*index.indices(len(self)))]
+        return self._facts[index] or self._load(index % len(self))
+
+    def __iter__(self) -> Iterator[Fact]:
+        return map(self.__getitem__, range(len(self)))
+
+    def _load(self, index: int) -> Fact:
+        start = index - index % _FACTS_TOGETHER
+        end = min(start + _FACTS_TOGETHER, len(self))
+        while self._facts[start]:
+            start += 1
+        for place, fact in enumerate(self._store.facts(self._key, start + 1, end), start):
+            self._facts[place] = self._facts[place] or fact
+            self._read += 1
+        if (found := self._facts[index]) is None:
+            raise StaleError(_ERASED)
+        return found
+
+    @property
+    def held_bytes(self) -> int:
+        return 8 * len(self) + _FACT_BYTES * self._read
+
+    def grow_to(self, length: int) -> None:
+        self._facts += [None] * (length - len(self))
+
+    def add(self, event: Event) -> None:
+        native = event.dialect is not None
+        self._facts.append(
+            Fact(event.role, event.parent, event.fingerprint, native, event.forgotten, event.tokens)
+        )
+        self._read += 1
+
+
+class StoredEvents:
+    """It keeps the events that were last written or read in a ring."""
+
+    def __init__(self, store: Store, key: ThreadKey) -> None:
+        self._store, self._key = store, key
+        self.facts = Facts(store, key)
+        self.ring: dict[int, Event] = {}
+        self._ring_sizes: deque[tuple[int, int]] = deque()
+        self._ring_bytes = 0
+        self.uncommitted: dict[int, Event] = {}
+
+    @property
+    def held_bytes(self) -> int:
+        return self._ring_bytes + self.facts.held_bytes
+
+    def add(self, new: Sequence[Event]) -> None:
+        for event in new:
+            self.facts.add(event)
+            self.uncommitted[event.sequence] = event
+
+    def note_commit(self) -> None:
+        self._hold(self.uncommitted.values())
+        self.uncommitted = {}
+
+    def events(self, sequences: Sequence[int]) -> dict[int, Event]:
+        ring, uncommitted = self.ring, self.uncommitted
+        found = {s: event for s in sequences if (event := ring.get(s) or uncommitted.get(s))}
+        if missing := {sequence for sequence in sequences if sequence not in found}:
+            loaded = self._store.events(self._key, list(missing))
+            if len(loaded) < len(missing):
+                raise StaleError(_ERASED)
+            self._hold(loaded)
+            found |= {event.sequence: event for event in loaded}
+        return found
+
+    def _hold(self, some: Iterable[Event]) -> None:
+        for event in some:
+            if (size := _bytes(event)) < _RING_BYTES // 4:
+                self.ring[event.sequence] = event
+                self._ring_sizes.append((event.sequence, size))
+                self._ring_bytes += size
+        while self._ring_bytes > _RING_BYTES:
+            sequence, size = self._ring_sizes.popleft()
+            del self.ring[sequence]
+            self._ring_bytes -= size
+
+    def books(self, keys: Sequence[int]) -> dict[int, Book]:
+        """They are never kept: another actor may delete one at any time."""
+        found = self._store.books(self._key.collection, keys, time.time()) if keys else []
+        return {book.key: book for book in found}
+
+    def find(self, event_id: str) -> Event | None:
+        found = self._store.events_by_id(self._key, [event_id])
+        if found and found[0].sequence > len(self.facts):
+            raise StaleError("Another process has just stored it.")
+        return found[0] if found else None

@@ -1,0 +1,172 @@
+"""One process's actors: how they are wired, which one gets an operation, and how they stop."""
+
+import time
+import uuid
+from concurrent.futures import Future
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from library_of_context.actors.base import Actor, Mailbox, Task, Worker, new_future
+from library_of_context.actors.clerk import Clerk, Errand
+from library_of_context.actors.embedding.client import Embeddings
+from library_of_context.actors.erasing import Eraser
+from library_of_context.actors.indexer import Indexing
+from library_of_context.actors.registry import Registry
+from library_of_context.actors.scheduler import Scheduler, Tick
+from library_of_context.actors.services import Services
+from library_of_context.actors.session import Call, Session
+from library_of_context.actors.watches import Watches
+from library_of_context.actors.writer import Writes
+from library_of_context.core import ops
+from library_of_context.core.books import Shelf
+from library_of_context.core.counting import Counter
+from library_of_context.core.limits import RuntimeSettings
+from library_of_context.core.plain import Json
+from library_of_context.core.values import ContextScope, ThreadKey
+from library_of_context.search.cache import VectorCache
+from library_of_context.search.embedders import Source
+from library_of_context.store.protocol import Store
+
+RAM_BYTES = 256 * 2**20
+_CLOSE_SECONDS = 30
+_CHORES_SECONDS = 0.5  # how late an idle actor may be retired
+
+
+@dataclass(frozen=True)
+class Options:
+    namespace: str
+    embedder: Source | None
+    redis_url: str | None
+    settings: RuntimeSettings
+    ram_bytes: int = RAM_BYTES
+    # Without this, no model is loaded and nothing is embedded until a search asks for it.
+    background: bool = True
+    take_over: bool = True  # whether its model replaces another that the store was embedded with
+
+
+class ActorSystem:
+    def __init__(self, store: Store, cache: VectorCache, options: Options) -> None:
+        self.id, self._options, settings = uuid.uuid4().hex, options, options.settings
+        seconds = settings.request_timeout_seconds
+        writer = Writes(store, seconds)
+        embeddings = Embeddings(
+            options.embedder, cache, store, writer, settings, take_over=options.take_over
+        )
+        self._scheduler = Mailbox(partial(Scheduler, self._chores), seconds)
+        indexing = Indexing(
+            store, writer, embeddings, self._scheduler, settings, background=options.background
+        )
+        shelves: Registry[str] = Registry(self._shelves_actor, settings)
+        eraser = Eraser(store, writer, cache)
+        self._services = Services(settings, store, writer, embeddings, indexing, eraser, shelves)
+        self._sessions: Registry[ThreadKey] = Registry(partial(Session, self._services), settings)
+        self._clerks: Registry[str] = Registry(partial(Clerk, self._services), settings)
+        self._counting = Mailbox(Worker, seconds)
+        self._watches = Watches(lambda key, op: self._sessions.send(key, Call(op)))
+        self._scheduler.start()
+        if options.background:
+            embeddings.load()
+            indexing.nudge()
+
+    def _shelves_actor(self, collection: str) -> Actor:
+        # This brings in NumPy, which a hook that only records can spare.
+        from library_of_context.actors.shelves import Shelves
+
+        return Shelves(self._services.store, self._services.embeddings, collection)
+
+    def route(self, op: ops.Op[Any], count: Counter | None) -> Future[Any]:
+        self._scheduler.start()
+        collection = op.collection or self._options.namespace
+        if isinstance(op, ops.ThreadOp):
+            key = ThreadKey(collection, op.session_id)
+            if isinstance(op, ops.LayOut | ops.ChangeSubject):
+                reply = self._watches.lay_out(key, op)
+                self._scheduler.send(Tick())
+                return reply
+            if isinstance(op, ops.StopWatch | ops.ForgetThread):
+                stopped = self._watches.stop(key)
+                if isinstance(op, ops.StopWatch):
+                    return _ready(stopped)
+            return self._sessions.send(key, Call(op, count))
+        match op:
+            case ops.Consult(session_id=str(session)) if (
+                Shelf(ContextScope.THREAD, session) in op.shelves
+            ):
+                return self._sessions.send(ThreadKey(collection, session), Call(op))
+            case ops.Consult():
+                from library_of_context.actors.shelves import Consulting
+
+                return self._services.shelves.send(collection, Consulting(op))
+            case ops.ListWatches():
+                return _ready(self._watches.status(collection))
+            case ops.Settle():
+                return self._services.indexing.caught_up(None, op.timeout_seconds)
+            case ops.Stats():
+                return self._counting.send(Task(partial(self._stats, collection)))
+        return self._clerks.send(collection, Errand(op))
+
+    def _chores(self) -> float:
+        excess = self._cached_bytes() - self._options.ram_bytes
+        for registry in self._sessions, self._services.shelves, self._clerks:
+            excess = registry.sweep(excess)
+        self._services.indexing.keep_alive()
+        idle_seconds = self._options.settings.thread_idle_ttl_seconds
+        return min(_CHORES_SECONDS, idle_seconds / 2, self._watches.run_due())
+
+    def _cached_bytes(self) -> int:
+        holders = self._sessions.mailboxes + self._services.shelves.mailboxes
+        return sum(mailbox.cached_bytes for mailbox in holders)
+
+    def health(self) -> Json:
+        services, sessions = self._services, self._sessions.mailboxes
+        others = [
+            part.mailbox for part in (services.writer, services.indexing, services.embeddings)
+        ]
+        others += [self._scheduler, *self._clerks.mailboxes, *services.shelves.mailboxes]
+        return {
+            "id": self.id,
+            "live_threads": len(sessions),
+            "live_actors": sum(mailbox.alive for mailbox in sessions + others),
+            "mailbox_depths": {
+                "sessions": sum(mailbox.depth for mailbox in sessions),
+                "writer": services.writer.mailbox.depth,
+                "embedders": services.embeddings.waiting,
+            },
+            "cache_bytes": self._cached_bytes(),
+            "cache_limit_bytes": self._options.ram_bytes,
+        }
+
+    def _stats(self, collection: str) -> Json:
+        store, embeddings = self._services.store, self._services.embeddings
+        return {
+            "namespace": collection,
+            "sqlite": {"path": store.name, **store.counts(collection)},
+            "redis": embeddings.cache.status(),
+            "embedder": embeddings.status(),
+            "runtime": self.health(),
+        }
+
+    def stop(self) -> None:
+        """Finish what was admitted, then stop from the top down."""
+        services = self._services
+        _finish([self._scheduler, self._counting])
+        _finish(self._sessions.stop() + self._clerks.stop())
+        _finish(services.shelves.stop())
+        _finish([services.indexing.mailbox, services.embeddings.mailbox])
+        services.embeddings.cache.close()
+        _finish([services.writer.mailbox])
+
+
+def _ready(result: object) -> Future[Any]:
+    future = new_future()
+    future.set_result(result)
+    return future
+
+
+def _finish(mailboxes: list[Mailbox]) -> None:
+    deadline = time.monotonic() + _CLOSE_SECONDS
+    for mailbox in mailboxes:
+        mailbox.stop()
+    for mailbox in mailboxes:
+        mailbox.join(deadline - time.monotonic())

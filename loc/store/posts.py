@@ -1,0 +1,74 @@
+"""Which process serves a SQLite file: the one daemon, or the one MCP server that hooks may call.
+
+A post is a lock on a side file, which the system drops when its holder dies, and a note beside it.
+The lock is taken through SQLite, so that it works on every system.
+"""
+
+import os
+from pathlib import Path
+from typing import Literal
+
+import apsw
+import msgspec
+
+from library_of_context.store.sqlite.connections import explained
+from library_of_context.store.sqlite.formats import create_private
+
+Name = Literal["daemon", "mcp"]
+NAMES: tuple[Name, ...] = ("daemon", "mcp")
+_PROBE_MILLISECONDS = 100  # someone who only looks holds the lock for far less
+
+
+class Holder(msgspec.Struct, frozen=True):
+    pid: int
+    url: str | None = None
+    token: str | None = None
+    token_file: str | None = None
+
+
+def _lock(database: Path, name: Name, statement: str, wait: int) -> apsw.Connection | None:
+    with explained(database):
+        create_private(path := Path(f"{database}.{name}-lock"))
+        lock = apsw.Connection(str(path))
+        lock.set_busy_timeout(wait)
+        try:
+            lock.execute(statement).fetchall()
+        except apsw.BusyError:
+            lock.close()
+            return None
+        return lock
+
+
+def holder(database: Path, name: Name) -> Holder | None:
+    """None unless it is alive: its port may be anyone's by now."""
+    try:
+        note = msgspec.json.decode(Path(f"{database}.{name}").read_bytes(), type=Holder)
+    except (OSError, ValueError):
+        return None
+    if free := _lock(database, name, "SELECT count(*) FROM sqlite_schema", 0):
+        free.close()
+        return None
+    return note
+
+
+class Post:
+    def __init__(self, note: Path, lock: apsw.Connection) -> None:
+        self._note, self._lock = note, lock
+        self.announce()
+
+    @classmethod
+    def attempt(cls, database: Path, name: Name) -> "Post | None":
+        statement = "PRAGMA journal_mode=OFF; BEGIN EXCLUSIVE"
+        lock = _lock(database, name, statement, _PROBE_MILLISECONDS)
+        return cls(Path(f"{database}.{name}"), lock) if lock else None
+
+    def announce(
+        self, url: str | None = None, token: str | None = None, token_file: Path | None = None
+    ) -> None:
+        note = Holder(os.getpid(), url, token, str(token_file.resolve()) if token_file else None)
+        create_private(self._note)
+        self._note.write_bytes(msgspec.json.encode(note))
+
+    def release(self) -> None:
+        self._note.unlink(missing_ok=True)
+        self._lock.close()
