@@ -3,6 +3,8 @@
 import base64
 import itertools
 import json
+import random
+import struct
 from typing import NamedTuple
 
 from tests.support.rules import GEMINI_SIGNATURE, signature
@@ -134,6 +136,12 @@ def results(dialect, outputs):
 def step(dialect, output, name="run", **arguments):
     made = call(name, **arguments)
     return reply(dialect, calls=[made]) + results(dialect, {made.id: output})
+
+
+def png(width, height, size=0):
+    """Enough of a PNG to be measured, with `size` bytes of noise."""
+    header = b"\x89PNG\r\n\x1a\n" + struct.pack(">I4sII", 13, b"IHDR", width, height)
+    return header + random.Random(size).randbytes(40 + size)
 
 
 def filler(tokens, seed=0):

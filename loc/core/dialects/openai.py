@@ -23,7 +23,7 @@ _LOW_DETAIL = 85  # tokens
 _TILE = 170
 # Blocks that mostly hold a link or an id, in which no file is there to be recognised.
 _LINKED_MEDIA: dict[str, Medium] = {
-    **dict.fromkeys(("video_url", "input_video", "video_reference"), "video"),
+    **dict.fromkeys(("video_url", "input_video", "input_video_reference"), "video"),
     "audio_url": "audio",
 }
 _TOO_LONG = re.compile(r"context_length_exceeded|maximum context length|exceeds the context window")

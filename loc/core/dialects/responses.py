@@ -72,7 +72,7 @@ _VERBATIM = (
     *("compaction", "compaction_trigger", "mcp_list_tools", "tool_search_output", "program"),
     *("reasoning_deadline", "current_time_reminder", "item_reference"),
 )
-_OTHER = ("agent_message", "encrypted_content", "refusal")
+_OTHER = ("agent_message", "encrypted_content", "refusal", "text", "summary_text", "reasoning_text")
 
 
 def _type(item: Json) -> str:
@@ -115,6 +115,11 @@ def _states(item: Json) -> Iterator[State]:
             yield State("task", digest(item.get("content")))
 
 
+def is_one_pass(reply: Sequence[Json]) -> bool:
+    """What the provider's own tools read is billed as input, though we never sent it."""
+    return all(_type(item) in ("message", "reasoning", *_OUTPUT_OF) for item in reply)
+
+
 class _Responses(Endpoint):
     upstream, route, transcript_field, system_field = "openai", "responses", "input", "instructions"
     continuation_fields = ("previous_response_id", "conversation")
@@ -132,9 +137,7 @@ class _Responses(Endpoint):
             return Reply([])
         done = [e["item"] for e in events if e.get("type") == "response.output_item.done"]
         items = response.get("output") or done
-        # What the provider's own tools read is billed as input, though we never sent it.
-        one_pass = all(item["type"] in ("message", "reasoning", *_OUTPUT_OF) for item in items)
-        return Reply(items, response.get("usage") if one_pass else None)
+        return Reply(items, response.get("usage") if is_one_pass(items) else None)
 
 
 class Responses(OpenAI):
