@@ -151,6 +151,40 @@ class LibraryContextGovernor:
         fields, finished = _governing(messages, dialect, system, tools)
         return finished(await self._acall(ops.Govern, **fields))
 
+    def record_reply(
+        self,
+        prompt: GovernedPrompt,
+        reply: Sequence[Any],
+        *,
+        dialect: str = "openai",
+        usage: Any = None,
+    ) -> None:
+        """Store the model's messages and heed its usage, unless the thread has moved on since."""
+        self._runtime.call(self._following(prompt, reply, dialect, usage), self._count)
+
+    async def arecord_reply(
+        self,
+        prompt: GovernedPrompt,
+        reply: Sequence[Any],
+        *,
+        dialect: str = "openai",
+        usage: Any = None,
+    ) -> None:
+        await self._runtime.acall(self._following(prompt, reply, dialect, usage), self._count)
+
+    def _following(self, prompt: GovernedPrompt, reply: Any, name: str, usage: Any) -> ops.Follow:
+        thread = self._op(ops.Status, {})
+        dialect = _dialect(name)
+        fields = {
+            "collection": thread.collection,
+            "session_id": self._thread["session_id"],
+            "messages": dialect.transcript(binary.without_bytes(reply, dialect)[0]),
+            "dialect": name,
+            "event_count": prompt.event_count,
+            "usage": {"input_tokens": usage} if isinstance(usage, int) else usage,
+        }
+        return ops.parse(ops.Follow, fields)
+
     def report_usage(self, usage: Any) -> float:
         """Correct later counts by the provider's usage for the last prompt.
 

@@ -8,14 +8,16 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.dialogue import call
 from tests.support.programs import Daemon
-from tests.support.provider import Provider
+from tests.support.provider import Provider, Says
 
 ROOT = Path(__file__).parents[1]
 PAGES = {
     str(page.relative_to(ROOT)): page
     for page in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 }
+SEARCHED = "what came before"
 NEED_A_DAEMON = ("docs/http.md", "docs/proxy.md")
 
 
@@ -27,9 +29,15 @@ def run(command, provider):
     keys = {
         "OPENAI_API_KEY": "dummy",
         "ANTHROPIC_API_KEY": "dummy",
+        "GEMINI_API_KEY": "dummy",
+        "AWS_ACCESS_KEY_ID": "dummy",
+        "AWS_SECRET_ACCESS_KEY": "dummy",
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "NO_GCE_CHECK": "true",
         "OPENAI_AGENTS_DISABLE_TRACING": "1",
     }
-    urls = {"OPENAI_BASE_URL": f"{provider.url}/v1", "ANTHROPIC_BASE_URL": provider.url}
+    bases = "ANTHROPIC_BASE_URL", "GOOGLE_GEMINI_BASE_URL", "AWS_ENDPOINT_URL"
+    urls = {"OPENAI_BASE_URL": f"{provider.url}/v1", **dict.fromkeys(bases, provider.url)}
     done = subprocess.run(
         command, env=os.environ | keys | urls, capture_output=True, encoding="utf-8"
     )
@@ -38,15 +46,23 @@ def run(command, provider):
     return done.stdout
 
 
+def searches_once(seen):
+    if "search_history" in str(seen.tools) and SEARCHED not in str(seen.messages):
+        return Says(calls=[call("search_history", subject=SEARCHED)])
+    return Says("Done.")
+
+
 @pytest.mark.parametrize(
     "name", [name for name in PAGES if blocks(name, "python") and name not in NEED_A_DAEMON]
 )
 def test_python_examples_run_and_print_what_the_page_shows(name):
-    with Provider() as provider:
+    with Provider(searches_once, rate=4) as provider:  # the rate makes a request worth caching
         printed = "".join(
             run([sys.executable, "-c", code], provider) for code in blocks(name, "python")
         )
     assert all(shown in printed for shown in blocks(name, "output"))
+    second_steps = [seen for seen in provider.seen if SEARCHED in str(seen.messages)]
+    assert all(seen.cached for seen in second_steps), "every agent that we show has its cache on"
 
 
 @pytest.mark.skipif(os.name != "posix", reason="runs the POSIX commands")
