@@ -1,9 +1,14 @@
-"""Middleware for `create_agent` of LangChain and LangGraph. Needs the `langchain` extra."""
+"""For LangChain's `create_agent` and for LangGraph nodes. Needs the `langchain` extra.
 
-from collections.abc import Awaitable, Callable
+Messages are governed in the Chat Completions format. Each carries the index of the caller's own
+message, which is what the model gets unless it had to change.
+"""
+
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
+from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import (
     AIMessage,
     BaseMessage,
@@ -11,81 +16,128 @@ from langchain_core.messages import (
     convert_to_messages,
     convert_to_openai_messages,
 )
+from langchain_core.runnables import Runnable, ensure_config
 from langchain_core.tools import StructuredTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
-from langgraph.config import get_config
+from langgraph.runtime import get_runtime
 
 from library_of_context import GovernedPrompt, LibraryOfContext
 from library_of_context.core import history_tools
 from library_of_context.core.dialects import DIALECTS
-from library_of_context.core.errors import InputError
-from library_of_context.core.plain import Json, encode
+from library_of_context.core.dialects.base import inner
+from library_of_context.core.parts import strings
+from library_of_context.core.plain import Json, plain
 from library_of_context.governor import LibraryContextGovernor
+from library_of_context.integrations.runs import Threads, named
 
 Request = ModelRequest[Any]
 Response = ModelResponse[Any]
+_SOURCE = "source_index"
 
 
-def _transcript(request: Request) -> list[tuple[Json, BaseMessage]]:
-    """Each message in the Chat Completions dialect, with the one that it was made from."""
-    messages = filter(None, (request.system_message, *request.messages))
-    return [(each, m) for m in messages for each in convert_to_openai_messages([m])]
+def _tool_definition(tool: Any) -> Json:
+    if isinstance(tool, dict):
+        return tool
+    deferred = inner(getattr(tool, "extras", None), "defer_loading")
+    return convert_to_openai_tool(tool) | ({"defer_loading": True} if deferred else {})
 
 
-def _asked(request: Request) -> Json:
-    tools = [t if isinstance(t, dict) else convert_to_openai_tool(t) for t in request.tools]
-    return {"messages": [each for each, _ in _transcript(request)], "tools": tools}
+class _Call:
+    """One model call, on its way to the governor and back."""
+
+    def __init__(self, request: Request) -> None:
+        self._request = request
+        self._own = [m for m in (request.system_message, *request.messages) if m is not None]
+        self._converted = [plain(convert_to_openai_messages([m])) for m in self._own]
+        names = (named(name, request.model) for name in ("model", "model_name", "model_id"))
+        self._is_anthropic = any(c.__name__ == "ChatAnthropic" for c in type(request.model).__mro__)
+        model = "claude" if self._is_anthropic else " ".join(filter(None, names))
+        self.dialect = DIALECTS["openai"].for_model(model)
+
+    def asked(self) -> Json:
+        messages = [
+            {**each, _SOURCE: index} for index, some in enumerate(self._converted) for each in some
+        ]
+        tools = [_tool_definition(tool) for tool in self._request.tools]
+        return {"messages": messages, "tools": tools, "dialect": self.dialect}
+
+    def governed(self, prompt: GovernedPrompt) -> Request:
+        sent: list[Any] = [self._restored(message) for message in prompt.messages]
+        system = sent.pop(0) if isinstance(sent[0], SystemMessage) else None
+        return self._request.override(
+            system_message=system, messages=sent, model_settings=self._settings()
+        )
+
+    def _restored(self, message: Json) -> BaseMessage:
+        index = message.pop(_SOURCE, None)
+        if index is not None and self._converted[index] == [message]:
+            return self._own[index]
+        (new,) = convert_to_messages([message])
+        if index is None or type(own := self._own[index]) is not type(new):
+            return new
+        changes: Json = {"content": new.content}  # the rest may hold a provider's signatures
+        if isinstance(new, AIMessage):
+            changes["tool_calls"] = new.tool_calls
+        return own.model_copy(update=changes)
+
+    def _settings(self) -> Json:
+        """Anthropic caches only when asked to. A caller who places markers knows better."""
+        settings = self._request.model_settings
+        if not self._is_anthropic:
+            return settings
+        tools = [getattr(tool, "extras", tool) for tool in self._request.tools]
+        given = [getattr(self._request.model, "model_kwargs", None), settings, tools]
+        given += [message.content for message in self._own]
+        if any("cache_control" in path for path, _, _ in strings(given)):
+            return settings
+        return {**settings, "cache_control": {"type": "ephemeral"}}
+
+    def outcome(self, response: Response) -> Json:
+        replies = [message for message in response.result if isinstance(message, AIMessage)][:1]
+        usage = replies[0].usage_metadata if replies else None
+        tokens = usage["input_tokens"] if usage else None
+        reply = convert_to_openai_messages(replies)
+        return {"reply": reply, "dialect": self.dialect, "usage": tokens}
 
 
-def _unsigned(message: BaseMessage) -> BaseMessage:
-    """Signed thinking is void once anything before it has changed."""
-    if isinstance(message.content, str):
-        return message
-    kept = [b for b in message.content if isinstance(b, str) or not b["type"].endswith("thinking")]
-    return message.model_copy(update={"content": kept})
+def _in_a_node(model: BaseChatModel, messages: Sequence[Any], tools: Sequence[Any]) -> Request:
+    own: list[Any] = convert_to_messages(messages)
+    return ModelRequest(model=model, messages=own, tools=list(tools))
 
 
-def _governed(request: Request, prompt: GovernedPrompt) -> Request:
-    """A message that is sent unchanged stays the caller's own, with its provider's fields."""
-    transcript = _transcript(request)
-    given = {encode(each): m for each, m in transcript if isinstance(m, AIMessage)}
-    sent: list[Any] = [
-        given.get(encode(each)) or convert_to_messages([each])[0] for each in prompt.messages
-    ]
-    if prompt.messages != [each for each, _ in transcript]:
-        sent = [_unsigned(message) for message in sent]
-    system = sent.pop(0) if isinstance(sent[0], SystemMessage) else None
-    return request.override(system_message=system, messages=sent)
+def _bound(request: Request) -> tuple[Runnable[Any, AIMessage], list[BaseMessage]]:
+    model, settings = request.model, request.model_settings
+    bound = model.bind_tools(request.tools, **settings) if request.tools else model.bind(**settings)
+    return bound, [m for m in (request.system_message, *request.messages) if m is not None]
 
 
-def _outcome(response: Response) -> tuple[int | None, str]:
-    """The input tokens, and the text of a last reply: no later transcript is sure to hold it."""
-    reply = response.result[0]
-    if not isinstance(reply, AIMessage):
-        return None, ""
-    usage = reply.usage_metadata
-    return usage["input_tokens"] if usage else None, "" if reply.tool_calls else reply.text
+def _reply(response: Response) -> AIMessage:
+    (reply,) = (message for message in response.result if isinstance(message, AIMessage))
+    return reply
 
 
 class LibraryMiddleware(AgentMiddleware[Any, Any]):
     """Governs each model call, and gives the agent `search_history` and `read_history`.
 
-    The thread is `session_id`, or else the run's `thread_id`. Other keywords, such as
-    `token_budget`, are those of `open_context_governor`.
+    The thread is `session_id`, or else the run's `thread_id`. A run's `user_id` and `collection`
+    come from its context or its `configurable`. Other keywords, such as `token_budget`, are those
+    of `open_context_governor`.
     """
 
     def __init__(
         self, library: LibraryOfContext, session_id: str | None = None, **options: Any
     ) -> None:
-        self._library, self._session_id, self._options = library, session_id, options
+        self._threads = Threads(library, session_id, options)
         definitions = history_tools.definitions(DIALECTS["responses"])
         self.tools = [self._tool(definition) for definition in definitions]
 
     def _governor(self) -> LibraryContextGovernor:
-        name = self._session_id or get_config().get("configurable", {}).get("thread_id")
-        if name is None:
-            raise InputError("Give LibraryMiddleware a `session_id`, or the run a `thread_id`.")
-        return self._library.open_context_governor(str(name), **self._options)
+        configurable = ensure_config().get("configurable", {})
+        try:
+            context = getattr(get_runtime(), "context", None)
+        except RuntimeError:  # outside a graph
+            context = None
+        return self._threads.governor(named("thread_id", configurable), context, configurable)
 
     def _tool(self, definition: Json) -> StructuredTool:
         def answer(**arguments: Any) -> Any:
@@ -98,23 +150,37 @@ class LibraryMiddleware(AgentMiddleware[Any, Any]):
         return StructuredTool(name=name, description=description, args_schema=schema, func=answer)
 
     def wrap_model_call(self, request: Request, handler: Callable[[Request], Response]) -> Response:
-        governor = self._governor()
-        response = handler(_governed(request, governor.govern(**_asked(request))))
-        tokens, reply = _outcome(response)
-        if tokens:
-            governor.report_usage(tokens)
-        if reply.strip():
-            governor.commit(reply)
+        governor, call = self._governor(), _Call(request)
+        prompt = governor.govern(**call.asked())
+        response = handler(call.governed(prompt))
+        governor.record_reply(prompt, **call.outcome(response))
         return response
 
     async def awrap_model_call(
         self, request: Request, handler: Callable[[Request], Awaitable[Response]]
     ) -> Response:
-        governor = self._governor()
-        response = await handler(_governed(request, await governor.agovern(**_asked(request))))
-        tokens, reply = _outcome(response)
-        if tokens:
-            await governor.areport_usage(tokens)
-        if reply.strip():
-            await governor.acommit(reply)
+        governor, call = self._governor(), _Call(request)
+        prompt = await governor.agovern(**call.asked())
+        response = await handler(call.governed(prompt))
+        await governor.arecord_reply(prompt, **call.outcome(response))
         return response
+
+    def invoke(
+        self, model: BaseChatModel, messages: Sequence[Any], tools: Sequence[Any] = ()
+    ) -> AIMessage:
+        """A governed model call, for a LangGraph node of your own."""
+
+        def handler(request: Request) -> Response:
+            bound, sent = _bound(request)
+            return ModelResponse([bound.invoke(sent)])
+
+        return _reply(self.wrap_model_call(_in_a_node(model, messages, tools), handler))
+
+    async def ainvoke(
+        self, model: BaseChatModel, messages: Sequence[Any], tools: Sequence[Any] = ()
+    ) -> AIMessage:
+        async def handler(request: Request) -> Response:
+            bound, sent = _bound(request)
+            return ModelResponse([await bound.ainvoke(sent)])
+
+        return _reply(await self.awrap_model_call(_in_a_node(model, messages, tools), handler))

@@ -1,46 +1,100 @@
 """For the OpenAI Agents SDK. Needs the `openai-agents` extra."""
 
 from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
 from typing import Any
 
-from agents import FunctionTool, Handoff, RunContextWrapper, handoff
+from agents import AgentHooks, FunctionTool, Handoff, ModelResponse, RunContextWrapper, handoff
 from agents.models.openai_responses import Converter
 from agents.run import CallModelData, ModelInputData
 from agents.tool_context import ToolContext
 
+from library_of_context import GovernedPrompt, LibraryOfContext
+from library_of_context.core.dialects import DIALECTS
+from library_of_context.core.dialects.responses import is_one_pass
+from library_of_context.core.errors import InputError
+from library_of_context.core.history_tools import definitions
 from library_of_context.governor import LibraryContextGovernor
+from library_of_context.integrations.runs import Threads, named
+
+Source = LibraryContextGovernor | LibraryOfContext
+# The governed call that this task is waiting on.
+_pending: ContextVar[list[tuple[LibraryContextGovernor, GovernedPrompt]]] = ContextVar("pending")
+
+
+class _StoresReply(AgentHooks[Any]):
+    """An input filter never sees a reply, so it puts these around the agent's own hooks.
+
+    They hold no state, and do nothing in a run that is not governed.
+    """
+
+    def __init__(self, own: Any) -> None:
+        self.own = own or AgentHooks()
+        for name in dir(AgentHooks):
+            if name.startswith("on_") and name != "on_llm_end":
+                setattr(self, name, getattr(self.own, name))
+
+    async def on_llm_end(
+        self, context: RunContextWrapper[Any], agent: Any, response: ModelResponse
+    ) -> None:
+        if pending := _pending.get([]):
+            governor, prompt = pending.pop()
+            items: list[Any] = response.to_input_items()
+            usage = response.usage.input_tokens if is_one_pass(items) else None
+            await governor.arecord_reply(prompt, items, dialect="responses", usage=usage)
+        await self.own.on_llm_end(context, agent, response)
+
+
+def _governors(source: Source, options: dict[str, Any]) -> Callable[[Any], LibraryContextGovernor]:
+    """A function from a run's context to its governor."""
+    if isinstance(source, LibraryContextGovernor):
+        if options:
+            raise InputError("A governor has its options already. Pass the library to give others.")
+        return lambda _: source
+    threads = Threads(source, options.pop("session_id", None), options)
+    return lambda context: threads.governor(named("session_id", context), context)
 
 
 def input_filter(
-    governor: LibraryContextGovernor,
+    governor: Source, **options: Any
 ) -> Callable[[CallModelData[Any]], Awaitable[ModelInputData]]:
-    """For `RunConfig(call_model_input_filter=...)`: it governs each model call of the run."""
+    """For `RunConfig(call_model_input_filter=...)`: it governs each model call of the run.
+
+    Given the library in place of a governor, it takes `session_id`, `user_id` and `collection`
+    from each run's context. `options` are then those of `open_context_governor`.
+    """
+    governor_of = _governors(governor, options)
 
     async def governed(data: CallModelData[Any]) -> ModelInputData:
-        tools = await data.agent.get_all_tools(RunContextWrapper(data.context))
-        handoffs = [h if isinstance(h, Handoff) else handoff(h) for h in data.agent.handoffs]
-        prompt = await governor.agovern(
+        agent, thread = data.agent, governor_of(data.context)
+        tools = await agent.get_all_tools(RunContextWrapper(data.context))
+        handoffs = [h if isinstance(h, Handoff) else handoff(h) for h in agent.handoffs]
+        prompt = await thread.agovern(
             data.model_data.input,
             dialect="responses",
             system=data.model_data.instructions,
             tools=Converter.convert_tools(tools, handoffs).tools,
         )
+        if not isinstance(agent.hooks, _StoresReply):
+            agent.hooks = _StoresReply(agent.hooks)
+        _pending.set([(thread, prompt)])
         items: list[Any] = prompt.messages
         return ModelInputData(input=items, instructions=prompt.system)
 
     return governed
 
 
-def history_tools(governor: LibraryContextGovernor) -> list[FunctionTool]:
-    """`search_history` and `read_history`, to add to the agent's tools."""
+def history_tools(governor: Source, **options: Any) -> list[FunctionTool]:
+    """`search_history` and `read_history`. Give this what you gave `input_filter`."""
+    governor_of = _governors(governor, options)
 
     async def answer(context: ToolContext[Any], arguments: str) -> Any:
         call = {"call_id": context.tool_call_id, "name": context.tool_name, "arguments": arguments}
-        return (await governor.aanswer(call, dialect="responses"))["output"]
+        return (await governor_of(context.context).aanswer(call, dialect="responses"))["output"]
 
     return [
         FunctionTool(
             each["name"], each["description"], each["parameters"], answer, strict_json_schema=False
         )
-        for each in governor.history_tools("responses")
+        for each in definitions(DIALECTS["responses"])
     ]

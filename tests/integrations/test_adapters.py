@@ -1,27 +1,33 @@
 """The adapters, with the real frameworks, against the strict provider."""
 
 import asyncio
+import itertools
+from dataclasses import dataclass
 
+import agents
+import pydantic_ai
 import pytest
-from agents import (
-    Agent,
-    OpenAIChatCompletionsModel,
-    OpenAIResponsesModel,
-    RunConfig,
-    Runner,
-    SQLiteSession,
-    function_tool,
-)
+from anthropic import AsyncAnthropic
 from langchain.agents import create_agent
+from langchain_anthropic import ChatAnthropic
+from langchain_core.messages import AIMessage, HumanMessage, SystemMessage
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.prebuilt import ToolNode, tools_condition
 from openai import AsyncOpenAI
+from pydantic_ai.models.anthropic import AnthropicModel
+from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
+from pydantic_ai.providers.anthropic import AnthropicProvider
+from pydantic_ai.providers.openai import OpenAIProvider
 
 from library_of_context.integrations.langchain import LibraryMiddleware
 from library_of_context.integrations.openai_agents import history_tools, input_filter
+from library_of_context.integrations.pydantic_ai import LibraryCapability
 from tests.support import dialogue, rules
 from tests.support.provider import Provider, Says
 
+CLAUDE = "claude-sonnet-5"
 BUDGET, STEPS = 3000, 16
 TASK = "Read the depot logs."
 
@@ -42,85 +48,260 @@ def provider():
         yield provider
 
 
+@pytest.fixture
+def governor(library):
+    governor = library.open_context_governor("depot", token_budget=BUDGET)
+    governor.protect("Never open the hatch.")
+    return governor
+
+
 def assert_governed(provider, governor):
     assert not provider.refusals
     assert len(provider.seen) == STEPS + 3
     for seen in provider.seen:
         said = rules.text_of([seen.system, seen.messages])
         assert said.count("Be brief.") == said.count("Never open the hatch.") == 1
-    assert "<paged_out>" in rules.text_of(provider.seen[STEPS].messages)
+    sizes = [seen.tokens for seen in provider.seen]
+    assert sizes != sorted(sizes), "a cut"
     assert "K-19" in rules.text_of(provider.seen[STEPS + 1].messages[-1])
     assert sum("K-19" in m.text for m in governor.search("valve")) == 1
     assert sum(m.text == "It is stuck." for m in governor.search("It is stuck")) == 1
+    assert governor.search("welcome")[0].text == "You are welcome.", "the last reply"
+    assert sum(seen.cached for seen in provider.seen) > 0.3 * sum(sizes), "the cache"
 
 
-def langchain_agent(provider, middleware):
-    model = ChatOpenAI(model="stand-in", base_url=f"{provider.url}/v1", api_key="dummy")
-    return create_agent(
-        model,
+def assert_thinking_lasts_between_cuts(provider):
+    """The stand-in has checked each signature."""
+    pairs = itertools.pairwise(provider.seen[:STEPS])
+    extended = [new for old, new in pairs if new.tokens > old.tokens]
+    assert all(rules.blocks(seen.messages[-2])[0]["type"] == "thinking" for seen in extended[-3:])
+
+
+def langchain_model(provider, name="stand-in"):
+    if name == CLAUDE:
+        provider.rate = 1.55
+        return ChatAnthropic(model=name, base_url=provider.url, api_key="dummy")
+    return ChatOpenAI(model=name, base_url=f"{provider.url}/v1", api_key="dummy")
+
+
+def converse(graph, awaited, opening=()):
+    config = {"configurable": {"thread_id": "depot"}, "recursion_limit": 99}
+    with asyncio.Runner() as runner:
+        for messages in [*opening, HumanMessage(TASK)], [HumanMessage("Thank you kindly.")]:
+            turn = {"messages": messages}
+            state = (
+                runner.run(graph.ainvoke(turn, config)) if awaited else graph.invoke(turn, config)
+            )
+    assert len(state["messages"]) == len(opening) + 2 * STEPS + 6, "its own state stays whole"
+
+
+@pytest.mark.parametrize(("model", "awaited"), [("stand-in", True), (CLAUDE, False)])
+def test_a_langchain_agent_stays_within_budget_and_pages_its_past_in(
+    library, governor, provider, model, awaited
+):
+    agent = create_agent(
+        langchain_model(provider, model),
         [read_log],
         system_prompt="Be brief.",
-        middleware=[middleware],
+        middleware=[LibraryMiddleware(library, token_budget=BUDGET)],
         checkpointer=InMemorySaver(),
     )
-
-
-@pytest.mark.parametrize("awaited", [False, True])
-def test_a_langchain_agent_stays_within_budget_and_pages_its_past_in(library, provider, awaited):
-    governor = library.open_context_governor("depot")
-    governor.protect("Never open the hatch.")
-    agent = langchain_agent(provider, LibraryMiddleware(library, token_budget=BUDGET))
-    config = {"configurable": {"thread_id": "depot"}}
-    with asyncio.Runner() as runner:
-        for text in TASK, "Thank you kindly.":
-            turn = {"messages": [dialogue.user(text)]}
-            state = (
-                runner.run(agent.ainvoke(turn, config)) if awaited else agent.invoke(turn, config)
-            )
+    converse(agent, awaited)
     assert_governed(provider, governor)
-    assert len(state["messages"]) == 2 * STEPS + 6, "the agent's own state stays whole"
-    assert governor.search("welcome")[0].text == "You are welcome."
+    if model == CLAUDE:
+        assert_thinking_lasts_between_cuts(provider)
+
+
+@pytest.mark.parametrize(("model", "awaited"), [("stand-in", False), (CLAUDE, True)])
+def test_a_plain_langgraph_node_is_governed_too(library, governor, provider, model, awaited):
+    memory, llm = LibraryMiddleware(library, token_budget=BUDGET), langchain_model(provider, model)
+    tools = [read_log, *memory.tools]
+
+    def think(state):
+        return {"messages": memory.invoke(llm, state["messages"], tools)}
+
+    async def think_awaited(state):
+        return {"messages": await memory.ainvoke(llm, state["messages"], tools)}
+
+    graph = StateGraph(MessagesState)
+    graph.add_node("think", think_awaited if awaited else think).add_node(ToolNode(tools))
+    graph.add_edge(START, "think").add_edge("tools", "think")
+    graph.add_conditional_edges("think", tools_condition)
+    converse(graph.compile(InMemorySaver()), awaited, [SystemMessage("Be brief.")])
+    assert_governed(provider, governor)
+
+
+def test_a_first_full_request_to_claude_fits_before_any_usage_is_known(library, provider):
+    turns = [(HumanMessage(f"Note {n}."), AIMessage(dialogue.filler(100, n))) for n in range(20)]
+    messages = [*itertools.chain(*turns), HumanMessage("Go on.")]
+    memory = LibraryMiddleware(library, "first", token_budget=BUDGET)
+    memory.invoke(langchain_model(provider, CLAUDE), messages)
+    assert not provider.refusals
+
+
+def test_govern_takes_langchains_own_messages(governor, provider):
+    prompt = governor.govern([SystemMessage("Be brief."), HumanMessage(TASK)])
+    reply = langchain_model(provider).invoke(prompt.messages)
+    governor.record_reply(prompt, [reply], usage=reply.usage_metadata)
+    assert not provider.refusals and "read_log" in governor.search("read_log")[0].text
 
 
 def test_langchain_middleware_with_no_thread_says_what_to_give(library, provider):
-    model = ChatOpenAI(model="stand-in", base_url=f"{provider.url}/v1", api_key="dummy")
-    agent = create_agent(model, middleware=[LibraryMiddleware(library)])
+    agent = create_agent(langchain_model(provider), middleware=[LibraryMiddleware(library)])
     with pytest.raises(ValueError, match="thread_id"):
         agent.invoke({"messages": [dialogue.user(TASK)]})
+
+
+class CountsCalls(agents.AgentHooks):
+    started = ended = 0
+
+    async def on_llm_start(self, *_):
+        self.started += 1
+
+    async def on_llm_end(self, *_):
+        self.ended += 1
 
 
 @pytest.mark.parametrize(
     ("model", "streamed"),
     [
-        (OpenAIResponsesModel, False),
-        (OpenAIResponsesModel, True),
-        (OpenAIChatCompletionsModel, False),
+        (agents.OpenAIResponsesModel, False),
+        (agents.OpenAIResponsesModel, True),
+        (agents.OpenAIChatCompletionsModel, False),
     ],
 )
 def test_an_openai_agent_stays_within_budget_and_pages_its_past_in(
-    library, provider, model, streamed
+    governor, provider, model, streamed
 ):
-    governor = library.open_context_governor("depot", token_budget=BUDGET)
-    governor.protect("Never open the hatch.")
-    config = RunConfig(call_model_input_filter=input_filter(governor), tracing_disabled=True)
+    config = agents.RunConfig(call_model_input_filter=input_filter(governor), tracing_disabled=True)
+    hooks = CountsCalls()
 
     async def converse():
         async with AsyncOpenAI(base_url=f"{provider.url}/v1", api_key="dummy") as client:
-            agent = Agent(
+            agent = agents.Agent(
                 "reader",
                 instructions="Be brief.",
-                tools=[function_tool(read_log), *history_tools(governor)],
-                handoffs=[Agent("fitter")],
+                tools=[agents.function_tool(read_log), *history_tools(governor)],
+                handoffs=[agents.Agent("fitter")],
                 model=model("stand-in", client),
+                hooks=hooks,
             )
-            options = {"run_config": config, "max_turns": 50, "session": SQLiteSession("depot")}
+            session = agents.SQLiteSession("depot")
+            options = {"run_config": config, "max_turns": 50, "session": session}
             for text in TASK, "Thank you kindly.":
                 if streamed:
-                    async for _ in Runner.run_streamed(agent, text, **options).stream_events():
+                    run = agents.Runner.run_streamed(agent, text, **options)
+                    async for _ in run.stream_events():
                         pass
                 else:
-                    await Runner.run(agent, text, **options)
-            options["session"].close()
+                    await agents.Runner.run(agent, text, **options)
+            session.close()
 
     asyncio.run(converse())
     assert_governed(provider, governor)
+    assert hooks.started == hooks.ended == STEPS + 3, "the agent's own hooks"
+
+
+def pydantic_model(provider, kind):
+    if kind is AnthropicModel:
+        provider.rate = 1.55
+        client = AsyncAnthropic(base_url=provider.url, api_key="dummy")
+        return kind(CLAUDE, provider=AnthropicProvider(anthropic_client=client))
+    return kind("stand-in", provider=OpenAIProvider(f"{provider.url}/v1", "dummy"))
+
+
+@pytest.mark.parametrize("kind", [OpenAIChatModel, OpenAIResponsesModel, AnthropicModel])
+def test_a_pydantic_agent_keeps_its_history_and_sends_what_fits(library, governor, provider, kind):
+    agent = pydantic_ai.Agent(
+        pydantic_model(provider, kind),
+        instructions="Be brief.",
+        tools=[read_log],
+        capabilities=[LibraryCapability(library, token_budget=BUDGET)],
+    )
+
+    async def converse():
+        first = await agent.run(TASK, conversation_id="depot")
+        return await agent.run("Thank you kindly.", message_history=first.all_messages())
+
+    history = asyncio.run(converse()).all_messages()
+    assert_governed(provider, governor)
+    outputs = [p.content for m in history for p in m.parts if p.part_kind == "tool-return"]
+    assert outputs[:STEPS] == [read_log(number) for number in range(STEPS)]
+    assert "hatch" not in str(history)
+    if kind is AnthropicModel:
+        assert_thinking_lasts_between_cuts(provider)
+
+
+def test_pydantic_media_is_charged_as_media_and_sent_as_it_was(library, provider):
+    image = pydantic_ai.BinaryContent(dialogue.png(100, 100, 30_000), media_type="image/png")
+    provider.model = lambda _: Says("A quay.")
+    library.shelve("The quay was rebuilt in May.")
+    capability = LibraryCapability(library, token_budget=BUDGET)
+    agent = pydantic_ai.Agent(pydantic_model(provider, OpenAIChatModel), capabilities=[capability])
+    asyncio.run(agent.run(["When was this quay rebuilt?", image]))
+    sent = str(provider.seen[0].messages)
+    assert image.data_uri in sent and "in May" in sent
+
+
+@dataclass
+class Caller:
+    session_id: str
+    collection: str
+
+
+def run_langchain(library, provider):
+    agent = create_agent(langchain_model(provider), middleware=[LibraryMiddleware(library)])
+
+    async def run(text, caller):
+        configurable = {"thread_id": caller.session_id}
+        turn = {"messages": [HumanMessage(text)]}
+        await agent.ainvoke(turn, {"configurable": configurable}, context=caller)
+
+    return run
+
+
+def run_langchain_configured(library, provider):
+    agent = create_agent(langchain_model(provider), middleware=[LibraryMiddleware(library)])
+
+    async def run(text, caller):
+        configurable = {"thread_id": caller.session_id, **vars(caller)}
+        await agent.ainvoke({"messages": [HumanMessage(text)]}, {"configurable": configurable})
+
+    return run
+
+
+def run_openai_agent(library, provider):
+    client = AsyncOpenAI(base_url=f"{provider.url}/v1", api_key="dummy")
+    model = agents.OpenAIResponsesModel("stand-in", client)
+    agent = agents.Agent("reader", tools=history_tools(library), model=model)
+    config = agents.RunConfig(call_model_input_filter=input_filter(library), tracing_disabled=True)
+    return lambda text, caller: agents.Runner.run(agent, text, context=caller, run_config=config)
+
+
+def run_pydantic(library, provider):
+    model = pydantic_model(provider, OpenAIChatModel)
+    agent = pydantic_ai.Agent(model, deps_type=Caller, capabilities=[LibraryCapability(library)])
+    return lambda text, caller: agent.run(text, deps=caller, conversation_id=caller.session_id)
+
+
+every_framework = pytest.mark.parametrize(
+    "framework", [run_langchain, run_langchain_configured, run_openai_agent, run_pydantic]
+)
+
+
+@every_framework
+def test_one_agent_serves_tenants_at_once_and_keeps_them_apart(library, provider, framework):
+    provider.model = lambda seen: Says("Noted " + rules.text_of(seen.messages).split()[-1])
+    run, codes = framework(library, provider), {"north": "1111", "south": "2222"}
+
+    async def serve():
+        turns = (run(f"The locker code is {codes[name]}", Caller("main", name)) for name in codes)
+        await asyncio.gather(*turns)
+
+    asyncio.run(serve())
+    for name, code in codes.items():
+        found = library.open_context_governor("main", collection=name).search("locker code noted")
+        assert sorted(match.text for match in found) == [
+            f"Noted {code}",
+            f"The locker code is {code}",
+        ]

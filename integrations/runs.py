@@ -1,0 +1,36 @@
+"""Which thread a framework's run belongs to. One agent serves many users and tenants."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from library_of_context import LibraryOfContext
+from library_of_context.core.errors import InputError
+from library_of_context.governor import LibraryContextGovernor
+
+
+def named(name: str, *sources: object) -> str | None:
+    """The first value under `name`, as a key or as an attribute. Ids may be numbers or UUIDs."""
+    for source in sources:
+        value = source.get(name) if isinstance(source, Mapping) else getattr(source, name, None)
+        if value is not None:
+            return str(value)
+    return None
+
+
+class Threads:
+    def __init__(
+        self, library: LibraryOfContext, session_id: str | None, options: Mapping[str, Any]
+    ) -> None:
+        """`options` are keywords of `open_context_governor`."""
+        self._library, self._session_id, self._options = library, session_id, options
+
+    def governor(self, thread: str | None, *run: object) -> LibraryContextGovernor:
+        """`thread` is the framework's name for it. A run's user and collection override ours."""
+        session_id = self._session_id or thread
+        if session_id is None:
+            raise InputError(
+                "The run names no thread. Give it a `thread_id` in LangChain, or a context with a "
+                "`session_id` in the OpenAI Agents SDK, or give the adapter a `session_id`."
+            )
+        own = {name: value for name in ("user_id", "collection") if (value := named(name, *run))}
+        return self._library.open_context_governor(session_id, **{**self._options, **own})
