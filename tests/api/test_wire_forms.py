@@ -195,7 +195,8 @@ def test_ollamas_calls_have_no_ids_and_are_paired_by_name(library):
         return ollama.Message(role="assistant", tool_calls=calls)
 
     rain = {"role": "tool", "tool_name": "rain", "content": "Drizzle."}
-    messages = [user("Weather?"), calling("wind", "rain"), rain, user("And?")]
+    sky = user("Weather?") | {"images": [png(128, 128, 50_000)]}
+    messages = [sky, calling("wind", "rain"), rain, user("And?")]
     sent = governor(library).govern(messages).messages
     assert [ollama.Message(**message).tool_name for message in sent[2:4]] == ["rain", "wind"]
     assert sent[2] == rain and "interrupted" in sent[3]["content"]

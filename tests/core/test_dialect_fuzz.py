@@ -6,6 +6,11 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from library_of_context.core import dialects
+from library_of_context.core.counting import Counter
+from library_of_context.core.errors import InputError
+from library_of_context.core.parts import READABLE, replaced
+from tests.core.test_sdk_types import MESSAGES
 from tests.support.dialogue import DIALECTS, filler
 
 WORDS = st.sampled_from(
@@ -72,3 +77,34 @@ def test_odd_messages_are_governed_or_clearly_refused(library, dialect, messages
         assert "dialect" in str(error) or "budget" in str(error)
     else:
         assert prompt.token_count <= 600
+
+
+def places(value, path=()):
+    yield path
+    if isinstance(value, dict | list):
+        for step, child in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from places(child, (*path, step))
+
+
+@pytest.mark.parametrize("name", MESSAGES)
+def test_any_wrong_value_in_any_type_of_message_is_handled_or_clearly_refused(name):
+    dialect, count = dialects.DIALECTS[name], Counter("chars", len)
+    for sample in MESSAGES[name]():
+        for path, wrong in itertools.product([*places(sample)][1:], (None, 7, "", [7], [{}], {})):
+            message = replaced(sample, path, wrong)
+            try:
+                dialect.read(message)
+            except InputError:
+                continue
+            dialect.standing(message)
+            dialect.read(dialect.skeleton(message))
+            dialect.keep_cache_markers([dialect.message("user", "Go.")], [message])
+            if tidy := dialect.tidy(message):
+                dialect.tokens(tidy, count)
+                dialect.without_reasoning([tidy])
+                dialect.bridge(tidy, tidy, "Gap.")
+                for _, paired in dialect.pair([tidy]):
+                    dialect.read(paired)
+                for part in dialect.read(tidy)[1]:
+                    if part.kind in (*READABLE, "media"):
+                        dialect.read(dialect.rewritten(tidy, part, "Less."))

@@ -1,5 +1,6 @@
 """OpenAI Chat Completions, Ollama's variant of it, and the plain text that any chat API accepts."""
 
+from base64 import b64encode
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
@@ -34,6 +35,14 @@ def _blocks(message: Json) -> list[Json]:
 def _is_thinking(block: Json) -> bool:
     """LangChain wraps a block for which it has no standard form."""
     return (inner(block, "value", "type") or block["type"]) in _THINKING
+
+
+def _with_text_images(message: Any) -> Any:
+    """Ollama takes an image as bytes or as base64."""
+    if not isinstance(message, dict) or not isinstance(message.get("images"), list):
+        return message
+    images = [b64encode(i).decode() if isinstance(i, bytes) else i for i in message["images"]]
+    return {**message, "images": images}
 
 
 class _Completions(Endpoint):
@@ -80,11 +89,13 @@ class Chat(OpenAI):
 
     def transcript(self, given: Any) -> Any:
         """LangChain has a form of its own, and its own way to turn that into this one."""
-        if not isinstance(given, list | tuple) or not any(hasattr(m, "lc_id") for m in given):
+        if not isinstance(given, list | tuple):
             return given
-        from langchain_core.messages import convert_to_openai_messages
+        if any(hasattr(message, "lc_id") for message in given):
+            from langchain_core.messages import convert_to_openai_messages
 
-        return convert_to_openai_messages(given)
+            return convert_to_openai_messages(given)
+        return [_with_text_images(message) for message in given]
 
     def read(self, message: Json) -> tuple[Role, list[Part]]:
         role = ROLES.get(text_field(message, "role"))
