@@ -15,7 +15,14 @@ from library_of_context.core.counting import Counter
 from library_of_context.core.dialects import DIALECTS, NAMES, Dialect, binary
 from library_of_context.core.errors import ClosedError, InputError, NotFoundError
 from library_of_context.core.plain import Json, plain
-from library_of_context.core.values import ContextEvent, GovernedPrompt, Match, Page, Receipt
+from library_of_context.core.values import (
+    ContextEvent,
+    Dropped,
+    GovernedPrompt,
+    Match,
+    Page,
+    Receipt,
+)
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -135,10 +142,15 @@ class LibraryContextGovernor:
         dialect: str = "openai",
         system: Any = None,
         tools: Sequence[Any] | None = None,
+        dropped: Dropped | None = None,
     ) -> GovernedPrompt:
-        """Store what is new in a whole transcript, and return a request in the same dialect."""
+        """Store what is new in a whole transcript, and return a request in the same dialect.
+
+        `dropped` says why stored turns are missing from `messages`, where that cannot be told from
+        them: "edited" turns are in no later prompt, and "trimmed" ones can be recalled.
+        """
         fields, finished = _governing(messages, dialect, system, tools)
-        return finished(self._call(ops.Govern, **fields))
+        return finished(self._call(ops.Govern, **fields, dropped=dropped))
 
     async def agovern(
         self,
@@ -147,9 +159,10 @@ class LibraryContextGovernor:
         dialect: str = "openai",
         system: Any = None,
         tools: Sequence[Any] | None = None,
+        dropped: Dropped | None = None,
     ) -> GovernedPrompt:
         fields, finished = _governing(messages, dialect, system, tools)
-        return finished(await self._acall(ops.Govern, **fields))
+        return finished(await self._acall(ops.Govern, **fields, dropped=dropped))
 
     def record_reply(
         self,

@@ -164,7 +164,8 @@ class Session(Actor):
             tools = dialect.charged_tools(op.tools or [], op.messages)
             order = Order(budgets, count, op.team_ids, op.system, None, dialect, tools, op.messages)
             prompts.check(order)
-            return prompts.build(order, parts.transcripts.sync(dialect, op.messages, state, count))
+            given = parts.transcripts.sync(dialect, op.messages, state, count, op.dropped)
+            return prompts.build(order, given)
         order = Order(budgets, count, op.team_ids, op.system_prompt, op.focus)
         parts.recall.expect(op.focus or getattr(op, "user_message", ""))
         if isinstance(op, ops.Prepare):

@@ -1,6 +1,5 @@
 """Store what is new in a caller's transcript, and follow it onto its present branch."""
 
-import re
 import time
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -14,6 +13,7 @@ from library_of_context.actors.session.history import History
 from library_of_context.actors.session.requests import RequestLog
 from library_of_context.core.alignment import OURS, Aligner, Seen
 from library_of_context.core.counting import MESSAGE_FRAME, Counter
+from library_of_context.core.departures import Departures
 from library_of_context.core.dialects import Dialect
 from library_of_context.core.errors import InputError
 from library_of_context.core.events import (
@@ -27,12 +27,11 @@ from library_of_context.core.events import (
 )
 from library_of_context.core.parts import fingerprint, readable
 from library_of_context.core.plain import Json
-from library_of_context.core.tombstones import Said, unforgotten
-from library_of_context.core.values import INSTRUCTION_ROLES
 from library_of_context.core.words import is_small_talk, terms
+from library_of_context.core.tombstones import Said, unforgotten
+from library_of_context.core.values import INSTRUCTION_ROLES, Dropped
 from library_of_context.store.protocol import Store
 
-_SUMMARY = re.compile(r"summar|compact|recap|conversation so far", re.IGNORECASE)
 _DISTINCTIVE_CHARS = 80
 
 
@@ -43,9 +42,8 @@ class Parsed(NamedTuple):
 
 def _parse(dialect: Dialect, message: Json, index: int) -> Parsed:
     role, parts = read_message(dialect, message, index)
-    text = next((part.text for part in reversed(parts) if part.kind == "text"), "")
     distinctive = any(part.call_id or len(part.text) > _DISTINCTIVE_CHARS for part in parts)
-    seen = Seen(fingerprint(role, parts), role, distinctive, bool(_SUMMARY.search(text, 0, 600)))
+    seen = Seen(fingerprint(role, parts), role, distinctive)
     return Parsed(
         seen, tuple(p.call_id for p in parts if p.kind == "call" and echoes_the_store(p.name))
     )
@@ -109,7 +107,12 @@ class Transcripts:
         return [cleared(messages[index], seen[index]) for index in kept]
 
     def sync(
-        self, dialect: Dialect, messages: Sequence[Json], state: ThreadState, count: Counter
+        self,
+        dialect: Dialect,
+        messages: Sequence[Json],
+        state: ThreadState,
+        count: Counter,
+        dropped: Dropped | None,
     ) -> dict[int, Json]:
         """Stage what is new. Returns the caller's copy of each event on the path, by sequence."""
         history, known, last = self._history, self._fingerprints.known, self._requests.last
@@ -119,14 +122,9 @@ class Transcripts:
             parsed, messages = [parsed[i] for i in kept], [messages[i] for i in kept]
         seen = [one.seen for one in parsed]
 
-        def resembles(index: int, sequence: int) -> bool:
-            old = set(terms(history.stored.events([sequence])[sequence].content))
-            new = set(terms(readable(dialect.read(messages[index])[1])))
-            return 3 * len(old & new) >= len(old | new)
-
         start = last.layout.start if last else 0
         window_start = history.path[start] if start < len(history.path) else 0
-        aligner = Aligner(seen, history.path, history.facts, known, resembles, window_start)
+        aligner = Aligner(seen, history.path, history.facts, known, window_start)
         alignment = aligner.align()
 
         echoing = {call for one in parsed for call in one.echoing_calls}
@@ -162,7 +160,15 @@ class Transcripts:
 
         new = history.numbered(without_erased_quotes(self._store, history.key, drafts))
         if path != [*history.path, *(event.sequence for event in new)]:
-            abandoned = ranges(sorted((history.abandoned | alignment.abandoned) - set(path)))
+            edited = Departures(
+                alignment,
+                seen,
+                history.facts,
+                history.abandoned,
+                lambda index: readable(dialect.read(messages[index])[1]),
+                lambda sequence: history.stored.events([sequence])[sequence].content,
+            ).newly_abandoned(dropped)
+            abandoned = ranges(sorted((history.abandoned | edited) - set(path)))
             state = replace(
                 state, path=ranges(path), through=len(history.facts) + len(new), abandoned=abandoned
             )

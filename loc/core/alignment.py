@@ -1,12 +1,17 @@
 """Match a caller's transcript against the stored thread, to find what is new in it.
 
 A host may replay its history, edit or regenerate a turn, replace its history with a summary,
-or send our own last prompt back. Messages are matched by fingerprint and by place, so that
-two real "yes" turns stay two.
+send only its newest messages, or send our own last prompt back. Messages are matched by
+fingerprint and by place, so that two real "yes" turns stay two.
+
+A cursor walks the stored path beside the transcript. Each message is, in this order: one that we
+made up; the event at the cursor; an event of an old branch that followed the same turn; a later
+event of the path, if chance is ruled out; or new. What the cursor skips or never reaches has left
+the path, and `departures` says whether it was edited away or only trimmed.
 """
 
 from bisect import bisect_left
-from collections.abc import Callable, Mapping, Sequence, Set
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -23,7 +28,6 @@ class Seen(NamedTuple):
     fingerprint: int
     role: str
     distinctive: bool  # unlikely to be said twice
-    summary: bool  # calls itself a summary
 
 
 class Fact(NamedTuple):
@@ -37,10 +41,20 @@ class Fact(NamedTuple):
     tokens: int | None
 
 
+class Gap(NamedTuple):
+    """Events that left the path, and the messages that stand in their place, by index."""
+
+    dropped: list[int]
+    added: list[int]
+
+
 @dataclass
 class Alignment:
     matched: list[int | None] = field(default_factory=list)  # None: new
-    abandoned: set[int] = field(default_factory=set)
+    gaps: list[Gap] = field(default_factory=list)  # with a matched message after them
+    end: Gap = field(default_factory=lambda: Gap([], []))  # after the last matched message
+    from_start: bool = False  # no turn of the path was matched
+    revived: bool = False  # the host went back to an old branch
     echo: bool = False  # the transcript is our own prompt, extended: the path stands as it is
 
 
@@ -51,11 +65,10 @@ class Aligner:
         path: Sequence[int],
         facts: Sequence[Fact],
         known: Mapping[int, Set[int]],
-        resembles: Callable[[int, int], bool],
         window_start: int,
     ) -> None:
         """`known` maps a fingerprint to the events that it is, or that we rendered as it."""
-        self._seen, self._facts, self._known, self._resembles = seen, facts, known, resembles
+        self._seen, self._facts, self._known = seen, facts, known
         prints = {message.fingerprint for message in seen}
         wanted = {sequence for print_ in prints for sequence in known.get(print_, ())}
         # What `record` and `protect` stored need not be in the transcript.
@@ -66,7 +79,7 @@ class Aligner:
         self._children: dict[int, dict[int, int]] = {}
 
     def align(self) -> Alignment:
-        result, gaps = Alignment(), []
+        result = Alignment()
         cursor, parent, ours, revived = 0, 0, False, set[int]()
         added: list[int] = []
         for index, message in enumerate(self._seen):
@@ -86,17 +99,16 @@ class Aligner:
                 sequence = self.path[place]
                 ours |= self._facts[sequence - 1].fingerprint != message.fingerprint
                 if place > cursor or added:
-                    gaps.append((self.path[cursor:place], added))
+                    result.gaps.append(Gap(self.path[cursor:place], added))
                 cursor, added = place + 1, []
             if sequence != OURS and message.role not in INSTRUCTION_ROLES:
                 parent = sequence or -1
             result.matched.append(sequence)
-        inserted = (self._seen[index].role for _, new in gaps for index in new)
+        inserted = (self._seen[index].role for gap in result.gaps for index in gap.added)
         result.echo = ours and cursor == len(self.path) and set(inserted) <= set(INSTRUCTION_ROLES)
-        if not result.echo:
-            result.abandoned = self._abandoned(gaps, cursor, added)
-        if revived:  # the host went back to an old branch, and left this one
-            result.abandoned.update(self.path[cursor:])
+        result.end, result.revived = Gap(self.path[cursor:], added), bool(revived)
+        passed = (self._facts[sequence - 1].role for sequence in self.path[:cursor])
+        result.from_start = all(role in INSTRUCTION_ROLES for role in passed)
         return result
 
     def _is(self, index: int, place: int) -> bool:
@@ -147,38 +159,4 @@ class Aligner:
     def _run(self, index: int, place: int) -> int:
         return next(
             (n for n in range(_RUN_COMPARED) if not self._is(index + n, place + n)), _RUN_COMPARED
-        )
-
-    def _abandoned(
-        self, gaps: list[tuple[list[int], list[int]]], cursor: int, added: list[int]
-    ) -> set[int]:
-        """Of the events that left the path, those that were edited away rather than summed up."""
-
-        def turns(sequences: Sequence[int]) -> list[int]:
-            return [s for s in sequences if self._facts[s - 1].role not in INSTRUCTION_ROLES]
-
-        def fresh(indexes: list[int]) -> list[int]:
-            return [i for i in indexes if self._seen[i].role not in INSTRUCTION_ROLES]
-
-        abandoned: set[int] = set()
-        compacted = False
-        for dropped, new in ((turns(dropped), fresh(new)) for dropped, new in gaps):
-            if len(dropped) > len(new):
-                compacted = True
-            else:  # edited in place; but a host that clears a result only wants it out of sight
-                abandoned |= {s for s in dropped if self._facts[s - 1].role != "tool"}
-        dropped, new = turns(self.path[cursor:]), fresh(added)
-        at_start = not turns(self.path[:cursor])
-        if dropped and (not new or (not compacted and self._is_edit(dropped, new[0], at_start))):
-            abandoned |= set(dropped)
-        return abandoned
-
-    def _is_edit(self, dropped: list[int], index: int, at_start: bool) -> bool:
-        message, replaced = self._seen[index], self._facts[dropped[0] - 1]
-        if replaced.role == "tool" or (message.summary and len(dropped) > 2):
-            return False
-        if len(dropped) <= 2:
-            return True
-        return message.role == replaced.role and (
-            not at_start or self._resembles(index, dropped[0])
         )

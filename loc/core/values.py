@@ -12,6 +12,7 @@ from library_of_context.core.limits import MAX_ID_CHARS
 from library_of_context.core.plain import Json
 
 Role = Literal["system", "developer", "user", "assistant", "tool"]
+Dropped = Literal["edited", "trimmed"]  # why stored turns are missing from a transcript
 INSTRUCTION_ROLES = ("system", "developer")
 CONTEXT_MODE = "semantic-paging"
 

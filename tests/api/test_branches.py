@@ -145,3 +145,44 @@ def test_a_user_who_types_our_frame_loses_no_text(thread):
     prompt = thread.govern([user(typed)])
     assert prompt.messages == [user(typed)]
     assert thread.read(prompt.recent_event_ids[0]).text == typed
+
+
+TRIP = [
+    user("Book me a flight to Paris"),
+    *reply("openai", "Booked for Friday."),
+    user("Add a hotel in Paris"),
+    *reply("openai", "Done."),
+    user("And a taxi"),
+]
+
+
+@pytest.mark.parametrize(
+    "edited",
+    [
+        [user("Actually, what flights go to Rome?")],
+        [user("Is there a hotel or flight for Oslo?")],
+        [*TRIP[:2], user("Give me a summary of my hotel bookings")],
+    ],
+)
+def test_an_edit_is_not_taken_for_a_compaction(thread, edited):
+    thread.govern(TRIP)
+    assert thread.govern(edited).messages == edited
+    assert thread.search("taxi")[0].abandoned
+
+
+@pytest.mark.parametrize("window", [1, 2, 3])
+def test_the_past_of_a_host_that_sends_only_its_newest_messages_is_recalled(thread, window):
+    messages = [user("The boat is called Petrel."), *reply("openai", "Noted."), *talk(4)]
+    messages.append(user("What is the boat called?"))
+    for end in range(1, len(messages) + 1, 2):
+        prompt = thread.govern(messages[:end][-window:])
+    assert "Petrel" in shown(prompt)
+    assert not any(match.abandoned for match in thread.search("Question boat"))
+
+
+def test_the_caller_can_say_why_turns_are_missing(library):
+    asked = [user("Which flight did I book?")]
+    trimmed, edited = (library.open_context_governor(name) for name in ("trimmed", "edited"))
+    trimmed.govern(TRIP), edited.govern(TRIP[:1])
+    assert "Paris" in shown(trimmed.govern(asked, dropped="trimmed"))
+    assert "Paris" not in shown(edited.govern(asked, dropped="edited"))

@@ -22,7 +22,15 @@ from library_of_context.core.ops.base import (
     not_blank,
 )
 from library_of_context.core.plain import Json
-from library_of_context.core.values import ContextEvent, GovernedPrompt, Match, Page, Receipt, Role
+from library_of_context.core.values import (
+    ContextEvent,
+    Dropped,
+    GovernedPrompt,
+    Match,
+    Page,
+    Receipt,
+    Role,
+)
 
 When = Annotated[str, Meta(max_length=64, description="When it happened, in ISO 8601.")]
 EventId = Annotated[Id, Meta(description="Makes a retry safe: the same id is stored once.")]
@@ -99,6 +107,9 @@ class Govern(Budgeted[GovernedPrompt], frozen=True, kw_only=True):
     dialect: DialectName = "openai"
     system: Text | list[Json] | Json | None = None
     tools: list[Json] | None = None
+    dropped: Annotated[
+        Dropped | None, Meta(description="Why stored turns are missing from `messages`.")
+    ] = None
 
     def check(self) -> None:
         DIALECTS[self.dialect].system_texts(self.system)
