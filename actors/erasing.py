@@ -33,8 +33,8 @@ class Eraser:
         return self._store.changes(key, Seen()) or ThreadChanges()
 
     def uncache(self, books: Iterable[Book] = (), events: Iterable[Event] = ()) -> None:
-        texts = [part for book in books for part in to_embed(book.text, is_book=True)]
-        texts += [part for event in events for part in to_embed(event.content, is_book=False)]
+        texts = [part for book in books for part in to_embed(book.text, role="")]
+        texts += [part for event in events for part in to_embed(event.content, event.role)]
         self._cache.erase(texts)
 
     def finish(self) -> None:

@@ -138,7 +138,7 @@ class Indexer(Actor):
         if self._embeddings.absent:
             self._finish(jobs, None, [b""] * len(jobs))
             return
-        texts = [to_embed(job.content, is_book=not job.role) for job in jobs]
+        texts = [to_embed(job.content, job.role) for job in jobs]
         try:
             vectors = iter(self._embed([text for some in texts for text in some]))
         except EmbedderError as error:

@@ -1,36 +1,65 @@
 """What session and shelves actors both do to search: make a query, and keep an index current."""
 
 import time
-from functools import cache
+from collections.abc import Sequence
+from functools import cache, lru_cache
 
 import numpy as np
 
 from library_of_context.actors.embedding.calls import Model
-from library_of_context.actors.embedding.client import Pending
+from library_of_context.actors.embedding.client import Embeddings, Pending
 from library_of_context.core.books import passes
 from library_of_context.core.corpus import CorpusKey
+from library_of_context.core.events import moment
+from library_of_context.core.passages import gist
 from library_of_context.core.plain import Json
-from library_of_context.core.words import terms
+from library_of_context.core.subjects import Subject
 from library_of_context.search.column import Array
-from library_of_context.search.index import VERSION, Index, Query
+from library_of_context.search.index import VERSION, Index
+from library_of_context.search.matches import Query
+from library_of_context.search.profile import SAMPLES, lasting_direction
 from library_of_context.store.protocol import Store
 from library_of_context.store.values import Cursor, Stretch
 
-_SUBJECT_CHARS = 4000
 _MOST_REMOVED = 0.25  # of a shelf's passages; until then they are masked, and it is not rebuilt
 _CATALOG_BYTES = 300  # a book's metadata in memory, roughly
 
 
-def query_for(subject: str, pending: Pending | None) -> Query:
-    """`pending` is the subject's embedding."""
-    words = terms(subject) or terms(subject, ignored=set())
+def _rows(vectors: Sequence[bytes]) -> Array:
+    return np.array([np.frombuffer(vector, np.float16) for vector in vectors], np.float32)
+
+
+@lru_cache(1)
+def _lasting(samples: tuple[bytes, ...]) -> Array:
+    return lasting_direction(_rows(samples))
+
+
+def start_embedding(embeddings: Embeddings, text: str, *, patient: bool = True) -> Pending | None:
+    return embeddings.query([gist(text)], patient=patient) if embeddings.reads(text) else None
+
+
+def query_for(
+    subject: Subject, embeddings: Embeddings, pending: Pending | None, today: int | None = None
+) -> Query:
+    """`pending` is the embedding of the subject's text. Its deadline holds for all that follows."""
+    earlier = None
+    if pending and embeddings.reads(subject.earlier):
+        earlier = embeddings.query([gist(subject.earlier)], deadline=pending.deadline)
 
     @cache
     def vector() -> Array | None:
-        found = pending.result() if pending else None
-        return np.frombuffer(found[0], np.float16).astype(np.float32) if found else None
+        if not (own := pending and pending.result()):
+            return None
+        first, *others = _rows([*own, *((earlier and earlier.result()) or ())])
+        mixed: Array = first + subject.lean * sum(others)
+        return mixed / (np.linalg.norm(mixed) or 1)
 
-    return Query(subject[:_SUBJECT_CHARS], words, time.time(), vector)
+    def lasting() -> Array | None:
+        samples = pending and embeddings.constants(SAMPLES, pending.deadline)
+        return _lasting(tuple(found)) if (found := samples and samples.result()) else None
+
+    now = time.time()
+    return Query(subject, now, today or int(sum(moment(None, now)) // 86_400), vector, lasting)
 
 
 class CorpusIndex:

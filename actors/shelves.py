@@ -8,16 +8,18 @@ from cachetools import LRUCache
 
 from library_of_context.actors.base import Actor, Message
 from library_of_context.actors.embedding.client import Embeddings, Pending
-from library_of_context.actors.searching import CorpusIndex, query_for
+from library_of_context.actors.searching import CorpusIndex, query_for, start_embedding
 from library_of_context.core import ops
 from library_of_context.core.books import Book, Shelf
 from library_of_context.core.corpus import CorpusKey
 from library_of_context.core.frames import Candidate, Piece, Ref
-from library_of_context.core.passages import gist, to_embed
+from library_of_context.core.passages import to_embed
 from library_of_context.core.plain import Json
+from library_of_context.core.subjects import stated
 from library_of_context.core.values import SearchHit
-from library_of_context.search.index import Index, Query, origin_code
-from library_of_context.search.ranking import Hit, Matches
+from library_of_context.search.index import Index, origin_code
+from library_of_context.search.matches import Matches, Query
+from library_of_context.search.ranking import Hit, best
 from library_of_context.search.tokenizers import counter
 from library_of_context.store.protocol import Store
 
@@ -43,11 +45,11 @@ class Consulting(Message[list[SearchHit]]):
 
 
 def best_of_each(candidates: Sequence[Candidate], op: ops.Consult) -> list[Candidate]:
-    best: dict[tuple[bool, int], Candidate] = {}
+    first: dict[tuple[bool, int], Candidate] = {}
     for candidate in sorted(candidates, key=lambda candidate: -candidate.scores.total):
         if candidate.scores.total >= op.minimum_relevance:
-            best.setdefault(candidate.piece.ref[:2], candidate)
-    return list(best.values())[: op.max_books]
+            first.setdefault(candidate.piece.ref[:2], candidate)
+    return list(first.values())[: op.max_books]
 
 
 class Shelves(Actor):
@@ -63,8 +65,8 @@ class Shelves(Actor):
         if isinstance(message, Find):
             return self._find(message)
         op = message.op
-        pending = self._embeddings.query([gist(op.subject)]) if op.subject.strip() else None
-        query = query_for(op.subject, pending)
+        pending = start_embedding(self._embeddings, op.subject)
+        query = query_for(stated(op.subject), self._embeddings, pending)
         found = self._find(Find(op.shelves, query, pending, op.max_books, op.catalog_filters))
         return [
             c.scores.hit(b.record(counter()))
@@ -102,7 +104,7 @@ class Shelves(Actor):
         matches = Matches(index, find.query, allowed)
         most = 3 * find.most
         while True:  # many passages may be of one book
-            hits = matches.best(most, relevant_only=find.relevant_only)
+            hits = best(matches, most, relevant_only=find.relevant_only)
             if len(hits) < most or len({hit.key for hit in hits}) >= find.most:
                 return hits
             most *= 8
@@ -112,7 +114,7 @@ class Shelves(Actor):
         if query is None or (index["vector"][-_EMBEDDED_AT_ONCE:] >= 0).all():
             return
         waiting = self._store.waiting_texts(key, _EMBEDDED_AT_ONCE)
-        texts = {book: to_embed(text, is_book=True) for book, text in waiting}
+        texts = {book: to_embed(text, role="") for book, text in waiting}
         flat = [part for parts in texts.values() for part in parts]
         if not 0 < len(flat) <= _EMBEDDED_AT_ONCE or not query.result():
             return

@@ -14,11 +14,10 @@ from bench.evidence import MEASURE, Scores, reopened, sample, stored
 from bench.places import scratch
 from bench.report import OURS, Lines, Table
 from bench.vectors import CachedMiniLM
-from library_of_context.search import ranking
+from library_of_context.search.signals import WEIGHTS
 
 SYSTEMS = {"ours": OURS} | {key: store.name for key, store in rivals.STORES.items()}
 SYSTEMS["trim"] = rivals.TRIM
-_SIGNALS_OFF = {"LENDING": (), "MEANING": 0, "CONTEXT": 0, "PRIOR": 0, "DATED": 0}
 
 
 def _prompts(
@@ -111,19 +110,18 @@ def recall(
 
 
 def signals(chats: list[Chat], budgets: Sequence[int], vectors: CachedMiniLM) -> Table:
-    variants: dict[str, tuple[Any, dict[str, Any]]] = {
+    variants: dict[str, tuple[Any, dict[Any, float]]] = {
         "all signals": (vectors, {}),
         "words only (no embedder)": ("none", {}),
-        **{f"without {name}": (vectors, {name: off}) for name, off in _SIGNALS_OFF.items()},
+        **{f"without {signal.__name__}": (vectors, {signal: 0}) for signal in WEIGHTS},
     }
     scores, used = Scores(), sample(chats)
     for chat in tqdm(chats, unit="chat", disable=None):
         with stored(chat, vectors) as folder:
             for name, (embedder, off) in variants.items():
-                constants = {key: getattr(ranking, key) for key in _SIGNALS_OFF} | off
                 for budget in budgets:
                     with (
-                        mock.patch.multiple(ranking, **constants),
+                        mock.patch.dict(WEIGHTS, off),
                         reopened(folder, embedder, budget) as thread,
                     ):
                         for asked in chat.questions:
@@ -134,6 +132,6 @@ def signals(chats: list[Chat], budgets: Sequence[int], vectors: CachedMiniLM) ->
         | {f"{data} at {b:,}": scores.percent(data, name, b) for data in used for b in budgets}
         for name in variants
     ]
-    notes = [MEASURE, f"{'; '.join(used.values())}.", "The names are those of `search/ranking.py`."]
+    notes = [MEASURE, f"{'; '.join(used.values())}.", "The names are those of `search/signals.py`."]
     title = "Our evidence recall (%), with one ranking signal off"
     return Table("signals", title, rows, notes, tuple(rows[0])[1:])

@@ -105,7 +105,9 @@ def adopt(store: Store, writes: Writes, source: Source, embed: Embed, take_over:
             )
         except StaleError:
             continue
-        import usearch.index  # noqa: F401  here, and not in the first turn that compares vectors
+        from library_of_context.search.vector_index import load_usearch
+
+        load_usearch()  # here, and not in the first turn that compares vectors
 
         label = f"{source.name}:{hashlib.sha256(probe).hexdigest()[:16]}"
         return Model(number, len(probe) // 2, label)

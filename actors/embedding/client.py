@@ -51,6 +51,7 @@ class Embeddings:
         self.cache, self._source, self._settings = cache, source, settings
         self._state = State()  # only the pool replaces it
         self._grace_ends: float | None = None
+        self._kept: dict[tuple[Model, tuple[str, ...]], Future[list[bytes]]] = {}
 
         def pool() -> EmbedderPool:
             assert source
@@ -115,6 +116,18 @@ class Embeddings:
         deadline = deadline or time.monotonic() + self._settings.query_timeout_seconds
         self._send(Submit(order := Order(texts, new_future(), deadline)))
         return Pending(order.reply, deadline)
+
+    def reads(self, text: str) -> bool:
+        return bool(text.strip()) and self._source is not None and self._source.reads(text)
+
+    def constants(self, texts: tuple[str, ...], deadline: float) -> Pending | None:
+        """Vectors of our own fixed texts, made once. They wait behind queries."""
+        if not (model := self.model):
+            return None
+        reply = self._kept.get((model, texts))
+        if reply is None or (reply.done() and reply.exception()):
+            reply = self._kept[model, texts] = self.backlog(list(texts), awaited=True)
+        return Pending(reply, deadline)
 
     def backlog(self, texts: list[str], *, awaited: bool) -> Future[list[bytes]]:
         """For the indexer. The reply may be an EmbedderError."""

@@ -16,8 +16,8 @@ from library_of_context.core.frames import frame, pack
 from library_of_context.core.paging.card import Card
 from library_of_context.core.paging.layout import Layout
 from library_of_context.core.paging.view import View
+from library_of_context.core.subjects import is_small_talk
 from library_of_context.core.values import ContextScope
-from library_of_context.core.words import is_small_talk, terms
 from library_of_context.store.protocol import Store
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ def brief(store: Store, history: History, op: ops.Brief, recall: Callable[[], "R
         history.append(state=replace(history.state, compacted=len(history.facts), briefed=()))
     if op.subject is None:
         return _standing(history, op.max_bytes)
-    if is_small_talk(terms(op.subject)):
+    if is_small_talk(op.subject):
         return ""
     state = history.state
     held = set(range(state.compacted + 1, len(history.facts) + 1)) | set(history.protected)

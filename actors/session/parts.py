@@ -49,7 +49,7 @@ class Parts:
     def recall(self) -> "Recall":
         from library_of_context.actors.session.recall import Recall
 
-        return Recall(self._services, self.history)
+        return Recall(self._services, self.history, self.requests)
 
     @cached_property
     def desk(self) -> "Desk":

@@ -1,35 +1,46 @@
 """Search a thread's own past and the shelves that it may see."""
 
-import heapq
 from collections.abc import Iterable, Iterator, Sequence, Set
+from itertools import chain, dropwhile
 
 from library_of_context.actors.base import wait
 from library_of_context.actors.embedding.client import Pending
 from library_of_context.actors.lookup import lookup, stocked
-from library_of_context.actors.searching import CorpusIndex, query_for
+from library_of_context.actors.searching import CorpusIndex, query_for, start_embedding
 from library_of_context.actors.services import Services
 from library_of_context.actors.session.history import History
+from library_of_context.actors.session.requests import RequestLog
 from library_of_context.actors.shelves import Find, best_of_each
 from library_of_context.core import ops
 from library_of_context.core.books import Book, Shelf, event_record
 from library_of_context.core.corpus import CorpusKey
 from library_of_context.core.events import Event, date_of
 from library_of_context.core.frames import Candidate, Piece, Ref
-from library_of_context.core.passages import gist
+from library_of_context.core.paging.view import pieces
 from library_of_context.core.plain import Json
+from library_of_context.core.subjects import (
+    Subject,
+    has_topic,
+    is_remark,
+    is_small_talk,
+    stated,
+    subject_of,
+)
 from library_of_context.core.values import Match, SearchHit
-from library_of_context.core.words import is_small_talk, terms
-from library_of_context.search.index import Query
-from library_of_context.search.ranking import Hit, Matches
+from library_of_context.search import ranking
+from library_of_context.search.matches import Matches, Query
+from library_of_context.search.ranking import Hit
 from library_of_context.search.tokenizers import counter
 
 _FETCHED_TOGETHER = 96
+_TURNS_READ = 12  # how far back a chain of follow-ups is traced
+_MOST_BOOKS = 100
 _TOKENS_A_BOOK = 30  # the least that one is likely to take
 
 
 class Recall:
-    def __init__(self, services: Services, history: History) -> None:
-        self._services, self._history = services, history
+    def __init__(self, services: Services, history: History, requests: RequestLog) -> None:
+        self._services, self._history, self._requests = services, history, requests
         self.index = CorpusIndex(services.store, CorpusKey.of_thread(history.key))
         self._expected: tuple[str, Pending | None] = "", None
 
@@ -37,19 +48,23 @@ class Recall:
     def held_bytes(self) -> int:
         return self.index.held_bytes
 
-    def expect(self, subject: str) -> None:
-        """Start embedding a subject while its event is being written."""
-        if not is_small_talk(terms(subject)):
-            self._expected = (
-                subject,
-                self._services.embeddings.query([gist(subject)], patient=False),
-            )
+    def expect(self, message: str) -> None:
+        """Start embedding a message while its event is being written."""
+        if has_topic(message):
+            pending = start_embedding(self._services.embeddings, message, patient=False)
+            self._expected = stated(message).text, pending
 
-    def _embedding(self, subject: str) -> Pending | None:
+    def _query(self, subject: Subject, today: int | None = None) -> tuple[Query, Pending | None]:
         (expected, pending), self._expected = self._expected, ("", None)
-        if expected == subject and pending:
-            return pending
-        return self._services.embeddings.query([gist(subject)]) if subject.strip() else None
+        if expected != subject.text or not pending:
+            pending = start_embedding(self._services.embeddings, subject.text)
+        return query_for(subject, self._services.embeddings, pending, today), pending
+
+    def _turns(self) -> list[Event]:
+        """The user's newest message and the events before it, newest first."""
+        newest = self._history.path[: -_TURNS_READ - 1 : -1]
+        events = self._history.stored.events(newest)
+        return list(dropwhile(lambda event: event.role != "user", map(events.__getitem__, newest)))
 
     def _stocked(self, shelves: Sequence[Shelf]) -> list[Shelf]:
         return stocked(self._services.store, self._history.key.collection, shelves)
@@ -71,7 +86,7 @@ class Recall:
             some = hits[start : start + _FETCHED_TOGETHER]
             found = self._history.stored.events([hit.key for hit in some])
             for hit in some:
-                piece = Piece(Ref(False, hit.key, hit.start, hit.end), found[hit.key])
+                piece = Piece(Ref(False, hit.key, hit.start, hit.end, hit.wish), found[hit.key])
                 yield Candidate(piece, hit.scores)
 
     def _books(self, find: Find) -> list[Candidate]:
@@ -80,35 +95,48 @@ class Recall:
         reply = self._services.shelves.send(self._history.key.collection, find)
         return wait(reply, self._services.settings.request_timeout_seconds)
 
-    def for_prompt(
-        self, shelves: Sequence[Shelf], subject: str, shown: Set[int], tokens: int
-    ) -> Iterator[Candidate]:
-        """Only what is relevant, and with its context."""
-        hidden, shelves = self._history.abandoned | set(shown), self._stocked(shelves)
-        nothing_stored = not shelves and len(hidden) >= len(self._history.facts)
-        if nothing_stored or tokens <= 0 or is_small_talk(terms(subject)):
-            return iter(())
-        query = query_for(subject, pending := self._embedding(subject))
-        matches = self._matches(query, hidden)
-        hits = matches.in_context(tokens) if matches else []
-        most = min(100, tokens // _TOKENS_A_BOOK + 3)
-        found = self._books(
-            Find(
-                shelves,
-                query,
-                pending,
-                most,
-                relevant_only=True,
-                not_from=self._history.key.session_id,
+    def _last_recalled(self, shelves: Sequence[Shelf], hidden: Set[int]) -> list[Piece]:
+        """The newest turn's first, and each turn's best first."""
+        desks = self._requests.last.layout.desks if self._requests.last else {}
+        refs = [ref for place in sorted(desks, reverse=True) for ref in desks[place]]
+        return [
+            piece
+            for piece in pieces(self._history.stored, refs[:_FETCHED_TOGETHER])
+            if (
+                piece.source.shelf in shelves
+                if isinstance(piece.source, Book)
+                else piece.ref.key not in hidden
             )
+        ]
+
+    def for_prompt(
+        self, shelves: Sequence[Shelf], asked: str, shown: Set[int], tokens: int
+    ) -> Iterator[Candidate]:
+        """As much as `asked` needs. It is the user's newest message, or else a stated subject."""
+        hidden, shelves = self._history.abandoned | set(shown), self._stocked(shelves)
+        if tokens <= 0 or (not shelves and len(hidden) >= len(self._history.facts)):
+            return iter(())
+        turns = self._turns()
+        is_turn = bool(turns) and turns[0].content == asked
+        is_reply = is_turn and any(event.role == "assistant" for event in turns)
+        if is_small_talk(asked) or (is_reply and not has_topic(asked)):
+            matches = self._matches(Query(stated(""), 0, 0), hidden)
+            wishes = self._candidates(ranking.wishes(matches) if matches else [])
+            kept = self._last_recalled(shelves, hidden) if is_reply and is_remark(asked) else ()
+            return chain(wishes, ranking.kept_for_a_remark(kept))
+        before = ((event.role, event.content) for event in turns[1:] if is_turn)
+        subject = subject_of(asked, before)
+        query, pending = self._query(subject, turns[0].day if is_turn else None)
+        matches = self._matches(query, hidden)
+        hits = ranking.recollect(matches, tokens, asked_for=not is_turn) if matches else []
+        most = min(_MOST_BOOKS, tokens // _TOKENS_A_BOOK + 3)
+        session_id = self._history.key.session_id
+        books = self._books(
+            Find(shelves, query, pending, most, relevant_only=True, not_from=session_id)
         )
-        if not found:
-            return self._candidates(hits)
-        # The thread keeps its own order; its nth passage competes with its nth best score.
-        ranks = sorted(-hit.scores.total for hit in hits)
-        own = zip(ranks, self._candidates(hits), strict=True)
-        merged = heapq.merge(((-c.scores.total, c) for c in found), own, key=lambda pair: pair[0])
-        return (candidate for _, candidate in merged)
+        if is_turn:
+            books = ranking.books_for_a_turn(books)
+        return ranking.merged(hits, self._candidates(hits), books)
 
     def best(
         self,
@@ -123,9 +151,11 @@ class Recall:
         hidden, shelves = self._history.abandoned | set(hidden), self._stocked(shelves)
         if not shelves and len(hidden) >= len(self._history.facts):
             return []
-        query = query_for(subject, pending := self._embedding(subject))
+        query, pending = self._query(stated(subject))
         matches = self._matches(query, hidden, filters)
-        own = self._candidates(matches.best(3 * most, relevant_only=False) if matches else [])
+        own = self._candidates(
+            ranking.best(matches, 3 * most, relevant_only=False) if matches else []
+        )
         found = self._books(Find(shelves, query, pending, most, filters, not_from=not_from))
         return sorted([*found, *own], key=lambda candidate: -candidate.scores.total)
 
@@ -151,9 +181,9 @@ class Recall:
         return hits
 
     def search(self, op: ops.Search) -> list[Match]:
-        matches = self._matches(query_for(op.subject, self._embedding(op.subject)), set())
+        matches = self._matches(self._query(stated(op.subject))[0], set())
         found = self._candidates(
-            matches.best(op.max_results, relevant_only=False) if matches else []
+            ranking.best(matches, op.max_results, relevant_only=False) if matches else []
         )
         return [
             Match(

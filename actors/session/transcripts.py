@@ -27,7 +27,7 @@ from library_of_context.core.events import (
 )
 from library_of_context.core.parts import fingerprint, readable
 from library_of_context.core.plain import Json
-from library_of_context.core.words import is_small_talk, terms
+from library_of_context.core.subjects import is_small_talk
 from library_of_context.core.tombstones import Said, unforgotten
 from library_of_context.core.values import INSTRUCTION_ROLES, Dropped
 from library_of_context.store.protocol import Store
@@ -83,7 +83,7 @@ class Transcripts:
 
         def said(one: Seen, message: Json) -> Said:
             short = one.fingerprint in self._tombstones and not one.distinctive
-            small_talk = short and is_small_talk(terms(readable(dialect.read(message)[1])))
+            small_talk = short and is_small_talk(readable(dialect.read(message)[1]))
             return Said(one, small_talk, len(known.get(one.fingerprint, ())))
 
         kept = unforgotten(list(map(said, seen, messages)), self._tombstones)

@@ -3,8 +3,12 @@
 Stored vectors follow these rules, so changing them needs a migration that queues the texts again.
 """
 
+import unicodedata
+
 from library_of_context.core.chapters import natural_end
+from library_of_context.core.statements import statements
 from library_of_context.core.words import ends
+from library_of_context.core.wrappers import own_words
 
 _PASSAGE_CHARS = 1000
 _GIST_CHARS = 440  # about 96 tokens; embedding costs by the token, and words cover the rest
@@ -22,14 +26,17 @@ def passages(text: str) -> list[tuple[int, int]]:
 
 def gist(text: str) -> str:
     """What is embedded of an event or a query, so that a user's message is embedded only once."""
-    return ends(text, _GIST_CHARS)
+    return ends(unicodedata.normalize("NFC", own_words(text) or text), _GIST_CHARS)
 
 
-def to_embed(text: str, *, is_book: bool) -> list[str]:
-    """An event has one vector for all its passages. A book has one for each of its first few."""
+def to_embed(text: str, role: str) -> list[str]:
+    """A book, whose role is empty, has a vector for each of its first few passages. An event has
+    one for all of them, and a user's then has one for each statement that is not a wish.
+    """
     if not text.strip():
         return []
-    if not is_book:
-        return [gist(text)]
+    if role:
+        told = statements(text) if role == "user" else []
+        return [gist(text), *(text[start:end] for start, end, wish in told if not wish)]
     spans = passages(text[: (_BOOK_VECTORS + 1) * _PASSAGE_CHARS])
     return [text[start:end] for start, end in spans[:_BOOK_VECTORS]]

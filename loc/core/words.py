@@ -1,4 +1,10 @@
-"""The words of a text, as the index and its queries both see them."""
+"""The words of a text, as the index and its queries both see them.
+
+Text is folded first, so that spellings which differ only in case, in Unicode form or in optional
+marks are one word. Scripts without spaces are split into short runs of characters. A word is
+stemmed in the main language of its script. Other languages share that script, so outside plain
+ASCII a word is also found by its first letters, which is a fair stemmer for any language.
+"""
 
 import re
 import unicodedata
@@ -7,17 +13,32 @@ from itertools import pairwise
 
 import Stemmer
 
-_CJK = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af\uf900-\ufaff"
-_CJK_RUN = re.compile(f"[{_CJK}]+")
+# Thai, Lao, Myanmar and Khmer.
+_UNSPACED_LETTERS = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17d3]+")
+# Japanese, Chinese and Korean, where a character is a syllable or a word.
+_UNSPACED_SYLLABLES = re.compile("[\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af]+")
 _HUMPS = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
 _HAS_HUMP = re.compile(r"[a-z][A-Z]|[A-Z]{2}[a-z]{2}")
 _LETTERS = re.compile(r"[A-Za-z]+")
 # Letters, digits and combining marks, with the signs that join the parts of a name or path.
-_WORD = r"(?:[^\W_]++|[\u0300-\u036f\u0900-\u0963\u0970-\u0dff])++"
+_WORD = r"(?:[^\W_]++|[\u0300-\u036f\u0900-\u0963\u0970-\u0eff\u1000-\u109f\u1780-\u17d3])++"
 _WORDS = re.compile(_WORD)
 _COMPOUND = re.compile(rf"{_WORD}(?:[-_./:]+{_WORD})*")
 _LATIN_ACCENTS = re.compile(r"(?<=[a-z])[\u0300-\u036f]+")
-MOST_TERMS = 32
+# Soft hyphens and joiners, and the vowel marks that Hebrew and Arabic mostly leave out.
+_OPTIONAL = re.compile(r"[\u00ad\u200b-\u200d\u0591-\u05bd\u05c1\u05c2\u0640\u064b-\u065f\u0670]")
+_FOREIGN_LETTER = re.compile(r"[^\W\x00-\x7f]")
+_STEMMERS = (
+    ("\u0370", "\u03ff", "greek"),
+    ("\u0400", "\u04ff", "russian"),
+    ("\u0530", "\u058f", "armenian"),
+    ("\u0600", "\u06ff", "arabic"),
+    ("\u0900", "\u097f", "hindi"),
+    ("\u0b80", "\u0bff", "tamil"),
+)
+_START_LETTERS = 5  # the usual best length for truncation, from Turkish to Finnish
+_START = "^"  # marks the start of a word, as no word holds this sign
+MOST_TERMS = 48
 _QUERY_CHARS = 4000
 
 STOP_WORDS = frozenset(
@@ -30,18 +51,12 @@ STOP_WORDS = frozenset(
     those through to too under until up ve very was wasn we were weren what when where which
     while who whom whose why will with would wouldn you your yours yourself""".split()  # noqa: SIM905
 )
-# A subject made only of these asks for nothing. Beside other words they count.
-_SMALL_TALK = frozenset(
-    """ah ahead alright awesome bye carry cheers continue cool done excellent fine go going good
-    goodbye got great ha haha hello hey hi hm hmm k keep let lol look looks lot makes morning much
-    next nice night nope oh ok okay perfect please proceed really right see sense sorry sounds sure
-    tell thank thanks thx try understood well wow yeah yep yes""".split()  # noqa: SIM905
-)
 
 
-def _grams(run: str) -> list[str]:
-    """Unspaced scripts have no word breaks, so each character and each pair stands as a word."""
-    return [*run, *(run[i : i + 2] for i in range(len(run) - 1))]
+def _grams(run: str, *sizes: int) -> str:
+    """Unspaced scripts have no word breaks, so each stretch of these sizes stands as a word."""
+    found = [run[i : i + size] for size in sizes for i in range(len(run) - size + 1)]
+    return f" {' '.join(found or [run])} "
 
 
 def _humps(text: str) -> list[str]:
@@ -50,11 +65,20 @@ def _humps(text: str) -> list[str]:
     return [_HUMPS.sub(" ", word) for word in _LETTERS.findall(text) if _HAS_HUMP.search(word)]
 
 
-def searchable(text: str) -> str:
-    """The text with its CJK runs and its camelCase names split into words."""
+def _searchable(text: str) -> str:
+    """The text folded, with its unspaced runs and its camelCase names split into words."""
     if not text.isascii():
-        text = _CJK_RUN.sub(lambda run: f" {' '.join(_grams(run[0]))} ", text)
-    return " ".join([text.replace("\0", " "), *_humps(text)])
+        text = _OPTIONAL.sub("", unicodedata.normalize("NFKC", text))
+        text = text.replace("\u0131", "i")  # Turkish has an i with no dot, whose capital is I
+        text = _UNSPACED_SYLLABLES.sub(lambda run: _grams(run[0], 1, 2), text)
+        text = _UNSPACED_LETTERS.sub(lambda run: _grams(run[0], 3), text)
+    return " ".join([text, *_humps(text)]).casefold()
+
+
+def word_starts(words: list[str]) -> list[str]:
+    """Terms that find these words whatever their endings, in a passage with a foreign letter."""
+    long = (word for word in words if len(word) >= _START_LETTERS and word.isalpha())
+    return list(dict.fromkeys(_START + word[:_START_LETTERS] for word in long))
 
 
 def joined_pairs(name: str) -> list[str]:
@@ -64,20 +88,29 @@ def joined_pairs(name: str) -> list[str]:
 
 def indexed_words(passage: str) -> list[str]:
     """All that a passage can be found by."""
-    found = _COMPOUND.findall(searchable(passage).lower())
-    names = [compound for compound in found if not compound.isalnum()]
-    if not names:
-        return found
-    words = [compound for compound in found if compound.isalnum()]
-    return words + [part for name in names for part in (*_WORDS.findall(name), *joined_pairs(name))]
+    words = []
+    for compound in _COMPOUND.findall(_searchable(passage)):
+        if compound.isalnum():
+            words.append(compound)
+        else:
+            words += [*_WORDS.findall(compound), *joined_pairs(compound)]
+    if not passage.isascii() and _FOREIGN_LETTER.search(unicodedata.normalize("NFC", passage)):
+        words += word_starts(words)
+    return words
 
 
 def stem(word: str) -> str:
     """The form that a word shares with its inflections, and with its spelling without accents."""
+    language = "english"
     if not word.isascii():
-        word = _LATIN_ACCENTS.sub("", unicodedata.normalize("NFD", word))
+        language = next((name for low, high, name in _STEMMERS if low <= word[0] <= high), language)
+        word = unicodedata.normalize(
+            "NFC", _LATIN_ACCENTS.sub("", unicodedata.normalize("NFD", word))
+        )
+    if word.startswith(_START):
+        return word
     # A stemmer must not be shared between threads, and making one takes a microsecond.
-    return str(Stemmer.Stemmer("english", 0).stemWord(word))
+    return str(Stemmer.Stemmer(language, 0).stemWord(word))
 
 
 def ends(text: str, chars: int) -> str:
@@ -85,20 +118,14 @@ def ends(text: str, chars: int) -> str:
     return text if len(text) <= chars else f"{text[: chars // 2]}\n{text[-chars // 2 :]}"
 
 
-def terms(subject: str, ignored: Set[str] = STOP_WORDS) -> list[str]:
+def terms(subject: str, ignored: Set[str] = STOP_WORDS, most: int | None = MOST_TERMS) -> list[str]:
     """What to look for. A name such as `net/io.py` counts both whole and word by word."""
     found = []
-    for compound in _COMPOUND.findall(searchable(ends(subject, _QUERY_CHARS)).lower()):
+    for compound in _COMPOUND.findall(_searchable(ends(subject, _QUERY_CHARS))):
         words = [compound] if compound.isalnum() else _WORDS.findall(compound)
         found += [word for word in words if word not in ignored]
         found += [compound] if 1 < len(words) <= 8 else []
     unique = list(dict.fromkeys(found))
-    return (
-        unique
-        if len(unique) <= MOST_TERMS
-        else unique[: MOST_TERMS // 2] + unique[-MOST_TERMS // 2 :]
-    )
-
-
-def is_small_talk(found: list[str]) -> bool:
-    return _SMALL_TALK.issuperset(found)
+    if most is None or len(unique) <= most:
+        return unique
+    return unique[: most // 2] + unique[-most // 2 :]

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
@@ -13,6 +14,8 @@ Embed = Callable[[list[str]], Any]
 MINILM = "Xenova/all-MiniLM-L6-v2"
 _MINILM_TOKENS = 256
 _OLLAMA_SECONDS = 120
+_LATIN = re.compile(r"[A-Za-z\u00c0-\u024f\u1e00-\u1eff]")
+_OTHER_LETTERS = re.compile(r"[^\W\d_A-Za-z\u00c0-\u024f\u1e00-\u1eff]")
 
 
 class Embedder(Protocol):
@@ -31,6 +34,16 @@ class Source:
     load: Callable[[], Embed]
     dimensions: int | None = None  # None: whatever the model gives
     concurrent: bool = False
+
+    def reads(self, text: str) -> bool:
+        """Whether the model's vector for the text means anything.
+
+        The default model knows only the Latin script. It puts all Greek, Hindi, Arabic or Thai
+        close together, so such a query is better served by its words alone.
+        """
+        if self.name != "minilm" or text.isascii():
+            return True
+        return len(_LATIN.findall(text)) >= len(_OTHER_LETTERS.findall(text))
 
 
 def _hub_file(name: str) -> str:

@@ -1,36 +1,43 @@
-"""Rank an index's passages for a query. docs/paging.md explains the signals."""
+"""Choose passages for a query. All of it is a pure function of an index and a query.
 
-import math
-from dataclasses import dataclass
+`best` ranks each passage by its own words and meaning, for books and for a search. `recollect` is
+for a prompt: it ranks a conversation by `signals`, takes as much as `need` says the turn calls for,
+and adds what the `profile` knows of the user.
+"""
+
+import heapq
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 from msgspec import Struct
 
-from library_of_context.core.frames import Scores
+from library_of_context.core.frames import Candidate, Piece, Scores
 from library_of_context.search.column import Array
-from library_of_context.search.index import Index, Query
-from library_of_context.search.priors import in_named_dates
+from library_of_context.search.matches import Matches, top
+from library_of_context.search.need import need
+from library_of_context.search.profile import Profile
+from library_of_context.search.signals import Shortlist, best_near
+from library_of_context.search.traits import Trait
 
-# A word also counts for the passages around its own: an answer follows its question.
-LENDING = ((-2, 0.4), (-1, 0.4), (1, 0.7), (2, 0.7))
-MEANING = 1.5  # the weight of the centred cosine; words weigh 1
-CONTEXT = 0.25  # of the best match within _REACH passages
-PRIOR = 1.0
-DATED = 1.0
-_REACH = 6
-_GUESS = 0.5  # a missing cosine, as a share of the word score
-_SMOOTHING = 30  # imagined unrelated passages, which keep a small index's statistics sane
-_ENOUGH = 2  # this many rare words are a full match, however long the query
-# The budget is a ceiling: recall takes none of it at the first relevance, and all at the second.
-_SHUT, _OPEN = 0.25, 0.35
-# Recall is never cached, so past _GUESSES tokens or a third of the room, a passage must earn its
-# place: its lead over the average, as a share of the best one's, must reach the tokens spent /
-# _RISING, or _STRONG.
-_GUESSES, _RISING, _STRONG = 2000, 15_000, 0.6
-_NEAR_RELEVANT = 0.15
-_RARE, _CLOSE, _ALWAYS = 0.6, 0.28, 3  # the best few with a rare word or a close vector come anyway
-_RECENCY_SECONDS = 30 * 86_400
-_COMPARED_BY_WORDS = 256
+# A passage's own score. A missing cosine is guessed as a share of the word score.
+_WORDS, _MEANING, _GUESS = 0.4, 0.6, 0.5
+_MATCH, _IMPORTANCE, _RECENCY = 0.9, 0.07, 0.03
+_RECENCY_SECONDS = 30 * 86_400  # its half-life
+_RARE, _ALL_WORDS, _CLOSE = 0.6, 0.9, 0.28  # any one of these makes a passage a direct match
+
+# Tokens. A turn that surely needs the past gets _FOR_THE_PAST, past which more finds little.
+_FOR_THE_PAST = 4000
+_FOR_SURE_MATCHES, _FOR_FACTS, _FOR_WISHES = 500, 450, 200
+_FOR_GUESSED_BOOKS, _FOR_A_REMARK = 600, 1200
+_CHARS_A_TOKEN, _LABEL_TOKENS, _STATEMENT_LABEL_TOKENS = 4.5, 3, 18
+_SURE_COVERAGE, _SURE_COSINE, _SURE_MATCHES = 0.6, 0.5, 3
+_RELEVANT, _NEAR_RELEVANT = 0.3, 0.15
+_SHORTLIST, _TOKENS_A_ROW = 60, 10  # rows that are scored: the least, and more for each so many
+_SHOWN_WHOLE = 200  # characters; of a longer message, only the statement is shown
+_NEAR_MISSES = 3
+# In a turn, a book needs this share of the best one's score. Under this cosine even the best is a
+# guess: a chat's unrelated turns seldom reach it, and nine in ten questions about the books do.
+_OF_THE_BEST_BOOK, _BOOK_COSINE = 0.5, 0.4
 
 
 class Hit(Struct, frozen=True, gc=False):
@@ -38,141 +45,134 @@ class Hit(Struct, frozen=True, gc=False):
     start: int
     end: int
     scores: Scores
+    wish: bool = False
 
 
-def _rarity(counts: Array, total: int) -> Array:
-    """Inverse document frequency on a scale of 0 to 1."""
-    rarity: Array = 1 - np.log1p(counts, dtype=np.float32) / math.log(total + _SMOOTHING)
-    return rarity
+def _match(matches: Matches, rows: Array | slice) -> Array:
+    lexical, (cosine, _, known) = matches.lexical[rows], matches.cosines
+    found: Array = _WORDS * lexical + _MEANING * np.where(
+        known[rows], cosine[rows], _GUESS * lexical
+    )
+    return found
 
 
-def _best_near(values: Array) -> Array:
-    best = values.copy()
-    for step in 1, 2, 3:  # these add up to _REACH
-        near = best.copy()
-        np.maximum(best[step:], near[:-step], out=best[step:])
-        np.maximum(best[:-step], near[step:], out=best[:-step])
-    return best
+def _hits(matches: Matches, rows: Array, *, weak: bool = False) -> list[Hit]:
+    """With scores from 0 to 1 that hold across indexes."""
+    index = matches.index
+    recency = 0.5 ** (np.maximum(0, matches.query.now - index["at"][rows]) / _RECENCY_SECONDS)
+    total = _MATCH * _match(matches, rows) + _IMPORTANCE * index["importance"][rows]
+    total = np.minimum(total + _RECENCY * recency, 1).round(4)
+    parts = total, matches.cosines.plain[rows], matches.lexical[rows], recency
+    scores = map(Scores, *(part.tolist() for part in parts), [weak] * len(rows))
+    return list(map(Hit, *(index[name][rows].tolist() for name in ("key", "start", "end")), scores))
 
 
-def _top(scores: Array, eligible: Array, most: int) -> Array:
-    """Best first; of equals, the newest."""
-    rows = eligible.nonzero()[0][::-1]
-    if len(rows) > most:
-        values = scores[rows]
-        rows = rows[values >= np.partition(values, -most)[-most]]
-    return rows[(-scores[rows]).argsort(kind="stable")[:most]]
+def _direct(matches: Matches) -> Array:
+    by_words = (matches.words >= _RARE) | (matches.lexical > _ALL_WORDS)
+    direct: Array = by_words | (matches.cosines.plain >= _CLOSE)
+    return direct
 
 
-@dataclass
-class Matches:
-    """How well each passage matches a query. Those not `allowed` do not match at all."""
+def best(matches: Matches, most: int, *, relevant_only: bool) -> list[Hit]:
+    found = _direct(matches) if relevant_only else (matches.words > 0) | matches.cosines.known
+    rough = _MATCH * _match(matches, slice(None)) + _IMPORTANCE * matches.index["importance"]
+    hits = _hits(matches, top(rough, found, 2 * most))
+    return sorted(hits, key=lambda hit: -hit.scores.total)[:most]
 
-    index: Index
-    query: Query
-    allowed: Array
 
-    def __post_init__(self) -> None:
-        size = len(self.index)
-        terms, rows = self.index.words.postings(self.query.terms)
-        kept = self.allowed[rows]
-        self._terms, self._rows = terms[kept], rows[kept]
-        rarities = _rarity(np.bincount(self._terms, minlength=len(self.query.terms)), size)
-        self._weights = rarities[self._terms]
-        self._words = np.bincount(self._rows, self._weights, size).astype(np.float32)
-        self._full_match = min(_ENOUGH, float(rarities.sum())) or 1.0
-        self._lexical = self._words / max(self._full_match, self._words.max(initial=0))
-        self._cosine = self._centred = np.zeros(size, np.float32)
-        self._embedded = np.zeros(size, bool)
+def _within(matches: Matches, rows: Array, tokens: float) -> Array:
+    """The first rows, and one more than fits, since counts are only estimated here."""
+    chars = matches.index["end"][rows] - matches.index["start"][rows]
+    sizes = chars / _CHARS_A_TOKEN + _LABEL_TOKENS
+    kept: Array = rows[sizes.cumsum() - sizes / 2 <= tokens]
+    return kept
 
-    def _compare(self) -> None:
-        """This waits for the query's vector, so all that can do without it comes first."""
-        if not (vectors := self.index.vectors):
+
+def _passages(matches: Matches, tokens: int, wanted: float) -> tuple[Array, Array]:
+    """The rows to recall, best first, and the near misses."""
+    coverage, (plain, centred, known) = matches.coverage, matches.cosines
+    by_words = np.maximum(coverage, np.minimum(matches.words / 2, 1))
+    if matches.dates is not None:
+        by_words = np.minimum(by_words + 2 * matches.dates, 1)
+    relevance = np.where(known, (by_words + 2 * plain) / 3, by_words)
+    allowance = wanted * _FOR_THE_PAST
+    shortlist = Shortlist(matches, _SHORTLIST + int(min(allowance, 2 * tokens)) // _TOKENS_A_ROW)
+    ranked = shortlist.rows[(-shortlist.scores()).argsort(kind="stable")]
+    ranked = ranked[best_near(relevance)[ranked] >= _NEAR_RELEVANT]
+    if relevance.max() < _RELEVANT:  # nothing matches well, so only the best guesses come
+        ranked = ranked[_direct(matches)[ranked]][:_SURE_MATCHES]
+    sure = ranked[(coverage[ranked] >= _SURE_COVERAGE) | (centred[ranked] >= _SURE_COSINE)]
+    sure = _within(matches, sure[:_SURE_MATCHES], _FOR_SURE_MATCHES)
+    taken = _within(matches, ranked, allowance)
+    rows = np.concatenate([taken, sure[~np.isin(sure, taken)]])
+    left_out = matches.allowed & (relevance > 0)
+    left_out[rows] = False
+    return rows, top(relevance, left_out, _NEAR_MISSES)
+
+
+def _statements(matches: Matches, rows: list[int], tokens: float, why: str) -> list[Hit]:
+    index, told, hits = matches.index, matches.index.statements, []
+    for row in rows:
+        key, start, end, wish = (told[name][row].item() for name in ("key", "start", "end", "wish"))
+        first = int(index["key"].searchsorted(key))
+        if not wish and index["start"][first] <= start and index["length"][first] <= _SHOWN_WHOLE:
+            start, end = int(index["start"][first]), max(end, int(index["end"][first]))
+        tokens -= (end - start) / _CHARS_A_TOKEN + _STATEMENT_LABEL_TOKENS
+        if tokens < 0:
+            break
+        hits.append(Hit(key, start, end, Scores(_RELEVANT, why=why), wish))
+    return hits
+
+
+def wishes(matches: Matches) -> list[Hit]:
+    """How the user asked to be answered. This bears on every turn, small talk too."""
+    rows = Profile(matches).wishes().tolist()
+    return _statements(matches, rows, _FOR_WISHES, "how the user asked to be answered")
+
+
+def recollect(matches: Matches, tokens: int, *, asked_for: bool = False) -> list[Hit]:
+    """What a prompt should recall, best first. `tokens` is a ceiling, and seldom reached.
+
+    `asked_for` says that the caller named the subject, and so does want the past.
+    """
+    facts = Profile(matches)
+    said = Matches(
+        matches.index, matches.query, matches.allowed & (matches.index["traits"] != Trait.WRAPPER)
+    )
+    likely = need(said)
+    rows, misses = _passages(said, tokens, 1.0 if asked_for else likely)
+    # A question about the past is answered by passages, and needs the room for them.
+    for_facts = min(_FOR_FACTS, tokens / 2) * (1 - likely)
+    told = _statements(matches, facts.facts(), for_facts, "what the user said of themselves")
+    found = _hits(said, rows)
+    return [*wishes(matches), *found[:1], *told, *found[1:], *_hits(said, misses, weak=True)]
+
+
+def _first(candidates: Iterable[Candidate], tokens: float) -> Iterator[Candidate]:
+    for candidate in candidates:
+        if tokens <= 0:
             return
-        places = self.index["vector"]
-        embedded = self.allowed & (places >= 0)
-        by_words = places[_top(self._words, embedded & (self._words > 0), _COMPARED_BY_WORDS)]
-        open_to = np.zeros(len(vectors), bool)
-        open_to[places[embedded]] = True
-        if (vector := self.query.vector()) is not None:
-            plain, centred = vectors.compare(vector, by_words, open_to)
-            self._embedded = embedded
-            self._cosine = plain[places].clip(0, 1) * embedded
-            self._centred = centred[places] * embedded
+        yield candidate
+        tokens -= len(candidate.piece.text) / _CHARS_A_TOKEN + _STATEMENT_LABEL_TOKENS
 
-    def _lent(self) -> Array:
-        """What each passage gets from its neighbours' words. A word counts once, at its best."""
-        size = len(self.index)
-        places = np.concatenate([[-8], self._terms * (size + 8) + self._rows, [2**62]])
-        gaps = places[1:] - places[:-1]
-        lent: Array = np.zeros(size + 4, np.float32)
-        for step, share in LENDING:
-            nearest = gaps[1:] > step if step > 0 else gaps[:-1] > 2 - step
-            lent += np.bincount(self._rows + (2 + step), self._weights * share * nearest, size + 4)
-        return lent[2:-2]
 
-    def _own_scores(self, rows: Array) -> tuple[Array, ...]:
-        """On a scale of 0 to 1 that holds across indexes: the total, then its parts."""
-        lexical, cosine = self._lexical[rows], self._cosine[rows]
-        age = np.maximum(0, self.query.now - self.index["at"][rows])
-        recency = 0.5 ** (age / _RECENCY_SECONDS)
-        match = 0.4 * lexical + 0.6 * np.where(self._embedded[rows], cosine, _GUESS * lexical)
-        total = 0.9 * match + 0.07 * self.index["importance"][rows] + 0.03 * recency
-        return np.minimum(total, 1).round(4), cosine, lexical, recency
+def books_for_a_turn(books: Sequence[Candidate]) -> list[Candidate]:
+    """Those of the best books that a user's message calls for."""
+    closest = max((book.scores.vector for book in books), default=0)
+    good = (b for b in books if b.scores.total >= _OF_THE_BEST_BOOK * books[0].scores.total)
+    return list(_first(good, _FOR_GUESSED_BOOKS if 0 < closest < _BOOK_COSINE else _FOR_THE_PAST))
 
-    def _hits(self, rows: Array, weak: int = 0) -> list[Hit]:
-        """`weak` counts the rows at the end that are only near misses."""
-        places = (self.index[name][rows].tolist() for name in ("key", "start", "end"))
-        parts = (part.tolist() for part in self._own_scores(rows))
-        scores = map(Scores, *parts, [False] * (len(rows) - weak) + [True] * weak)
-        return list(map(Hit, *places, scores))
 
-    def _direct(self) -> Array:
-        direct: Array = (self._words >= _RARE) | (self._lexical > 0.9) | (self._cosine >= _CLOSE)
-        return direct
+def kept_for_a_remark(recalled: Iterable[Piece]) -> Iterator[Candidate]:
+    """The first of what the last request recalled, so that a cut does not take it away."""
+    scores = Scores(_RELEVANT, why="recalled for the request that this turn follows up")
+    return _first((Candidate(piece, scores) for piece in recalled), _FOR_A_REMARK)
 
-    def best(self, most: int, *, relevant_only: bool) -> list[Hit]:
-        """Each passage on its own merits: for books, and for a search."""
-        self._compare()
-        found = self._direct() if relevant_only else (self._words > 0) | self._embedded
-        rough = 0.4 * self._lexical + 0.6 * np.where(
-            self._embedded, self._cosine, _GUESS * self._lexical
-        )
-        rows = _top(rough + 0.08 * self.index["importance"], found, 2 * most)
-        return sorted(self._hits(rows), key=lambda hit: -hit.scores.total)[:most]
 
-    def in_context(self, tokens: int) -> list[Hit]:
-        """For a conversation, where a passage draws worth from its neighbours and its date."""
-        words: Array = self._words
-        match = words + self._lent()
-        match /= match.max(initial=0) or 1
-        score = PRIOR * self.index["prior"] + 0.2 * self.index["importance"]
-        if (dated := in_named_dates(self.query.subject, self.index["day"])) is not None:
-            bonus = DATED * _rarity(dated.sum(), len(self.index)) * (dated & self.allowed)
-            score, words = score + bonus, words + 2 * bonus
-        covered = np.minimum(words / self._full_match, 1)
-        self._compare()
-        if self._embedded.any():
-            match += MEANING * np.where(self._embedded, self._centred, _GUESS * match)
-        score += match + CONTEXT * _best_near(match)
-        relevance = np.where(self._embedded, (covered + 2 * self._cosine) / 3, covered)
-        opening = max(0, (float(relevance.max()) - _SHUT) / (_OPEN - _SHUT))
-        rows = _top(
-            score, self.allowed & (_best_near(relevance) >= _NEAR_RELEVANT), tokens // 10 + 20
-        )
-        if len(rows):
-            spent = np.cumsum(self.index["end"][rows] - self.index["start"][rows] + 16) / 4
-            lead = score[rows] - score.mean()
-            strong = lead >= np.minimum(spent / _RISING, _STRONG) * lead[0]
-            rows = rows[
-                (strong | (spent <= max(_GUESSES, tokens / 3)))
-                & (spent <= tokens * opening if opening < 1 else True)
-            ]
-        sure = _top(relevance, self._direct(), _ALWAYS)
-        ranked = np.array(
-            [*dict.fromkeys([*rows[:_ALWAYS].tolist(), *sure.tolist(), *rows.tolist()])], int
-        )
-        left_out = self.allowed & (relevance > 0)
-        left_out[ranked] = False
-        misses = _top(relevance, left_out, _ALWAYS)
-        return self._hits(np.concatenate([ranked, misses]), len(misses))
+def merged(
+    hits: Sequence[Hit], own: Iterator[Candidate], books: Sequence[Candidate]
+) -> Iterator[Candidate]:
+    """A thread's candidates keep their order, and the nth competes with their nth best score."""
+    ranks = sorted(-1 if hit.scores.why else -hit.scores.total for hit in hits)
+    pairs = ((-book.scores.total, book) for book in books), zip(ranks, own, strict=True)
+    return (candidate for _, candidate in heapq.merge(*pairs, key=lambda pair: pair[0]))

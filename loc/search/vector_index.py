@@ -4,6 +4,9 @@ Vectors are held as 8-bit numbers, each scaled to its own largest. That moves a 
 0.002, and halves both the memory and the time to wake.
 """
 
+from functools import cache
+from types import ModuleType
+
 import numpy as np
 
 from library_of_context.search.column import Array, Column
@@ -21,6 +24,12 @@ def quantised(vectors: Array) -> Array:
     return small
 
 
+def _unit(vectors: Array) -> Array:
+    lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
+    unit: Array = vectors / np.maximum(lengths, _TINY)[:, None]
+    return unit
+
+
 def _signs(vectors: Array) -> Array:
     count, dimensions = vectors.shape
     bits = np.zeros((count, -(-dimensions // 64) * 8), np.uint8)
@@ -28,11 +37,18 @@ def _signs(vectors: Array) -> Array:
     return bits.view(np.uint64)
 
 
+@cache
+def load_usearch() -> ModuleType:
+    """Slow the first time. ONNX Runtime goes first, as it crashes if it is loaded after usearch."""
+    import onnxruntime  # noqa: F401
+    import usearch.index
+
+    return usearch.index
+
+
 def _cosines(vectors: Array, query: Array) -> Array:
     """Each vector searches for the query: the other way round, usearch would sort them all."""
-    from usearch.index import search
-
-    found = search(quantised(query)[None], vectors, 1, "cos", exact=True, threads=1)
+    found = load_usearch().search(quantised(query)[None], vectors, 1, "cos", exact=True, threads=1)
     cosines: Array = 1 - found.distances.ravel()
     return cosines
 
@@ -47,6 +63,8 @@ class VectorIndex:
         self._leans = Column(np.float32)  # each unit vector's product with the mean
         self._mean: Array = np.zeros(dimensions, np.float32)
         self._averaged = 0
+        self._direction: Array | None = None
+        self._along = Column(np.float32)
 
     def __len__(self) -> int:
         return len(self._vectors.values)
@@ -80,6 +98,19 @@ class VectorIndex:
             self._averaged, self._leans = averaged, Column(np.float32)
         if len(new := vectors[len(self._leans.values) :]):
             self._leans.extend(_cosines(new, self._mean) * np.linalg.norm(self._mean))
+
+    def centred(self, rows: Array) -> Array:
+        """These vectors about the mean, at unit length."""
+        self._centre()
+        return _unit(_unit(self._vectors.values[rows].astype(np.float32)) - self._mean)
+
+    def along(self, direction: Array) -> Array:
+        """Each unit vector's product with a direction, which is kept for the next call."""
+        if direction is not self._direction:
+            self._direction, self._along = direction, Column(np.float32)
+        if len(new := self._vectors.values[len(self._along.values) :]):
+            self._along.extend(_cosines(new, direction) * np.linalg.norm(direction))
+        return self._along.values
 
     def compare(self, query: Array, wanted: Array, allowed: Array) -> tuple[Array, Array]:
         """Cosines with every vector: plain, and about the mean, which drops what all share.

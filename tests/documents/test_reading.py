@@ -29,7 +29,7 @@ def test_text_is_the_same_however_it_was_saved(encoding, newline):
         ("Spotkanie odbędzie się we wtorek. Proszę przynieść dokumenty.", "cp1250"),
         ("Ключ от склада лежит в синей коробке.", "cp1251"),
         ("倉庫の鍵は青い箱にあります。", "shift_jis"),
-        ("周五把发票寄给仓库，不要忘记。", "gbk"),  # noqa: RUF001
+        ("周五把发票寄给仓库，不要忘记。", "gbk"),
         ("plain " * 50_000 + "é", "utf-8"),
         ("\x1b[31mfailed\x1b[0m ✗", "utf-8"),
         ("<html>{{ a template }}</html>", "ascii"),

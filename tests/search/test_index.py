@@ -5,9 +5,12 @@ from hypothesis import strategies as st
 
 from library_of_context.core.corpus import Text
 from library_of_context.core.frames import OPENING
-from library_of_context.core.words import terms
-from library_of_context.search.index import Index, Query
-from library_of_context.search.ranking import LENDING, Matches
+from library_of_context.core.passages import to_embed
+from library_of_context.core.subjects import stated
+from library_of_context.search.index import Index
+from library_of_context.search.matches import Matches, Query
+from library_of_context.search.ranking import best, recollect
+from library_of_context.search.signals import LENDING, lent
 from library_of_context.search.tokenizers import _load, counter
 from library_of_context.search.vector_index import VectorIndex, quantised
 from tests.support import rules
@@ -18,16 +21,19 @@ SYNTAX = st.sampled_from(
 SUBJECTS = st.lists(SYNTAX | st.text(max_size=8), max_size=12).map("".join)
 
 
+def matching(index, text, vector=None):
+    return Matches(index, Query(stated(text), 0.0, 0, lambda: vector), np.ones(len(index), bool))
+
+
 @given(subject=SUBJECTS, stored=SUBJECTS)
 def test_any_query_runs_and_any_stored_word_is_found(subject, stored):
     index = Index(of_books=False)
     index.add(
         [Text(1, f"{stored} anchor", 0, 0.5, 0.0), Text(2, f"other {subject}", 19_000, 0.5, 0.0)]
     )
-    asked = f"anchor {subject}"
-    matches = Matches(index, Query(asked, terms(asked, set()), 0.0), np.ones(len(index), bool))
-    assert 1 in [hit.key for hit in matches.best(5, relevant_only=False)]
-    assert all(0 <= hit.scores.total <= 1 for hit in matches.in_context(500))
+    matches = matching(index, f"anchor {subject}")
+    assert 1 in [hit.key for hit in best(matches, 5, relevant_only=False)]
+    assert all(0 <= hit.scores.total <= 1 for hit in recollect(matches, 500))
 
 
 def test_a_large_index_finds_the_nearest_vectors_also_under_a_filter():
@@ -63,11 +69,11 @@ def test_a_passage_without_a_word_gets_the_best_share_that_a_neighbour_lends(hol
     index = Index(of_books=False)
     index.add([Text(n, " ".join(["other", *w]), 0, 0.5, 0.0) for n, w in enumerate(holds, 1)])
     for word in "kiln", "glaze":
-        matches = Matches(index, Query(word, [word], 0.0), np.ones(len(index), bool))
-        own, lent = matches._words, matches._lent()
+        matches = matching(index, word)
+        own, given = matches.words, lent(matches, matches.postings.rarities)
         for row in range(len(holds)):
             offers = [share * own[row - n] for n, share in LENDING if 0 <= row - n < len(holds)]
-            assert lent[row] == pytest.approx(0 if own[row] else max(offers, default=0), abs=1e-6)
+            assert given[row] == pytest.approx(0 if own[row] else max(offers, default=0), abs=1e-6)
 
 
 @given(
@@ -82,11 +88,25 @@ def test_an_index_of_segments_answers_as_one_of_texts(said, size):
     whole.add_vectors(vectors, 3)
     for start in range(0, len(texts), size):
         woken.add_segment(Index(of_books=True, model=1).seal(texts[start:][:size], vectors, 3))
-    query = Query("", ["kiln", "io.py", "e"], 0.0, lambda: np.float32([0.6, 0.8, 0]))
     first, second = (
-        Matches(index, query, np.ones(len(index), bool)).best(99, relevant_only=False)
+        best(matching(index, "kiln io.py e", np.float32([0.6, 0.8, 0])), 99, relevant_only=False)
         for index in (whole, woken)
     )
     assert first == second
     by_words = {hit.key for hit in first if hit.scores.lexical}
     assert by_words == {key for key, words in enumerate(said, 1) if set(words) - {"", "glaze"}}
+
+
+def test_statements_survive_in_segments_and_an_older_single_vector_still_serves():
+    said = ["Rain again. I keep bees. Be brief.", "Hello.", "I sail. My boat leaks."]
+    texts = [Text(key, text, 0, 0.5, 0.0, "user") for key, text in enumerate(said, 1)]
+    counts = [len(to_embed(text, "user")) for text in said]
+    vectors = [(key, np.ones((n, 2), np.float16).tobytes()) for key, n in enumerate(counts, 1)]
+    index = Index(of_books=False, model=1)
+    index.add_segment(Index(of_books=False, model=1).seal(texts[:2], vectors[:2], 2))
+    index.add(texts[2:])
+    index.add_vectors([(3, vectors[2][1][:4])], 2)
+    assert index["vector"].tolist() == [0, 1, 2]
+    assert index.statements["vector"].tolist() == [0, -1, -1, -1]
+    index.add_vectors(vectors[2:], 2)
+    assert index.statements["vector"].tolist() == [0, -1, 1, 2]

@@ -1,0 +1,108 @@
+"""What a user's message is about, given the turns before it.
+
+A message is one of four kinds:
+
+- Small talk ("thanks!") has no subject.
+- A remark on the last reply ("shorter please") has none either, but keeps what was recalled.
+- A follow-up ("and how long did that take?") has its own words, and leans on that request.
+- Any other message stands alone, though it leans a little, as talk mostly stays on its topic.
+"""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from library_of_context.core.words import ends, terms
+from library_of_context.core.wrappers import own_words
+
+_CHARS = 4000
+_FEW_TERMS = 4
+# The weight of the earlier request's words and meaning; the message's own weigh 1.
+_LEAN_FOLLOWING, _LEAN_ALONE = 0.7, 0.25
+
+
+def _vocabulary(words: str) -> frozenset[str]:
+    return frozenset(term for word in words.split() for term in terms(word))
+
+
+_SMALL_TALK = _vocabulary(
+    """ah ahead alright appreciate awesome bye carry cheers continue cool done excellent fine go
+    going good goodbye got great ha haha hello help helpful helps hey hi hm hmm interesting k
+    keep let lol look looks lot makes morning much next nice night nope oh ok okay perfect please
+    proceed really right see sense sorry sounds sure tell thank thanks thx try understood well
+    works wow yeah yep yes
+    alles bitte dank danke dir gut hallo ihnen ja klar nein schön sehr super tschüss vielen
+    adiós bien favor genial gracias hola muchas muchísimas muy perfecto por sí vale
+    accord beaucoup bonjour merci non oui parfait salut ciao grazie mille perfetto
+    muito obrigada obrigado olá sim bedankt dankjewel tack takk kiitos dziękuję dzięki
+    ederim teşekkür teşekkürler kasih terima cảm ơn ευχαριστώ πολύ תודה רבה شكرا جزيلا
+    большое да нет пока понятно привет спасибо хорошо дякую धन्यवाद शुक्रिया बहुत
+    谢谢你 谢谢您 谢谢啦 謝謝 多谢 非常感谢 太好了 好的 你好 明白了 再见
+    どうもありがとうございます ありがとうございました はい こんにちは
+    감사합니다 고마워요 고맙습니다 네 안녕하세요
+    ขอบคุณมากครับ ขอบคุณครับ ขอบคุณค่ะ ขอบคุณมากค่ะ สวัสดี"""
+)
+# Words about a reply itself. Beside other words they count, as small talk does.
+_REMARKS = _SMALL_TALK | _vocabulary(
+    """actually another answer bit brief briefly bullet bullets certain check cite clarify
+    clearer come concise correct detail detailed details double elaborate else exact exactly
+    example examples expand explain formal get give know less like list little longer make mean
+    one point points prove put quote redo repeat rephrase reword rewrite say sentence sentences
+    short shorten shorter show simple simpler simplify simply source sources step steps
+    summarise summarize table terms tl dr tldr true two understand version way words wrong
+    beispiel ein kürzer mehr corto ejemplo más un court exemple plus короче подробнее пример
+    简短一点 举个例子 详细一点 继续"""
+)
+# "Which version?" names a thing, though in such words. "What do you mean?" does not.
+_ASKS_FOR_A_THING = re.compile(r"\W*(?:what|which|where|when|who)\b(?!.*\b(?:mean|else)\b)", re.I)
+_POINTS_BACK = re.compile(
+    r"\b(?:it|its|that|this|they|them|their|these|those|he|she|him|his|her|there|one|ones|else)\b"
+    r"|^\W*(?:and|but|so|also|then|no|i meant?|(?:what|how) about)\b",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Subject:
+    text: str
+    terms: list[str]
+    earlier: str = ""  # the request that it leans on
+    lean: float = 0.0
+    reply: str = ""  # what the assistant last said
+
+
+def is_small_talk(text: str) -> bool:
+    return _SMALL_TALK.issuperset(terms(own_words(text)))
+
+
+def has_topic(text: str) -> bool:
+    """It is neither small talk nor a remark."""
+    own = own_words(text)
+    words = set(terms(own))
+    return not words <= (_SMALL_TALK if _ASKS_FOR_A_THING.match(own) else _REMARKS)
+
+
+def is_remark(text: str) -> bool:
+    return not has_topic(text) and (not is_small_talk(text) or own_words(text).endswith("?"))
+
+
+def stated(text: str) -> Subject:
+    """The subject of a text by itself, such as a search or a `focus`."""
+    own = ends(own_words(text) or text, _CHARS)
+    return Subject(own, terms(own) or terms(own, ignored=set()))
+
+
+def subject_of(message: str, before: Iterable[tuple[str, str]]) -> Subject:
+    """Of a message that has a topic. `before` has each turn's role and text, newest first."""
+    own = stated(message)
+    reply = earlier = ""
+    for role, text in before:
+        if role == "assistant":
+            reply = reply or ends(text, _CHARS)
+        elif role == "user" and has_topic(text):
+            earlier = stated(text).text
+            break
+    topics = [term for term in own.terms if term not in _REMARKS]
+    follows = len(topics) <= _FEW_TERMS and _POINTS_BACK.search(own.text)
+    lean = _LEAN_FOLLOWING if follows else _LEAN_ALONE
+    return Subject(own.text, own.terms, earlier, lean if earlier else 0.0, reply)

@@ -1,0 +1,145 @@
+"""How a query meets an index: which passages hold its words, and how close they are in meaning."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from library_of_context.core.subjects import Subject
+from library_of_context.core.words import terms, word_starts
+from library_of_context.search.column import Array
+from library_of_context.search.dates import nearness
+from library_of_context.search.index import Index
+
+_SMOOTHING = 30  # imagined unrelated passages, which keep a small index's statistics sane
+_ENOUGH = 2  # this many rare words are a full match, however long the query
+_COMPARED_BY_WORDS = 256  # in a large index, the best by words are compared by meaning too
+_EARLIER_TERMS = 8  # an earlier request with more terms than this shares out their weight
+
+
+@dataclass(frozen=True)
+class Query:
+    subject: Subject
+    now: float
+    today: int  # the asker's own day, counted from 1970
+    # These may wait for the embedder, so they are called after the words have been matched.
+    vector: Callable[[], Array | None] = lambda: None
+    lasting: Callable[[], Array | None] = lambda: None  # see `profile.lasting_direction`
+
+
+class Postings(NamedTuple):
+    """Each pair of a term's number and a row that holds it, in order, and each term's rarity."""
+
+    terms: Array
+    rows: Array
+    rarities: Array
+
+
+class Cosines(NamedTuple):
+    """By row. They are 0 where it is not `known`."""
+
+    plain: Array
+    centred: Array
+    known: Array
+
+
+def rarity(counts: Array, total: int) -> Array:
+    """Inverse document frequency on a scale of 0 to 1. It finds any language's stop words."""
+    found: Array = 1 - np.log1p(counts, dtype=np.float32) / math.log(total + _SMOOTHING)
+    return found
+
+
+def top(scores: Array, eligible: Array, most: int) -> Array:
+    """Rows, best first; of equals, the newest."""
+    rows = eligible.nonzero()[0][::-1]
+    if len(rows) > most:
+        values = scores[rows]
+        rows = rows[values >= np.partition(values, -most)[-most]]
+    return rows[(-scores[rows]).argsort(kind="stable")[:most]]
+
+
+@dataclass
+class Matches:
+    """Each array has a value for every passage. Those not `allowed` do not match at all."""
+
+    index: Index
+    query: Query
+    allowed: Array
+
+    def _postings(self, wanted: list[str]) -> Postings:
+        numbers, rows = self.index.words.postings(wanted)
+        kept = self.allowed[rows]
+        numbers, rows = numbers[kept], rows[kept]
+        return Postings(
+            numbers, rows, rarity(np.bincount(numbers, minlength=len(wanted)), len(self.index))
+        )
+
+    def summed(self, postings: Postings, weights: Array) -> Array:
+        """The weights of the terms that each passage holds."""
+        return np.bincount(postings.rows, weights[postings.terms], len(self.index)).astype(
+            np.float32
+        )
+
+    @cached_property
+    def _earlier_terms(self) -> list[str]:
+        subject = self.query.subject
+        return [term for term in terms(subject.earlier) if term not in subject.terms]
+
+    @cached_property
+    def postings(self) -> Postings:
+        """Of the subject's own terms, and then those of the request that it leans on."""
+        return self._postings(self.query.subject.terms + self._earlier_terms)
+
+    @cached_property
+    def emphasis(self) -> Array:
+        """By term."""
+        subject, borrowed = self.query.subject, len(self._earlier_terms)
+        lean = subject.lean * min(1, _EARLIER_TERMS / max(1, borrowed))
+        return np.array([1] * len(subject.terms) + [lean] * borrowed, np.float32)
+
+    @cached_property
+    def starts(self) -> Postings:
+        return self._postings(word_starts(self.query.subject.terms))
+
+    @cached_property
+    def words(self) -> Array:
+        return self.summed(self.postings, self.postings.rarities * self.emphasis)
+
+    @cached_property
+    def lexical(self) -> Array:
+        """From 0 to 1, where 1 is the best passage, if that is a full match."""
+        asked = float(self.postings.rarities @ self.emphasis)
+        found: Array = self.words / max(min(_ENOUGH, asked) or 1.0, self.words.max(initial=0))
+        return found
+
+    @cached_property
+    def coverage(self) -> Array:
+        """The share of the subject's own words that a passage holds, the rare counting for more."""
+        own = len(self.query.subject.terms)
+        return np.minimum(self.words / (self.postings.rarities[:own].sum() or 1), 1)
+
+    @cached_property
+    def dates(self) -> Array | None:
+        """Nearness to the days that the subject names. It counts for less if they are many."""
+        near = nearness(self.query.subject.text, self.query.today, self.index["day"])
+        if near is None:
+            return None
+        found: Array = near * self.allowed * rarity(near.sum(), len(near))
+        return found
+
+    @cached_property
+    def cosines(self) -> Cosines:
+        """This waits for the query's vector."""
+        places, size = self.index["vector"], len(self.index)
+        known = self.allowed & (places >= 0)
+        if (vectors := self.index.vectors) and known.any():
+            by_words = places[top(self.words, known & (self.words > 0), _COMPARED_BY_WORDS)]
+            open_to = np.zeros(len(vectors), bool)
+            open_to[places[known]] = True
+            if (vector := self.query.vector()) is not None:
+                plain, centred = vectors.compare(vector, by_words, open_to)
+                return Cosines(plain[places].clip(0, 1) * known, centred[places] * known, known)
+        return Cosines(np.zeros(size, np.float32), np.zeros(size, np.float32), np.zeros(size, bool))

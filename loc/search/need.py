@@ -1,0 +1,104 @@
+"""How likely it is that a turn needs the past.
+
+"Which one did I pick?" does, and "Explain decorators" does not. A recalled token costs about twelve
+cached ones, so this decides what a chat costs. Each cue adds its weight to the log of the odds. The
+weights began as a logistic fit of questions about long chats against those chats' own turns.
+"""
+
+import math
+import re
+from collections.abc import Callable
+
+from library_of_context.core.statements import QUESTION_MARKS
+from library_of_context.core.words import terms
+from library_of_context.search.matches import Matches
+
+_QUESTION = re.compile(r"[^.!?\n]*\?")
+_QUESTION_WORD = re.compile(
+    r"(?:^|[.!)] )(?:what|when|where|which|who|whose|why|how|did|do|does|is|are|was|were|has|have"
+    r"|tell me|list|name)\b",
+    re.IGNORECASE,
+)
+_PAST_TENSE = re.compile(r"\b(?:did|was|were|had|has|have (?:I|we|you))\b", re.IGNORECASE)
+_OUR_TALK = re.compile(
+    r"\b(?:remember|remind|recall|recap|earlier|previous(?:ly)?|last time|ago|so far"
+    r"|(?:go|get) back|my name"
+    r"|(?:you|I|we)(?:['’]ve| have| had)? (?:said|told|mentioned|recommended|suggested|gave|wrote"
+    r"|discussed|talked|decided|agreed|chose|picked|showed|sent|shared)|did (?:you|we)"
+    r"|(?:our|this) (?:conversation|chat|discussion))\b",
+    re.IGNORECASE,
+)
+_ADVICE = re.compile(r"\b(?:you|should|can|could|how (?:do|to)|best|some)\b", re.IGNORECASE)
+_OWN = re.compile(r"\b(?:my|our|I|we)\b", re.IGNORECASE)
+_COSINE_AT_NO_WORDS, _COSINE_A_COVERAGE = 0.15, 0.5  # for a guess, where there are no vectors
+_BASE = -6.3
+
+
+def _asked(matches: Matches) -> str:
+    """The questions in the subject, or else all of it."""
+    text = matches.query.subject.text
+    return " ".join(_QUESTION.findall(text[: text.rfind("?") + 1])) or text
+
+
+def words_found(matches: Matches) -> float:
+    """One old passage holds most of its words."""
+    return float(matches.coverage.max(initial=0))
+
+
+def meaning_found(matches: Matches) -> float:
+    """One old passage is close to it in meaning."""
+    if matches.cosines.known.any():
+        return float(matches.cosines.centred.max())
+    return _COSINE_AT_NO_WORDS + _COSINE_A_COVERAGE * words_found(matches)
+
+
+def question(matches: Matches) -> float:
+    text = matches.query.subject.text
+    return any(mark in text for mark in QUESTION_MARKS) or bool(_QUESTION_WORD.search(text))
+
+
+def past_tense(matches: Matches) -> float:
+    return matches.dates is not None or bool(_PAST_TENSE.search(_asked(matches)))
+
+
+def names_our_talk(matches: Matches) -> float:
+    return bool(_OUR_TALK.search(_asked(matches)))
+
+
+def asks_advice(matches: Matches) -> float:
+    return bool(_ADVICE.search(_asked(matches))) and not names_our_talk(matches)
+
+
+def about_the_user(matches: Matches) -> float:
+    return bool(_OWN.search(_asked(matches))) and not asks_advice(matches)
+
+
+def wordy(matches: Matches) -> float:
+    """A long message brings its own material."""
+    return math.log(1 + len(matches.query.subject.text) / 100)
+
+
+def takes_up_the_reply(matches: Matches) -> float:
+    """Its words are in the last reply, which the model can see."""
+    subject = matches.query.subject
+    said = set(terms(subject.reply, most=None))
+    return sum(term in said for term in subject.terms) / max(1, len(subject.terms))
+
+
+CUES: dict[Callable[[Matches], float], float] = {
+    words_found: 3.0,
+    meaning_found: 11.0,
+    question: 2.0,
+    past_tense: 1.5,
+    names_our_talk: 3.5,
+    asks_advice: -3.5,
+    about_the_user: 1.0,
+    wordy: -1.5,
+    takes_up_the_reply: -4.0,
+}
+
+
+def need(matches: Matches) -> float:
+    """From 0 to 1."""
+    odds = math.exp(_BASE + sum(weight * cue(matches) for cue, weight in CUES.items()))
+    return odds / (1 + odds)

@@ -1,0 +1,114 @@
+"""Which of the things that a user has said of themselves bear on a request.
+
+A statement is ranked by its closeness to the request, and by how much it sounds like a lasting fact
+or preference and not like a passing remark. That second measure comes from sample sentences, so it
+works with any embedder. A later statement that is close to a chosen one comes with it, since it may
+have replaced it: the model sees both, with their dates.
+"""
+
+import numpy as np
+
+from library_of_context.search.column import Array
+from library_of_context.search.matches import Matches, top
+
+_LASTING = (
+    "I prefer this kind and I dislike that kind.",
+    "I can't stand those.",
+    "I avoid those and never use them.",
+    "I can't eat it because of an allergy.",
+    "I follow a strict diet.",
+    "I have a medical condition.",
+    "I take medication for it.",
+    "I live in a small town.",
+    "We moved to another city.",
+    "I work as a teacher.",
+    "I have a wife and two children.",
+    "I own an old one.",
+    "I can't afford much.",
+    "I am afraid of that.",
+    "I am 40 years old.",
+    "My computer is a Mac.",
+)
+_PASSING = (
+    "I'll definitely try that, thanks.",
+    "I'm looking for some recommendations.",
+    "I was wondering if you could help me.",
+    "That sounds great, I think I'll check it out.",
+    "I'd like to know more about this.",
+    "I'm thinking of trying something new.",
+    "I'm excited to see how it turns out.",
+    "I didn't know that, it's interesting.",
+    "I agree that it's important.",
+    "I like the idea you suggested.",
+    "I'm planning a trip and need some tips.",
+    "I've been meaning to get better at it.",
+)
+SAMPLES = (*_LASTING, *_PASSING)
+
+# Weights, beside the centred cosine with the request, which weighs 1.
+_LASTS, _LENGTH = 0.4, -0.08
+_USUAL_CHARS, _SHORT_CHARS = 100, 60
+_BEARS = 0.14  # the least score
+_RELATED = 0.05  # the least plain cosine: however lasting, an unrelated fact stays out
+_BY_WORDS = 0.3  # a statement with no vector scores this share of its passage's coverage
+_MOST = 12
+_MOST_LASTING = 256  # in a large index, these are compared exactly
+# A later statement comes with one of the best few if their centred cosine reaches _REPLACES.
+_UPDATED, _UPDATES_EACH, _REPLACES, _CHANGE_BONUS, _LATER_COMPARED = 4, 2, 0.3, 0.12, 2048
+
+
+def lasting_direction(samples: Array) -> Array:
+    """From the vectors of SAMPLES. Along it, the lasting ones lie 1 above the passing ones."""
+    apart = samples[: len(_LASTING)].mean(axis=0) - samples[len(_LASTING) :].mean(axis=0)
+    direction: Array = apart / (apart @ apart or 1)
+    return direction
+
+
+class Profile:
+    """Its rows are those of the index's `statements`."""
+
+    def __init__(self, matches: Matches) -> None:
+        self._matches, self._told = matches, matches.index.statements
+        self.passages = matches.index.rows_of(self._told["key"])[0]  # each message's first
+        self._allowed = matches.allowed[self.passages]
+
+    def wishes(self) -> Array:
+        """Newest first."""
+        return (self._allowed & self._told["wish"]).nonzero()[0][::-1]
+
+    def _scores(self, facts: Array) -> Array:
+        told, query = self._told, self._matches.query
+        scores: Array = _BY_WORDS * self._matches.coverage[self.passages]
+        places = told["vector"]
+        known = facts & (places >= 0)
+        if not told.vectors or not known.any() or (vector := query.vector()) is None:
+            return scores
+        direction = query.lasting()
+        lasts = np.zeros(len(told.vectors)) if direction is None else told.vectors.along(direction)
+        open_to = np.zeros(len(told.vectors), bool)
+        open_to[places[known]] = True
+        plain, centred = told.vectors.compare(vector, top(lasts, open_to, _MOST_LASTING), open_to)
+        length = np.log(np.maximum(told["end"] - told["start"], _SHORT_CHARS) / _USUAL_CHARS)
+        by_meaning = (centred + _LASTS * lasts)[places] + _LENGTH * length
+        return np.where(known, by_meaning * (plain[places] >= _RELATED), scores)
+
+    def _updates(self, row: int, facts: Array) -> list[int]:
+        told = self._told
+        later = (facts & (told["vector"] >= 0) & (told["key"] > told["key"][row])).nonzero()[0]
+        if not told.vectors or told["vector"][row] < 0 or not len(later):
+            return []
+        later = later[-_LATER_COMPARED:]
+        vectors = told.vectors.centred(told["vector"][np.append(later, row)])
+        close = np.einsum("ij,j->i", vectors[:-1], vectors[-1])
+        close += _CHANGE_BONUS * told["change"][later]
+        found: list[int] = later[top(close, close >= _REPLACES, _UPDATES_EACH)].tolist()
+        return found
+
+    def facts(self) -> list[int]:
+        """Best first, each after those that may have replaced it."""
+        facts = self._allowed & ~self._told["wish"]
+        scores = self._scores(facts)
+        rows: list[int] = []
+        for rank, row in enumerate(top(scores, facts & (scores >= _BEARS), _MOST).tolist()):
+            rows += [*(self._updates(row, facts) if rank < _UPDATED else ()), row]
+        return list(dict.fromkeys(rows))

@@ -1,0 +1,145 @@
+"""What an ordinary chat recalls, with the default model, and what that costs."""
+
+import unicodedata
+from datetime import datetime, timedelta
+
+import pytest
+
+from tests.support import rules
+from tests.support.dialogue import user
+from tests.support.threads import chatter, shown, small
+
+TOPICS = """volcanoes,the Roman senate,binary search,tide tables,jazz harmony,compound interest
+glaciers,the printing press,chess openings,solar panels,beekeeping,the Silk Road""".replace(
+    "\n", ","
+).split(",")
+ANGLES = ["the basics", "the history", "a common mistake", "the future", "a good example"]
+
+
+def lessons(count=40):
+    """Exchanges that need nothing from each other."""
+    for n in range(count):
+        topic, angle = TOPICS[n % len(TOPICS)], ANGLES[n % len(ANGLES)]
+        points = (f"Point {k} on {topic} is worth a shorter or longer look." for k in range(8))
+        yield f"Explain {angle} of {topic}.", f"Here is {angle} of {topic}. {' '.join(points)}"
+
+
+def record(thread, exchanges):
+    for asked, answer in exchanges:
+        thread.record("user", asked)
+        thread.record("assistant", answer)
+    assert thread.flush(timeout=60)
+
+
+def recalled(prompt):
+    """What this turn newly recalls."""
+    return rules.text_of(prompt.messages[-1]).rpartition("</recalled>")[0]
+
+
+@pytest.fixture
+def modelled(open_library):
+    return open_library("minilm")
+
+
+def test_what_users_said_of_themselves_comes_back_when_it_bears_on_the_request(modelled):
+    thread = modelled.open_context_governor("t", token_budget=1500)
+    told = [
+        "Please answer briefly.",
+        "I'm vegetarian, and my son has a severe peanut allergy",
+        "I live in Berlin",
+    ]
+    record(thread, [(text, "Noted.") for text in told] + [*lessons(10)])
+    moved = "What a week. Anyway, we just finished moving to Lisbon. " + "Boxes everywhere! " * 12
+    record(thread, [(moved, "Congratulations!"), *lessons(20)])
+
+    dinner = shown(thread.build_prompt(focus="Suggest a Thai recipe for dinner"))
+    assert "peanut allergy" in dinner
+    assert "asked for this earlier" in dinner.partition("answer briefly")[0]
+    code = shown(thread.build_prompt(focus="Explain Python decorators"))
+    assert "answer briefly" in code and "peanut" not in code and "Berlin" not in code
+    park = shown(thread.prepare("Recommend a park near me"))
+    assert park.index("live in Berlin") < park.index("moving to Lisbon")
+
+
+def test_words_that_need_no_past_recall_next_to_nothing(modelled):
+    thread = modelled.open_context_governor("t", token_budget=4000)
+    record(thread, lessons())
+    thread.prepare("How do I sharpen a chisel?")
+    thread.commit("Hold it at thirty degrees on a wet stone.")
+    for said in "shorter please", "can you give an example?", "Vielen Dank!", "gracias", "谢谢":
+        assert rules.tokens(recalled(thread.prepare(said))) < 100, said
+        thread.commit("Thirty degrees.")
+    assert "glaciers" in recalled(thread.prepare("What did you tell me about glaciers earlier?"))
+
+
+def test_a_follow_up_keeps_its_subject(library):
+    thread = library.open_context_governor("t", token_budget=500)
+    drives = [(f"The drive to stop {n} took {n} hours", "A long way.") for n in range(25)]
+    quilt = "The wedding quilt is done at last: eleven evenings of stitching", "Lovely."
+    record(thread, [*drives[:5], quilt, *drives[5:], ("Do you remember my wedding quilt?", "Yes.")])
+    assert "eleven evenings" in shown(thread.prepare("And how long did that take?"))
+
+
+@pytest.mark.parametrize("recent", [None, 64], ids=["appended", "after a cut"])
+def test_a_doubt_about_an_answer_keeps_its_document(library, recent):
+    library.shelve("Clause 9: the deposit is refunded within thirty days of departure.")
+    thread = library.open_context_governor("t", recent_token_budget=recent)
+    chatter(thread, 4)
+    thread.prepare("When is the deposit refunded?")
+    thread.commit("In about a month, from what the lease says, counted from the day you leave.")
+    assert shown(thread.prepare("Are you sure? Quote it.")).count("Clause 9") == 1
+
+
+@pytest.mark.parametrize("as_blocks", [True, False])
+def test_a_hosts_reminders_are_sent_but_not_searched_for(library, as_blocks):
+    def wrapped(text, n):
+        words = " ".join(f"rule{(n + k) % 70} applies" for k in range(30))
+        parts = [f"<system-reminder>{words}</system-reminder>"] * 2
+        parts.insert(1, text)
+        return user([{"type": "text", "text": p} for p in parts] if as_blocks else " ".join(parts))
+
+    said = [f"Parcel {n} has left." for n in range(40)]
+    said[3] = "The allotment padlock opens with 5821"
+    messages = [
+        message
+        for n, text in enumerate(said)
+        for message in (wrapped(text, n), {"role": "assistant", "content": "Noted."})
+    ]
+    thread = library.open_context_governor("t", token_budget=3000)
+    prompt = thread.govern([*messages, wrapped("What opens the padlock?", 0)], dialect="anthropic")
+    assert "5821" in recalled(prompt) and "system-reminder" not in recalled(prompt)
+    assert rules.text_of(prompt.messages[-1]).count("<system-reminder>") == 2
+    assert thread.search("rule7")
+
+
+def test_a_day_is_found_by_how_long_ago_it_was(library):
+    thread = library.open_context_governor("t", token_budget=500, recent_token_budget=64)
+    for days in range(90, 0, -1):
+        when = datetime.now().astimezone() - timedelta(days)
+        thread.record("user", f"For supper I cooked dish{days}.", occurred_at=when)
+    chatter(thread, 4)
+    for days, phrase in (2, "the day before yesterday"), (21, "three weeks ago"):
+        assert f"dish{days}." in recalled(thread.build_prompt(focus=f"What did I cook {phrase}?"))
+
+
+@pytest.mark.parametrize(("stored", "asked"), [("NFD", "NFC"), ("NFC", "NFD")])
+def test_two_unicode_spellings_of_a_word_match(library, stored, asked):
+    texts = {
+        "회의록": "회의록.txt 파일을 옮겼다",
+        "バグ": "ゲートのバグを直した",
+        "йогурт": "купил йогурт",
+    }
+    thread = small(library)
+    for word, text in texts.items():
+        word, text = unicodedata.normalize(asked, word), unicodedata.normalize(stored, text)
+        library.shelve(text)
+        thread.record("user", text)
+        assert library.consult(word)[0].record.text == thread.search(word)[0].text == text
+
+
+def test_the_default_model_is_not_asked_about_a_script_that_it_cannot_read(modelled):
+    wanted = "Το κλειδί της αποθήκης είναι κάτω από τη γλάστρα, δίπλα στην πόρτα του κήπου."
+    for text in wanted, "Πού είναι ο σταθμός;", "Πού είναι τα παιδιά;":
+        modelled.shelve(text)
+    first, *_ = hits = modelled.consult("κλειδιά αποθήκη")
+    assert first.record.text == wanted and len(hits) == 1
