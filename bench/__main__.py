@@ -111,6 +111,33 @@ def signals(paths: list[Path], budgets: list[int], chats: int | None, cache: Pat
 
 @table(datasets.WHERE)
 @paths
+@numbers("--budgets", "2000,4000,12000")
+@click.option("--call", "calls", multiple=True, type=click.Choice(["prepare", "govern"]))
+@most_chats
+@cache
+def live(
+    paths: list[Path], budgets: list[int], calls: list[str], chats: int | None, cache: Path
+) -> Table:
+    """Labelled evidence in the prompt when each question is a real turn."""
+    from bench.chats import WAYS, live
+
+    return live(datasets.chats(paths, chats), calls or WAYS, budgets, CachedMiniLM(cache))
+
+
+@table(datasets.WHERE)
+@paths
+@numbers("--turns", "15,30,50,100,200", "Where to read the cost so far.")
+@number("--chats", 4, "At most this many of each data set, evenly spaced.")
+@cache
+def cost(paths: list[Path], turns: list[int], chats: int, cache: Path) -> Table:
+    """What a chat costs, beside its whole history with a prompt cache."""
+    from bench.chats import cost
+
+    return cost(datasets.chats(paths, chats), turns or [1], CachedMiniLM(cache))
+
+
+@table(datasets.WHERE)
+@paths
 @number("--chats", 5, "At most this many of each data set, evenly spaced.")
 @number("--questions", 20, "At most this many of each chat, evenly spaced.")
 @cache

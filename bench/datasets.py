@@ -1,8 +1,8 @@
-"""Read LoCoMo and LongMemEval. Systems get a Turn and a question's text, and nothing else."""
+"""Read the data sets. Systems get a Turn and a question's text, and nothing else."""
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from itertools import count, takewhile
 from pathlib import Path
@@ -13,7 +13,11 @@ LoCoMo (Maharana et al., ACL 2024; non-commercial licence):
   data/locomo10.json in https://github.com/snap-research/locomo
 LongMemEval (Wu et al., ICLR 2025):
   the S file that https://github.com/xiaowu0162/LongMemEval links to
-A path is a JSON list as published, one item of such a list, or a folder of either."""
+A path is a JSON list as published, one item of such a list, or a folder of either.
+Any other set, such as PrefEval, MTRAG or XQuAD, is a folder with its name, of files like
+  {"turns": [[role, text, ISO time or null]], "books": [text],
+   "questions": [{"text": ..., "kind": ..., "evidence": [text], "before": [turn]}]}
+where "books" and "before" (a question's own earlier turns) may be left out."""
 
 # The fifth category is adversarial: its questions have no answer in the conversation.
 _LOCOMO_TYPES = {1: "multi-hop", 2: "temporal", 3: "open-domain", 4: "single-hop"}
@@ -37,12 +41,14 @@ class Question(NamedTuple):
     text: str
     kind: str
     evidence: list[str]
+    before: list[Turn] | None = None  # its own short chat, when the evidence is in books
 
 
 class Chat(NamedTuple):
     dataset: str
     turns: list[Turn]
     questions: list[Question]
+    books: Sequence[str] = ()
 
 
 def _locomo(item: dict[str, Any]) -> Chat:
@@ -79,6 +85,25 @@ def _longmemeval(item: dict[str, Any]) -> Chat:
     return Chat("LongMemEval", sorted(turns, key=lambda turn: turn.when), questions)
 
 
+def _plain(item: dict[str, Any], dataset: str) -> Chat:
+    def turns(rows: list[Any]) -> list[Turn]:
+        return [
+            Turn(role, text, when and datetime.fromisoformat(when)) for role, text, when in rows
+        ]
+
+    questions = [
+        Question(q["text"], q["kind"], q["evidence"], turns(q["before"]) if "before" in q else None)
+        for q in item["questions"]
+    ]
+    return Chat(dataset, turns(item["turns"]), questions, item.get("books", ()))
+
+
+def _chat(item: dict[str, Any], file: Path) -> Chat:
+    if "haystack_sessions" in item:
+        return _longmemeval(item)
+    return _plain(item, file.resolve().parent.name) if "questions" in item else _locomo(item)
+
+
 def items(paths: Iterable[Path]) -> Iterator[tuple[Path, Any]]:
     for path in paths:
         for file in sorted(path.glob("*.json")) if path.is_dir() else [path]:
@@ -94,9 +119,11 @@ def chats(paths: Iterable[Path], most: int | None = None) -> list[Chat]:
     for file, data in items(paths):
         for item in data if isinstance(data, list) else [data]:
             try:
-                chat = _longmemeval(item) if "haystack_sessions" in item else _locomo(item)
+                chat = _chat(item, file)
             except (LookupError, TypeError, ValueError) as error:
-                raise DataError(f"{file} is not LoCoMo or LongMemEval: {error!r}") from None
+                raise DataError(
+                    f"{file} is not LoCoMo or any layout in --help: {error!r}"
+                ) from None
             if chat.questions:
                 found.setdefault(chat.dataset, []).append(chat)
     if not found:

@@ -4,14 +4,14 @@ import html
 import re
 import shutil
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 from bench import tokens
-from bench.datasets import Chat, Question
+from bench.datasets import Chat, Question, Turn
 from bench.places import DATABASE, scratch
 from library_of_context import LibraryContextGovernor, LibraryOfContext
 
@@ -62,16 +62,24 @@ def sample(chats: list[Chat]) -> dict[str, str]:
     return {name: f"{name}: {sum(n)} questions, {len(n)} chats" for name, n in sizes.items()}
 
 
+def record(thread: LibraryContextGovernor, turns: Iterable[Turn]) -> None:
+    for turn in turns:
+        thread.record(turn.role, turn.text, occurred_at=turn.when)
+
+
+def settle(thread: LibraryContextGovernor) -> None:
+    if not thread.flush(timeout=3600):
+        raise RuntimeError("Indexing did not finish.")
+
+
 @contextmanager
 def stored(chat: Chat, embedder: Any) -> Iterator[Path]:
     """A closed database that holds the chat, recorded turn by turn and indexed."""
     with scratch(fast=True) as folder:
         with LibraryOfContext(folder / DATABASE, embedder=embedder) as library:
             thread = library.open_context_governor("chat")
-            for turn in chat.turns:
-                thread.record(turn.role, turn.text, occurred_at=turn.when)
-            if not thread.flush(timeout=3600):
-                raise RuntimeError("Indexing did not finish.")
+            record(thread, chat.turns)
+            settle(thread)
         yield folder
 
 

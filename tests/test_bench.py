@@ -93,6 +93,22 @@ def test_each_signal_can_be_switched_off(bench, data):
     assert len(bench("signals", data / "one.json", "--budgets", "400")) > 2
 
 
+def test_a_set_in_the_plain_layout_is_asked_in_real_turns_and_billed(bench, tmp_path):
+    turns = [[("user", "assistant")[n % 2], text, None] for n, text in enumerate(FILLER)]
+    asked = {"text": "And where is it?", "kind": "follow-up", "evidence": [FACT]}
+    asked["before"] = [
+        ["user", "Does the boathouse have a key?", None],
+        ["assistant", "Yes.", None],
+    ]
+    (folder := tmp_path / "own").mkdir()
+    (folder / "a.json").write_text(
+        json.dumps({"turns": turns, "books": [FACT], "questions": [asked]})
+    )
+    rows = bench("live", folder, "--budgets", "400")
+    assert [(row["Data"], row["Evidence %"]) for row in rows] == [("own", 100)] * 2
+    assert [row["Turn 5"] for row in bench("cost", folder, "--turns", "5")] == [1, 1]
+
+
 def tool_loop(steps):
     messages = [{"role": "user", "content": "Fix the parser."}]
     for n in range(steps):
