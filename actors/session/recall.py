@@ -119,7 +119,7 @@ class Recall:
         turns = self._turns()
         is_turn = bool(turns) and turns[0].content == asked
         is_reply = is_turn and any(event.role == "assistant" for event in turns)
-        if is_small_talk(asked) or (is_reply and not has_topic(asked)):
+        if not has_topic(asked) and (is_reply or is_small_talk(asked)):
             matches = self._matches(Query(stated(""), 0, 0), hidden)
             wishes = self._candidates(ranking.wishes(matches) if matches else [])
             kept = self._last_recalled(shelves, hidden) if is_reply and is_remark(asked) else ()

@@ -53,8 +53,12 @@ _REMARKS = _SMALL_TALK | _vocabulary(
     beispiel ein kürzer mehr corto ejemplo más un court exemple plus короче подробнее пример
     简短一点 举个例子 详细一点 继续"""
 )
-# "Which version?" names a thing, though in such words. "What do you mean?" does not.
-_ASKS_FOR_A_THING = re.compile(r"\W*(?:what|which|where|when|who)\b(?!.*\b(?:mean|else)\b)", re.I)
+# "Which version?" and "And when was that?" ask for a fact. "What do you mean?" does not.
+_ASKS_FOR_A_FACT = re.compile(
+    r"\W*(?:(?:and|but|so),? )?(?:what|which|where|when|who|how (?:many|much)) .*\?"
+    r"(?<! mean\?)(?<! else\?)",
+    re.IGNORECASE,
+)
 _POINTS_BACK = re.compile(
     r"\b(?:it|its|that|this|they|them|their|these|those|he|she|him|his|her|there|one|ones|else)\b"
     r"|^\W*(?:and|but|so|also|then|no|i meant?|(?:what|how) about)\b",
@@ -78,8 +82,7 @@ def is_small_talk(text: str) -> bool:
 def has_topic(text: str) -> bool:
     """It is neither small talk nor a remark."""
     own = own_words(text)
-    words = set(terms(own))
-    return not words <= (_SMALL_TALK if _ASKS_FOR_A_THING.match(own) else _REMARKS)
+    return bool(_ASKS_FOR_A_FACT.match(own)) or not _REMARKS.issuperset(terms(own))
 
 
 def is_remark(text: str) -> bool:
@@ -102,7 +105,9 @@ def subject_of(message: str, before: Iterable[tuple[str, str]]) -> Subject:
         elif role == "user" and has_topic(text):
             earlier = stated(text).text
             break
-    topics = [term for term in own.terms if term not in _REMARKS]
+    topics = [term for term in terms(own.text) if term not in _REMARKS]
     follows = len(topics) <= _FEW_TERMS and _POINTS_BACK.search(own.text)
     lean = _LEAN_FOLLOWING if follows else _LEAN_ALONE
-    return Subject(own.text, own.terms, earlier, lean if earlier else 0.0, reply)
+    if not earlier:
+        return own
+    return Subject(own.text, terms(own.text), earlier, lean, reply)

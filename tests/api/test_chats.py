@@ -119,7 +119,7 @@ def test_a_day_is_found_by_how_long_ago_it_was(library):
         thread.record("user", f"For supper I cooked dish{days}.", occurred_at=when)
     chatter(thread, 4)
     for days, phrase in (2, "the day before yesterday"), (21, "three weeks ago"):
-        assert f"dish{days}." in recalled(thread.build_prompt(focus=f"What did I cook {phrase}?"))
+        assert f"dish{days}." in shown(thread.build_prompt(focus=f"What did I cook {phrase}?"))
 
 
 @pytest.mark.parametrize(("stored", "asked"), [("NFD", "NFC"), ("NFC", "NFD")])

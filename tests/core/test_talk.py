@@ -95,6 +95,7 @@ def test_what_was_pasted_into_a_message_makes_no_wish():
         ("ok, thanks!", False, False),
         ("Are you sure?", False, True),
         ("What do you mean? Shorter, please.", False, True),
+        ("And when was that?", True, False),
         ("Which version did I say?", True, False),
         ("A shorter route to Delft, please", True, False),
     ],
