@@ -17,7 +17,7 @@ from library_of_context.core.subjects import Subject
 from library_of_context.search.column import Array
 from library_of_context.search.index import VERSION, Index
 from library_of_context.search.matches import Query
-from library_of_context.search.profile import SAMPLES, lasting_direction
+from library_of_context.search.samples import SAMPLES, Samples
 from library_of_context.store.protocol import Store
 from library_of_context.store.values import Cursor, Stretch
 
@@ -30,8 +30,8 @@ def _rows(vectors: Sequence[bytes]) -> Array:
 
 
 @lru_cache(1)
-def _lasting(samples: tuple[bytes, ...]) -> Array:
-    return lasting_direction(_rows(samples))
+def _samples(vectors: tuple[bytes, ...]) -> Samples:
+    return Samples(_rows(vectors))
 
 
 def start_embedding(embeddings: Embeddings, text: str, *, patient: bool = True) -> Pending | None:
@@ -54,12 +54,12 @@ def query_for(
         mixed: Array = first + subject.lean * sum(others)
         return mixed / (np.linalg.norm(mixed) or 1)
 
-    def lasting() -> Array | None:
-        samples = pending and embeddings.constants(SAMPLES, pending.deadline)
-        return _lasting(tuple(found)) if (found := samples and samples.result()) else None
+    def samples() -> Samples | None:
+        made = pending and embeddings.constants(SAMPLES, pending.deadline)
+        return _samples(tuple(found)) if (found := made and made.result()) else None
 
     now = time.time()
-    return Query(subject, now, today or int(sum(moment(None, now)) // 86_400), vector, lasting)
+    return Query(subject, now, today or int(sum(moment(None, now)) // 86_400), vector, samples)
 
 
 class CorpusIndex:

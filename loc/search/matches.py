@@ -13,6 +13,7 @@ from library_of_context.core.words import terms, word_starts
 from library_of_context.search.column import Array
 from library_of_context.search.dates import nearness
 from library_of_context.search.index import Index
+from library_of_context.search.samples import Samples
 
 _SMOOTHING = 30  # imagined unrelated passages, which keep a small index's statistics sane
 _ENOUGH = 2  # this many rare words are a full match, however long the query
@@ -27,7 +28,7 @@ class Query:
     today: int  # the asker's own day, counted from 1970
     # These may wait for the embedder, so they are called after the words have been matched.
     vector: Callable[[], Array | None] = lambda: None
-    lasting: Callable[[], Array | None] = lambda: None  # see `profile.lasting_direction`
+    samples: Callable[[], Samples | None] = lambda: None
 
 
 class Postings(NamedTuple):

@@ -9,6 +9,8 @@ import math
 import re
 from collections.abc import Callable
 
+import numpy as np
+
 from library_of_context.core.statements import QUESTION_MARKS
 from library_of_context.core.words import terms
 from library_of_context.search.matches import Matches
@@ -28,10 +30,14 @@ _OUR_TALK = re.compile(
     r"|(?:our|this) (?:conversation|chat|discussion))\b",
     re.IGNORECASE,
 )
-_ADVICE = re.compile(r"\b(?:you|should|can|could|how (?:do|to)|best|some)\b", re.IGNORECASE)
+_ADVICE = re.compile(
+    r"\b(?:you|should|can|could|how (?:do|to)|best|some|recommend|suggest|ideas|tips)\b",
+    re.IGNORECASE,
+)
 _OWN = re.compile(r"\b(?:my|our|I|we)\b", re.IGNORECASE)
+_HERE = re.compile(r"\b(?:me|us|here|near(?:by|est)?|local)\b", re.IGNORECASE)
 _COSINE_AT_NO_WORDS, _COSINE_A_COVERAGE = 0.15, 0.5  # for a guess, where there are no vectors
-_BASE = -6.3
+_BASE = -5.8
 
 
 def _asked(matches: Matches) -> str:
@@ -43,6 +49,12 @@ def _asked(matches: Matches) -> str:
 def words_found(matches: Matches) -> float:
     """One old passage holds most of its words."""
     return float(matches.coverage.max(initial=0))
+
+
+def new_words(matches: Matches) -> float:
+    """The share of its words that no old passage holds."""
+    own = len(matches.query.subject.terms)
+    return 1 - np.count_nonzero(np.bincount(matches.postings.terms)[:own]) / own if own else 0
 
 
 def meaning_found(matches: Matches) -> float:
@@ -73,6 +85,11 @@ def about_the_user(matches: Matches) -> float:
     return bool(_OWN.search(_asked(matches))) and not asks_advice(matches)
 
 
+def is_personal(matches: Matches) -> bool:
+    """Its answer may depend on who is asking."""
+    return any(cue.search(matches.query.subject.text) for cue in (_OWN, _ADVICE, _HERE))
+
+
 def wordy(matches: Matches) -> float:
     """A long message brings its own material."""
     return math.log(1 + len(matches.query.subject.text) / 100)
@@ -87,6 +104,7 @@ def takes_up_the_reply(matches: Matches) -> float:
 
 CUES: dict[Callable[[Matches], float], float] = {
     words_found: 3.0,
+    new_words: -3.0,
     meaning_found: 11.0,
     question: 2.0,
     past_tense: 1.5,
@@ -94,7 +112,7 @@ CUES: dict[Callable[[Matches], float], float] = {
     asks_advice: -3.5,
     about_the_user: 1.0,
     wordy: -1.5,
-    takes_up_the_reply: -4.0,
+    takes_up_the_reply: -5.0,
 }
 
 

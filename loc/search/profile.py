@@ -1,7 +1,7 @@
 """Which of the things that a user has said of themselves bear on a request.
 
 A statement is ranked by its closeness to the request, and by how much it sounds like a lasting fact
-or preference and not like a passing remark. That second measure comes from sample sentences, so it
+or preference and not like a passing remark. That second measure comes from `samples`, so it
 works with any embedder. A later statement that is close to a chosen one comes with it, since it may
 have replaced it: the model sees both, with their dates.
 """
@@ -10,58 +10,20 @@ import numpy as np
 
 from library_of_context.search.column import Array
 from library_of_context.search.matches import Matches, top
-
-_LASTING = (
-    "I prefer this kind and I dislike that kind.",
-    "I can't stand those.",
-    "I avoid those and never use them.",
-    "I can't eat it because of an allergy.",
-    "I follow a strict diet.",
-    "I have a medical condition.",
-    "I take medication for it.",
-    "I live in a small town.",
-    "We moved to another city.",
-    "I work as a teacher.",
-    "I have a wife and two children.",
-    "I own an old one.",
-    "I can't afford much.",
-    "I am afraid of that.",
-    "I am 40 years old.",
-    "My computer is a Mac.",
-)
-_PASSING = (
-    "I'll definitely try that, thanks.",
-    "I'm looking for some recommendations.",
-    "I was wondering if you could help me.",
-    "That sounds great, I think I'll check it out.",
-    "I'd like to know more about this.",
-    "I'm thinking of trying something new.",
-    "I'm excited to see how it turns out.",
-    "I didn't know that, it's interesting.",
-    "I agree that it's important.",
-    "I like the idea you suggested.",
-    "I'm planning a trip and need some tips.",
-    "I've been meaning to get better at it.",
-)
-SAMPLES = (*_LASTING, *_PASSING)
+from library_of_context.search.need import is_personal
 
 # Weights, beside the centred cosine with the request, which weighs 1.
 _LASTS, _LENGTH = 0.4, -0.08
 _USUAL_CHARS, _SHORT_CHARS = 100, 60
-_BEARS = 0.14  # the least score
-_RELATED = 0.05  # the least plain cosine: however lasting, an unrelated fact stays out
+_BEARS = 0.15  # the least score
+# The least cosine, as even a lasting fact stays out if it is unrelated. It is lower for a request
+# that is personal, or plainly of a kind that depends on who asks.
+_RELATED, _RELATED_IF_PERSONAL, _PLAIN_PULL = 0.25, 0.05, 0.15
 _BY_WORDS = 0.3  # a statement with no vector scores this share of its passage's coverage
 _MOST = 12
 _MOST_LASTING = 256  # in a large index, these are compared exactly
 # A later statement comes with one of the best few if their centred cosine reaches _REPLACES.
-_UPDATED, _UPDATES_EACH, _REPLACES, _CHANGE_BONUS, _LATER_COMPARED = 4, 2, 0.3, 0.12, 2048
-
-
-def lasting_direction(samples: Array) -> Array:
-    """From the vectors of SAMPLES. Along it, the lasting ones lie 1 above the passing ones."""
-    apart = samples[: len(_LASTING)].mean(axis=0) - samples[len(_LASTING) :].mean(axis=0)
-    direction: Array = apart / (apart @ apart or 1)
-    return direction
+_UPDATED, _UPDATES_EACH, _REPLACES, _CHANGE_BONUS, _LATER_COMPARED = 4, 2, 0.42, 0.22, 2048
 
 
 class Profile:
@@ -83,14 +45,18 @@ class Profile:
         known = facts & (places >= 0)
         if not told.vectors or not known.any() or (vector := query.vector()) is None:
             return scores
-        direction = query.lasting()
-        lasts = np.zeros(len(told.vectors)) if direction is None else told.vectors.along(direction)
+        lasts, personal = np.zeros(len(told.vectors)), is_personal(self._matches)
+        if samples := query.samples():
+            pull, lasts = samples.pull(vector), told.vectors.along(samples.lasting)
+            personal |= bool(np.linalg.norm(pull) >= _PLAIN_PULL)
+            vector = (vector + pull) / np.linalg.norm(vector + pull)
         open_to = np.zeros(len(told.vectors), bool)
         open_to[places[known]] = True
         plain, centred = told.vectors.compare(vector, top(lasts, open_to, _MOST_LASTING), open_to)
         length = np.log(np.maximum(told["end"] - told["start"], _SHORT_CHARS) / _USUAL_CHARS)
         by_meaning = (centred + _LASTS * lasts)[places] + _LENGTH * length
-        return np.where(known, by_meaning * (plain[places] >= _RELATED), scores)
+        related = plain >= _RELATED_IF_PERSONAL if personal else centred >= _RELATED
+        return np.where(known, by_meaning * related[places], scores)
 
     def _updates(self, row: int, facts: Array) -> list[int]:
         told = self._told

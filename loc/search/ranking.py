@@ -27,7 +27,8 @@ _RARE, _ALL_WORDS, _CLOSE = 0.6, 0.9, 0.28  # any one of these makes a passage a
 
 # Tokens. A turn that surely needs the past gets _FOR_THE_PAST, past which more finds little.
 _FOR_THE_PAST = 4000
-_FOR_SURE_MATCHES, _FOR_FACTS, _FOR_WISHES = 500, 450, 200
+_UNLIKELY = 0.15  # a turn with less need than this gets only sure matches
+_FOR_SURE_MATCHES, _FOR_FACTS, _FOR_WISHES = 500, 550, 200
 _FOR_GUESSED_BOOKS, _FOR_A_REMARK = 600, 1200
 _CHARS_A_TOKEN, _LABEL_TOKENS, _STATEMENT_LABEL_TOKENS = 4.5, 3, 18
 _SURE_COVERAGE, _SURE_COSINE, _SURE_MATCHES = 0.6, 0.5, 3
@@ -140,9 +141,11 @@ def recollect(matches: Matches, tokens: int, *, asked_for: bool = False) -> list
         matches.index, matches.query, matches.allowed & (matches.index["traits"] != Trait.WRAPPER)
     )
     likely = need(said)
-    rows, misses = _passages(said, tokens, 1.0 if asked_for else likely)
+    rows, misses = _passages(
+        said, tokens, 1.0 if asked_for else max(0, likely - _UNLIKELY) / (1 - _UNLIKELY)
+    )
     # A question about the past is answered by passages, and needs the room for them.
-    for_facts = min(_FOR_FACTS, tokens / 2) * (1 - likely)
+    for_facts = min(_FOR_FACTS, tokens / 2) * (1 - likely**3)
     told = _statements(matches, facts.facts(), for_facts, "what the user said of themselves")
     found = _hits(said, rows)
     return [*wishes(matches), *found[:1], *told, *found[1:], *_hits(said, misses, weak=True)]

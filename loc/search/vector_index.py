@@ -24,10 +24,10 @@ def quantised(vectors: Array) -> Array:
     return small
 
 
-def _unit(vectors: Array) -> Array:
+def unit(vectors: Array) -> Array:
     lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
-    unit: Array = vectors / np.maximum(lengths, _TINY)[:, None]
-    return unit
+    scaled: Array = vectors / np.maximum(lengths, _TINY)[:, None]
+    return scaled
 
 
 def _signs(vectors: Array) -> Array:
@@ -102,7 +102,7 @@ class VectorIndex:
     def centred(self, rows: Array) -> Array:
         """These vectors about the mean, at unit length."""
         self._centre()
-        return _unit(_unit(self._vectors.values[rows].astype(np.float32)) - self._mean)
+        return unit(unit(self._vectors.values[rows].astype(np.float32)) - self._mean)
 
     def along(self, direction: Array) -> Array:
         """Each unit vector's product with a direction, which is kept for the next call."""
