@@ -14,7 +14,8 @@ from library_of_context.core.counting import Counter
 from library_of_context.core.dialects import DIALECTS, TEXT
 from library_of_context.core.frames import frame, pack
 from library_of_context.core.paging.card import Card
-from library_of_context.core.paging.layout import Layout
+from library_of_context.core.paging.recalling import Currency
+from library_of_context.core.paging.survey import Survey
 from library_of_context.core.paging.view import View
 from library_of_context.core.subjects import is_small_talk
 from library_of_context.core.values import ContextScope
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from library_of_context.actors.session.recall import Recall
 
 _BYTES = Counter("bytes", lambda text: len(text.encode()))  # hosts limit hooks by size, not tokens
+_READER = "library_context_read"  # `setup` installs the MCP server beside the hooks
 _STRONG = 0.47
 _MOST_MATCHES = 5
 _REMEMBERED = 500
@@ -42,6 +44,7 @@ def brief(store: Store, history: History, op: ops.Brief, recall: Callable[[], "R
     if not state.compacted and not stocked(store, history.key.collection, shelves):
         return ""
     found = recall().best(shelves, op.subject, 2 * _MOST_MATCHES, None, held)
+    found = list(filter(Currency(_survey(history)), found))
     marks = {c.piece.ref: crc32(repr(tuple(c.piece.ref[:3])).encode()) for c in found}
     strong = (
         c for c in found if c.scores.total >= _STRONG and marks[c.piece.ref] not in state.briefed
@@ -53,6 +56,13 @@ def brief(store: Store, history: History, op: ops.Brief, recall: Callable[[], "R
         briefed = (*state.briefed, *(marks.get(c.piece.ref, 0) for c in chosen))
         history.append(state=replace(state, briefed=briefed[-_REMEMBERED:]))
     return frame(candidate.piece for candidate in chosen)
+
+
+def _survey(history: History) -> Survey:
+    newest = history.stored.events(history.path[-20:]).values()
+    dialect = DIALECTS[next((event.dialect for event in newest if event.dialect), TEXT.name)]
+    view = View(history.stored, history.path, dialect, _BYTES)
+    return Survey(view, range(len(view)))
 
 
 def _standing(history: History, room: int) -> str:
@@ -68,10 +78,7 @@ def _standing(history: History, room: int) -> str:
             lines.append(line)
             room -= _BYTES(line)
     if history.path:
-        newest = history.stored.events(history.path[-20:]).values()
-        dialect = DIALECTS[next((event.dialect for event in newest if event.dialect), TEXT.name)]
-        view = View(history.stored, history.path, dialect, _BYTES)
-        card = Card(view, Layout(start=len(view), cut_at=len(view)), 0)
+        card = Card(_survey(history), (), _READER)
         if taken := card.sized(room * 9 // 10, _BYTES):
             lines.append(card.text(taken))
     return "".join(lines)

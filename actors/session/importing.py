@@ -22,8 +22,8 @@ from library_of_context.core.events import (
     ranges,
     read_message,
 )
-from library_of_context.core.paging.layout import Request
 from library_of_context.core.parts import Part
+from library_of_context.core.records import Request
 from library_of_context.core.redaction import redacted
 from library_of_context.core.values import INSTRUCTION_ROLES, ContextScope
 from library_of_context.store.protocol import Store

@@ -4,8 +4,8 @@ import time
 from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from typing import Any
-from zlib import crc32
 
+import msgspec
 from msgspec.structs import replace
 
 from library_of_context.actors.session.desk import Desk
@@ -22,21 +22,29 @@ from library_of_context.core.dialects import DIALECTS, TEXT, Dialect
 from library_of_context.core.errors import InputError
 from library_of_context.core.events import id_mark, shared_start
 from library_of_context.core.frames import Candidate, Scores
-from library_of_context.core.paging import account
-from library_of_context.core.paging.layout import Found, Layout, Request
-from library_of_context.core.paging.pager import Paged, Pager, check_room
-from library_of_context.core.paging.render import Cards, Renderer, system_blocks
+from library_of_context.core.paging import account, pager
+from library_of_context.core.paging.items import leading, sent_positions
+from library_of_context.core.paging.layout import Layout
+from library_of_context.core.paging.pager import Paged
+from library_of_context.core.paging.render import Fixed
 from library_of_context.core.paging.view import View
 from library_of_context.core.parts import fingerprint
-from library_of_context.core.plain import Json, copied, encode
-from library_of_context.core.values import Account, ContextScope, GovernedPrompt, WorkingSet
+from library_of_context.core.plain import Json, copied
+from library_of_context.core.records import Found, Request
+from library_of_context.core.values import (
+    Account,
+    ContextScope,
+    GovernedPrompt,
+    Spending,
+    WorkingSet,
+)
 
 _FOCUS_CHARS = 4000
 
 
 @dataclass(frozen=True)
 class Order:
-    """All that one prompt is built from, besides the thread."""
+    """What a caller asked for."""
 
     budgets: Budgets
     count: Counter
@@ -60,7 +68,8 @@ class Prompts:
         self._requests, self._fingerprints = requests, fingerprints
         self._history, self._recall, self._desk = history, recall, desk
         self._view: View | None = None
-        self._cards: Cards = {}
+        self._built: Request | None = None
+        self._card = ""  # of that request; making it again would read many events
         self._aliased: set[tuple[int, int]] = set()
         self.held_bytes = 0
 
@@ -69,26 +78,23 @@ class Prompts:
         margin = 1.0 if count.name == "custom" else dialect.margin
         return self._history.state.scales.get(dialect.name, margin)
 
+    def _settings(self, order: Order) -> pager.Settings:
+        fixed = Fixed(order.system, order.tools, list(self._history.protected.values()))
+        focus = order.focus if order.focus and order.focus.strip() else None
+        scale = self._scale(order.dialect, order.count)
+        return pager.Settings(order.budgets, fixed, scale, focus, order.team_ids)
+
     def check(self, order: Order) -> None:
         """Refuse a prompt that cannot be built, before anything is stored for it."""
         nothing = View(self._history.stored, [], order.dialect, order.count)
-        protected = list(self._history.protected.values())
-        render = Renderer(nothing, order.count, order.system, order.tools, protected, {})
-        check_room(render.fixed(), order.budgets.total, self._scale(order.dialect, order.count))
+        pager.check_room(nothing, self._settings(order))
 
     def build(self, order: Order, given: Mapping[int, Json] | None = None) -> GovernedPrompt:
-        history, budgets, dialect = self._history, order.budgets, order.dialect
+        history = self._history
         if not history.path:
             raise InputError("The thread has no events yet. Call `prepare` or `record` first.")
-        view = View(history.stored, history.path, dialect, order.count, given, self._view)
-        protected = list(history.protected.values())
-        render = Renderer(view, order.count, order.system, order.tools, protected, self._cards)
+        view = View(history.stored, history.path, order.dialect, order.count, given, self._view)
         shelves = visible(ContextScope, history.key.session_id, order.team_ids)
-        scale = self._scale(dialect, order.count)
-        key = 1 + crc32(
-            encode((dialect.name, budgets.total, budgets.recent, order.count.name, order.team_ids))
-        )
-        focus = order.focus if order.focus and order.focus.strip() else None
 
         def recall(subject: str, shown: Set[int], tokens: int) -> Iterator[Candidate]:
             # The pager asks only once the request is known to fit. The disk and the embedder
@@ -96,75 +102,76 @@ class Prompts:
             history.commit()
             return self._recall.for_prompt(shelves, subject, shown, tokens)
 
-        pager = Pager(
-            render, recall, budgets, scale=scale, key=key, focus=focus, has_tools=bool(order.tools)
-        )
-
         path, last = history.state.runs(len(history.facts)), self._requests.last
         previous = last.layout.upto(shared_start(last.path, path)) if last else Layout()
-        if last and previous.length < last.layout.cut_at:
-            self._cards.clear()
-        paged = pager.page(previous)
+        card = self._card if last is self._built else None  # another process may have cut since
+        settings = self._settings(order)
+        paged = pager.page(view, settings, previous, recall, card)
         history.commit()
-        layout, rendering = paged.layout, paged.rendering
-        spending = account.spending(rendering, scale)
-        system = {id_mark(text): text for text in system_blocks(order.system)}
-        request = Request(
-            at=time.time(),
-            dialect=dialect.name,
-            layout=layout,
-            path=path,
-            protected=tuple(history.protected),
-            system=tuple(system),
-            budget=budgets.total,
-            tokens={name: int(tokens) for name, tokens in spending.items()},  # type: ignore[call-overload]
-            history_tokens=round(scale * (history.tokens() + render.outside_tokens)),
-            abandoned=history.state.abandoned,
-            cut=paged.cut,
-            recalled=tuple(Found.of(c) for c in paged.chosen),
-            missed=tuple(Found.of(c) for c in paged.missed),
-        )
+
+        system = {id_mark(text): text for text in order.dialect.system_texts(order.system)}
+        request = self._record(order, paged, settings.scale, tuple(system))
         aliases = self._aliases(view, paged, order)
         # Only a change to a governed layout is waited for: the next request must repeat it.
-        durable = dialect is not TEXT and layout.marks != previous.marks
+        durable = order.dialect is not TEXT and paged.layout.marks != previous.marks
         self._requests.keep(request, system, aliases, durable=durable)
         self._fingerprints.learn(aliases)
 
-        window = [*range(render.first), *range(layout.start, len(view))]
-        positions = layout.sent(render.first, len(view))
-        sent = {history.path[p] for p in positions} | set(history.protected)
-        shown = self._shown(paged)
-        tokens = sum(request.tokens.values())
-        messages = dialect.keep_cache_markers(
-            [line.message for line in rendering.lines], order.transcript
+        prompt = self._prompt(order, view, paged, request)
+        self._built, self._card = request, paged.rendering.card
+        self._view, self.held_bytes = view, view.shrink(paged.layout)
+        return prompt
+
+    def _record(self, order: Order, paged: Paged, scale: float, system: tuple[int, ...]) -> Request:
+        history = self._history
+        return Request(
+            at=time.time(),
+            dialect=order.dialect.name,
+            layout=paged.layout,
+            path=history.state.runs(len(history.facts)),
+            protected=tuple(history.protected),
+            system=system,
+            budget=order.budgets.total,
+            tokens=account.spending(paged.rendering, scale),
+            history_tokens=round(scale * (history.tokens() + paged.outside_tokens)),
+            abandoned=history.state.abandoned,
+            cut=paged.cut,
+            recalled=tuple(map(Found.of, paged.chosen)),
+            missed=tuple(map(Found.of, paged.missed)),
         )
-        prompt = GovernedPrompt(
+
+    def _prompt(self, order: Order, view: View, paged: Paged, request: Request) -> GovernedPrompt:
+        history, layout, rendering = self._history, paged.layout, paged.rendering
+        window = sorted({*range(leading(view)), *range(layout.start, len(view))})
+        positions = sent_positions(view, layout)
+        sent = {history.path[position] for position in positions} | set(history.protected)
+        shown = self._shown(paged)
+        messages = [line.message for line in rendering.lines]
+        return GovernedPrompt(
             session_id=history.key.session_id,
             collection=history.key.collection,
-            messages=copied(messages),
+            messages=copied(order.dialect.keep_cache_markers(messages, order.transcript)),
             system=copied(rendering.system),
-            token_count=tokens,
-            token_budget=budgets.total,
+            token_count=request.token_count,
+            token_budget=request.budget,
             event_count=len(history.facts),
             recent_event_ids=[view[position].event.event_id for position in window],
-            protected_event_ids=[event.event_id for event in protected],
-            desk=self._lay_desk(paged, shown, pager.subject),
+            protected_event_ids=[event.event_id for event in history.protected.values()],
+            desk=self._lay_desk(paged, shown),
             watermarks=history.watermarks(),
             paged_out_events=len(history.facts) - len(sent),
-            native_context_pressure=tokens / budgets.total,
+            native_context_pressure=request.token_count / request.budget,
             account=Account(
                 tokenizer=order.count.name,
-                tokens=spending,
+                tokens=msgspec.convert(request.tokens, Spending),
                 history_tokens=request.history_tokens,
                 cut=paged.cut,
                 recalled=account.choices(shown),
                 near_misses=account.choices(paged.missed, missed=True),
                 shortened=account.shortenings(view, layout),
-                paged_out=account.absences(len(history.facts), path, history.state.abandoned, sent),
+                paged_out=account.absences(len(history.facts), request, view),
             ),
         )
-        self._view, self.held_bytes = view, view.shrink(positions)
-        return prompt
 
     def _shown(self, paged: Paged) -> list[Candidate]:
         """All that the request recalls: the newest desk first, and any that it still carries."""
@@ -174,11 +181,11 @@ class Prompts:
             Candidate(p, known.get(p.ref, unknown)) for pieces in reversed(desks) for p in pieces
         ]
 
-    def _lay_desk(self, paged: Paged, shown: list[Candidate], subject: str) -> WorkingSet:
+    def _lay_desk(self, paged: Paged, shown: list[Candidate]) -> WorkingSet:
         context = "\n".join(filter(None, paged.rendering.frames.values()))
         tokens = paged.rendering.spending["recalled"]
         return self._desk.replace(
-            subject[:_FOCUS_CHARS], shown, context, tokens, max(tokens, paged.desk_room or 0)
+            paged.subject[:_FOCUS_CHARS], shown, context, tokens, max(tokens, paged.desk_room or 0)
         )
 
     def _aliases(self, view: View, paged: Paged, order: Order) -> set[tuple[int, int]]:
@@ -199,7 +206,7 @@ class Prompts:
             raise InputError("The thread has built no prompt yet, so there is no usage to report.")
         scale = self._scale(DIALECTS[last.dialect], count)
         if reported:
-            counted = sum(last.tokens.values()) - last.tokens["margin"]
+            counted = last.token_count - last.tokens["margin"]
             new = usage.corrected(scale, counted, reported, last.budget)
             if new > scale or new < 0.99 * scale:
                 history.append(

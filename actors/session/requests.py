@@ -4,8 +4,7 @@ import secrets
 from collections.abc import Iterable
 
 from library_of_context.actors.writer import Writes
-from library_of_context.core.paging.layout import Request
-from library_of_context.core.records import decode_request, encode_request
+from library_of_context.core.records import Request, decode_request, encode_request
 from library_of_context.core.values import ThreadKey
 from library_of_context.store.values import ThreadChanges
 from library_of_context.store.writes import RecordRequest

@@ -9,7 +9,10 @@ MIN_ROOM = 64  # what the system text and protected events must leave for the co
 
 
 class Budgets(Struct, frozen=True, omit_defaults=True):
-    """The budgets as given. One that is None follows `token_budget`."""
+    """The budgets as given. One that is None follows `token_budget`.
+
+    With no `recent_token_budget`, recent turns may take all the room that is free.
+    """
 
     token_budget: int | None = None
     recent_token_budget: int | None = None
@@ -21,10 +24,6 @@ class Budgets(Struct, frozen=True, omit_defaults=True):
         return self.token_budget or DEFAULT_TOKEN_BUDGET
 
     @property
-    def recent(self) -> int:
-        return self.recent_token_budget or self.total // 3
-
-    @property
     def protected(self) -> int:
         given = self.protected_token_budget
         return self.total // 6 if given is None else given
@@ -33,7 +32,10 @@ class Budgets(Struct, frozen=True, omit_defaults=True):
         """These budgets, with each one left out taken from `earlier`."""
         pairs = ((getattr(self, name), getattr(earlier, name)) for name in self.__struct_fields__)
         merged = Budgets(*(old if new is None else new for new, old in pairs))
-        for name, part in ("recent", merged.recent), ("protected", merged.protected):
+        for name, part in (
+            ("recent", merged.recent_token_budget or 0),
+            ("protected", merged.protected),
+        ):
             if part >= merged.total:
                 raise InputError(
                     f"`{name}_token_budget` ({part}) must be less than `token_budget` "

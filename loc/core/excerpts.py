@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 
-Spans = tuple[tuple[int, int], ...]
+Stretches = tuple[tuple[int, int], ...]  # of a text: where each starts and ends
 
 TROUBLE = re.compile(
     r"\b(?:[A-Z]\w{0,40}(?:Error|Exception)|ERROR|FAIL(?:ED|URE)?|FATAL|Traceback|[Ee]rror:|[Ff]atal:|panic:"
@@ -13,19 +13,7 @@ TROUBLE = re.compile(
 )
 _AROUND = 120  # characters kept on each side of a match, within its line
 _MOST_MATCHES = 40
-
-
-def excerpt(text: str, spans: Spans, name: str) -> str:
-    left_out = len(text) - sum(end - start for start, end in spans)
-    marker = f"[… excerpt: {left_out:,} characters left out of id {quoted(name)} …]"
-    pieces, position = [], 0
-    for start, end in (*spans, (len(text), len(text))):
-        if start > position:
-            pieces.append(marker)
-            marker = "[…]"
-        pieces.append(text[start:end].strip("\n"))
-        position = end
-    return "\n".join(filter(None, pieces))
+_SHORTEST = 16  # characters of an excerpt
 
 
 def quoted(name: str) -> str:
@@ -68,7 +56,7 @@ def around_match(text: str, terms: Sequence[str], chars: int) -> str:
     return text[start : start + chars]
 
 
-def _spans(text: str, chars: int, notable: Sequence[tuple[int, int]]) -> Spans:
+def _stretches(text: str, chars: int, notable: Sequence[tuple[int, int]]) -> Stretches:
     edge = chars // 4
     middle, room = [], chars - 2 * edge
     for start, end in notable:
@@ -87,16 +75,16 @@ def _spans(text: str, chars: int, notable: Sequence[tuple[int, int]]) -> Spans:
     return tuple(merged)
 
 
-def choose_spans(
-    text: str, name: str, tokens: int, terms: Sequence[str], count: Callable[[str], int]
-) -> Spans:
-    """The spans whose excerpt fits in `tokens`; none if not even a line does."""
-    notable = _notable(text, terms)
+def choose_stretches(
+    text: str, tokens: int, terms: Sequence[str], count: Callable[[str], int]
+) -> Stretches:
+    """The stretches that fit in `tokens`, with their gaps marked; none if not even a line does."""
     chars = min(len(text) * tokens // max(1, count(text)), 12 * tokens, len(text) - 1)
-    while chars >= 16:
-        spans = _spans(text, chars, notable)
-        size = count(excerpt(text, spans, name))
+    notable = _notable(text, terms) if chars >= _SHORTEST else []
+    while chars >= _SHORTEST:
+        stretches = _stretches(text, chars, notable)
+        size = count("\n[…]\n".join(text[start:end] for start, end in stretches))
         if size <= tokens:
-            return spans
+            return stretches
         chars = min(chars * tokens // size, chars * 19 // 20)
     return ()

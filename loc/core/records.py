@@ -1,17 +1,98 @@
-"""A request's record as the bytes that the store keeps: compressed MessagePack."""
+"""The record that is kept of each request, and its bytes: compressed MessagePack.
 
+A record holds ids and numbers, never text. It carries a version, and records of every earlier
+version are read as the present one.
+"""
+
+import math
 import zlib
+from typing import Any
 
 import msgspec
+from msgspec import Struct
 
-from library_of_context.core.paging.layout import Request
+from library_of_context.core.events import Ranges
+from library_of_context.core.frames import Candidate, Ref, Scores
+from library_of_context.core.paging.layout import Clip, Layout, spans_of
 
-_decode = msgspec.msgpack.Decoder(Request).decode
+_VERSION = 2  # release 1.0.0 wrote records with no version
+
+
+class Found(Struct, frozen=True, array_like=True, gc=False):
+    """A passage with its scores, in percent."""
+
+    ref: Ref
+    total: int
+    vector: int
+    lexical: int
+    weak: bool
+    why: str = ""
+
+    @classmethod
+    def of(cls, candidate: Candidate) -> "Found":
+        s = candidate.scores
+        percents = round(100 * s.total), int(100 * s.vector), math.ceil(100 * s.lexical)
+        return cls(candidate.piece.ref, *percents, s.weak, s.why)
+
+    @property
+    def scores(self) -> Scores:
+        shares = self.total / 100, self.vector / 100, self.lexical / 100
+        return Scores(*shares, weak=self.weak, why=self.why)
+
+
+class Request(Struct, frozen=True, omit_defaults=True):
+    at: float
+    dialect: str
+    layout: Layout
+    path: Ranges
+    protected: tuple[int, ...]
+    system: tuple[int, ...]  # hashes of the caller's system text, block by block
+    budget: int
+    tokens: dict[str, int]
+    history_tokens: int
+    abandoned: Ranges = ()
+    cut: str | None = None
+    recalled: tuple[Found, ...] = ()  # newly, for this request
+    missed: tuple[Found, ...] = ()
+    # Release 1.0.0 built it. The same events are known to have been sent, but its index card
+    # cannot be made again, and its markers were worded otherwise.
+    approximate: bool = False
+
+    @property
+    def token_count(self) -> int:
+        return sum(self.tokens.values())
 
 
 def encode_request(request: Request) -> bytes:
-    return zlib.compress(msgspec.msgpack.encode(request), level=1)
+    return zlib.compress(msgspec.msgpack.encode((_VERSION, request)), level=1)
 
 
 def decode_request(record: bytes) -> Request:
-    return _decode(zlib.decompress(record))
+    fields = msgspec.msgpack.decode(zlib.decompress(record))
+    if isinstance(fields, dict):
+        layout = _layout_of_version_1(fields["layout"])
+        return msgspec.convert(fields | {"layout": layout, "approximate": True}, Request)
+    return msgspec.convert(fields[1], Request)
+
+
+def _layout_of_version_1(old: dict[str, Any]) -> Layout:
+    """It had a window, single events kept from before it, and clips as bare stretches.
+
+    The new layout has no key, so that the next request is laid out afresh.
+    """
+    length, clips = old.get("length", 0), old.get("clips", {})
+    sent = (*old.get("rules", ()), *old.get("kept", ()), *range(old.get("start", 0), length))
+    held = {
+        position: {
+            index: Clip(tuple(map(tuple, kept))) for index, kept in clips.get(position, {}).items()
+        }
+        for position in sent
+    }
+    return Layout(
+        spans=spans_of(held),
+        length=length,
+        cut_at=old.get("cut_at", 0),
+        reasoning_from=old.get("reasoning_from", 0),
+        desks={p: tuple(Ref(*ref) for ref in refs) for p, refs in old.get("desks", {}).items()},
+        marks=old.get("marks", {}),
+    )

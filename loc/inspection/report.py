@@ -10,17 +10,19 @@ from library_of_context.core.dialects import DIALECTS, Dialect
 from library_of_context.core.errors import NotFoundError
 from library_of_context.core.events import Event, Ranges, date_of, ranges, spread
 from library_of_context.core.paging import account
-from library_of_context.core.paging.layout import Found, Request
-from library_of_context.core.paging.render import Cards, Renderer, Rendering, system_blocks
+from library_of_context.core.paging.card import card_text
+from library_of_context.core.paging.items import sent_positions
+from library_of_context.core.paging.render import Fixed, Renderer, Rendering
 from library_of_context.core.paging.view import View, pieces
 from library_of_context.core.parts import Part
 from library_of_context.core.plain import Json
-from library_of_context.core.records import decode_request
+from library_of_context.core.records import Found, Request, decode_request
 from library_of_context.core.values import ThreadKey
 from library_of_context.store.protocol import Store
 
 CACHE_READ, CACHE_WRITE = 0.1, 1.25  # multiples of the plain input price
 _CHARS = Counter("characters", len)  # the records hold the token counts already
+_NO_CARD = "[release 1.0.0 sent an index card, which cannot be made again]"
 _GONE = "[system text that is no longer kept]"
 
 
@@ -84,7 +86,7 @@ def _readable(part: Part) -> str:
 
 def _messages(dialect: Dialect, rendering: Rendering) -> Iterator[tuple[str, str]]:
     if rendering.system:
-        yield "system", "\n\n".join(system_blocks(rendering.system))
+        yield "system", "\n\n".join(dialect.system_texts(rendering.system))
     for line in rendering.lines:
         role, parts = dialect.read(line.message)
         yield line.message.get("role", role), "\n".join(map(_readable, parts))
@@ -99,7 +101,7 @@ class _Replay:
         self.stored, self.pool = _Stored(store, key), _Pool()
         self._system = store.system_texts(key)
         self._view: View | None = None
-        self._cards: Cards = {}
+        self._card: tuple[object, str] = None, ""  # the last card, and what it was made from
         self._sent: list[tuple[str, str]] = []
         self._history = 0
 
@@ -116,6 +118,15 @@ class _Replay:
             if (piece := shown.get(one.ref))
         ]
 
+    def _card_of(self, record: Request, view: View) -> str:
+        layout = record.layout
+        if record.approximate:
+            return _NO_CARD if record.tokens["index_card"] else ""
+        made_from = layout.cut_at, layout.card, layout.reader
+        if record.cut or made_from != self._card[0]:
+            self._card = made_from, card_text(view, layout)
+        return self._card[1]
+
     def request(self, number: int, record: Request) -> Json:
         layout, dialect = record.layout, DIALECTS[record.dialect]
         path = (
@@ -126,21 +137,21 @@ class _Replay:
         view = View(self.stored, path, dialect, _CHARS, None, self._view)
         system = "\n\n".join(self._system.get(block, _GONE) for block in record.system) or None
         protected = [self.stored.all[sequence] for sequence in record.protected]
-        if record.cut:
-            self._cards.clear()
-        render = Renderer(view, _CHARS, system, [], protected, self._cards)
-        rendering, self._view = render(layout), view
+        render = Renderer(view, Fixed(system, [], protected), view.pieces)
+        rendering, self._view = render(layout, self._card_of(record, view)), view
         messages = list(_messages(dialect, rendering))
         shared = takewhile(lambda pair: pair[0] == pair[1], zip(self._sent, messages, strict=False))
         cached = sum(len(text) for (_, text), _ in shared) / (sum(len(t) for _, t in messages) or 1)
-        tokens, tools = sum(record.tokens.values()), record.tokens["tools"]
-        sent = sorted(path[position] for position in layout.sent(render.first, len(path)))
+        tokens, tools = record.token_count, record.tokens["tools"]
+        sent = sorted(path[position] for position in sent_positions(view, layout))
         recalled = {
             p.ref.key for some in rendering.pieces.values() for p in some if not p.ref.is_book
         }
+        quoted = {path[quote.position] for some in layout.quotes.values() for quote in some}
         held: dict[str, Ranges] = {
             "as a message": ranges(sent),
             "as protected text": ranges(sorted(set(record.protected) - set(sent))),
+            "as quoted passages": ranges(sorted(quoted)),
             "by recall": ranges(sorted(recalled)),
         }
         count = max(last for _, last in record.path)
@@ -163,9 +174,7 @@ class _Replay:
             ],
             "pagedOut": [
                 [gap["first_sequence"], gap["last_sequence"], self.pool.reason(gap["reason"])]
-                for gap in account.absences(
-                    count, record.path, record.abandoned, {*sent, *record.protected}
-                )
+                for gap in account.absences(count, record, view)
             ],
         }
         self._sent, self._history = messages, record.history_tokens

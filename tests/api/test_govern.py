@@ -141,11 +141,11 @@ def test_a_long_loop_fits_keeps_its_request_and_loses_nothing(library, dialect):
     ],
     ids=["text", "list", "keys"],
 )
-def test_an_oversized_argument_becomes_an_excerpt_and_stays_json(library, dialect, arguments):
+def test_an_oversized_argument_becomes_a_stub_and_stays_json(library, dialect, arguments):
     prompt = govern(
         governor(library), [user("Write it."), *step(dialect, "ok", **arguments)], dialect
     )
-    assert "characters left out" in shown(prompt)
+    assert "this stands for an argument" in shown(prompt)
     assert ("a.py" in shown(prompt)) == ("path" in arguments)
 
 
@@ -179,7 +179,7 @@ def test_thinking_goes_when_protected_text_or_a_recalled_book_changes(library):
 
 
 @every_dialect
-def test_the_card_tells_the_task_what_was_done_and_what_failed(library, dialect):
+def test_a_cut_keeps_the_task_what_was_done_and_what_failed(library, dialect):
     messages = [user("Make the login test pass.")]
     messages += step(
         dialect, f"def check_token(): ...\n{filler(900)}", "read_file", path="src/auth.py"
@@ -189,13 +189,11 @@ def test_the_card_tells_the_task_what_was_done_and_what_failed(library, dialect)
     messages += [*reply(dialect, "The clock was wrong. Shall I tidy up?"), user("Yes, do.")]
     *_, last = run_loop(governor(library), messages, dialect, 12)
     card = re.search(r"(?s)<paged_out>.*</paged_out>", shown(last))[0]
+    assert last.messages[0] == messages[0] and "Shall I tidy up?" in shown(last)
     for line in (
-        "Make the login test pass.",
         "pytest -x -> AssertionError: token expired",
         "changed in src: clock.py",
         "read in src: auth.py",
-        "check_token",
-        "Shall I tidy up?",
     ):
         assert line in card
     name = re.search(r"\[(\S+)\] run pytest", card)[1]
@@ -211,7 +209,7 @@ def test_instructions_from_the_opening_and_the_middle_outlive_cuts(library):
     tools = governor(library).history_tools("responses")
     *_, last = run_loop(governor(library), messages, "responses", 20, tools=tools)
     assert last.paged_out_events and last.messages[0] == messages[0]
-    assert last.system == "The sandbox is read-only."
+    assert messages[4] in last.messages and last.system is None
 
 
 def test_cache_markers_stay_useful_and_legal(library):

@@ -215,8 +215,8 @@ def test_history_stays_byte_identical_between_occasional_cuts(library):
         )
         thread.commit(f"All about topic{number % 7}. {filler(60, number)}")
     assert all(messages[0]["content"] == system for messages in prompts)
-    kept = sum(new[: len(old) - 1] == old[:-1] for old, new in itertools.pairwise(prompts))
-    assert kept >= 90
+    kept = sum(new[: len(old)] == old for old, new in itertools.pairwise(prompts))
+    assert kept >= 85
 
 
 def test_special_token_text_is_ordinary_text(library):

@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from library_of_context.core.chapters import chapters
-from library_of_context.core.excerpts import choose_spans, excerpt
+from library_of_context.core.excerpts import choose_stretches
+from library_of_context.core.paging.markers import stretches
 from library_of_context.core.passages import passages
 from library_of_context.core.plain import mended_json, plain
 from tests.support.rules import tokens
@@ -31,7 +32,9 @@ def test_passages_tile_a_text(text):
 @given(text=TEXTS, size=st.integers(40, 400))
 def test_an_excerpt_fits_and_keeps_both_ends(text, size):
     text = f"A{text}{'filler ' * 400}Z"
-    shown = excerpt(text, choose_spans(text, "id", size, ["word"], tokens), "id")
+    shown = "\n".join(
+        stretches(text, choose_stretches(text, size, ["word"], tokens), unnumbered=False)
+    )
     assert tokens(shown) <= size
     assert size < 80 or (shown[0], shown[-1]) == ("A", "Z")
 

@@ -6,23 +6,18 @@ from operator import attrgetter
 
 from library_of_context.core.events import Ranges, ranges
 from library_of_context.core.frames import Candidate
-from library_of_context.core.paging.items import Thread
-from library_of_context.core.paging.layout import Layout
+from library_of_context.core.paging.items import Thread, sent_positions
+from library_of_context.core.paging.layout import LEAD_IN, Clip, Layout
 from library_of_context.core.paging.render import Rendering
-from library_of_context.core.values import Absence, Choice, Shortening, Spending
+from library_of_context.core.paging.view import View
+from library_of_context.core.parts import Part
+from library_of_context.core.records import Request
+from library_of_context.core.values import Absence, Choice, Shortening
 
 
-def spending(rendering: Rendering, scale: float) -> Spending:
-    spent = rendering.spending
-    return Spending(
-        system=spent["system"],
-        tools=spent["tools"],
-        protected=spent["protected"],
-        index_card=spent["index_card"],
-        recalled=spent["recalled"],
-        recent=spent["recent"],
-        margin=math.floor(rendering.tokens * (scale - 1)),
-    )
+def spending(rendering: Rendering, scale: float) -> dict[str, int]:
+    """The fields of a `Spending`."""
+    return rendering.spending | {"margin": math.floor(rendering.tokens * (scale - 1))}
 
 
 def choices(candidates: Iterable[Candidate], *, missed: bool = False) -> list[Choice]:
@@ -32,17 +27,33 @@ def choices(candidates: Iterable[Candidate], *, missed: bool = False) -> list[Ch
     ]
 
 
+def _reason(part: Part, clip: Clip) -> str:
+    if clip.outdated:
+        rest = "its other passages are sent" if clip.kept else "sent as a stub"
+        return f"later steps changed what it shows: {rest}"
+    if part.kind == "media":
+        return "no room for its media: sent without it"
+    return f"too large for the room left: sent as {'an excerpt' if clip.kept else 'a stub'}"
+
+
 def shortenings(thread: Thread, layout: Layout) -> list[Shortening]:
-    found = []
-    for position in (*layout.kept, *range(layout.start, layout.length)):
-        item = thread[position]
-        if position in layout.clips:
-            reason = "too large for the room left: sent as an excerpt"
-            found.append(Shortening(id=item.event.event_id, reason=reason))
-        if position < layout.reasoning_from and item.reasons:
-            reason = "its reasoning was dropped, because what came before it changed"
-            found.append(Shortening(id=item.event.event_id, reason=reason))
-    return found
+    """Each event of which the request holds only a part."""
+    found: list[tuple[int, str]] = []
+    for position, clips in layout.clips.items():
+        parts = enumerate(thread[position].clippable)
+        found += ((position, _reason(part, clips[i])) for i, part in parts if i in clips)
+    for position in layout.positions():
+        if position < layout.reasoning_from and thread[position].reasons:
+            found.append(
+                (position, "its reasoning was dropped, because what came before it changed")
+            )
+    for place, quotes in layout.quotes.items():
+        where = "on the index card" if place == LEAD_IN else "after a later step"
+        found += ((quote.position, f"passages of it are quoted {where}") for quote in quotes)
+    return [
+        Shortening(id=thread[position].event.event_id, reason=reason)
+        for position, reason in sorted(set(found))
+    ]
 
 
 def _without(runs: Ranges, holes: Ranges) -> Ranges:
@@ -56,11 +67,16 @@ def _without(runs: Ranges, holes: Ranges) -> Ranges:
     return tuple(left)
 
 
-def absences(count: int, path: Ranges, abandoned: Ranges, sent: Iterable[int]) -> list[Absence]:
-    shown = ranges(sorted(sent))
+def absences(count: int, request: Request, thread: View) -> list[Absence]:
+    """The runs of a thread's first `count` events that the request does not hold as messages."""
+    layout, path, abandoned = request.layout, request.path, request.abandoned
+    sent = {thread.path[position] for position in sent_positions(thread, layout)}
+    shown = ranges(sorted(sent.union(request.protected)))
+    in_force = ranges(sorted(thread.path[position] for position in layout.dropped))
     off_path = _without(((1, count),), tuple(sorted((*path, *abandoned, *shown))))
     reasons = {
-        "older than the recent window; can be recalled": _without(path, shown),
+        "older than the recent window; can be recalled": _without(_without(path, shown), in_force),
+        "an instruction or an unknown item that may be in force, but had no room": in_force,
         "not in the caller's transcript; can be recalled": off_path,
         "edited or regenerated away": _without(abandoned, shown),
     }

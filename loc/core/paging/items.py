@@ -1,20 +1,21 @@
 """A thread as the pager sees it: items, and the groups in which they page in and out."""
 
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
 
 from library_of_context.core.counting import Counter
-from library_of_context.core.dialects import TEXT, Dialect
+from library_of_context.core.dialects import Dialect
 from library_of_context.core.dialects.base import TOOL_LABEL
+from library_of_context.core.dialects.state import Standing
 from library_of_context.core.events import Event
-from library_of_context.core.frames import Candidate, Piece, Ref
+from library_of_context.core.paging.layout import Layout
 from library_of_context.core.parts import READABLE, Part, fingerprint
 from library_of_context.core.plain import Json
-from library_of_context.core.values import INSTRUCTION_ROLES
+from library_of_context.core.values import INSTRUCTION_ROLES, Role
 
-_LOOK_AROUND = 16
+_LOOK_AROUND = 16  # events; how far from its call a result is looked for
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,9 @@ class Item:
     event: Event
     given: Json  # before tidying
     message: Json | None  # None if there is nothing in it to send
+    role: Role  # as sent: an event of another dialect may go as labelled user text
     parts: Sequence[Part]
+    dialect: Dialect
     count: Counter
 
     @classmethod
@@ -36,9 +39,11 @@ class Item:
             label = TOOL_LABEL if event.role == "tool" else ""
             if event.role in INSTRUCTION_ROLES:
                 label = f"[{event.role} message]\n"
-            given = {"role": "user" if label else event.role, "content": label + event.content}
-        message = dialect.tidy(given) if given.get("content") != "" or dialect is not TEXT else None
-        return cls(event, given, message, dialect.read(message or given)[1], count)
+            given = dialect.message("user" if label else event.role, label + event.content)
+            if not (label or event.content):
+                return cls(event, given, None, event.role, (), dialect, count)
+        message = dialect.tidy(given)
+        return cls(event, given, message, *dialect.read(message or given), dialect, count)
 
     @cached_property
     def verbatim(self) -> bool:
@@ -55,12 +60,31 @@ class Item:
 
     @cached_property
     def tokens(self) -> int:
-        return self.count.message(self.message) if self.message else 0
+        return self.dialect.tokens(self.message, self.count) if self.message else 0
 
     @cached_property
     def clippable(self) -> list[Part]:
         """Clips count along these, which are the same with or without reasoning."""
         return [part for part in self.parts if part.kind in (*READABLE, "media")]
+
+    @cached_property
+    def media(self) -> list[tuple[int, Part]]:
+        """Each with its index in `clippable`."""
+        return [(index, part) for index, part in enumerate(self.clippable) if part.kind == "media"]
+
+    @cached_property
+    def standing(self) -> Standing:
+        return self.dialect.standing(self.message) if self.message else Standing(self.role)
+
+    def part_tokens(self, part: Part) -> int:
+        if part.kind == "media" and self.message:
+            return self.dialect.media_tokens(self.message, part)
+        return self.count(part.text)
+
+    @cached_property
+    def text(self) -> str:
+        """What the message says, apart from its calls and results."""
+        return "\n".join(part.text for part in self.parts if part.kind == "text")
 
     @cached_property
     def calls(self) -> list[str]:
@@ -79,42 +103,51 @@ class Thread(Protocol):
     """The conversation as it stands, by position."""
 
     dialect: Dialect
+    count: Counter
 
     def __len__(self) -> int: ...
 
     def __getitem__(self, position: int) -> Item: ...
 
     def role(self, position: int) -> str:
-        """Cheaper than fetching the item."""
+        """The event's own role. Cheaper than fetching the item."""
 
-    def pieces(self, refs: Sequence[Ref]) -> list[Piece]:
-        """Those that can still be shown."""
-
-
-class Recall(Protocol):
-    def __call__(self, subject: str, shown: Set[int], tokens: int) -> Iterator[Candidate]:
-        """What bears on the subject, best first, leaving out the events in `shown`."""
+    def position(self, event: Event) -> int | None:
+        """None if the event is off the path, or of another thread."""
 
 
 def leading(thread: Thread) -> int:
     """How many instructions open a transcript. They are its system prompt."""
-    if thread.dialect is TEXT:
-        return 0
-    turns = (p for p in range(len(thread)) if thread.role(p) not in INSTRUCTION_ROLES)
+    turns = (
+        p
+        for p in range(len(thread))
+        if thread.role(p) not in INSTRUCTION_ROLES or thread[p].role not in INSTRUCTION_ROLES
+    )
     return next(turns, len(thread))
+
+
+def sent_positions(thread: Thread, layout: Layout) -> list[int]:
+    """The events that a request holds as messages, in whatever form."""
+    return sorted({*range(leading(thread)), *layout.positions()})
+
+
+def newest_request(thread: Thread) -> int:
+    """The position of the user's newest message, or -1."""
+    asked = (p for p in range(len(thread) - 1, -1, -1) if thread.role(p) == "user")
+    return next((p for p in asked if thread[p].message), -1)
 
 
 def starts_group(thread: Thread, position: int) -> bool:
     """Whether a request may begin here: a call stays with its reasoning and all its results."""
-    dialect, role = thread.dialect, thread.role(position)
     if position == 0:
         return True
+    dialect, role = thread.dialect, thread[position].role
     if role == "tool" or (role == "system" and dialect.binds_reasoning):
         return False
     before = thread[position - 1]
-    if role == before.event.role == "assistant":
+    if role == before.role == "assistant":
         return not (dialect.itemised or before.calls or before.reasons)
-    if dialect.itemised and before.event.role != "user":
+    if dialect.itemised and before.role != "user":
         ahead = range(position, min(len(thread), position + _LOOK_AROUND))
         behind = range(max(0, position - _LOOK_AROUND), position)
         waiting = {call for p in behind for call in thread[p].calls}
@@ -123,10 +156,16 @@ def starts_group(thread: Thread, position: int) -> bool:
     return True
 
 
-def groups_back(thread: Thread, first: int) -> Iterator[range]:
-    """The groups from the end of the thread back to position `first`."""
-    end, plain = len(thread), thread.dialect is TEXT
-    for position in range(end - 1, first - 1, -1):
-        if plain or position == first or starts_group(thread, position):
+def groups_back(thread: Thread, run: range) -> Iterator[range]:
+    """The groups of a run of events, the newest first."""
+    end = run.stop
+    for position in reversed(run):
+        if position == run.start or starts_group(thread, position):
             yield range(position, end)
             end = position
+
+
+def group_at(thread: Thread, position: int, first: int) -> range:
+    """The group that holds a position. None begins before `first`."""
+    ends = (p for p in range(position + 1, len(thread)) if starts_group(thread, p))
+    return next(groups_back(thread, range(first, next(ends, len(thread)))))

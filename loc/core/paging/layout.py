@@ -1,93 +1,122 @@
-"""What a request holds, in ids and numbers alone. With the events, it gives the request back."""
+"""What a request holds, in ids and numbers alone. With the events, it gives the request back.
 
-import math
+A layout is a list of spans, each a run of events in one form. An event in no span is paged out.
+Positions count along the thread's path, from 0.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Literal, NamedTuple
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from library_of_context.core.events import Ranges
-from library_of_context.core.excerpts import Spans
-from library_of_context.core.frames import Candidate, Ref, Scores
+from library_of_context.core.excerpts import Stretches
+from library_of_context.core.frames import Ref
 
-HEAD, LEAD_IN = -2, -1  # the places of the system text and of a user message that we add
-Clips = dict[int, dict[int, Spans]]  # by position, then by clippable part
+HEAD, LEAD_IN = -2, -1  # the places of the system text, and of what we add ahead of the turns
+Form = Literal["whole", "excerpt", "stub"]
+
+
+class Clip(Struct, frozen=True, array_like=True):
+    """What is sent of one part of a message. With no stretches, the part is a stub."""
+
+    kept: Stretches = ()
+    outdated: bool = False  # a later step replaced some of the rest; otherwise there was no room
+    unnumbered: bool = False  # a file's line numbers are given once for each stretch
+
+
+Clips = dict[int, Clip]  # by index in `Item.clippable`; a part that is not listed is whole
+
+
+class Quote(NamedTuple):
+    """Stretches of a part that are sent apart from its message."""
+
+    position: int
+    part: int  # its index in `Item.clippable`
+    kept: Stretches
+
+
+class Span(Struct, frozen=True, array_like=True):
+    """The events from `start` up to `end`. A span with clips holds one event."""
+
+    start: int
+    end: int
+    clips: Clips = field(default_factory=dict)
+
+    @property
+    def form(self) -> Form:
+        if not self.clips:
+            return "whole"
+        return "excerpt" if any(clip.kept for clip in self.clips.values()) else "stub"
+
+
+def joined(spans: Iterable[Span]) -> tuple[Span, ...]:
+    """The same events, with neighbouring whole spans made one."""
+    result: list[Span] = []
+    for span in spans:
+        if result and result[-1].end == span.start and not (result[-1].clips or span.clips):
+            result[-1] = Span(result[-1].start, span.end)
+        elif span.end > span.start:
+            result.append(span)
+    return tuple(result)
+
+
+def spans_of(held: Mapping[int, Clips]) -> tuple[Span, ...]:
+    return joined(Span(position, position + 1, held[position]) for position in sorted(held))
 
 
 class Layout(Struct, frozen=True, omit_defaults=True):
-    """Positions count along the thread's path."""
+    """The instructions that open a transcript are always sent, and are in no span."""
 
-    key: int = 0  # stands for the dialect and budgets; under others the layout is void
-    length: int = 0
+    spans: tuple[Span, ...] = ()
+    length: int = 0  # of the path
     cut_at: int = 0  # the path's length at the last cut
-    start: int = 0  # of the window
-    kept: tuple[int, ...] = ()  # earlier user messages that are still sent
-    rules: tuple[int, ...] = ()  # earlier instructions, moved into the system text
-    reasoning_from: int = 0
-    clips: Clips = field(default_factory=dict)
-    card: tuple[int, ...] = ()  # how many entries of each section
-    desks: dict[int, tuple[Ref, ...]] = field(
-        default_factory=dict
-    )  # by the message that carries each
+    reasoning_from: int = 0  # earlier events are sent without their reasoning
+    card: tuple[int, ...] = ()  # how many entries of each section the index card has
+    # On the card, under LEAD_IN, or after the output of the result at a position.
+    quotes: dict[int, tuple[Quote, ...]] = field(default_factory=dict)
+    desks: dict[int, tuple[Ref, ...]] = field(default_factory=dict)  # by the message they are in
+    unseen: tuple[int, ...] = ()  # results that go to the provider's code, and are not charged
+    dropped: tuple[int, ...] = ()  # items that may still be in force, but had no room
+    reader: str = ""  # the tool that markers name for reading an event back
+    key: int = 0  # stands for the dialect and budgets; under others the layout is not extended
     marks: dict[int, int] = field(default_factory=dict)  # a checksum of each thing that we changed
 
-    def sent(self, first: int, end: int) -> tuple[int, ...]:
-        """The positions that it shows, of a thread whose turns run from `first` to `end`."""
-        return (*range(first), *self.rules, *self.kept, *range(self.start, end))
+    @property
+    def clips(self) -> dict[int, Clips]:
+        return {span.start: span.clips for span in self.spans if span.clips}
+
+    @property
+    def runs(self) -> list[range]:
+        """The unbroken runs of events that are sent, in whatever form."""
+        return [range(s.start, s.end) for s in joined(Span(s.start, s.end) for s in self.spans)]
+
+    @property
+    def start(self) -> int:
+        """Where the window begins: the run that ends with the newest event."""
+        return self.runs[-1].start if self.spans else self.length
+
+    def positions(self) -> Iterator[int]:
+        for span in self.spans:
+            yield from range(span.start, span.end)
+
+    def extended(self, length: int) -> "Layout":
+        """With the events that are new since, whole."""
+        return replace(self, spans=joined([*self.spans, Span(self.length, length)]), length=length)
 
     def upto(self, length: int) -> "Layout":
         """What still holds when the path keeps only its first `length` events."""
         if length >= self.length:
             return self
-        if length < self.cut_at or length <= self.start:
-            return replace(self, key=0, length=length)
+        spans = joined(replace(span, end=min(span.end, length)) for span in self.spans)
+        if length < self.cut_at or not spans:
+            return replace(self, spans=spans, length=length, key=0)
         return replace(
             self,
+            spans=spans,
             length=length,
             reasoning_from=min(self.reasoning_from, length),
-            clips={p: clip for p, clip in self.clips.items() if p < length},
+            quotes={p: quotes for p, quotes in self.quotes.items() if p < length},
             desks={p: desk for p, desk in self.desks.items() if p < length},
             marks={p: mark for p, mark in self.marks.items() if p < length},
         )
-
-
-class Found(Struct, frozen=True, array_like=True, gc=False):
-    """A passage with its scores, in percent."""
-
-    ref: Ref
-    total: int
-    vector: int
-    lexical: int
-    weak: bool
-
-    @classmethod
-    def of(cls, candidate: Candidate) -> "Found":
-        s = candidate.scores
-        return cls(
-            candidate.piece.ref,
-            round(100 * s.total),
-            int(100 * s.vector),
-            math.ceil(100 * s.lexical),
-            s.weak,
-        )
-
-    @property
-    def scores(self) -> Scores:
-        return Scores(self.total / 100, self.vector / 100, self.lexical / 100, weak=self.weak)
-
-
-class Request(Struct, frozen=True, omit_defaults=True):
-    """The record that is kept of each prompt."""
-
-    at: float
-    dialect: str
-    layout: Layout
-    path: Ranges
-    protected: tuple[int, ...]
-    system: tuple[int, ...]  # hashes of the caller's system text, block by block
-    budget: int
-    tokens: dict[str, int]
-    history_tokens: int
-    abandoned: Ranges = ()
-    cut: str | None = None
-    recalled: tuple[Found, ...] = ()  # newly, for this request
-    missed: tuple[Found, ...] = ()

@@ -1,255 +1,318 @@
 """The one pager behind `prepare` and `govern`.
 
 A request extends the last one for as long as that fits, so that the provider's cache and its
-signed reasoning stay good. When it no longer fits, the pager cuts.
+signed reasoning stay good. When it no longer fits, a policy cuts: the agent's if tools have been
+used lately, and otherwise the chat's. A new turn then gets its recalled text, which also stays
+until the next cut.
 """
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from zlib import crc32
 
 from msgspec.structs import replace
 
 from library_of_context.core.budgets import MIN_ROOM, Budgets
-from library_of_context.core.dialects import TEXT
+from library_of_context.core.dialects.state import Ledger
 from library_of_context.core.errors import BudgetError
-from library_of_context.core.frames import Candidate, pack, trimmed
-from library_of_context.core.paging.cutting import STEP, Cutter
-from library_of_context.core.paging.items import Recall, groups_back
+from library_of_context.core.frames import Candidate, frame, pack, trimmed
+from library_of_context.core.paging import agent, chat, markers
+from library_of_context.core.paging.card import card_text
+from library_of_context.core.paging.draft import Situation
+from library_of_context.core.paging.items import newest_request, sent_positions
 from library_of_context.core.paging.layout import Layout
-from library_of_context.core.paging.render import Renderer, Rendering
-from library_of_context.core.parts import READABLE
-from library_of_context.core.words import ends, terms
+from library_of_context.core.paging.recalling import Currency, Recall, step_subject, unshown
+from library_of_context.core.paging.render import Fixed, Renderer, Rendering
+from library_of_context.core.paging.survey import SCANNED_EVENTS, Survey
+from library_of_context.core.paging.view import View
+from library_of_context.core.plain import encode
+from library_of_context.core.words import terms
 
-# Shares of the room. However large it is, none of them takes more than _MOST tokens.
-_CARD, _CHAT_CARD, _STEP_DESK, _TURN_DESK, _MOST = 0.2, 0.06, 0.04, 0.17, 4000
-_LEAST_CARD = 120  # tokens
-_STEPS_WITHIN = 200  # events
-# How far to shorten the newest step and the request, in the order tried.
-_SQUEEZES = ((1, 1), (0.85, 1), (0.5, 1), (0.5, 0.8), (0.4, 0.5), (0.2, 0.25), (0, 0))
+_STEPS_WITHIN = 40  # events; a thread with a tool result among its newest is an agent's
+_ATTEMPTS = 6  # at a cut, each with less room than the last, before the smallest request is tried
+_JOIN_TOKENS = 6  # for the break between recalled text and the user's words
+_ENOUGH_RECALL = 0.75  # of what a turn wants; with less room than this, it is worth a cut
+
+
+@dataclass(frozen=True)
+class Settings:
+    """All that one request is built from, besides the thread."""
+
+    budgets: Budgets
+    fixed: Fixed = field(default_factory=Fixed)
+    scale: float = 1.0  # the provider's tokens for each of ours
+    focus: str | None = None
+    team_ids: Sequence[str] = ()  # whose books may be recalled
 
 
 @dataclass
 class Paged:
     layout: Layout
     rendering: Rendering
-    cut: str | None = None
+    cut: str | None = None  # why, if this request was cut
+    subject: str = ""
     desk_room: int | None = None  # None if no new desk was laid
     chosen: list[Candidate] = field(default_factory=list)
     missed: list[Candidate] = field(default_factory=list)
+    outside_tokens: int = 0  # of the caller's system text and tools
 
 
-def check_room(fixed: Rendering, budget: int, scale: float) -> int:
-    """The tokens left for the conversation."""
-    room = int(budget / scale) - fixed.tokens
+def page(
+    thread: View, settings: Settings, previous: Layout, recall: Recall, card: str | None = None
+) -> Paged:
+    """The next request. `card` is the text of the card in `previous`, if the caller has kept it."""
+    return _Pager(thread, settings, previous, recall).page(card)
+
+
+def check_room(thread: View, settings: Settings) -> None:
+    """Raise BudgetError if the settings leave too little room for any message."""
+    _room_left(Renderer(thread, settings.fixed, thread.pieces), settings)
+
+
+def _room_left(render: Renderer, settings: Settings) -> int:
+    fixed = render.without_conversation()
+    room = int(settings.budgets.total / settings.scale) - fixed.tokens
     if room <= MIN_ROOM:
-        raise _too_large(fixed, budget, scale, {"the least for any message": MIN_ROOM + 1})
+        raise _too_large(fixed, settings, {"the least for any message": MIN_ROOM + 1})
     return room
 
 
-def _too_large(
-    rendering: Rendering, budget: int, scale: float, more: dict[str, int]
-) -> BudgetError:
+def _too_large(rendering: Rendering, settings: Settings, more: dict[str, int]) -> BudgetError:
     names = {"system": "system text", "tools": "tool definitions", "protected": "protected text"}
     sizes = {label: rendering.spending[name] for name, label in names.items()} | more
-    sizes["the safety margin"] = round(sum(sizes.values()) * (scale - 1))
+    sizes["the safety margin"] = round(sum(sizes.values()) * (settings.scale - 1))
     listed = ", ".join(f"{label} {tokens}" for label, tokens in sizes.items() if tokens > 3)
-    total = sum(sizes.values())
+    total, budget = sum(sizes.values()), settings.budgets.total
     return BudgetError(
         f"The request needs {total} tokens ({listed}), which is {max(1, total - budget)} over the "
         f"budget of {budget}. Raise `token_budget`, or shorten or release some of these."
     )
 
 
-class Pager:
-    def __init__(
-        self,
-        render: Renderer,
-        recall: Recall,
-        budgets: Budgets,
-        *,
-        scale: float,
-        key: int,
-        focus: str | None,
-        has_tools: bool,
-    ) -> None:
-        self._render, self._recall, self._budgets = render, recall, budgets
-        self._scale, self._key, self._focus, self._has_tools = scale, key, focus, has_tools
-        self._thread = thread = render.thread
-        self._plain = thread.dialect is TEXT
-        self._limit = int(budgets.total / scale)
-        self._room = check_room(render.fixed(), budgets.total, scale)
-        asked = (p for p in range(len(thread) - 1, -1, -1) if thread.role(p) == "user")
-        self.request = next((p for p in asked if thread[p].message), -1)
-        self._looping = any(
-            thread.role(p) == "tool" for p in range(len(thread) - 1, self.request, -1)
+class _Pager:
+    def __init__(self, thread: View, settings: Settings, previous: Layout, recall: Recall) -> None:
+        self._thread, self._settings, self._previous, self._recall = (
+            thread,
+            settings,
+            previous,
+            recall,
         )
-        self._turn_room = max(budgets.recent, self._room // 2) if focus else self._room
+        self._render = Renderer(thread, settings.fixed, thread.pieces)
+        budgets = settings.budgets
+        self._limit = int(budgets.total / settings.scale)
+        self._room = _room_left(self._render, settings)
+        self._recent = budgets.recent_token_budget
+        self._request = newest_request(thread)
+        newest_first = range(len(thread) - 1, -1, -1)
+        last_result = next(
+            (p for p in newest_first[:_STEPS_WITHIN] if thread.role(p) == "tool"), -1
+        )
+        self._has_steps, self._looping = last_result >= 0, last_result > self._request
+        named = thread.dialect.name, thread.count.name, budgets.total, self._recent
+        self._key = 1 + crc32(encode((*named, settings.team_ids)))
+
+    def page(self, card: str | None) -> Paged:
+        thread, base = self._thread, self._previous
+        if base.key != self._key:
+            stripped = base.reasoning_from and len(thread)
+            base = Layout(length=self._render.first, reasoning_from=stripped)
+        new_desk = bool(self._settings.focus) or self._request >= base.length or not self._looping
+        if new_desk:
+            base = replace(base, desks={p: d for p, d in base.desks.items() if p != self._request})
+        paged = self._extended(base, card)
+        if isinstance(paged, str):
+            paged = self._with_desk(self._cut(paged), from_thread=new_desk)
+        elif new_desk:
+            paged = self._with_desk(paged, from_thread=True)
+        elif base.length < len(thread):
+            paged = self._with_files_back(paged)
+        paged.subject, paged.outside_tokens = self._subject, self._render.outside_tokens
+        return self._sealed(paged)
 
     @cached_property
-    def subject(self) -> str:
-        """The focus, else the request; in a tool loop, also what the model last said and did."""
-        if self._focus:
-            return self._focus
-        asked = self._thread[self.request].event.content if self.request >= 0 else ""
-        if not self._looping or self._plain:
-            return asked
-        step = [self._thread[p] for p in next(groups_back(self._thread, self._render.first))]
-        did = [
-            p.text[:400]
-            for i in step
-            if i.event.role == "assistant"
-            for p in i.parts
-            if p.kind in READABLE
-        ]
-        return "\n".join([*did, ends(asked, 400)])
+    def _subject(self) -> str:
+        asked = self._thread[self._request].event.content if self._request >= 0 else ""
+        return self._settings.focus or (
+            step_subject(self._thread, asked) if self._looping else asked
+        )
 
     @cached_property
-    def _cutter(self) -> Cutter:
-        return Cutter(self._render, self._budgets, self._room, self.request, terms(self.subject))
+    def _survey(self) -> Survey:
+        return Survey(self._thread, range(self._render.first, len(self._thread)))
 
-    def page(self, previous: Layout) -> Paged:
-        base = previous
-        if previous.key != self._key:
-            stripped = previous.reasoning_from and len(self._thread)
-            base = Layout(start=self._render.first, reasoning_from=stripped)
-        new_desk = bool(self._focus) or self.request >= base.length
-        if self._plain and (new_desk or not self._looping):  # its desk takes all the free room
-            base, new_desk = replace(base, desks={}), True
-        paged = self._extended(base)
-        if paged and new_desk:
-            paged = self._with_desk(paged)
-            starved = not self._plain and any(not c.scores.weak for c in paged.missed)
-            if starved and 2 * (paged.desk_room or 0) < self._share(_TURN_DESK):
-                paged = self._with_desk(self._cut("to make room for recall"))
-        elif not paged:
-            recent = self._plain and not self._looping
-            paged = self._with_desk(
-                self._cut(f"the {'recent window' if recent else 'budget'} was full")
-            )
-        return self._sealed(paged, previous)
-
-    def _extended(self, base: Layout) -> Paged | None:
-        """The last request and what is new since, if that fits; if need be, as excerpts."""
+    def _reader(self, sent: Iterable[int]) -> str:
+        """The read-back tool, among the request's tools or those that its items declare."""
         thread = self._thread
-        limit = self._room
-        if self._plain:
-            in_turn = self.request >= 0 and base.start >= self.request
-            limit = min(limit, self._turn_room if in_turn else self._budgets.recent)
-        step, fresh = int(STEP * self._room), 0
-        for position in range(len(thread) - 1, max(base.length, base.start) - 1, -1):
-            fresh += min(thread[position].tokens, step) if not thread[position].reasons else 0
-            if fresh > self._room + self._budgets.protected:
-                return None
-        layout = replace(base, length=len(thread))
-        rendering = self._render(layout)
-        if rendering.tokens > self._limit and self._looping and not self._plain:
-            last = next(groups_back(thread, base.start))
-            if last.start >= base.length or thread.role(last.start) == "assistant":
-                layout = replace(layout, clips=layout.clips | self._cutter.fit(last, step))
-                rendering = self._render(layout)
-        fits = rendering.tokens <= self._limit and (
-            not self._plain or rendering.spending["recent"] <= limit
-        )
-        return Paged(layout, rendering) if fits else None
+        names = [n for tool in self._settings.fixed.tools for n in thread.dialect.tool_names(tool)]
+        states = (state for p in thread.native(sent) for state in thread[p].standing.states)
+        names += (s.topic.split()[-1] for s in states if s.reason in ("tools", "loaded tools"))
+        return markers.reader_among(names)
 
-    def _cut(self, reason: str) -> Paged:
-        cutter = self._cutter
-        for step_scale, request_scale in _SQUEEZES:
-            layout = cutter.required(step_scale, request_scale)
-            rendering = self._render(layout)
-            if rendering.tokens <= self._limit:
-                break
+    def _extended(self, base: Layout, card: str | None) -> Paged | str:
+        """The last request and what is new since; or why that will not do."""
+        thread, fresh = self._thread, 0
+        full = "the budget was full"
+        if self._recent is not None and self._policy is chat.cut:
+            full = "the recent window was full"
+        for position in reversed(range(base.length, len(thread))):  # without loading a long history
+            fresh += 0 if thread[position].reasons else thread[position].tokens
+            if fresh > self._limit:
+                return full
+        layout = base.extended(len(thread))
+        if layout.cut_at:  # before the first cut there are no markers
+            layout = replace(layout, reader=self._reader(sent_positions(thread, layout)))
+        if card is None or not layout.card or layout.reader != base.reader:
+            card = card_text(thread, layout)
+        rendering = self._render(layout, card)
+        if rendering.tokens > self._limit or self._outgrows_window(layout, rendering):
+            return full
+        if self._has_too_much_media(layout):
+            return "the provider takes no more images or files"
+        return Paged(layout, rendering)
+
+    def _has_too_much_media(self, layout: Layout) -> bool:
+        limits, clips = self._thread.dialect.media_limits, layout.clips
+        sent = Counter(
+            part.medium
+            for position in (layout.positions() if limits else ())
+            for index, part in self._thread[position].media
+            if index not in clips.get(position, ())
+        )
+        return any(sent[medium] > limit for medium, limit in limits.items())
+
+    def _outgrows_window(self, layout: Layout, rendering: Rendering) -> bool:
+        """`recent_token_budget` limits the turns before the current one."""
+        if self._recent is None or rendering.spending["recent"] <= self._recent:
+            return False
+        if self._policy is not chat.cut:
+            return False
+        # What a cut would keep anyway is no reason for one.
+        kept = chat.cut(self._situation(self._room))
+        return sum(1 for _ in kept.positions()) < sum(1 for _ in layout.positions())
+
+    @cached_property
+    def _policy(self) -> Callable[[Situation], Layout]:
+        """A caller who sets `recent_token_budget` gets a chat's window, while its turn fits."""
+        if not self._has_steps:
+            return chat.cut
+        if self._recent is None:
+            return agent.cut
+        free = self._room
+        for position in reversed(range(max(0, self._request), len(self._thread))):
+            if (free := free - self._thread[position].tokens) < 0:
+                return agent.cut
+        return chat.cut
+
+    @cached_property
+    def _ledger(self) -> Ledger:
+        """What was in force at the last cut is in the last layout, so the rest need not be read."""
+        thread, previous = self._thread, self._previous
+        since = previous.length if previous.key == self._key else 0
+        if self._has_steps:
+            since = min(since, max(0, len(thread) - SCANNED_EVENTS))
+        known = thread.native(sent_positions(thread, previous), range(since, len(thread)))
+        return Ledger((position, thread[position].standing) for position in known)
+
+    def _situation(self, room: int, for_recall: int = 0) -> Situation:
+        fixed = self._settings.fixed
+        return Situation(
+            self._thread,
+            room,
+            self._ledger,
+            recent=self._recent,
+            for_recall=for_recall,
+            terms=terms(self._subject),
+            reader=self._reader(kept.position for kept in self._ledger.in_force),
+            has_tools=bool(fixed.tools) or any(k.reason == "tools" for k in self._ledger.in_force),
+            protected={event.sequence for event in fixed.protected},
+        )
+
+    def _cut(self, reason: str, for_recall: int = 0) -> Paged:
+        """A policy counts in parts, which do not quite add up. The finished request decides."""
+        room = self._room
+        for attempt in range(_ATTEMPTS + 1):
+            layout = self._policy(self._situation(room if attempt < _ATTEMPTS else 0, for_recall))
+            rendering = self._render(layout, card_text(self._thread, layout))
+            if (excess := rendering.tokens - self._limit) <= 0:
+                return Paged(layout, rendering, reason)
+            room = max(0, room - excess * 2**attempt)
+        needed = rendering.spending["recent"] + rendering.spending["index_card"]
+        what = "the current request, what carries state and the newest step, at their shortest,"
+        raise _too_large(rendering, self._settings, {what: needed})
+
+    def _with_desk(self, paged: Paged, *, from_thread: bool) -> Paged:
+        """Recall for the request, and cut if the turn needs much more room than is free."""
+        if self._policy is agent.cut and not self._settings.focus:
+            offer = agent.recall_room(self._room, looping=not from_thread)
         else:
-            needed = rendering.spending["recent"] + rendering.spending["index_card"]
-            what = "the current request and newest step, shortened as far as they can be,"
-            raise _too_large(rendering, self._budgets.total, self._scale, {what: needed})
-        paged = Paged(layout, rendering, reason)
+            offer = max(self._free(paged), chat.recall_room(self._room, self._recent))
+        count, most = self._thread.count, self._settings.budgets.max_books
+        chosen, missed = pack(self._candidates(paged, offer, from_thread), offer, count, most)
+        wanted = count(frame(candidate.piece for candidate in chosen)) if chosen else 0
+        if from_thread and self._free(paged) < _ENOUGH_RECALL * wanted:
+            cut = self._cut(paged.cut or "to make room for recall", wanted + _JOIN_TOKENS)
+            if self._free(cut) > self._free(paged):
+                paged, offer = cut, min(offer, self._free(cut))
+                found = self._candidates(paged, offer, from_thread)
+                chosen, missed = pack(found, offer, count, most)
+        paged.desk_room = min(offer, self._free(paged))
+        if wanted > paged.desk_room:
+            chosen, too_large = pack(chosen, paged.desk_room, count, most)
+            missed = too_large or missed
+        paged.missed = missed
+        return self._laid(paged, chosen)
 
-        def free() -> int:
-            return self._limit - paged.rendering.tokens
-
-        def adopt(**changes: object) -> None:
-            layout = replace(paged.layout, **changes)
-            if layout != paged.layout and (rendering := self._render(layout)).tokens <= self._limit:
-                paged.layout, paged.rendering = layout, rendering
-
-        # Plain chat has no steps to list, and its room is better spent on recall.
-        latest = range(max(0, len(self._thread) - _STEPS_WITHIN), len(self._thread))
-        has_steps = any(self._thread.role(position) == "tool" for position in latest)
-        card = self._share(_CARD if has_steps else 0 if self._plain else _CHAT_CARD)
-        reserved = card + self._share(_STEP_DESK)
-        start, clips = cutter.window(
-            layout, free() - card * (not self._plain), self._turn_room, reserved
-        )
-        adopt(start=start, clips=clips, kept=tuple(p for p in layout.kept if p < start))
-        start = paged.layout.start
-        if start == self._render.first:
-            return paged
-        if not self._plain:
-            adopt(rules=cutter.rules(start, free() // 3))
-        if self._has_tools:
-            adopt(kept=tuple(sorted({*cutter.opening(start, free() // 2), *paged.layout.kept})))
-        if card:
-            room = min(max(card, _LEAST_CARD), free() - 16)
-            adopt(card=self._render.card(paged.layout).sized(room, self._render.count))
+    def _with_files_back(self, paged: Paged) -> Paged:
+        quotes = agent.page_in(self._thread, paged.layout, self._room, self._free(paged))
+        if quotes:
+            last = len(self._thread) - 1
+            layout = replace(paged.layout, quotes=paged.layout.quotes | {last: quotes})
+            rendering = self._render(layout, paged.rendering.card)
+            if rendering.tokens <= self._limit:
+                return Paged(layout, rendering)
         return paged
 
-    def _share(self, share: float) -> int:
-        return min(int(share * self._room), _MOST)
+    def _free(self, paged: Paged) -> int:
+        return max(0, self._limit - paged.rendering.tokens - _JOIN_TOKENS)
 
-    def _with_desk(self, paged: Paged) -> Paged:
-        count, layout = self._render.count, paged.layout
-        room = self._limit - paged.rendering.tokens - 6
-        if not self._plain:
-            share = self._share(_STEP_DESK if self._looping else _TURN_DESK)
-        else:  # in a loop, leave room for the next steps to append
-            share = room // 2 if self._looping and not self._focus else room
-        paged.desk_room = room = max(0, min(room, share))
-        candidates = self._candidates(paged, share)
-        chosen, paged.missed = pack(candidates, room, count, self._budgets.max_books)
+    def _laid(self, paged: Paged, chosen: list[Candidate]) -> Paged:
         while chosen:
             pieces = [candidate.piece for candidate in chosen]
-            rendering = self._render.with_desk(paged.rendering, self.request, pieces)
+            rendering = self._render.with_desk(paged.rendering, self._request, pieces)
             if rendering.tokens <= self._limit:
-                desks = layout.desks | {self.request: tuple(piece.ref for piece in pieces)}
-                paged.layout = replace(layout, desks=desks)
+                desks = paged.layout.desks | {self._request: tuple(piece.ref for piece in pieces)}
+                paged.layout = replace(paged.layout, desks=desks)
                 paged.rendering, paged.chosen = rendering, chosen
                 break
-            chosen = trimmed(chosen, rendering.tokens - self._limit, count)
+            chosen = trimmed(chosen, rendering.tokens - self._limit, self._thread.count)
         return paged
 
-    def _candidates(self, paged: Paged, tokens: int) -> Iterator[Candidate]:
-        """What recall offers, less what the request shows already."""
+    def _candidates(self, paged: Paged, tokens: int, from_thread: bool) -> Iterator[Candidate]:
+        """What recall offers, less what the request shows already and what is out of date."""
         thread, layout = self._thread, paged.layout
-        sent = layout.sent(self._render.first, len(thread))
-        whole = [thread[p].event for p in sent if p not in layout.clips or p == self.request]
-        whole += self._render.protected
+        clips = layout.clips
+        sent = sent_positions(thread, layout)
+        whole = [thread[p].event for p in sent if p not in clips or p == self._request]
+        whole += self._settings.fixed.protected
         texts = {event.content for event in whole}
         texts |= {piece.text for pieces in paged.rendering.pieces.values() for piece in pieces}
-        excerpts = [
-            part.text[start:end]
-            for position, clip in layout.clips.items()
-            for index, part in enumerate(thread[position].clippable)
-            for start, end in clip.get(index, ())
-        ]
-        for candidate in self._recall(self.subject, {event.sequence for event in whole}, tokens):
-            text = candidate.piece.text
-            if text not in texts and not (excerpts and any(text.strip() in e for e in excerpts)):
-                yield candidate
+        hidden = {event.sequence for event in whole}
+        if not from_thread:  # the policy has just chosen among the thread's own steps
+            hidden.update(thread.path)
+        found = unshown(self._recall(self._subject, hidden, tokens), thread, layout, texts)
+        return filter(Currency(self._survey), found)
 
-    def _sealed(self, paged: Paged, previous: Layout) -> Paged:
+    def _sealed(self, paged: Paged) -> Paged:
         """Drop signed reasoning if anything of ours before it differs from when it was signed."""
-        thread, layout, marks = self._thread, paged.layout, paged.rendering.marks
-        if thread.dialect.binds_reasoning and marks != previous.marks:
-            changed = min(
-                p
-                for p in marks.keys() | previous.marks.keys()
-                if marks.get(p) != previous.marks.get(p)
-            )
-            after = range(max(changed + 1, layout.start, layout.reasoning_from), len(thread))
-            if any(thread[position].reasons for position in after):
+        thread, layout = self._thread, paged.layout
+        marks, before = paged.rendering.marks, self._previous.marks
+        if thread.dialect.binds_reasoning and marks != before:
+            changed = min(p for p in marks.keys() | before.keys() if marks.get(p) != before.get(p))
+            since = max(changed + 1, layout.reasoning_from)
+            if any(thread[p].reasons for p in layout.positions() if p >= since):
                 layout = replace(layout, reasoning_from=len(thread))
-                paged.rendering = self._render(layout)
+                paged.rendering = self._render(layout, paged.rendering.card)
         paged.layout = replace(layout, key=self._key, marks=paged.rendering.marks)
         return paged

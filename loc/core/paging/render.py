@@ -1,26 +1,38 @@
-"""Turn a layout into the request itself, and count it."""
+"""Turn a layout into the request itself, and count it. `inspect` rebuilds old requests here too.
+
+The head is the system text with protected text. The body is the layout's spans in order, with
+the index card in the last gap, and recalled text inside the user messages that it was laid for.
+"""
 
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import msgspec
 
-from library_of_context.core.counting import REPLY_FRAME, Counter
-from library_of_context.core.dialects import TEXT
+from library_of_context.core.counting import REPLY_FRAME
 from library_of_context.core.events import Event
-from library_of_context.core.frames import Piece, frame
-from library_of_context.core.paging.card import Card
-from library_of_context.core.paging.clipping import shaped
+from library_of_context.core.frames import Piece, Ref, frame
+from library_of_context.core.paging import markers
 from library_of_context.core.paging.items import Thread, groups_back, leading
-from library_of_context.core.paging.layout import HEAD, LEAD_IN, Layout
+from library_of_context.core.paging.layout import HEAD, LEAD_IN, Clips, Layout
+from library_of_context.core.paging.shortening import shaped
+from library_of_context.core.paging.working_set import quoted_text
 from library_of_context.core.plain import Json
 from library_of_context.core.values import INSTRUCTION_ROLES
 
-_NO_CARD = "[Earlier messages are paged out.]"
-_NO_START = "[The conversation begins.]"
-Cards = dict[tuple[int, int, int], Card]
+
+@dataclass(frozen=True)
+class Fixed:
+    """What every request holds whole, besides the conversation."""
+
+    system: Any = None
+    tools: list[Json] = field(default_factory=list)
+    protected: Sequence[Event] = ()
+    notes: str = ""  # about the user; sent at the start of the first user message
 
 
 class Line(msgspec.Struct, frozen=True):
@@ -34,8 +46,9 @@ class Rendering:
     system: Any = None
     head: list[Line] = field(default_factory=list)
     body: list[Line] = field(default_factory=list)
-    marks: dict[int, int] = field(default_factory=dict)
-    pieces: dict[int, list[Piece]] = field(default_factory=dict)
+    card: str = ""
+    marks: dict[int, int] = field(default_factory=dict)  # see `Layout.marks`
+    pieces: dict[int, list[Piece]] = field(default_factory=dict)  # recalled, by position
     frames: dict[int, str] = field(default_factory=dict)
     spending: dict[str, int] = field(default_factory=dict)
 
@@ -52,165 +65,213 @@ def _checksum(value: Any) -> int:
     return zlib.crc32(msgspec.json.encode(value))
 
 
-def system_blocks(system: Any) -> list[str]:
-    return (
-        [block["text"] for block in system] if isinstance(system, list) else [system] * bool(system)
-    )
-
-
 class Renderer:
     def __init__(
-        self,
-        thread: Thread,
-        count: Counter,
-        system: Any,
-        tools: list[Json],
-        protected: Sequence[Event],
-        cards: Cards,
+        self, thread: Thread, fixed: Fixed, pieces: Callable[[Sequence[Ref]], list[Piece]]
     ) -> None:
-        """`cards` is a cache that may outlive the renderer."""
-        self.thread, self.count, self.protected = thread, count, protected
+        """`pieces` gives the text that refs name, less what can no longer be shown."""
+        self._thread, self._dialect, self._count = thread, thread.dialect, thread.count
+        self._fixed, self._pieces = fixed, pieces
+        self._protected = {event.sequence for event in fixed.protected}
         self.first = leading(thread)
-        self._system, self._tools, self._cards = system, count.tools(tools), cards
-        self._protected_sequences = {event.sequence for event in protected}
+
+    @cached_property
+    def _tool_tokens(self) -> int:
+        return self._dialect.tool_tokens(self._fixed.tools, self._count)
 
     @property
     def outside_tokens(self) -> int:
         """The caller's system text and tools, which are in no event."""
-        return self._tools + sum(map(self.count, system_blocks(self._system)))
+        return self._tool_tokens + self._dialect.system_tokens(self._fixed.system, self._count)
 
-    def card(self, layout: Layout) -> Card:
-        key = (
-            layout.start,
-            layout.cut_at,
-            _checksum((layout.kept, [c for c in layout.clips.items() if c[0] < layout.cut_at])),
-        )
-        if key not in self._cards:
-            self._cards.clear()
-            self._cards[key] = Card(self.thread, layout, self.first)
-        return self._cards[key]
-
-    def is_protected(self, position: int) -> bool:
-        return self.thread[position].event.sequence in self._protected_sequences
-
-    def fixed(self) -> Rendering:
-        """What every request holds, before any of the conversation."""
+    def without_conversation(self) -> Rendering:
         out = Rendering()
-        self._add_head(out, (), set())
+        self._add_head(out)
+        self._add_notes(out)
         return out
 
-    def __call__(self, layout: Layout) -> Rendering:
-        thread, out = self.thread, Rendering()
-        groups = [range(p, p + 1) for p in layout.kept]
-        groups += reversed(list(groups_back(thread, layout.start)))
-        for group in groups:
-            item = thread[group.start]
-            if len(group) == 1 and item.ordinary and group.start not in layout.clips:
-                out.body.append(Line(item.given, group.start, item.tokens))
-            else:
-                out.body += self._lines(group, layout, out.marks)
-        positions = (line.position for line in out.body if self.protected)
-        self._add_head(
-            out, layout.rules, {thread[p].event.sequence for p in positions if p is not None}
-        )
-        out.spending["recent"] = sum(line.tokens for line in out.body)
-        self._add_card(out, layout)
+    def __call__(self, layout: Layout, card: str) -> Rendering:
+        out, clips = Rendering(card=card), layout.clips
+        shown_to, runs = self.first, layout.runs
+        for run in runs:
+            if lines := list(self._run(run, layout, clips, out.marks)):
+                gap = range(shown_to, run.start)
+                self._add_gap(out, gap, lines[0], layout.reader, card if run == runs[-1] else "")
+                out.body += self._bridged(lines)
+                shown_to = run.stop
+        self._add_head(out)
+        for line in out.body:
+            out.spending["index_card" if line.position is None else "recent"] += line.tokens
+        self._add_notes(out)
+        self._add_quotes(out, layout)
         for position, refs in layout.desks.items():
-            out = self.with_desk(out, position, thread.pieces(refs))
+            out = self.with_desk(out, position, self._pieces(refs))
         return out
 
-    def _lines(self, group: range, layout: Layout, marks: dict[int, int]) -> Iterator[Line]:
-        thread = self.thread
-        items = [thread[position] for position in group]
-        messages = shaped(
-            thread, group, layout.clips, reasoning=group.start >= layout.reasoning_from
-        )
-        lines = []
-        for position, item, message in zip(group, items, messages, strict=True):
-            if position in layout.clips or item.event.forgotten or item.message is not item.given:
-                marks[position] = _checksum((layout.clips.get(position), item.event.forgotten))
-            in_head = item.event.role in INSTRUCTION_ROLES and self.is_protected(position)
-            if message and not in_head:
-                lines.append(Line(message, position))
-        calls = sorted(call for item in items for call in item.calls)
-        if calls != sorted(call for item in items for call in item.results):
-            paired = thread.dialect.pair([line.message for line in lines])
-            lines = [
-                Line(m, None if index is None else lines[index].position) for index, m in paired
-            ]
-            marks[group[-1]] = marks.get(group[-1], 0) + 1
-        for line in lines:
-            source = None if line.position is None else thread[line.position]
-            unchanged = source and line.message is source.message
-            tokens = source.tokens if source and unchanged else self.count.message(line.message)
-            yield Line(line.message, line.position, tokens)
+    def _line(self, message: Json, position: int | None = None) -> Line:
+        return Line(message, position, self._dialect.tokens(message, self._count))
 
-    def _add_head(self, out: Rendering, rules: Sequence[int], sent: set[int]) -> None:
-        dialect = self.thread.dialect
-        own = [(p, message) for p in range(self.first) if (message := self.thread[p].message)]
+    def _run(
+        self, run: range, layout: Layout, clips: dict[int, Clips], marks: dict[int, int]
+    ) -> Iterator[Line]:
+        for group in reversed(list(groups_back(self._thread, run))):
+            item = self._thread[group.start]
+            if len(group) == 1 and item.ordinary and group.start not in clips:
+                yield Line(item.given, group.start, item.tokens)
+            else:
+                yield from self._group(group, layout, clips, marks)
+
+    def _group(
+        self, group: range, layout: Layout, clips: dict[int, Clips], marks: dict[int, int]
+    ) -> Iterator[Line]:
+        thread = self._thread
+        reasoning = group.start >= layout.reasoning_from
+        messages = shaped(thread, group, clips, layout.reader, reasoning=reasoning)
+        sent: list[tuple[int | None, Json]] = []
+        for position, message in zip(group, messages, strict=True):
+            item, event = thread[position], thread[position].event
+            if position in clips or event.forgotten or item.message is not item.given:
+                named = layout.reader if position in clips else ""
+                marks[position] = _checksum((clips.get(position), named, event.forgotten))
+            in_head = event.role in INSTRUCTION_ROLES and event.sequence in self._protected
+            if message and not in_head:
+                sent.append((position, message))
+        calls = sorted(call for p in group for call in thread[p].calls)
+        if calls != sorted(call for p in group for call in thread[p].results):
+            apart = {call for p in layout.positions() for call in thread[p].standing.opens}
+            paired = self._dialect.pair([message for _, message in sent], apart)
+            if [message for _, message in paired] != [message for _, message in sent]:
+                sent = [(None if index is None else sent[index][0], m) for index, m in paired]
+                marks[group[-1]] = marks.get(group[-1], 0) + 1
+        for place, message in sent:
+            if place in layout.unseen:
+                yield Line(message, place)
+            elif place is not None and message is thread[place].message:
+                yield Line(message, place, thread[place].tokens)
+            else:
+                yield self._line(message, place)
+
+    def _bridged(self, lines: list[Line]) -> Iterator[Line]:
+        """Closing a call or leaving out an empty message makes new neighbours, too."""
+        yield lines[0]
+        for before, line in pairwise(lines):
+            if before.position is None or line.position != before.position + 1:
+                between = self._dialect.bridge(before.message, line.message, markers.NO_REPLY)
+                yield from map(self._line, between)
+            yield line
+
+    def _add_gap(self, out: Rendering, gap: range, following: Line, reader: str, card: str) -> None:
+        """Add what stands for the paged-out events ahead of a line.
+
+        Two turns of one side get a turn of the other between them, or the model would take an
+        old request for an unanswered one. Between steps, the card is enough.
+        """
+        dialect, body, added = self._dialect, out.body, len(out.body)
+        text = markers.BEGINNING
+        if gap:
+            text = markers.gap(len(gap), self._thread[gap[-1]].event.event_id, reader)
+
+        def add(message: Json) -> None:
+            before = body[-1].message if body else None
+            body.extend(map(self._line, dialect.bridge(before, message, text)))
+
+        def is_assistant(line: Line) -> bool:
+            return dialect.read(line.message)[0] == "assistant"
+
+        made: list[Json] = []
+        if gap and card:
+            made.append(dialect.message("user", card))
+        after_assistant = not made and (not body or is_assistant(body[-1]))
+        if gap and after_assistant == is_assistant(following):
+            made.append(dialect.message("user" if after_assistant else "assistant", text))
+        for message in made:
+            add(message)
+            body.append(self._line(message))
+        add(following.message)
+        if gap or len(body) > added:
+            said = [line.message for line in body[added:]]
+            out.marks[LEAD_IN] = _checksum((out.marks.get(LEAD_IN), gap.start, gap.stop, said))
+
+    def _add_head(self, out: Rendering) -> None:
+        thread, dialect, system = self._thread, self._dialect, self._fixed.system
+        own = [(p, message) for p in range(self.first) if (message := thread[p].message)]
 
         def place(extra: str) -> int:
-            out.system, messages = dialect.head(self._system, [m for _, m in own], extra)
+            out.system, messages = dialect.head(system, [message for _, message in own], extra)
             places = [None] * len(messages) + [position for position, _ in own]
-            places = places[len(places) - len(messages) :]
-            out.head = [
-                Line(m, p, self.count.message(m)) for m, p in zip(messages, places, strict=True)
-            ]
-            apart = (
-                self.count.message({"role": "system", "content": out.system}) if out.system else 0
-            )
+            out.head = list(map(self._line, messages, places[len(places) - len(messages) :]))
+            apart = dialect.system_tokens(out.system, self._count)
             return REPLY_FRAME + apart + sum(line.tokens for line in out.head)
 
-        out.spending = {"system": place(""), "tools": self._tools, "protected": 0}
-        events = [event for event in self.protected if event.sequence not in sent]
-        texts = [
-            event.content if event.role in INSTRUCTION_ROLES else f"[{event.role}] {event.content}"
-            for event in (*events, *(self.thread[position].event for position in rules))
-        ]
-        if texts and dialect is not TEXT:  # a caller may hand our last system text back
-            given = system_blocks(self._system) + [self.thread[p].event.content for p, _ in own]
-            texts = [t for t in texts if not any(f"\n{t}\n" in f"\n{block}\n" for block in given)]
-        if texts:
+        out.spending = {"system": place(""), "tools": self._tool_tokens}
+        out.spending |= dict.fromkeys(("protected", "index_card", "recalled", "recent"), 0)
+        if texts := self._protected_texts(out.body):
             out.spending["protected"] = place("\n\n".join(texts)) - out.spending["system"]
             out.marks[HEAD] = _checksum(texts)
 
-    def _attach(self, out: Rendering, at: int, purpose: str, **text: str) -> None:
-        old = out.body[at]
-        message = self.thread.dialect.attach(old.message, **text)
-        out.body[at] = Line(message, old.position, self.count.message(message))
-        out.spending[purpose] += out.body[at].tokens - old.tokens
+    def _protected_texts(self, body: Sequence[Line]) -> list[str]:
+        """Those that the request does not hold already, as a message or in its system text."""
+        if not self._protected:
+            return []
+        thread = self._thread
+        sent = {thread[line.position].event.sequence for line in body if line.position is not None}
+        texts = [
+            event.content if event.role in INSTRUCTION_ROLES else f"[{event.role}] {event.content}"
+            for event in self._fixed.protected
+            if event.sequence not in sent
+        ]
+        given = self._dialect.system_texts(self._fixed.system)  # may be our last one, handed back
+        given += [thread[position].event.content for position in range(self.first)]
+        return [t for t in texts if not any(f"\n{t}\n" in f"\n{block}\n" for block in given)]
 
-    def _lead_in(self, out: Rendering) -> int:
-        if not out.body or out.body[0].position is not None:
-            out.body.insert(0, Line({"role": "user", "content": ""}, None))
-        return 0
+    def _add_notes(self, out: Rendering) -> None:
+        if notes := self._fixed.notes:
+            roles = (self._dialect.read(line.message)[0] for line in out.body)
+            at = next((index for index, role in enumerate(roles) if role == "user"), None)
+            self._attach(out, at, "protected", notes)
+            out.marks[HEAD] = _checksum((out.marks.get(HEAD), notes))
 
-    def _add_card(self, out: Rendering, layout: Layout) -> None:
-        out.spending |= {"index_card": 0, "recalled": 0}
-        cut = layout.start > self.first
-        opens_with_user = bool(out.body) and out.body[0].message.get("role") == "user"
-        text = self.card(layout).text(layout.card) if layout.card else ""
-        if cut:
-            out.marks[LEAD_IN] = _checksum((text, layout.start, layout.kept))
-        if text and layout.kept and len(out.body) >= len(layout.kept):
-            self._attach(out, len(layout.kept) - 1, "index_card", after=text)
-        elif text and opens_with_user:
-            self._attach(out, 0, "index_card", before=text)
-        elif not opens_with_user and (cut or self.thread.dialect.binds_reasoning):
-            text = text or (_NO_CARD if cut else _NO_START)
-            self._attach(out, self._lead_in(out), "index_card", before=text)
-            out.marks.setdefault(LEAD_IN, 0)
+    def _add_quotes(self, out: Rendering, layout: Layout) -> None:
+        """They follow a result's own output, as a message of ours would end the model's turn."""
+        for at, line in enumerate(out.body if layout.quotes else ()):
+            if line.position is None or line.position not in layout.quotes:
+                continue
+            quotes = quoted_text(self._thread, layout.quotes[line.position])
+            outputs = [
+                part for part in self._dialect.read(line.message)[1] if part.kind == "output"
+            ]
+            if quotes and outputs:
+                text = f"{outputs[-1].text}\n\n{markers.paged_in(quotes, layout.reader)}"
+                message = self._dialect.rewritten(line.message, outputs[-1], text)
+                out.body[at] = self._line(message, line.position)
+                out.spending["index_card"] += out.body[at].tokens - line.tokens
+                out.marks[line.position] = _checksum((text, out.marks.get(line.position)))
+
+    def _attach(self, out: Rendering, at: int | None, purpose: str, text: str) -> None:
+        """Put text ahead of a line's own words; with no line, in a user message at the start."""
+        if at is None:
+            out.body.insert(0, new := self._line(self._dialect.message("user", text)))
+            out.spending[purpose] += new.tokens
+        else:
+            old = out.body[at]
+            out.body[at] = self._line(self._dialect.attach(old.message, before=text), old.position)
+            out.spending[purpose] += out.body[at].tokens - old.tokens
 
     def with_desk(self, base: Rendering, position: int, pieces: list[Piece]) -> Rendering:
         """A copy with recalled text ahead of the words of the message at `position`."""
-        out = replace(base, body=[*base.body], marks={**base.marks}, spending={**base.spending})
-        if text := frame(pieces):
-            out.pieces, out.frames = (
-                base.pieces | {position: pieces},
-                base.frames | {position: text},
-            )
-            at = next((i for i, line in enumerate(out.body) if line.position == position), None)
-            self._attach(out, self._lead_in(out) if at is None else at, "recalled", before=text)
-            place = LEAD_IN if at is None else position
-            out.marks[place] = _checksum((text, out.marks.get(place)))
+        earlier = [some for at, some in sorted(base.pieces.items()) if at < position]
+        if not (text := frame(pieces, earlier)):
+            return base
+        out = replace(
+            base,
+            body=[*base.body],
+            marks={**base.marks},
+            spending={**base.spending},
+            pieces=base.pieces | {position: pieces},
+            frames=base.frames | {position: text},
+        )
+        at = next((i for i, line in enumerate(out.body) if line.position == position), None)
+        self._attach(out, at, "recalled", text)
+        place = LEAD_IN if at is None else position
+        out.marks[place] = _checksum((text, out.marks.get(place)))
         return out

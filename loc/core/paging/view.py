@@ -1,15 +1,17 @@
 """A thread's path in one dialect, fetched and converted only as far as the pager looks."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import Protocol
 
 from library_of_context.core.alignment import Fact
 from library_of_context.core.books import Book
 from library_of_context.core.counting import Counter
-from library_of_context.core.dialects import Dialect
+from library_of_context.core.dialects import TEXT, Dialect
 from library_of_context.core.events import Event
 from library_of_context.core.frames import Piece, Ref
-from library_of_context.core.paging.items import Item
+from library_of_context.core.paging.items import Item, sent_positions
+from library_of_context.core.paging.layout import LEAD_IN, Layout
 from library_of_context.core.plain import Json
 
 _FETCHED_TOGETHER = 32
@@ -44,7 +46,7 @@ class View:
         earlier: "View | None" = None,
     ) -> None:
         """`given` holds the caller's own copies by sequence. `earlier` lends the items it made."""
-        self.dialect, self.count, self._stored, self._path = dialect, count, stored, path
+        self.dialect, self.count, self._stored, self.path = dialect, count, stored, path
         self._given = given or {}
         reusable = earlier and earlier.dialect is dialect and earlier.count is count
         self._earlier = earlier.items if earlier and reusable else {}
@@ -52,17 +54,17 @@ class View:
         self._events: dict[int, Event] = {}
 
     def __len__(self) -> int:
-        return len(self._path)
+        return len(self.path)
 
     def __getitem__(self, position: int) -> Item:
-        sequence = self._path[position]
+        sequence = self.path[position]
         return self.items.get(sequence) or self._load(position, sequence)
 
     def _load(self, position: int, sequence: int) -> Item:
         given, item = self._given.get(sequence), self._earlier.get(sequence)
         if item is None or (given is not None and given != item.given):
             if sequence not in self._events:
-                near = self._path[max(0, position - _FETCHED_TOGETHER) : position + 1]
+                near = self.path[max(0, position - _FETCHED_TOGETHER) : position + 1]
                 wanted = [s for s in near if s not in self._earlier and s not in self.items]
                 self._events = dict(self._stored.events([*wanted, sequence]))
             item = Item.of(self._events[sequence], given, self.dialect, self.count)
@@ -70,13 +72,35 @@ class View:
         return item
 
     def role(self, position: int) -> str:
-        return self._stored.facts[self._path[position] - 1].role
+        return self._stored.facts[self.path[position] - 1].role
+
+    def native(self, *positions: Iterable[int]) -> list[int]:
+        """Those that may be sent in a provider's own form, and so may carry state; in order."""
+        if self.dialect is TEXT:
+            return []
+        facts = self._stored.facts
+        return [p for p in sorted(set().union(*positions)) if facts[self.path[p] - 1].native]
+
+    @cached_property
+    def _positions(self) -> dict[int, int]:
+        return {sequence: position for position, sequence in enumerate(self.path)}
+
+    def position(self, event: Event) -> int | None:
+        position = self._positions.get(event.sequence)
+        if (
+            position is None
+            or self._stored.facts[event.sequence - 1].fingerprint != event.fingerprint
+        ):
+            return None
+        return position
 
     def pieces(self, refs: Sequence[Ref]) -> list[Piece]:
         return pieces(self._stored, refs)
 
-    def shrink(self, positions: Sequence[int]) -> int:
-        """Keep only these items for the next view. Returns about how many bytes they hold."""
-        self.items = {self._path[position]: self[position] for position in positions}
+    def shrink(self, layout: Layout) -> int:
+        """Keep only what the next request will render again. Returns about its size in bytes."""
+        appended = (quotes for place, quotes in layout.quotes.items() if place != LEAD_IN)
+        positions = sent_positions(self, layout) + [q.position for some in appended for q in some]
+        self.items = {self.path[position]: self[position] for position in positions}
         self._earlier, self._given, self._events = {}, {}, {}
         return sum(_ITEM_BYTES + 4 * len(item.event.content) for item in self.items.values())

@@ -1,0 +1,74 @@
+"""What a request asks recall for, and which of the answers it may show."""
+
+from collections.abc import Iterable, Iterator, Set
+from typing import Protocol
+
+from library_of_context.core.events import Event
+from library_of_context.core.frames import Candidate
+from library_of_context.core.paging.calls import calls_in
+from library_of_context.core.paging.items import Thread, group_at, groups_back, leading
+from library_of_context.core.paging.layout import Layout
+from library_of_context.core.paging.survey import Survey
+from library_of_context.core.parts import READABLE
+from library_of_context.core.words import ends
+
+_SUBJECT_CHARS = 400  # of each text of a step
+
+
+class Recall(Protocol):
+    def __call__(self, subject: str, shown: Set[int], tokens: int) -> Iterator[Candidate]:
+        """What bears on the subject, best first, leaving out the events in `shown`."""
+
+
+def step_subject(thread: Thread, asked: str) -> str:
+    """In a tool loop: what the model last said and did, and the request."""
+    step = next(groups_back(thread, range(leading(thread), len(thread))))
+    did = [
+        part.text[:_SUBJECT_CHARS]
+        for position in step
+        if thread.role(position) == "assistant"
+        for part in thread[position].parts
+        if part.kind in READABLE
+    ]
+    return "\n".join([*did, ends(asked, _SUBJECT_CHARS)])
+
+
+def unshown(
+    candidates: Iterable[Candidate], thread: Thread, layout: Layout, texts: Set[str]
+) -> Iterator[Candidate]:
+    """Leave out those that say one of `texts`, or that an excerpt holds already."""
+    excerpts = [
+        part.text[start:end]
+        for position, clips in layout.clips.items()
+        for index, part in enumerate(thread[position].clippable)
+        for start, end in (clips[index].kept if index in clips else [(0, len(part.text))])
+    ]
+    for candidate in candidates:
+        text = candidate.piece.text
+        if text not in texts and not any(text.strip() in excerpt for excerpt in excerpts):
+            yield candidate
+
+
+class Currency:
+    """Tells recalled text that is still true from a file's text that has changed since."""
+
+    def __init__(self, survey: Survey) -> None:
+        self._survey = survey
+
+    def __call__(self, candidate: Candidate) -> bool:
+        survey, event = self._survey, candidate.piece.source
+        thread, first = survey.thread, survey.run.start
+        if not isinstance(event, Event) or event.role == "user":
+            return True
+        if event.role != "tool" and event.native is None:  # plain text makes no calls
+            return True
+        position = thread.position(event)
+        if position is None or position < first:
+            return True
+        if event.role != "tool" and not thread[position].calls:
+            return True
+        if position < survey.steps[0].start:  # too old to be checked, so it must show no file
+            calls = calls_in(thread, group_at(thread, position, first))
+            return not any(call.shows or call.changes for call in calls)
+        views = (view for view in survey.files.views if view.slot.position == position)
+        return not any(view.outdated for view in views)

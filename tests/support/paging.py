@@ -1,0 +1,78 @@
+"""Run the pager on plain values, with no store and no actors."""
+
+from types import SimpleNamespace
+
+from msgspec.structs import replace
+
+from library_of_context.core.alignment import Fact
+from library_of_context.core.budgets import Budgets
+from library_of_context.core.dialects import DIALECTS
+from library_of_context.core.dialects.state import Ledger
+from library_of_context.core.events import native_event
+from library_of_context.core.paging import pager
+from library_of_context.core.paging.draft import Situation
+from library_of_context.core.paging.layout import Layout
+from library_of_context.core.paging.render import Fixed
+from library_of_context.core.paging.view import View
+from library_of_context.search.tokenizers import counter
+from tests.support import rules
+
+
+class Events:
+    """Each message as the event `e0`, `e1` and so on, by its position."""
+
+    def __init__(self, messages, dialect):
+        self.all = {
+            n + 1: replace(native_event(dialect, message, (0, 0)), sequence=n + 1, event_id=f"e{n}")
+            for n, message in enumerate(messages)
+        }
+        self.facts = [
+            Fact(e.role, 0, e.fingerprint, native=True, forgotten=False, tokens=None)
+            for e in self.all.values()
+        ]
+
+    def events(self, sequences):
+        return self.all
+
+    def books(self, keys):
+        return {}
+
+
+def thread_of(messages, dialect="openai"):
+    stored = Events(messages, DIALECTS[dialect])
+    return View(stored, range(1, len(messages) + 1), DIALECTS[dialect], counter())
+
+
+def situation(messages, room, dialect="openai", **options):
+    thread = thread_of(messages, dialect)
+    ledger = Ledger((p, thread[p].standing) for p in range(len(thread)))
+    return Situation(thread, room, ledger, **options)
+
+
+def forms(layout):
+    """The form of each position that is sent."""
+    return {p: span.form for span in layout.spans for p in range(span.start, span.end)}
+
+
+def no_recall(subject, shown, tokens):
+    return iter(())
+
+
+def request(messages, budget, dialect="openai", *, after=None, recall=no_recall, **fixed):
+    """The request that follows `after`, once a strict provider has accepted it."""
+    settings = pager.Settings(Budgets(budget), Fixed(**fixed))
+    previous = after.layout if after else Layout()
+    paged = pager.page(thread_of(messages, dialect), settings, previous, recall)
+    sent = [line.message for line in paged.rendering.lines]
+    built = SimpleNamespace(
+        messages=sent,
+        system=paged.rendering.system,
+        token_count=paged.rendering.tokens,
+        token_budget=budget,
+        text=rules.text_of([paged.rendering.system, sent]),
+        card=paged.rendering.card,
+        layout=paged.layout,
+        cut=paged.cut,
+    )
+    rules.accept(built, dialect, fixed.get("tools"))
+    return built
