@@ -158,7 +158,7 @@ def models(paths: list[Path], chats: int, questions: int, cache: Path) -> Table:
 @click.option("--trim/--no-trim", default=True, help="Also measure LangChain's trim_messages.")
 @cache
 def agents(paths: list[Path], budget: int, trim: bool, cache: Path) -> Table:
-    """Valid requests, cached cost and names kept.
+    """Valid requests, cached cost, and whether the agent could take its next step.
 
     A path is a JSON file with one agent's `messages`, in OpenAI's chat form or Anthropic's, or a
     folder of such files.

@@ -1,48 +1,26 @@
 """Replay coding agents' transcripts, and judge the request before each of their replies."""
 
-import json
-import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from functools import lru_cache
-from itertools import takewhile
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
 
-from bench import rivals, tokens
+from bench import masking, rivals, tokens
+from bench.billing import CACHED, NEW, Bill
 from bench.datasets import DataError, items
+from bench.needs import EDIT, SAID, TODOS, needs
 from bench.places import DATABASE, scratch
 from bench.report import OURS, Table
 from bench.validity import Provider, without
 from bench.vectors import CachedMiniLM
-from library_of_context import LibraryOfContext
+from library_of_context import LibraryContextGovernor, LibraryOfContext
 
 WHOLE = "Whole history"
-_CACHED, _NEW = 0.1, 1.25  # the price of a token, against one sent with no cache
-_NAME = re.compile(
-    r"""\b(?: [\w-]+\.(?:py|go|js|ts|md|json|toml|yaml|yml)  # a file
-    | [A-Za-z]\w*_\w+  # snake_case
-    | [A-Z]?[a-z]+[A-Z]\w+  # camelCase
-    )\b""",
-    re.VERBOSE,
-)
 _FAULTS = "Over budget", "Refused", "Task lost"
-
-
-@lru_cache(20_000)
-def _names_in(text: str) -> frozenset[str]:
-    return frozenset(_NAME.findall(text))
-
-
-def _names(values: Iterable[Any]) -> set[str]:
-    return set().union(*(_names_in(tokens.text(value)) for value in values))
-
-
-def _arguments(reply: Any) -> list[Any]:
-    calls = [json.loads(call["function"]["arguments"]) for call in reply.get("tool_calls") or ()]
-    return calls + [b["input"] for b in without(reply)["content"] if b["type"] == "tool_use"]
+_MEASURES = EDIT, SAID, TODOS
 
 
 def _sendable(message: Any) -> Any:
@@ -53,33 +31,37 @@ def _sendable(message: Any) -> Any:
 
 
 def _replay(
-    messages: list[Any], send: Callable[[list[Any]], list[Any]], provider: Provider
-) -> Counter[str]:
-    totals: Counter[str] = Counter()
-    previous: list[Any] = []
+    messages: list[Any], send: Callable[[list[Any]], list[Any]], dialect: str, budget: int
+) -> Counter[Any]:
+    totals: Counter[Any] = Counter()
+    provider, bill = Provider(dialect, budget), Bill()
     for place, reply in enumerate(messages):
         if reply["role"] == "assistant":
             request = send(history := messages[:place])
             faults = provider.faults(history, request, reply)
-            current = list(map(without, request))
-            same = takewhile(lambda pair: pair[0] == pair[1], zip(previous, current, strict=False))
-            previous, cached = current, len(list(same))
-            cost = _CACHED * tokens.size(request[:cached]) + _NEW * tokens.size(request[cached:])
-            needed = _names(_arguments(reply)) & _names(history)
-            kept = needed & _names(request)
-            totals.update(
-                faults,
-                requests=1,
-                valid=int(not faults),
-                cost=cost,
-                needed=len(needed),
-                kept=len(kept),
-            )
+            bill.add(list(map(without, request)))
+            totals.update(faults, requests=1, valid=int(not faults))
+            if tokens.size(history) > budget:
+                totals.update(needs(history, reply, request))
+    totals.update(cost=bill.total)
     return totals
 
 
+def _governed(thread: LibraryContextGovernor, dialect: str, history: list[Any]) -> list[Any]:
+    """As the manual shows it: with the history tools, and with each request's usage reported."""
+    tools = thread.history_tools(dialect)
+    messages = thread.govern(history, dialect=dialect, tools=tools).messages
+    thread.report_usage(tokens.size([*messages, tools]))
+    return messages
+
+
+def _held(total: Counter[Any], measure: str) -> float | None:
+    needed = total[measure, True] + total[measure, False]
+    return 100 * total[measure, True] / needed if needed else None
+
+
 def agents(paths: Sequence[Path], budget: int, vectors: CachedMiniLM, *, trim: bool) -> Table:
-    totals: dict[str, dict[str, Counter[str]]] = defaultdict(lambda: defaultdict(Counter))
+    totals: dict[str, dict[str, Counter[Any]]] = defaultdict(lambda: defaultdict(Counter))
     for file, data in tqdm(list(items(paths)), unit="run", disable=None):
         messages = data.get("messages") if isinstance(data, dict) else data
         if not isinstance(messages, list) or not all("role" in message for message in messages):
@@ -93,7 +75,8 @@ def agents(paths: Sequence[Path], budget: int, vectors: CachedMiniLM, *, trim: b
         ):
             thread = library.open_context_governor("run", token_budget=budget)
             senders = {
-                OURS: lambda h, t=thread, d=dialect: t.govern(h, dialect=d).messages,
+                OURS: partial(_governed, thread, dialect),
+                masking.NAME: masking.Masking(budget),
                 WHOLE: lambda history: history,
             }
             if trim:
@@ -102,7 +85,7 @@ def agents(paths: Sequence[Path], budget: int, vectors: CachedMiniLM, *, trim: b
                     h, budget, start_on=("human", "ai")
                 )
             for name, send in senders.items():
-                totals[dialect][name].update(_replay(messages, send, Provider(dialect, budget)))
+                totals[dialect][name].update(_replay(messages, send, dialect, budget))
     if not totals:
         raise DataError("Those paths hold no transcript.")
     rows = [
@@ -112,7 +95,7 @@ def agents(paths: Sequence[Path], budget: int, vectors: CachedMiniLM, *, trim: b
             "Valid %": 100 * total["valid"] / total["requests"],
             **{fault: total[fault] for fault in _FAULTS},
             "Cost": total["cost"] / systems[WHOLE]["cost"],
-            "Names kept %": 100 * total["kept"] / total["needed"] if total["needed"] else None,
+            **{measure: _held(total, measure) for measure in _MEASURES},
         }
         for dialect, systems in totals.items()
         for name, total in systems.items()
@@ -120,11 +103,14 @@ def agents(paths: Sequence[Path], budget: int, vectors: CachedMiniLM, *, trim: b
     notes = [
         "A valid request is within the budget, holds the user's current request, and breaks no "
         "rule of the provider, such as keeping signed thinking after its prefix has changed.",
-        f"Cost is input cost against the whole history, both with a prompt cache ({_CACHED} for a "
-        f"repeated prefix, {_NEW} for the rest). Invalid requests are priced too, and an empty "
+        f"Cost is input cost against the whole history, both with a prompt cache ({CACHED} for a "
+        f"repeated prefix, {NEW} for the rest). Invalid requests are priced too, and an empty "
         "one is free.",
-        "Names kept: of the identifiers and file names in the agent's real next call that had "
-        "come up before, the share still in the request. It is a proxy, not task success.",
+        "The last three columns count only requests whose whole history is over the budget, and "
+        "only what that history held. Text to edit: the text that the agent's real next edit "
+        "replaced is visible, line numbers aside. User's words: an earlier message is there word "
+        "for word, as the user's. Open to-dos: all are there. None of them is task success.",
+        "Masking blanks the oldest tool output and long arguments down to 60% of the budget.",
         "`trim_messages` keeps the last messages and the system text, from a user message on: "
         "when the current tool loop outgrows the budget, it keeps nothing else. From any step is "
         '`start_on=("human", "ai")`.',
@@ -134,6 +120,6 @@ def agents(paths: Sequence[Path], budget: int, vectors: CachedMiniLM, *, trim: b
         f"Coding agents' requests at a budget of {budget:,} tokens",
         rows,
         notes,
-        ("Valid %", "Cost", "Names kept %"),
+        ("Valid %", "Cost", EDIT),
         packages=("langchain-core",) * trim,
     )

@@ -9,6 +9,7 @@ from bench import datasets, rivals, tokens
 from bench.__main__ import main
 from bench.crashes import FAULTS, crash
 from bench.evidence import share
+from bench.needs import EDIT, SAID, TODOS, needs
 from bench.validity import Provider
 
 FACT = "I keep the spare key to the boathouse under the green watering can."
@@ -130,8 +131,26 @@ def test_a_window_that_slides_is_judged_invalid():
 
 def test_agents_are_replayed_beside_the_whole_history(bench, tmp_path):
     (file := tmp_path / "run.json").write_text(json.dumps({"messages": tool_loop(12)}))
-    ours, whole = bench("agents", file, "--budget", 1000, "--no-trim")
-    assert ours["Valid %"] == 100 and whole["Over budget"] and whole["Cost"] == 1
+    ours, masking, whole = bench("agents", file, "--budget", 1500, "--no-trim")
+    assert ours["Valid %"] == masking["Valid %"] == 100
+    assert whole["Over budget"] and whole["Cost"] == 1
+
+
+def test_a_request_is_judged_by_what_the_next_step_needed():
+    def calling(name, **given):
+        block = {"type": "tool_use", "id": "c", "name": name, "input": given}
+        return {"role": "assistant", "content": [block]}
+
+    def said(text):
+        return {"role": "user", "content": text}
+
+    todos = calling("TodoWrite", todos=[{"content": "Mend it", "status": "pending"}])
+    history = [said("Use tabs."), todos, said("Go.")]
+    history.append(said([{"type": "tool_result", "tool_use_id": "c", "content": "  7→x = 1"}]))
+    edit = calling("Edit", old_string="x = 1")
+    assert dict(needs(history, edit, history)) == {EDIT: True, SAID: True, TODOS: True}
+    quoted = [said("<paged_out>Use tabs.</paged_out>"), said("Go.")]
+    assert dict(needs(history, edit, quoted)) == {EDIT: False, SAID: False, TODOS: False}
 
 
 def test_turns_are_timed_beside_the_floor(bench):
