@@ -1,6 +1,7 @@
 """Statements on books."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import groupby
 from typing import Any
 
@@ -10,40 +11,20 @@ from msgspec.structs import replace
 from library_of_context.core.books import Book, Shelf
 from library_of_context.core.corpus import CorpusKey
 from library_of_context.core.errors import StaleError
-from library_of_context.core.events import id_mark
-from library_of_context.core.values import ContextScope, ThreadKey
-from library_of_context.store import writes
+from library_of_context.core.values import ThreadKey
+from library_of_context.store import rows, rules, writes
 from library_of_context.store.sqlite import corpora, outbox, slots
 from library_of_context.store.sqlite.corpora import ID_OF
 from library_of_context.store.sqlite.sql import Db, as_json
 from library_of_context.store.values import Shelved, Source
 
-_SELECT = """SELECT books.collection, books.id, kind, name, data, source, importance, tokens,
-        created_at, books.updated_at, expires_at, origin_session, origin_sequence, key
+_SELECT = """SELECT data, books.collection, books.id, kind, name, source, origin_session,
+        origin_sequence, importance, tokens, created_at, books.updated_at, expires_at, key
     FROM books JOIN slots ON slots.id = slot JOIN corpora ON corpora.id = corpus WHERE """
 
 
 def select(db: Db, where: str, *values: Any) -> Iterator[Book]:
-    for row in db.execute(_SELECT + where, values):
-        collection, book_id, kind, owner, data, source, importance, tokens, *rest = row
-        created_at, updated_at, expires_at, session, sequence, key = rest
-        text, metadata, *_ = msgspec.json.decode(data)
-        yield Book(
-            collection=collection,
-            id=book_id,
-            shelf=Shelf(ContextScope(kind), owner),
-            text=text,
-            metadata=metadata or {},
-            source=source,
-            importance=importance,
-            tokens=tokens,
-            created_at=created_at,
-            updated_at=updated_at,
-            expires_at=expires_at,
-            origin=None if sequence is None else (session, sequence),
-            promoted_from=session if sequence is None else None,
-            key=key,
-        )
+    return map(rows.book, db.execute(_SELECT + where, values))
 
 
 def book(db: Db, collection: str, book_id: str) -> Book | None:
@@ -106,14 +87,14 @@ def _delete(db: Db, doomed: Sequence[Book]) -> None:
 def bury(db: Db, doomed: Sequence[Book]) -> list[Book]:
     """Delete books so that restoring an older export does not bring them back."""
     _delete(db, doomed)
-    marks = [(each.collection, id_mark(each.id, each.text)) for each in doomed]
+    marks = [(each.collection, rules.book_mark(each)) for each in doomed]
     db.executemany("INSERT OR IGNORE INTO tombstones VALUES (?, '', ?, 1)", marks)
     return list(doomed)
 
 
 def _is_buried(db: Db, new: Book) -> bool:
     query = "SELECT 1 FROM tombstones WHERE (collection, session_id, mark) = (?, '', ?)"
-    return bool(db.execute(query, (new.collection, id_mark(new.id, new.text))).get)
+    return bool(db.execute(query, (new.collection, rules.book_mark(new))).get)
 
 
 def _insert(db: Db, new: Sequence[Book]) -> list[Book]:
@@ -124,13 +105,12 @@ def _insert(db: Db, new: Sequence[Book]) -> list[Book]:
     for shelf, run in groupby(keyed, lambda each: CorpusKey.of_shelf(each.collection, each.shelf)):
         corpus, added = corpora.ensure(db, shelf), list(run)
         for each in added:
-            slot = slots.put(db, (each.text, each.metadata or None))
+            slot = slots.put_bytes(db, rows.book_data(each))
             named = each.key, corpus, each.collection, each.id, slot, each.source
             times = each.created_at, each.updated_at, each.expires_at
-            origin = each.origin or (each.promoted_from, None)
             db.execute(
                 "INSERT INTO books VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                (*named, each.importance, each.tokens, *times, *origin),
+                (*named, each.importance, each.tokens, *times, *rows.book_origin(each)),
             )
             outbox.add(db, corpus, each.key)
         corpora.grow(db, corpus, [(each.key, len(each.text)) for each in added])
@@ -142,21 +122,13 @@ def shelve_books(db: Db, write: writes.ShelveBooks) -> Shelved:
         source, erasures = write.copied_from
         if corpora.cursors(db, [source])[0].erasures != erasures:
             raise StaleError("What was to be copied may have been erased.")
-    wanted = {each.id: each for each in write.books}
     earlier = of_source(db, write.collection, *write.replaces) if write.replaces else []
-    replaced = [old for old in earlier if old.id not in wanted]
-    stored: dict[str, Book] = {}
-    for new in wanted.values():
-        old = book(db, write.collection, new.id)
-        if write.only_new and (old or _is_buried(db, new)):
-            continue
-        stored[new.id] = new.replacing(old) if old else replace(new, key=0)
-        if old and stored[new.id] is not old:
-            replaced.append(old)
+    with_id = partial(book, db, write.collection)
+    stored, replaced = rules.shelving(write, earlier, with_id, partial(_is_buried, db))
     _delete(db, replaced)
-    if fresh := [each for each in stored.values() if not each.key]:
-        stored |= {each.id: each for each in _insert(db, fresh)}
-    return Shelved(list(stored.values()), replaced)
+    fresh = [each for each in stored if not each.key]
+    keyed = {each.id: each for each in _insert(db, fresh)} if fresh else {}
+    return Shelved([keyed.get(each.id, each) for each in stored], replaced)
 
 
 def delete_books(db: Db, write: writes.DeleteBooks) -> list[Book]:

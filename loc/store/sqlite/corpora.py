@@ -4,11 +4,9 @@ import hashlib
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-import msgspec
-
 from library_of_context.core.corpus import CorpusKey, Text
 from library_of_context.core.plain import Json
-from library_of_context.store.protocol import SEGMENT_CHARS, SEGMENT_TEXTS
+from library_of_context.store import rows, rules
 from library_of_context.store.sqlite import slots
 from library_of_context.store.sqlite.sql import Db, all_rows, transaction
 from library_of_context.store.values import Cursor, Outline, Segment, Stretch, Unsealed
@@ -45,20 +43,6 @@ _USER_VECTORS_SINCE = (
 )
 
 
-class _Content(msgspec.Struct, array_like=True):
-    """The start of a slot. The rest of it is passed over."""
-
-    text: str
-    metadata: msgspec.Raw = msgspec.Raw(b"null")
-
-
-_decode = msgspec.json.Decoder(_Content).decode
-
-
-def content(data: bytes) -> str:
-    return _decode(data).text
-
-
 def names(key: CorpusKey) -> tuple[str, str, str]:
     """A user's id may be personal, so it is kept in a slot, and their row has its hash."""
     name = hashlib.sha256(key.name.encode()).hexdigest() if key.kind == "user" else key.name
@@ -87,17 +71,14 @@ def grow(db: Db, corpus: int, added: Sequence[tuple[int, int]]) -> None:
     if not added:
         return
     query = "SELECT segmented, loose_texts, loose_chars FROM corpora WHERE id = ?"
-    segmented, texts, chars = db.execute(query, (corpus,)).get
-    for key, size in added:
-        texts, chars = texts + 1, chars + size
-        if texts >= SEGMENT_TEXTS or chars >= SEGMENT_CHARS:
-            place = corpus, segmented + 1, key
-            db.execute("INSERT INTO segments (corpus, first, last) VALUES (?, ?, ?)", place)
-            segmented, texts, chars = key, 0, 0
+    loose, filled = rules.mark_out(rules.Loose(*db.execute(query, (corpus,)).get), added)
+    for segment in filled:
+        place = corpus, *segment
+        db.execute("INSERT INTO segments (corpus, first, last) VALUES (?, ?, ?)", place)
     db.execute(
         """UPDATE corpora SET last_key = ?, segmented = ?, loose_texts = ?, loose_chars = ?
         WHERE id = ?""",
-        (added[-1][0], segmented, texts, chars, corpus),
+        (added[-1][0], *loose, corpus),
     )
 
 
@@ -157,13 +138,12 @@ def outline(db: Db, key: CorpusKey, version: int) -> Outline:
             Segment(first, last, slots.get_bytes(db, slot, size) if built_by == version else None)
             for first, last, built_by, slot, size in all_rows(db, query, (corpus,))
         ]
-    newest = Segment(segments[-1].last + 1 if segments else 1, cursor.last_key, None)
-    return Outline(cursor, [*segments, newest])
+    return rules.outline(cursor, segments)
 
 
 def _texts(db: Db, key: CorpusKey, corpus: int, first: int, last: int) -> list[Text]:
-    rows = db.execute(_TEXTS["shelf" if key.holds_books else key.kind], (corpus, first, last))
-    return [Text(number, content(data), *rest) for number, data, *rest in rows]
+    found = db.execute(_TEXTS["shelf" if key.holds_books else key.kind], (corpus, first, last))
+    return [Text(number, rows.content(data), *rest) for number, data, *rest in found]
 
 
 def _vectors_in_range(key: CorpusKey) -> str:
@@ -201,11 +181,8 @@ def catalogs(db: Db, key: CorpusKey, after: int) -> list[tuple[int, Json]]:
     elif key.kind == "user":
         query = f"""SELECT user_key, data, event_id, role FROM events JOIN slots ON slots.id = slot
             WHERE user = {ID_OF} AND user_key > ?"""
-    found = []
-    for number, data, *of_event in db.execute(query, (*names(key), after)):
-        metadata = msgspec.json.decode(_decode(data).metadata) or {}
-        found.append((number, metadata | dict(zip(("event_id", "role"), of_event, strict=False))))
-    return found
+    found = db.execute(query, (*names(key), after))
+    return [(number, rows.catalog(*row)) for number, *row in found]
 
 
 def unsealed(db: Db, version: int) -> Unsealed | None:

@@ -12,34 +12,21 @@ from library_of_context.core.corpus import CorpusKey
 from library_of_context.core.events import Event, Ranges, ThreadState
 from library_of_context.core.users import ThreadSummary, title_of
 from library_of_context.core.values import ThreadKey
+from library_of_context.store import rows, rules
 from library_of_context.store.sqlite import corpora, slots
 from library_of_context.store.sqlite.corpora import ID_OF, NAMED
 from library_of_context.store.sqlite.sql import Db, all_rows, as_json, transaction
 from library_of_context.store.values import Seen, ThreadChanges
 
-COLUMNS = (
-    *("sequence", "event_id", "role", "fingerprint", "parent", "importance", "protected"),
-    *("released", "forgotten", "dialect", "tokens", "occurred_at", "utc_offset", "created_at"),
-    "indexed_at",
-)
-_FIELDS = f"data, {', '.join(COLUMNS)}"
+_FIELDS = f"data, {', '.join(rows.EVENT_COLUMNS)}"
 _EVENTS = "events JOIN slots ON slots.id = slot"
 _WITH_THREADS = f"{_EVENTS} JOIN corpora ON corpora.id = corpus"
 _LISTED = "IN (SELECT value FROM json_each(?))"
-decode_state = msgspec.json.Decoder(ThreadState).decode
-
-
-def _event(row: Sequence[Any]) -> Event:
-    data, *columns = row
-    content, metadata, native = msgspec.json.decode(data)
-    fields = dict(zip(COLUMNS, columns, strict=True))
-    fields |= {flag: bool(fields[flag]) for flag in ("protected", "released", "forgotten")}
-    return Event(content=content, metadata=metadata or {}, native=native, **fields)
 
 
 def select(db: Db, key: ThreadKey, where: str, *values: Any) -> Iterator[Event]:
     query = f"SELECT {_FIELDS} FROM {_EVENTS} WHERE corpus = {ID_OF} AND {where}"
-    return map(_event, db.execute(query, (*CorpusKey.of_thread(key), *values)))
+    return map(rows.event, db.execute(query, (*CorpusKey.of_thread(key), *values)))
 
 
 def user_id_of(db: Db, user: int | None) -> str | None:
@@ -52,7 +39,7 @@ def changes(db: Db, key: ThreadKey, since: Seen) -> ThreadChanges | None:
     named = CorpusKey.of_thread(key)
     head = db.execute(f"SELECT version, requests, author FROM corpora WHERE {NAMED}", named).get
     version, requests, author = head or (0, 0, 0)
-    if version == since.version and (requests == since.requests or author == since.author):
+    if version == since.version and rules.knows_requests(since, requests, author):
         return None
     with transaction(db):
         corpus, version, erasures, length, state, user, requests, author = db.execute(
@@ -63,14 +50,14 @@ def changes(db: Db, key: ThreadKey, since: Seen) -> ThreadChanges | None:
         held = """sequence IN (SELECT sequence FROM events INDEXED BY protected_events
             WHERE corpus = ? AND protected AND NOT released) ORDER BY sequence"""
         record = None
-        if requests != since.requests and not (since.author and author == since.author):
+        if not rules.knows_requests(since, requests, author):
             query = "SELECT record FROM requests WHERE (corpus, number) = (?, ?)"
             record = db.execute(query, (corpus, requests)).get
         return ThreadChanges(
             version=version,
             erasures=erasures,
             length=length,
-            state=decode_state(state),
+            state=rows.decode_state(state),
             user_id=user_id_of(db, user),
             protected=tuple(select(db, key, held, corpus)),
             requests=requests,
@@ -79,12 +66,12 @@ def changes(db: Db, key: ThreadKey, since: Seen) -> ThreadChanges | None:
 
 
 def facts(db: Db, key: ThreadKey, first: int, last: int) -> list[Fact]:
-    rows = db.execute(
+    found = db.execute(
         f"""SELECT role, parent, fingerprint, dialect IS NOT NULL, forgotten, tokens
         FROM events WHERE corpus = {ID_OF} AND sequence BETWEEN ? AND ? ORDER BY sequence""",
         (*CorpusKey.of_thread(key), first, last),
     )
-    return [Fact(*row) for row in rows]
+    return [Fact(*row) for row in found]
 
 
 def by_sequence(db: Db, key: ThreadKey, sequences: Sequence[int]) -> list[Event]:
@@ -97,25 +84,25 @@ def by_id(db: Db, key: ThreadKey, event_ids: Sequence[str]) -> list[Event]:
 
 def as_books(db: Db, collection: str, keys: Sequence[int]) -> list[Book]:
     """Events by their keys in their users' corpora."""
-    rows = db.execute(
+    found = db.execute(
         f"""SELECT name, user_key, {_FIELDS} FROM {_WITH_THREADS}
         WHERE user_key {_LISTED} AND +collection = ? AND {corpora.IN_USER_CORPUS}""",
         (as_json(keys), collection),
     )
     return [
-        replace(Book.of(ThreadKey(collection, name), _event(row)), key=key)
-        for name, key, *row in rows
+        replace(Book.of(ThreadKey(collection, name), rows.event(row)), key=key)
+        for name, key, *row in found
     ]
 
 
 def results_holding(db: Db, corpus: CorpusKey, word: str) -> list[tuple[ThreadKey, Event]]:
     column = "events.user" if corpus.kind == "user" else "corpus"
-    rows = db.execute(
+    found = db.execute(
         f"""SELECT name, {_FIELDS} FROM {_WITH_THREADS} WHERE {column} = ?
             AND role = 'tool' AND dialect IS NOT NULL AND NOT forgotten AND instr(data, ?)""",
         (corpora.find(db, corpus), word.encode()),
     )
-    return [(ThreadKey(corpus.collection, name), _event(row)) for name, *row in rows]
+    return [(ThreadKey(corpus.collection, name), rows.event(row)) for name, *row in found]
 
 
 def tokens(db: Db, key: ThreadKey, runs: Ranges) -> tuple[int, list[int]]:
@@ -148,7 +135,7 @@ def _title(db: Db, corpus: int, state: ThreadState) -> str:
         ORDER BY sequence LIMIT 1""",
         (corpus, as_json(state.abandoned)),
     ).get
-    return title_of(corpora.content(data)) if data else ""
+    return title_of(rows.content(data)) if data else ""
 
 
 def threads(
@@ -158,7 +145,7 @@ def threads(
         whose: tuple[str, object] = "collection = ?", collection
         if user_id is not None:
             whose = "user = ?", corpora.find(db, CorpusKey.of_user(collection, user_id))
-        rows = all_rows(
+        found = all_rows(
             db,
             f"""SELECT id, name, user, state, last_key, updated_at FROM corpora
             WHERE {whose[0]} AND updated_at IS NOT NULL AND (updated_at, name) < (?, ?)
@@ -169,19 +156,19 @@ def threads(
             ThreadSummary(
                 session_id=name,
                 user_id=user_id or user_id_of(db, user),
-                title=_title(db, corpus, decode_state(state)),
+                title=_title(db, corpus, rows.decode_state(state)),
                 event_count=length,
                 updated_at=updated_at,
             )
-            for corpus, name, user, state, length, updated_at in rows
+            for corpus, name, user, state, length, updated_at in found
         ]
 
 
 def sessions(db: Db, collection: str) -> list[str]:
-    rows = db.execute(
+    found = db.execute(
         """SELECT DISTINCT name FROM corpora WHERE collection = ? AND CASE kind
             WHEN 'history' THEN last_key OR state != '{}' OR user IS NOT NULL
             WHEN 'thread' THEN EXISTS (SELECT 1 FROM books WHERE corpus = corpora.id) END""",
         (collection,),
     )
-    return [name for (name,) in rows]
+    return [name for (name,) in found]

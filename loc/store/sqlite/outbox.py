@@ -16,7 +16,7 @@ from library_of_context.core.corpus import CorpusKey
 from library_of_context.core.errors import StaleError
 from library_of_context.core.plain import Json
 from library_of_context.core.values import ContextWatermarks, ThreadKey
-from library_of_context.store import writes
+from library_of_context.store import rows, rules, writes
 from library_of_context.store.sqlite import corpora
 from library_of_context.store.sqlite.corpora import ID_OF, names
 from library_of_context.store.sqlite.sql import Db, all_rows, as_json
@@ -45,9 +45,9 @@ def _current_model(db: Db) -> int | None:
 
 
 def models(db: Db) -> list[StoredModel]:
-    rows = db.execute("SELECT id, name, probe, current FROM models ORDER BY id")
+    found = db.execute("SELECT id, name, probe, current FROM models ORDER BY id")
     return [
-        StoredModel(number, name, probe, bool(current)) for number, name, probe, current in rows
+        StoredModel(number, name, probe, bool(current)) for number, name, probe, current in found
     ]
 
 
@@ -86,7 +86,7 @@ def lease_jobs(db: Db, write: writes.LeaseJobs) -> list[Job] | None:
     jobs, room = [], write.most_chars
     for job, corpus, key, attempts in all_rows(db, f"{due} LIMIT ?", (*values, write.most)):
         collection, data, role, uncounted = db.execute(_JOB, (corpus, key)).get
-        jobs.append(Job(job, collection, attempts, corpora.content(data), role, bool(uncounted)))
+        jobs.append(Job(job, collection, attempts, rows.content(data), role, bool(uncounted)))
         if (room := room - len(jobs[-1].content)) < 0:
             break
     db.execute(
@@ -189,30 +189,29 @@ def waiting_texts(db: Db, shelf: CorpusKey, most: int) -> list[tuple[int, str]]:
     keys = [key for (key,) in db.execute(waiting, (*names(shelf), most + 1))]
     if not 0 < len(keys) <= most:
         return []
-    rows = db.execute(
+    found = db.execute(
         """SELECT key, data FROM books JOIN slots ON slots.id = slot
         WHERE key IN (SELECT value FROM json_each(?))""",
         (as_json(keys),),
     )
-    return [(key, corpora.content(data)) for key, data in rows]
+    return [(key, rows.content(data)) for key, data in found]
 
 
 def watermarks(db: Db, key: ThreadKey) -> ContextWatermarks:
-    recorded, first, left, failed = db.execute(
+    found = db.execute(
         f"""SELECT coalesce(last_key, 0), min(key), count(key), coalesce(sum(failed), 0)
         FROM corpora LEFT JOIN outbox ON (corpus, words_only) = (corpora.id, 0)
         WHERE {corpora.NAMED}""",
         CorpusKey.of_thread(key),
     ).get
-    through = recorded if first is None else first - 1
-    return ContextWatermarks(recorded, through, through, left - failed, failed)
+    return rules.watermarks(*found)
 
 
 def failures(db: Db, key: ThreadKey, most: int) -> list[Json]:
-    rows = db.execute(
+    found = db.execute(
         f"""SELECT event_id, sequence, attempts, error FROM outbox
         JOIN events ON (events.corpus, sequence) = (outbox.corpus, key)
         WHERE outbox.corpus = {ID_OF} AND failed ORDER BY key LIMIT ?""",
         (*CorpusKey.of_thread(key), most),
     )
-    return [dict(zip(("event_id", "sequence", "attempts", "error"), r, strict=True)) for r in rows]
+    return [dict(zip(rows.FAILURE_COLUMNS, row, strict=True)) for row in found]

@@ -3,8 +3,8 @@
 from library_of_context.core.corpus import CorpusKey
 from library_of_context.core.limits import KEPT_REQUESTS
 from library_of_context.core.values import ThreadKey
-from library_of_context.store import writes
-from library_of_context.store.sqlite import corpora, slots
+from library_of_context.store import rows, writes
+from library_of_context.store.sqlite import slots
 from library_of_context.store.sqlite.corpora import ID_OF, NAMED
 from library_of_context.store.sqlite.sql import Db
 
@@ -54,5 +54,5 @@ def requests(db: Db, key: ThreadKey) -> list[tuple[int, bytes]]:
 def system_texts(db: Db, key: ThreadKey) -> dict[int, str]:
     query = f"""SELECT hash, data FROM system_texts JOIN slots ON slots.id = slot
         WHERE corpus = {ID_OF}"""
-    rows = db.execute(query, CorpusKey.of_thread(key))
-    return {digest: corpora.content(data) for digest, data in rows}
+    found = db.execute(query, CorpusKey.of_thread(key))
+    return {digest: rows.content(data) for digest, data in found}

@@ -8,13 +8,13 @@ from library_of_context.core.corpus import CorpusKey
 from library_of_context.core.errors import StaleError
 from library_of_context.core.events import Event, ThreadState, spread
 from library_of_context.core.values import ThreadKey
-from library_of_context.store import writes
-from library_of_context.store.sqlite import books, corpora, events, outbox, requests, slots, users
+from library_of_context.store import rows, rules, writes
+from library_of_context.store.sqlite import books, corpora, outbox, requests, slots, users
 from library_of_context.store.sqlite.sql import Db, all_rows, as_json
 from library_of_context.store.values import Committed
 
-_INSERT = f"""INSERT INTO events (corpus, slot, {", ".join(events.COLUMNS)})
-    VALUES (?, ?{", ?" * len(events.COLUMNS)})"""
+_INSERT = f"""INSERT INTO events (corpus, slot, {", ".join(rows.EVENT_COLUMNS)})
+    VALUES (?, ?{", ?" * len(rows.EVENT_COLUMNS)})"""
 
 
 class _Thread(NamedTuple):
@@ -39,8 +39,8 @@ def _advance(db: Db, key: ThreadKey, version: int) -> _Thread:
 
 
 def _insert(db: Db, corpus: int, event: Event) -> None:
-    slot = slots.put(db, (event.content, event.metadata or None, event.native))
-    db.execute(_INSERT, (corpus, slot, *(getattr(event, name) for name in events.COLUMNS)))
+    slot = slots.put_bytes(db, rows.event_data(event))
+    db.execute(_INSERT, (corpus, slot, *(getattr(event, name) for name in rows.EVENT_COLUMNS)))
 
 
 def _append(db: Db, corpus: int, new: Sequence[Event]) -> None:
@@ -49,10 +49,9 @@ def _append(db: Db, corpus: int, new: Sequence[Event]) -> None:
         if not event.forgotten:
             outbox.add(db, corpus, event.sequence)
     corpora.grow(db, corpus, [(event.sequence, len(event.content)) for event in new])
-    latest = max(min(event.occurred_at, event.created_at) for event in new)
     db.execute(
         "UPDATE corpora SET updated_at = max(?1, coalesce(updated_at, ?1)) WHERE id = ?2",
-        (latest, corpus),
+        (rules.last_activity(new), corpus),
     )
 
 
@@ -77,8 +76,8 @@ def _erase_events(db: Db, key: ThreadKey, thread: _Thread, shells: Sequence[Even
 
 
 def _add_tombstones(db: Db, key: ThreadKey, marks: writes.Pairs) -> None:
-    rows = [(key.collection, key.session_id, *mark) for mark in marks]
-    db.executemany("INSERT OR REPLACE INTO tombstones VALUES (?, ?, ?, ?)", rows)
+    marked = [(key.collection, key.session_id, *mark) for mark in marks]
+    db.executemany("INSERT OR REPLACE INTO tombstones VALUES (?, ?, ?, ?)", marked)
 
 
 def _follow_user(db: Db, write: writes.ChangeThread, thread: _Thread) -> None:
@@ -91,7 +90,7 @@ def _follow_user(db: Db, write: writes.ChangeThread, thread: _Thread) -> None:
         return
     if first:
         users.take_events(db, user, thread.corpus, first)
-    stored = events.decode_state(thread.state)
+    stored = rows.decode_state(thread.state)
     before = stored.abandoned if thread.user else ()
     if (after := (write.state or stored).abandoned) != before:
         users.mark_abandoned(db, user, thread.corpus, spread(after))
@@ -122,15 +121,15 @@ def change_thread(db: Db, write: writes.ChangeThread) -> Committed:
 
 def erase_thread(db: Db, write: writes.EraseThread) -> list[Book]:
     corpus, user, _ = _advance(db, write.key, write.version)
-    rows = all_rows(db, "DELETE FROM events WHERE corpus = ? RETURNING slot, user_key", (corpus,))
+    gone = all_rows(db, "DELETE FROM events WHERE corpus = ? RETURNING slot, user_key", (corpus,))
 
-    slots.erase(db, [slot for slot, _ in rows])
+    slots.erase(db, [slot for slot, _ in gone])
     requests.erase_system_texts(db, corpus)
     for table in "outbox", "vectors", "requests", "aliases":
         db.execute(f"DELETE FROM {table} WHERE corpus = ?", (corpus,))
     corpora.drop_segments(db, corpus)
     if user:
-        corpora.note_erasure(db, user, [user_key for _, user_key in rows if user_key])
+        corpora.note_erasure(db, user, [user_key for _, user_key in gone if user_key])
     db.execute(
         """UPDATE corpora SET state = ?, user = NULL, updated_at = NULL, requests = 0, author = 0
         WHERE id = ?""",

@@ -6,10 +6,11 @@ from pathlib import Path
 
 import apsw
 
-from library_of_context.core.archive import BookLine, EventLine, Line, ThreadLine, UserLine
+from library_of_context.core.archive import BookLine, Line, UserLine
 from library_of_context.core.corpus import CorpusKey
 from library_of_context.core.plain import Json
 from library_of_context.core.values import ThreadKey
+from library_of_context.store import rows, rules
 from library_of_context.store.sqlite import books, corpora, events, slots, users
 from library_of_context.store.sqlite.connections import explained
 from library_of_context.store.sqlite.sql import Db, all_rows
@@ -20,22 +21,16 @@ _BACKUP_PAGES = 4096  # at a time, so that a signal can stop a backup
 
 
 def counts(db: Db, collection: str) -> Json:
-    records, threads, stored, pending, failed = db.execute(
+    found = db.execute(
         """WITH mine AS (SELECT id, kind, last_key FROM corpora WHERE collection = :name)
         SELECT (SELECT count(*) FROM books WHERE collection = :name),
             (SELECT count(*) FROM mine WHERE kind = 'history' AND last_key),
-            (SELECT total(last_key) FROM mine WHERE kind = 'history'),
+            (SELECT coalesce(sum(last_key), 0) FROM mine WHERE kind = 'history'),
             count(*) FILTER (WHERE NOT failed), count(*) FILTER (WHERE failed)
         FROM outbox WHERE corpus IN (SELECT id FROM mine) AND words_only = 0""",
         {"name": collection},
     ).get
-    return {
-        "records": records,
-        "threads": threads,
-        "thread_events": int(stored),
-        "pending_embeddings": pending,
-        "failed_embeddings": failed,
-    }
+    return dict(zip(rows.COUNTS, found, strict=True))
 
 
 def problems(db: Db) -> list[str]:
@@ -55,13 +50,9 @@ def problems(db: Db) -> list[str]:
 
 def _thread_lines(db: Db, key: ThreadKey) -> Iterator[Line]:
     thread = events.changes(db, key, Seen()) or ThreadChanges()
-    for event in events.select(db, key, "true ORDER BY sequence"):
-        yield EventLine(key.collection, key.session_id, event, thread.user_id)
-    tombstones = list(events.tombstones(db, key).items())
-    aliases = events.aliases(db, key)
-    yield ThreadLine(
-        key.collection, key.session_id, thread.state, aliases, tombstones, thread.user_id
-    )
+    aliases, tombstones = events.aliases(db, key), events.tombstones(db, key)
+    stored = events.select(db, key, "true ORDER BY sequence")
+    return rules.thread_lines(key, thread, stored, aliases, tombstones)
 
 
 def _user_lines(db: Db, collection: str, user_id: str) -> Iterator[Line]:

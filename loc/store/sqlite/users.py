@@ -2,19 +2,14 @@
 
 from collections.abc import Sequence
 
-import msgspec
-
 from library_of_context.core.books import Book
 from library_of_context.core.corpus import CorpusKey
 from library_of_context.core.errors import StaleError
-from library_of_context.core.users import Note
-from library_of_context.store import writes
+from library_of_context.store import rows, writes
 from library_of_context.store.sqlite import books, corpora, events, slots
 from library_of_context.store.sqlite.corpora import NAMED, names
 from library_of_context.store.sqlite.sql import Db, all_rows, as_json
 from library_of_context.store.values import Notes
-
-_decode_notes = msgspec.json.Decoder(tuple[Note, ...]).decode
 
 
 def ensure(db: Db, collection: str, user_id: str) -> int:
@@ -64,7 +59,7 @@ def notes(db: Db, collection: str, user_id: str) -> Notes:
         f"SELECT version, data FROM corpora LEFT JOIN slots ON slots.id = notes_slot WHERE {NAMED}",
         names(CorpusKey.of_user(collection, user_id)),
     ).get or (0, None)
-    return Notes(version, _decode_notes(data) if data else ())
+    return Notes(version, rows.decode_notes(data) if data else ())
 
 
 def set_notes(db: Db, write: writes.SetNotes) -> None:
