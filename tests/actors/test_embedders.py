@@ -7,7 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from library_of_context import RuntimeSettings
+from library_of_context import BusyError, RuntimeSettings
+from library_of_context.actors.base import new_future
+from library_of_context.actors.embedding.queue import Order, Queue
+from library_of_context.actors.indexer import Indexer
 from tests.support.embedders import Words, raising
 from tests.support.programs import eventually
 from tests.support.threads import chatter, shown, small
@@ -152,3 +155,47 @@ def test_a_rush_that_lasts_does_not_hold_indexing_back_for_ever(open_library, mo
         finally:
             over.set()
         list(asking)
+
+
+def test_a_search_waits_one_timeout_in_all_though_a_book_is_new(open_library, monkeypatch):
+    library = open_library(Words(), runtime_settings=RuntimeSettings(query_timeout_seconds=30))
+    small(library).flush(timeout=60)
+    monkeypatch.setattr(Indexer, "on_timer", lambda _: None)
+    deadlines, add = [], Queue.add
+    monkeypatch.setattr(
+        Queue, "add", lambda q, o, now: (deadlines.append(o.deadline), add(q, o, now))
+    )
+    library.shelve("The rake is in the north shed.")
+    assert library.consult("Where is the rake kept?")[0].vector_score > 0
+    assert len(deadlines) == 2 and len(set(deadlines)) == 1
+
+
+def test_a_query_goes_ahead_of_the_backlog_of_an_embedder_that_takes_one_call(open_library):
+    words = Words()
+    library = open_library(words, runtime_settings=RuntimeSettings(query_timeout_seconds=0.8))
+    library.shelve("alpha beta")
+    eventually(lambda: not library.stats()["sqlite"]["pending_embeddings"])
+    calls = []
+    words.fault = lambda texts: calls.append(texts) or time.sleep(0.05 * len(texts))
+    text = " ".join(f"Sentence number {n}." for n in range(4000))
+    library.shelve_document(text, source="long", collection="other")
+    eventually(lambda: len(calls) > 2)
+    library.consult("beta alpha")
+    eventually(lambda: ["beta alpha"] in calls)
+    assert (
+        max(map(len, calls)) <= 4
+        and library.stats(namespace="other")["sqlite"]["pending_embeddings"]
+    )
+
+
+def test_the_queue_is_bounded_and_drops_queries_that_nobody_waits_for():
+    queue = Queue(most=2, query_seconds=1)
+    backlog, late, timely = (
+        Order([n], new_future(), d) for n, d in (("b", None), ("l", 1), ("t", 9))
+    )
+    for order in backlog, late, timely:
+        queue.add(order, 0)
+    with pytest.raises(BusyError):
+        queue.add(timely, 0)
+    assert queue.next_query(5).order is timely and late.reply.exception()
+    assert queue.next_query(5) is None and queue.next_of_backlog().order is backlog

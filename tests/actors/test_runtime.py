@@ -6,7 +6,7 @@ from contextlib import closing
 import pykka
 import pytest
 
-from library_of_context import BusyError, LibraryError, RuntimeSettings, ThreadKey
+from library_of_context import BudgetError, BusyError, LibraryError, RuntimeSettings, ThreadKey
 from library_of_context.store import open_store
 from tests.support.embedders import Words
 from tests.support.programs import eventually
@@ -141,3 +141,29 @@ def test_a_prompt_is_recorded_though_no_write_follows(library, database):
 
     with closing(open_store(database, read_only=True)) as store:
         eventually(lambda: len(store.requests(ThreadKey("default", "thread"))) == 1)
+
+
+def test_a_retired_threads_desk_keeps_its_pins_exclusions_and_budget(open_library):
+    library = open_library(runtime_settings=RuntimeSettings(thread_idle_ttl_seconds=0.05))
+    for name in "allergy", "old-menu", "new-menu":
+        library.shelve(f"About the {name}.", book_id=name)
+    desk = library.open_reading_desk()
+    options = {"pinned_record_ids": ["allergy"], "exclude_record_ids": ["old-menu"]}
+    desk.start_periodic("s", "menu", interval_seconds=999, token_budget=300, **options)
+    eventually(lambda: not library.stats()["runtime"]["live_threads"])
+    laid = desk.change_subject("dessert menu", session_id="s")
+    assert (ids(laid.hits), laid.token_budget) == (["allergy", "new-menu"], 300)
+
+
+def test_a_request_that_cannot_be_built_stores_nothing(library):
+    thread = library.open_context_governor("t", token_budget=512)
+    calls = [
+        {"type": "function_call", "call_id": f"c{n}", "name": "f", "arguments": "{}"}
+        for n in range(80)
+    ]
+    outputs = [
+        {"type": "function_call_output", "call_id": f"c{n}", "output": "kiln"} for n in range(80)
+    ]
+    with pytest.raises(BudgetError):
+        thread.govern([{"role": "user", "content": "Go."}, *calls, *outputs], dialect="responses")
+    assert not thread.search("kiln") and thread.commit("Hello.").sequence == 1

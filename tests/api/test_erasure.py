@@ -1,7 +1,10 @@
+import json
 import random
 
 import pytest
 
+from library_of_context.core import ops
+from library_of_context.search.postings import run_of
 from tests.support import rules
 from tests.support.dialogue import DIALECTS, call, filler, reply, results, step, user
 from tests.support.embedders import Words
@@ -114,3 +117,72 @@ def test_purge_gives_erased_room_back(library, database):
     library.delete("b")
     library.purge_expired()
     assert database.stat().st_size < 200_000
+
+
+FORGOTTEN_CHAT = [
+    user("hi"),
+    *reply("openai", "hello"),
+    user("my pin is 4471"),
+    *reply("openai", "ok"),
+]
+
+
+@pytest.mark.parametrize(
+    "opening", [[user("Good day"), FORGOTTEN_CHAT[1]], [user("Summary: we said hello.")]]
+)
+def test_a_forgotten_thread_does_not_come_back_behind_a_new_opening(library, database, opening):
+    thread = small(library)
+    thread.govern(FORGOTTEN_CHAT)
+    library.forget_thread("thread")
+    prompt = thread.govern([*opening, *FORGOTTEN_CHAT[2:], user("hi")])
+    assert "4471" not in shown(prompt) and b"4471" not in stored_bytes(database)
+    assert prompt.messages[-1] == user("hi")
+
+
+def test_a_user_who_says_hi_again_after_an_erasure_is_heard(library):
+    thread = small(library)
+    thread.govern(FORGOTTEN_CHAT)
+    library.forget_thread("thread")
+    for messages in [user("hi")], [user("hi"), *reply("openai", "Welcome."), user("Any news?")]:
+        assert thread.govern(messages).messages == messages
+
+
+@pytest.mark.parametrize("tool", ["search_history", "read_history"])
+@pytest.mark.parametrize("stored_first", [True, False])
+def test_a_result_of_our_own_tools_is_erased_with_what_it_quotes(
+    library, database, tool, stored_first
+):
+    thread = library.open_context_governor("t")
+    messages = [user(SECRET), *reply("openai", "Noted."), user("What did I say?")]
+    secret = thread.govern(messages).recent_event_ids[0]
+    arguments = json.dumps({"subject": "gate word", "id": secret})
+    made = {"id": "c1", "type": "function", "function": {"name": tool, "arguments": arguments}}
+    messages += [{"role": "assistant", "content": None, "tool_calls": [made]}, thread.answer(made)]
+    assert "marzipan" in str(messages[-1])
+    if stored_first:
+        thread.govern(messages)
+    thread.forget(secret)
+    rules.accept(prompt := thread.govern(messages), "openai")
+    assert "marzipan" not in shown(prompt) and b"marzipan" not in stored_bytes(database)
+
+
+def test_copies_of_a_threads_own_book_are_erased_with_the_thread(library, database):
+    library.shelve(SECRET, book_id="b", scope="thread", owner_session_id="thread")
+    copy = library.promote_book(
+        "b", target_scope="team", target_team_id="x", source_session_id="thread"
+    )
+    library.promote_book(copy.id, target_scope="project")
+    assert library.forget_thread("thread")
+    assert not library.consult("gate") and b"marzipan" not in stored_bytes(database)
+
+
+def test_an_erased_word_is_in_no_segment(open_library, database):
+    thread = small(library := open_library())
+    thread.record("user", SECRET, event_id="e")
+    for _ in range(2):
+        thread.commit(filler(100_000))
+    library._call(ops.Settle, timeout_seconds=60)
+    postings = run_of(["marzipan"]).tobytes()
+    assert postings in stored_bytes(database)
+    thread.forget("e")
+    assert postings not in stored_bytes(database)
