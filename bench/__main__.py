@@ -173,6 +173,7 @@ def agents(paths: list[Path], budget: int, trim: bool, cache: Path) -> Table:
 @numbers("--books", "10000,100000")
 @number("--others", 1000, "Other threads in the file.", least=0)
 @number("--turns", 200, "Timed turns in each case.")
+@numbers("--against-release", "1000,100000", "Thread lengths at which 1.0.0 is timed too.")
 @chat
 @distinct
 @cache
@@ -181,14 +182,19 @@ def turns(
     books: list[int],
     others: int,
     turns: int,
+    against_release: list[int],
     chat: list[Path],
     distinct: int,
     cache: Path,
-) -> Table:
+) -> Iterable[Table]:
     """The time of a turn at each size, waking, bytes an event, and the floor."""
+    from bench.paired import against_the_release
     from bench.turns import turns as measure
 
-    return measure(Talk(chat, distinct), cache, events or [1000], books, others, turns)
+    if events:
+        yield measure(Talk(chat, distinct), cache, events, books, others, turns)
+    if against_release:
+        yield against_the_release(chat, distinct, cache, against_release, turns)
 
 
 @table()
@@ -239,14 +245,28 @@ def governing(
 
 
 @table()
-@number("--kills", 200)
+@numbers("--processes", "1,2")
+@number("--seconds", 10, "For each number of processes.")
+@chat
+@distinct
+def processes(processes: list[int], seconds: int, chat: list[Path], distinct: int) -> Table:
+    """Turns a second of several processes on one file."""
+    from bench.processes import processes as measure
+
+    with places.scratch() as folder:
+        return measure(Talk(chat, distinct), folder / places.DATABASE, processes or [1], seconds)
+
+
+@table()
+@number("--kills", 1000)
+@number("--power-cuts", 500, least=0)
 @number("--seed", 0, least=0)
-def crashes(kills: int, seed: int) -> Table:
-    """Kill `serve` at random moments, and count what was lost."""
+def crashes(kills: int, power_cuts: int, seed: int) -> Table:
+    """Kill processes and cut the power at random moments, and count what was lost."""
     from bench.crashes import crashes
 
     with places.scratch() as folder:
-        return crashes(folder, kills, seed)
+        return crashes(folder, kills, power_cuts, seed)
 
 
 @table()

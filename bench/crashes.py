@@ -1,133 +1,119 @@
-"""Kill the daemon at random moments, and check what its file holds."""
+"""Kill any of several processes at random moments, and check what their database holds."""
 
-import asyncio
+import multiprocessing
 import random
-import re
+import time
 from collections import Counter
 from contextlib import suppress
-from dataclasses import dataclass, field
-from itertools import count
+from multiprocessing.connection import Connection, wait
 from pathlib import Path
 
-import aiohttp
 from tqdm import trange
 
-from bench.daemon import Client, Daemon, serving
+from bench.ledger import FAULTS, Hashed, Ledger, work
+from bench.places import DATABASE
+from bench.power import power_cuts
 from bench.report import Table
-from bench.stored import select
+from library_of_context import LibraryOfContext
+from library_of_context.core import ops
 
-FAULTS = "Lost", "Duplicated", "Broken editions", "Failed integrity checks", "Left unindexed"
-_WRITERS, _LINES = 6, 40
-_LONGEST_SECONDS = 0.3
-_AT_START_UP = 0.1  # this share of the kills does not wait for the model
+_WORKERS = 3
+_LONGEST_SECONDS = 0.05  # between kills: a few turns of each worker
+_AT_START_UP = 0.1  # this share of the kills does not wait for the victim's first write
+_ALL_AT_ONCE = 0.05  # this share kills every worker, so that the next one recovers the WAL
+_CHECK_EVERY = 50  # kills
+_PATIENCE_SECONDS = 120
 
-
-@dataclass
-class _Ledger:
-    """What the clients were told. An unanswered write is sent again, as a client would."""
-
-    acked: set[str] = field(default_factory=set)
-    unanswered: dict[int, str] = field(default_factory=dict)
-    numbers: count = field(default_factory=count)
-    edition_sent: int = 0
-    edition_acked: int = 0
+# Workers are forked from a process that has imported everything, so a restart is quick.
+_context = multiprocessing.get_context("forkserver")
+_context.set_forkserver_preload(["bench.warm"])
 
 
-async def _write(http: Client, ledger: _Ledger, writer: int) -> None:
-    path, name = ("commit", "content") if writer % 3 else ("prepare", "user_message")
-    while True:
-        event = ledger.unanswered.setdefault(writer, f"event-{next(ledger.numbers)}")
-        body = {"session_id": f"thread-{writer // 2}", "event_id": event, name: event}
-        await http.post(f"/context/{path}", **body)
-        ledger.acked.add(ledger.unanswered.pop(writer))
+def _work(database: Path | str, worker: int, first: int, acknowledged: Connection) -> None:
+    with LibraryOfContext(database, embedder=Hashed()) as library:
+        for number in work(library, worker, first):
+            acknowledged.send(number)
 
 
-async def _replace(http: Client, ledger: _Ledger) -> None:
-    while True:
-        ledger.edition_sent = edition = ledger.edition_sent + 1
-        text = "\n".join(f"edition{edition}line{n} of the manual." for n in range(_LINES))
-        sizes = {"chunk_tokens": 64, "overlap_tokens": 0}
-        await http.post("/library/ingest", text=text, source="manual", replace_source=True, **sizes)
-        ledger.edition_acked = edition
-        await asyncio.sleep(0.02)
+class Crew:
+    """A worker that is started again repeats the write that had no answer, as a client would."""
+
+    def __init__(self, database: Path | str) -> None:
+        self._database, self.ledger = database, Ledger()
+        self._running: dict[int, tuple[multiprocessing.Process, Connection]] = {}
+        self._writing: set[int] = set()
+        for worker in range(_WORKERS):
+            self.start(worker)
+
+    def start(self, worker: int) -> None:
+        reading, writing = _context.Pipe(duplex=False)
+        arguments = self._database, worker, self.ledger.next_of[worker], writing
+        (process := _context.Process(target=_work, args=arguments, daemon=True)).start()
+        writing.close()
+        self._running[worker] = process, reading
+        self._writing.discard(worker)
+
+    def listen(self, seconds: float, until_writing: int | None = None) -> None:
+        deadline = time.monotonic() + seconds
+        while (left := deadline - time.monotonic()) > 0 and until_writing not in self._writing:
+            pipes = {pipe: worker for worker, (_, pipe) in self._running.items()}
+            for pipe in wait(list(pipes), left):
+                self.ledger.acknowledge(pipes[pipe], pipe.recv())  # EOFError: it failed by itself
+                self._writing.add(pipes[pipe])
+
+    def kill(self, worker: int) -> None:
+        process, pipe = self._running.pop(worker)
+        process.kill()
+        process.join()
+        with pipe, suppress(EOFError):
+            while True:
+                self.ledger.acknowledge(worker, pipe.recv())
+
+    def stop(self) -> None:
+        for worker in list(self._running):
+            self.kill(worker)
 
 
-async def _is_loading(http: Client) -> bool:
-    return (await http.get("/stats"))["embedder"]["state"] == "loading"
-
-
-async def _until_killed(daemon: Daemon, ledger: _Ledger, chance: random.Random) -> None:
-    async with daemon.client() as http:
-        work = [_replace(http, ledger), *(_write(http, ledger, n) for n in range(_WRITERS))]
-        ended = asyncio.gather(*work, return_exceptions=True)
-        if chance.random() > _AT_START_UP:  # wait until writing and indexing are both under way
-            acked = len(ledger.acked)
-            async with asyncio.timeout(120):
-                while len(ledger.acked) == acked or await _is_loading(http):
-                    await asyncio.sleep(0.02)
-        await asyncio.sleep(chance.uniform(0, _LONGEST_SECONDS))
-        daemon.process.kill()
-        for error in await ended:
-            if not isinstance(error, aiohttp.ClientConnectionError | aiohttp.ClientPayloadError):
-                raise error
-
-
-def _is_one_edition(folder: Path, ledger: _Ledger) -> bool:
-    chapters = select(folder, "SELECT content FROM books JOIN texts ON texts.id = text")
-    lines = sorted(
-        (int(edition), int(line))
-        for edition, line in re.findall(r"edition(\d+)line(\d+)", "\n".join(c for (c,) in chapters))
-    )
-    if not lines:
-        return not ledger.edition_acked
-    edition = lines[0][0]
-    return edition >= ledger.edition_acked and lines == [(edition, n) for n in range(_LINES)]
-
-
-async def _resumes(daemon: Daemon) -> None:
-    async with daemon.client() as http:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(120):
-                await http.indexed()
-
-
-def crash(folder: Path, kills: int, seed: int = 0) -> dict[str, int]:
+def crash(database: Path | str, kills: int, seed: int = 0) -> dict[str, int]:
     """Counts of what happened. Each of FAULTS must be 0."""
-    ledger, chance, counts = _Ledger(), random.Random(seed), Counter(dict.fromkeys(FAULTS, 0))
-    lost, doubled, in_indexing = set(), set(), 0
-    for _ in trange(kills, unit="kill", disable=None):
-        with serving(folder) as daemon:
-            asyncio.run(_until_killed(daemon, ledger, chance))
-        texts = select(folder, "SELECT content FROM events JOIN texts ON texts.id = text")
-        found = Counter(text for (text,) in texts)
-        lost |= ledger.acked - found.keys()
-        doubled |= {text for text, times in found.items() if times > 1}
-        counts["Broken editions"] += not _is_one_edition(folder, ledger)
-        counts["Failed integrity checks"] += select(folder, "PRAGMA integrity_check") != [("ok",)]
-        in_indexing += bool(select(folder, "SELECT 1 FROM outbox LIMIT 1"))
-    with serving(folder) as daemon:
-        asyncio.run(_resumes(daemon))
-    without_vectors = """SELECT text FROM events UNION SELECT text FROM books
-        EXCEPT SELECT text FROM vectors WHERE length(data)"""
-    return {
-        "Kills": kills,
-        "With indexing unfinished": in_indexing,
-        "Acknowledged events": len(ledger.acked),
-        "Editions sent": ledger.edition_sent,
-        **counts,
-        "Lost": len(lost),
-        "Duplicated": len(doubled),
-        "Left unindexed": len(select(folder, without_vectors)),
-    }
+    crew, chance, faults = Crew(database), random.Random(seed), Counter(dict.fromkeys(FAULTS, 0))
+    try:
+        for kill in trange(1, kills + 1, unit="kill", disable=None):
+            victim = chance.randrange(_WORKERS)
+            if chance.random() > _AT_START_UP:
+                crew.listen(_PATIENCE_SECONDS, until_writing=victim)
+            crew.listen(chance.uniform(0, _LONGEST_SECONDS))
+            victims = range(_WORKERS) if chance.random() < _ALL_AT_ONCE else [victim]
+            for worker in victims:
+                crew.kill(worker)
+            if kill % _CHECK_EVERY == 0:
+                faults |= crew.ledger.faults(database)
+            for worker in victims:
+                crew.start(worker)
+    finally:
+        crew.stop()
+    with LibraryOfContext(database, embedder=Hashed()) as library:
+        library._call(ops.Settle, timeout_seconds=_PATIENCE_SECONDS)
+        unindexed = library.stats()["sqlite"]["pending_embeddings"]
+    faults |= crew.ledger.faults(database) + Counter({"Left unindexed": unindexed})
+    counts = {"Failures": kills, "Acknowledged writes": sum(crew.ledger.next_of.values())}
+    return counts | {name: faults[name] for name in FAULTS}
 
 
-def crashes(folder: Path, kills: int, seed: int) -> Table:
-    counts = crash(folder, kills, seed)
-    notes = [
-        f"`serve` is killed outright while {_WRITERS} clients write, one replaces a document, and "
-        "the model indexes. A write with no answer is sent again, with its id, after the restart.",
-        "The file is checked after each kill. Indexing is checked after one more start.",
-        "This tests the death of the process. It does not test a loss of power.",
+def crashes(folder: Path, kills: int, cuts: int, seed: int) -> Table:
+    columns = {"Kills": crash(folder / DATABASE, kills, seed)}
+    columns["Power cuts"] = power_cuts(folder / "power", cuts, seed)
+    rows = [
+        {"Measure": name, **{title: counts[name] for title, counts in columns.items()}}
+        for name in columns["Kills"]
     ]
-    rows = [{"Measure": name, "Count": number} for name, number in counts.items()]
-    return Table("crashes", "Crashes", rows, notes, failed=any(counts[name] for name in FAULTS))
+    notes = [
+        f"{_WORKERS} processes take turns on two shared threads, replace a document, erase events "
+        "and index, with a hashing embedder. One of them, or all, is killed outright and started "
+        "again; it repeats the write that had no answer, with its id.",
+        "For a power cut, a VFS notes each write and sync. At a random write, the files are "
+        "copied as they were last synced, plus a random part of the later sectors in a random "
+        "order. Each copy is opened, and must hold all that was acknowledged until then.",
+    ]
+    failed = any(counts[name] for counts in columns.values() for name in FAULTS)
+    return Table("crashes", "Crashes", rows, notes, failed=failed)

@@ -3,10 +3,10 @@
 import hashlib
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
-from importlib.resources import files
 from itertools import islice
 from pathlib import Path
 
+import library_of_context
 from bench.places import DATABASE, filled
 from bench.talk import Talk
 from bench.vectors import CachedMiniLM
@@ -52,8 +52,14 @@ def database(
                     pass
             settle(library)
 
-    migrations = files("library_of_context.store.migrations").iterdir()
-    schema = sorted(file.read_bytes() for file in migrations if file.name.endswith(".sql"))
+    # What decides the file's contents, in whichever release is imported.
+    package = Path(library_of_context.__file__).parent
+    deciding = [
+        *package.glob("store/**/*.sql"),
+        *package.glob("search/index.py"),
+        package / "core/passages.py",
+    ]
+    schema = sorted(file.read_bytes() for file in deciding)
     return filled(
         cache / f"ours-{events}-{books}-{others}x{each}-{digest(schema, talk.pool)}", fill
     )

@@ -7,9 +7,11 @@ from click.testing import CliRunner
 
 from bench import datasets, rivals, tokens
 from bench.__main__ import main
-from bench.crashes import FAULTS, crash
+from bench.crashes import crash
 from bench.evidence import share
+from bench.ledger import FAULTS
 from bench.needs import EDIT, SAID, TODOS, needs
+from bench.power import power_cuts
 from bench.validity import Provider
 
 FACT = "I keep the spare key to the boathouse under the green watering can."
@@ -155,9 +157,15 @@ def test_a_request_is_judged_by_what_the_next_step_needed():
 
 def test_turns_are_timed_beside_the_floor(bench):
     sizes = "--events", 20, "--books", 10, "--others", 0, "--turns", 2, "--distinct", 10
+    sizes += "--against-release", ""
     assert [row["Case"] for row in bench("turns", *sizes)][1:] == ["20 events, 10 books", "Floor"]
 
 
-def test_a_few_kills_lose_nothing(tmp_path):
-    counts = crash(tmp_path, kills=2)
-    assert counts["Acknowledged events"] and not any(counts[fault] for fault in FAULTS)
+def test_power_cuts_lose_nothing_unless_the_disk_lies(tmp_path):
+    assert not any(map(power_cuts(tmp_path / "honest", 8).get, FAULTS))
+    assert any(map(power_cuts(tmp_path / "lying", 3, honours_sync=False).get, FAULTS))
+
+
+def test_a_few_kills_lose_nothing(database):
+    counts = crash(database, kills=5)
+    assert counts["Acknowledged writes"] and not any(counts[fault] for fault in FAULTS)

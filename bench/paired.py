@@ -1,0 +1,122 @@
+"""Time this code and release 1.0.0 in one run, each in a process of its own, turn about."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from statistics import fmean, median
+from typing import Any
+
+from bench import release
+from bench.filling import THREAD, database, settle
+from bench.places import DATABASE, ROOT, scratch
+from bench.report import Row, Table
+from bench.talk import Talk
+from library_of_context import LibraryOfContext, RuntimeSettings
+
+_REPEATS = 5  # of a waking and of an erasure
+_BLOCK = 25  # warm turns in a row, before the other side has its go
+Said = list[tuple[str, str]]
+
+
+class _Side:
+    """What runs in each process. It uses only calls that both releases have."""
+
+    def __init__(self, folder: Path) -> None:
+        # With room for one live thread, calling on another retires ours.
+        settings = RuntimeSettings(max_active_threads=1)
+        self._library = LibraryOfContext(folder / DATABASE, runtime_settings=settings)
+        self._thread = self._library.open_context_governor(THREAD)
+        settle(self._library)
+
+    def warm(self, said: Said) -> float:
+        """The mean seconds of a turn, with the wait for indexing."""
+        started = time.perf_counter()
+        for asked, reply in said:
+            self._thread.prepare(asked)
+            self._thread.commit(reply)
+        self._thread.flush(timeout=3600)
+        return (time.perf_counter() - started) / len(said)
+
+    def _one(self, asked: str, reply: str) -> float:
+        started = time.perf_counter()
+        self._thread.prepare(asked)
+        self._thread.commit(reply)
+        seconds = time.perf_counter() - started
+        settle(self._library)
+        return seconds
+
+    def waking(self, said: Said) -> float:
+        self._library.open_context_governor("another").status()
+        return self._one(*said[0])
+
+    def after_an_erasure(self, said: Said) -> float:
+        oldest = min(self._thread.search(said[0][1]), key=lambda match: match.sequence)
+        self._thread.forget(oldest.event_id)
+        return self._one(*said[0])
+
+
+def _serve(cache: str, distinct: str, events: str, *chat: str) -> None:
+    talk = Talk([Path(path) for path in chat], int(distinct))
+    with database(Path(cache), talk, events=int(events)) as folder:
+        side = _Side(folder)
+        for line in sys.stdin:
+            measure, said = json.loads(line)
+            print(getattr(side, measure)(said), flush=True)
+
+
+@contextmanager
+def _started(environment: dict[str, str], *arguments: object) -> Iterator[Any]:
+    command = [sys.executable, "-m", "bench.paired", *map(str, arguments)]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(command, env=environment, cwd=ROOT, text=True, **pipes) as process:
+
+        def ask(measure: str, said: Said) -> float:
+            print(json.dumps([measure, said]), file=process.stdin, flush=True)
+            return float(process.stdout.readline())
+
+        yield ask
+
+
+def against_the_release(
+    chat: Sequence[Path], distinct: int, cache: Path, sizes: Sequence[int], turns: int
+) -> Table:
+    fresh, rows = Talk(chat, distinct).fresh, list[Row]()
+    plan = (
+        ("Waking", "waking", _REPEATS, 1, median),
+        ("The turn after an erasure", "after_an_erasure", _REPEATS, 1, median),
+        ("A warm turn", "warm", -(-turns // _BLOCK), min(turns, _BLOCK), fmean),
+    )
+    with scratch() as site:
+        environments = release.environment(site), dict(os.environ)
+        for events in sizes:
+            with ExitStack() as stack:
+                sides = []
+                for environment in environments:
+                    arguments = cache, distinct, events, *(path.resolve() for path in chat)
+                    sides.append(stack.enter_context(_started(environment, *arguments)))
+                    sides[-1]("warm", [(next(fresh), next(fresh))])
+                for title, measure, repeats, size, summary in plan:
+                    blocks = [
+                        [(next(fresh), next(fresh)) for _ in range(size)] for _ in range(repeats)
+                    ]
+                    seconds = [[ask(measure, said) for ask in sides] for said in blocks]
+                    old, new = (1000 * summary(side) for side in zip(*seconds, strict=True))
+                    case = f"{title}, {events:,} events"
+                    rows.append(
+                        {"Case": case, "1.0.0, ms": old, "Now, ms": new, "Ratio": new / old}
+                    )
+    notes = [
+        f"Release 1.0.0 (commit {release.COMMIT}) and this code get the same messages, turn about. "
+        f"Waking and the turn after an erasure are medians of {_REPEATS}; a warm turn is the mean "
+        f"of {turns}, with the wait for indexing."
+    ]
+    return Table("against-1.0.0", "Against release 1.0.0", rows, notes)
+
+
+if __name__ == "__main__":
+    _serve(*sys.argv[1:])
