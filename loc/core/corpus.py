@@ -44,3 +44,4 @@ class Text(NamedTuple):
     role: str = ""  # empty for a book
     origin: str = ""  # the session that a shared copy, or a user's event, is from
     expires_at: float | None = None
+    sequence: int = 0  # of a user's event, in its own thread
