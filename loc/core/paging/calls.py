@@ -59,6 +59,7 @@ class Change(NamedTuple):
     file: str
     replaces_all: bool = False
     old: Sequence[str] = ()  # the lines at its place before; none if the place is unknown
+    new: Sequence[str] = ()
 
 
 @dataclass(eq=False)
@@ -131,9 +132,10 @@ class Call:
             return patched or list(_shell_changes(self.command))
         verbs = " ".join([self.name, *self._texts(_COMMAND), *self._texts(_MODE)])
         if old := self._texts(_OLD):
-            return [Change(self._subject, old=_telling("\n".join(old).splitlines()))]
+            before, after = ("\n".join(texts).splitlines() for texts in (old, self._texts(_NEW)))
+            return [Change(self._subject, old=_telling(before), new=_telling(after))]
         if diffs := self._texts(_DIFF):
-            return [Change(self._subject, old=_diffed_lines("\n".join(diffs)))]
+            return [_diffed(self._subject, "\n".join(diffs))]
         if not (self._texts(_NEW) or _REMOVES.search(verbs)):
             return []
         partly = self._texts(_LINES) or _ADDS.search(verbs.removeprefix(self.name) or verbs)
@@ -221,15 +223,19 @@ def _telling(lines: Sequence[str]) -> list[str]:
     return [line.strip() for line in lines if any(map(str.isalnum, line))]
 
 
-def _diffed_lines(diff: str) -> list[str]:
-    return _telling([line[1:] for line in diff.splitlines() if line.startswith(("-", " "))])
+def _diffed(file: str, diff: str) -> Change:
+    old, new = (
+        _telling([line[1:] for line in diff.splitlines() if line.startswith((sign, " "))])
+        for sign in "-+"
+    )
+    return Change(file, old=old, new=new)
 
 
 def _patched(text: str) -> Iterator[Change]:
     """The files of a patch in Codex's format."""
     _, *found = _PATCH_HEADER.split(text)
     for verb, file, diff in zip(found[::3], found[1::3], found[2::3], strict=True):
-        yield Change(file.strip(), replaces_all=verb != "Update", old=_diffed_lines(diff))
+        yield _diffed(file.strip(), diff)._replace(replaces_all=verb != "Update")
 
 
 def _shell_files(command: str) -> list[str]:

@@ -18,7 +18,7 @@ from library_of_context.core.paging.markers import LINE_NUMBER, line_numbers
 
 # A passage ends at an empty line once it is long enough: sooner before a line with no indent,
 # which usually begins a definition. All in characters.
-_BEFORE_DEFINITION, _AT_EMPTY_LINE, _LONGEST = 300, 900, 1800
+_SHORTEST, _BEFORE_DEFINITION, _AT_EMPTY_LINE, _LONGEST = 100, 300, 900, 1800
 MOST_CHARS = 300_000  # a longer text is not cut into passages
 _EMPTY_LINE = re.compile(r"\n(?: *\d{1,7}[→\t])?\n(?: *\d{1,7}[→\t])?(?=(\s)?)")
 _COMMON = 3  # a line that a view has more often than this does not say where an edit was
@@ -121,11 +121,14 @@ class CallView:
         return self.passages != self._as_seen and not self.confirms
 
     def _located(self, change: Change) -> list[str]:
-        """The changed lines that tell where in this view the change was."""
-        counts = {line: count for line in change.old if (count := self.text.count(line))}
-        if len(counts) == len(set(change.old)) and min(counts.values()) > _COMMON:
+        """The lines of this view that a change replaced, or put new lines among."""
+        old = set(change.old)
+        counts = {line: count for line in old if (count := self.text.count(line))}
+        if len(counts) == len(old) and min(counts.values()) > _COMMON:
             return list(counts)  # as when a name is replaced everywhere
-        return [line for line, count in counts.items() if count <= _COMMON]
+        rare = {line for line, count in counts.items() if count <= _COMMON}
+        # With few of its lines here it was probably elsewhere, but a removed line is never kept.
+        return list(rare if 2 * len(counts) >= len(old) else rare.difference(change.new))
 
     @cached_property
     def _shows_all(self) -> bool:
@@ -208,5 +211,5 @@ def _passage_ends(text: str) -> Iterator[int]:
         while end - start > _LONGEST:
             start = text.rfind("\n", start, start + _AT_EMPTY_LINE) + 1 or start + _AT_EMPTY_LINE
             yield start
-        if end - start >= least:
+        if end - start >= least and not 0 < len(text) - end < _SHORTEST:
             yield (start := end)

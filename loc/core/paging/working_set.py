@@ -6,7 +6,7 @@ name of its file and the id of its event, which takes a fraction of the tokens t
 
 import math
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence, Set
 from itertools import groupby
 
 from library_of_context.core.frames import defused
@@ -55,7 +55,7 @@ class Chooser:
             view, shown = passage.view, self._lines[passage.view.subject]
             if worths[passage] < least or failures == _GIVE_UP_AFTER:
                 break
-            if len(passage.lines & shown) >= _SHOWN_ALREADY * len(passage.lines):
+            if _repeats(passage, shown) or self._echoes(passage):
                 continue
             text = markers.LINE_NUMBER.sub("", passage.text) if view.numbers else passage.text
             cost = count(text) + _GAP_TOKENS + (0 if view in self.chosen else _HEADING_TOKENS)
@@ -66,6 +66,14 @@ class Chooser:
             shown |= passage.lines
             spent, failures = spent + cost, 0
         return spent
+
+    def _echoes(self, passage: Passage) -> bool:
+        """An edit's result may repeat what it wrote, which is better taken in one piece."""
+        view = passage.view
+        others = (v for v in self._survey.views_of[view.call.step] if v.call is view.call)
+        return not view.is_written and any(
+            v.is_written and _repeats(passage, v.lines) for v in others
+        )
 
     def clip(self, view: CallView) -> Clip | None:
         """How an output is sent in its place, with the passages chosen. None if it is whole."""
@@ -85,6 +93,10 @@ class Chooser:
             for same in by_subject.values()
             for view in same
         )
+
+
+def _repeats(passage: Passage, lines: Set[str]) -> bool:
+    return len(passage.lines & lines) >= _SHOWN_ALREADY * len(passage.lines)
 
 
 def _stretches(passages: Iterable[Passage]) -> tuple[tuple[int, int], ...]:
