@@ -16,6 +16,7 @@ from library_of_context.core.limits import RuntimeSettings
 from library_of_context.protocols.client import Client, UnreachableError
 from library_of_context.protocols.tokens import read_token
 from library_of_context.store import Location, posts
+from library_of_context.store.locations import side_path
 
 if TYPE_CHECKING:  # a hook that finds a server never loads it
     from library_of_context.actors.runtime import Runtime
@@ -39,7 +40,7 @@ class Config:
 
     @property
     def token_file(self) -> Path:
-        return Path(f"{self.database}.daemon-token")
+        return side_path(self.database, ".daemon-token")
 
     def open(self, *, background: bool) -> "Runtime":
         """A short-lived program that names no embedder leaves the database's own in place."""

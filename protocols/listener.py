@@ -5,12 +5,12 @@ One MCP server of a database listens. When it exits, another takes its post.
 
 import asyncio
 import threading
-from pathlib import Path
 
 from library_of_context.actors.log import log
 from library_of_context.core.errors import ClosedError, LibraryError
 from library_of_context.protocols.link import Link
 from library_of_context.protocols.tokens import new_token
+from library_of_context.store import Location
 from library_of_context.store.posts import Post
 
 _STAND_BY_SECONDS = 1
@@ -18,7 +18,7 @@ _STOP_SECONDS = 60
 
 
 class Listener:
-    def __init__(self, link: Link, database: Path) -> None:
+    def __init__(self, link: Link, database: Location) -> None:
         self._link, self._database = link, database
         self._stopping = threading.Event()
         self._thread = threading.Thread(

@@ -38,7 +38,11 @@ def variable(name: str) -> dict[str, Any]:
 
 global_flags = options(
     click.option(
-        "--db", default=DEFAULT_DB, metavar="FILE", help="The database.", **variable("DB")
+        "--db",
+        default=DEFAULT_DB,
+        metavar="FILE|URL",
+        help="A SQLite file, or postgresql://...",
+        **variable("DB"),
     ),
     click.option("--namespace", metavar="NAME", help="The collection.  [default: default]"),
     click.option(

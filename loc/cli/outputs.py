@@ -9,6 +9,7 @@ from pathlib import Path
 from library_of_context.core.errors import InputError
 from library_of_context.protocols.link import Config
 from library_of_context.store import posts
+from library_of_context.store.locations import side_path
 from library_of_context.store.sqlite.locks import Bytes, LockFile
 
 _SIDE_FILES = ("", "-wal", "-shm", "-journal", ".daemon-token")
@@ -21,7 +22,7 @@ def _in_use(config: Config) -> Iterator[Path]:
         *_SIDE_FILES,
         *(f".{name}{end}" for name in posts.NAMES for end in ("", "-lock")),
     ):
-        yield Path(f"{config.database}{suffix}")
+        yield side_path(config.database, suffix)
     daemon = posts.holder(config.database, "daemon")
     for name in (
         daemon and daemon.token_file,

@@ -1,4 +1,4 @@
-"""Which process serves a SQLite file: the one daemon, or the one MCP server that hooks may call.
+"""Which process serves a database on this machine: the daemon or MCP server that hooks may call.
 
 A post is a lock on a side file, which the system drops when its holder dies, and a note beside it.
 The lock is taken through SQLite, so that it works on every system.
@@ -11,6 +11,7 @@ from typing import Literal
 import apsw
 import msgspec
 
+from library_of_context.store.locations import Location, side_path
 from library_of_context.store.sqlite.connections import explained
 from library_of_context.store.sqlite.formats import create_private
 
@@ -26,9 +27,9 @@ class Holder(msgspec.Struct, frozen=True):
     token_file: str | None = None
 
 
-def _lock(database: Path, name: Name, statement: str, wait: int) -> apsw.Connection | None:
-    with explained(database):
-        create_private(path := Path(f"{database}.{name}-lock"))
+def _lock(database: Location, name: Name, statement: str, wait: int) -> apsw.Connection | None:
+    with explained(side_path(database)):
+        create_private(path := side_path(database, f".{name}-lock"))
         lock = apsw.Connection(str(path))
         lock.set_busy_timeout(wait)
         try:
@@ -39,10 +40,10 @@ def _lock(database: Path, name: Name, statement: str, wait: int) -> apsw.Connect
         return lock
 
 
-def holder(database: Path, name: Name) -> Holder | None:
+def holder(database: Location, name: Name) -> Holder | None:
     """None unless it is alive: its port may be anyone's by now."""
     try:
-        note = msgspec.json.decode(Path(f"{database}.{name}").read_bytes(), type=Holder)
+        note = msgspec.json.decode(side_path(database, f".{name}").read_bytes(), type=Holder)
     except (OSError, ValueError):
         return None
     if free := _lock(database, name, "SELECT count(*) FROM sqlite_schema", 0):
@@ -57,10 +58,10 @@ class Post:
         self.announce()
 
     @classmethod
-    def attempt(cls, database: Path, name: Name) -> "Post | None":
+    def attempt(cls, database: Location, name: Name) -> "Post | None":
         statement = "PRAGMA journal_mode=OFF; BEGIN EXCLUSIVE"
         lock = _lock(database, name, statement, _PROBE_MILLISECONDS)
-        return cls(Path(f"{database}.{name}"), lock) if lock else None
+        return cls(side_path(database, f".{name}"), lock) if lock else None
 
     def announce(
         self, url: str | None = None, token: str | None = None, token_file: Path | None = None

@@ -12,6 +12,7 @@ from library_of_context.core.alignment import Fact
 from library_of_context.core.archive import Line
 from library_of_context.core.books import Book, Shelf
 from library_of_context.core.corpus import CorpusKey
+from library_of_context.core.errors import StorageError
 from library_of_context.core.events import Event, Ranges
 from library_of_context.core.plain import Json
 from library_of_context.core.users import ThreadSummary
@@ -34,6 +35,10 @@ from library_of_context.store.writes import Write
 # A corpus's newest texts become a segment at either size. Reading that many again, when a thread
 # wakes or after an erasure, takes tens of milliseconds.
 SEGMENT_TEXTS, SEGMENT_CHARS = 1024, 500_000
+
+
+class NoLibraryError(StorageError):
+    """A store was opened only to be read, and nothing has made it yet."""
 
 
 class ThreadReads(Protocol):

@@ -9,8 +9,8 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 from library_of_context import forking
 from library_of_context.core.archive import Line
 from library_of_context.core.books import Book
-from library_of_context.core.errors import StorageError
 from library_of_context.store import writes
+from library_of_context.store.protocol import NoLibraryError
 from library_of_context.store.sqlite import (
     books,
     corpora,
@@ -97,7 +97,7 @@ class SqliteStore:
     def _as_it_is(self) -> Connections:
         """A file of an earlier format is read through a migrated copy."""
         if not self._path.is_file():
-            raise StorageError(f"There is no database at {self._path}. Check `--db`.")
+            raise NoLibraryError(f"There is no database at {self._path}. Check `--db`.")
         connections = Connections(self._path, read_only=True)
         with ExitStack() as unless_current:
             unless_current.enter_context(closing(connections))

@@ -1,0 +1,182 @@
+"""Statements on books. Those that change any are made under `lock`."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from library_of_context.core.books import Book, Shelf
+from library_of_context.core.corpus import CorpusKey
+from library_of_context.core.errors import StaleError
+from library_of_context.core.plain import Json
+from library_of_context.core.values import ThreadKey
+from library_of_context.store import rows, rules, writes
+from library_of_context.store.postgres import corpora, events, outbox
+from library_of_context.store.postgres.corpora import AT, LOOSE, digest, place
+from library_of_context.store.postgres.sql import Db, as_json, decoded, encoded
+from library_of_context.store.values import Shelved, Source
+
+_SELECT = """SELECT data, collection_name, id, kind, name, source, origin_session, origin_sequence,
+        importance, tokens, created_at, books.updated_at, expires_at, key
+    FROM @books JOIN @corpora USING (collection, corpus) WHERE collection = $1 AND """
+_INSERTED_TOGETHER = 1000  # keeps a statement's one value far below the server's limit of 1 GB
+
+
+def select(db: Db, where: str, collection: bytes, *values: Any) -> list[Book]:
+    found = db.rows(_SELECT + where, collection, *values)
+    return [rows.book([data, *decoded(rest)]) for data, *rest in found]
+
+
+def _with_ids(db: Db, collection: str, ids: Iterable[str]) -> dict[str, Book]:
+    wanted = [each.encode() for each in ids]
+    return {b.id: b for b in select(db, "id = ANY($2::bytea[])", digest(collection), wanted)}
+
+
+def book(db: Db, collection: str, book_id: str) -> Book | None:
+    return _with_ids(db, collection, [book_id]).get(book_id)
+
+
+def by_key(db: Db, collection: str, keys: Sequence[int], now: float) -> list[Book]:
+    where = "key = ANY($2::bigint[]) AND coalesce(expires_at > $3, true) ORDER BY key"
+    found = select(db, where, digest(collection), list(keys), now) if keys else []
+    return found if len(found) == len(keys) else found + events.as_books(db, collection, keys)
+
+
+def keys_on(db: Db, shelf: CorpusKey) -> list[int]:
+    return db.column(f"SELECT key FROM @books WHERE {AT}", *place(shelf))
+
+
+def of_source(db: Db, collection: str, shelf: Shelf, source: str) -> list[Book]:
+    where = "corpus = $2 AND sha256(source) = sha256($3) ORDER BY key"
+    return select(db, where, *place(CorpusKey.of_shelf(collection, shelf)), source.encode())
+
+
+def sources(db: Db, collection: str, shelves: Sequence[Shelf]) -> list[Source]:
+    query = f"""SELECT source, count(*), max(updated_at) FROM @books WHERE {AT}
+        GROUP BY source ORDER BY source"""
+    return [
+        Source(shelf, *decoded(row))
+        for shelf in shelves
+        for row in db.rows(query, *place(CorpusKey.of_shelf(collection, shelf)))
+    ]
+
+
+def copies(db: Db, thread: ThreadKey, sequences: list[int] | None = None) -> list[Book]:
+    """Promoted and shared copies of these events, or of all that a thread holds."""
+    origin = digest(thread.collection), thread.session_id.encode()
+    if sequences is None:
+        return select(db, "origin_session = $2 ORDER BY key", *origin)
+    where = "origin_session = $2 AND origin_sequence = ANY($3::bigint[]) ORDER BY key"
+    return select(db, where, *origin, sequences)
+
+
+def private_to(db: Db, thread: ThreadKey) -> list[Book]:
+    shelf = CorpusKey(thread.collection, "thread", thread.session_id)
+    return select(db, "corpus = $2 ORDER BY key", *place(shelf))
+
+
+def lock(db: Db, collection: str) -> None:
+    """One lock for all shelves, as ids are unique across them and an erasure reaches them all."""
+    corpora.create_and_lock(db, corpora.project(collection))
+
+
+def _by_shelf(some: Iterable[Book]) -> dict[CorpusKey, list[Book]]:
+    shelves: dict[CorpusKey, list[Book]] = {}
+    for each in some:
+        shelves.setdefault(CorpusKey.of_shelf(each.collection, each.shelf), []).append(each)
+    return shelves
+
+
+def _delete(db: Db, doomed: Sequence[Book]) -> None:
+    for shelf, some in _by_shelf(doomed).items():
+        at, keys = place(shelf), [each.key for each in some]
+        gone = "DELETE FROM @books WHERE collection = $1 AND key = ANY($2::bigint[])"
+        db.run(gone, at.collection, keys)
+        outbox.drop(db, at, keys)
+        corpora.note_erasure(db, at, keys)
+
+
+def bury(db: Db, doomed: Sequence[Book]) -> list[Book]:
+    """Delete books of one collection, so that an older export does not bring them back."""
+    _delete(db, doomed)
+    if doomed:
+        db.run(
+            """INSERT INTO @tombstones SELECT $1, $2, unnest($3::bigint[]), 1
+            ON CONFLICT DO NOTHING""",
+            *place(corpora.project(doomed[0].collection)),
+            [rules.book_mark(each) for each in doomed],
+        )
+    return list(doomed)
+
+
+def _buried(db: Db, write: writes.ShelveBooks) -> Callable[[Book], bool]:
+    marks = set()
+    if write.only_new:
+        query = f"SELECT mark FROM @tombstones WHERE {AT} AND mark = ANY($3::bigint[])"
+        wanted = [rules.book_mark(each) for each in write.books]
+        marks = set(db.column(query, *place(corpora.project(write.collection)), wanted))
+    return lambda new: rules.book_mark(new) in marks
+
+
+def _record(new: Book) -> Json:
+    session, sequence = rows.book_origin(new)
+    numbers = "key", "importance", "tokens", "created_at", "updated_at", "expires_at"
+    return {
+        **place(CorpusKey.of_shelf(new.collection, new.shelf))._asdict(),
+        **{name: getattr(new, name) for name in numbers},
+        "id": new.id.encode(),
+        "source": new.source.encode(),
+        "origin_session": encoded(session),
+        "origin_sequence": sequence,
+        "chars": len(new.text),
+        "data": rows.book_data(new),
+    }
+
+
+def _insert(db: Db, new: Sequence[Book]) -> list[Book]:
+    keys = corpora.new_keys(db, len(new))
+    keyed = [replace(each, key=key) for each, key in zip(new, keys, strict=True)]
+    for shelf, added in _by_shelf(keyed).items():
+        at = corpora.create_and_lock(db, shelf)
+        loose = rules.Loose(*db.row(f"SELECT {LOOSE} FROM @corpora WHERE {AT}", *at))
+        corpora.grow(db, at, loose, [(each.key, len(each.text)) for each in added])
+    for start in range(0, len(keyed), _INSERTED_TOGETHER):
+        db.run(
+            """WITH added AS (
+                INSERT INTO @books SELECT * FROM json_populate_recordset(NULL::@books, $1::json)
+                RETURNING collection, corpus, key, chars)
+            INSERT INTO @outbox (collection, corpus, key, chars) SELECT * FROM added""",
+            as_json(map(_record, keyed[start : start + _INSERTED_TOGETHER])),
+        )
+    return keyed
+
+
+def shelve_books(db: Db, write: writes.ShelveBooks) -> Shelved:
+    lock(db, write.collection)  # an erasure takes it too, before it looks for copies
+    if write.copied_from:
+        source, erasures = write.copied_from
+        if corpora.cursors(db, [source])[0].erasures != erasures:
+            raise StaleError("What was to be copied may have been erased.")
+    earlier = of_source(db, write.collection, *write.replaces) if write.replaces else []
+    known = _with_ids(db, write.collection, (each.id for each in write.books))
+    stored, replaced = rules.shelving(write, earlier, known.get, _buried(db, write))
+    _delete(db, replaced)
+    fresh = [each for each in stored if not each.key]
+    keyed = {each.id: each for each in _insert(db, fresh)} if fresh else {}
+    return Shelved([keyed.get(each.id, each) for each in stored], replaced)
+
+
+def delete_books(db: Db, write: writes.DeleteBooks) -> list[Book]:
+    lock(db, write.collection)
+    found = _with_ids(db, write.collection, write.ids).values()
+    return bury(db, [each for each in found if each.shelf in write.shelves])
+
+
+def delete_expired(db: Db, write: writes.DeleteExpired) -> list[Book]:
+    query = "SELECT DISTINCT collection FROM @books WHERE expires_at <= $1 ORDER BY collection"
+    doomed = []
+    for collection in db.column(query, write.now):
+        corpora.lock(db, [corpora.project_of(collection)])
+        doomed += select(db, "expires_at <= $2", collection, write.now)
+    _delete(db, doomed)
+    return doomed

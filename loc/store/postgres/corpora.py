@@ -1,0 +1,227 @@
+"""Statements on corpora: their rows and locks, their segments, and reading one for an index.
+
+In the statements of this package, `$1` is the collection and `$2` the corpus wherever there is one.
+Each read is one statement, so it sees one moment.
+"""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from operator import itemgetter
+from typing import NamedTuple
+
+from library_of_context.core.corpus import CorpusKey, Text
+from library_of_context.core.plain import Json
+from library_of_context.core.values import ThreadKey
+from library_of_context.store import rows, rules
+from library_of_context.store.postgres.sql import NOW, Db, decoded
+from library_of_context.store.values import Cursor, Outline, Segment, Stretch, Unsealed
+from library_of_context.store.writes import SaveSegment
+
+AT = "collection = $1 AND corpus = $2"
+LOOSE = "segmented, loose_texts, loose_chars"
+USER_EVENTS = "@user_events JOIN @events USING (collection, corpus, sequence)"
+IN_USER_CORPUS = "NOT forgotten AND NOT abandoned AND role NOT IN ('system', 'developer')"
+# A server that crashes loses the newest vectors, which are not durable. Stamps follow its clock so
+# that they do not then come again, when a reader has seen them already.
+NEXT_STAMP = f"greatest(last_vector + 1, ({NOW} * 1e6)::bigint)"
+_CURSOR = "last_key, last_vector, erasures"
+_DAY = "floor((occurred_at + utc_offset) / 86400)::bigint"
+_TEXTS = {  # with keys from $3 to $4
+    "history": f"""SELECT sequence, data, {_DAY}, importance, occurred_at, role, NULL::bytea,
+            NULL::float8, 0::bigint
+        FROM @events WHERE {AT} AND sequence BETWEEN $3 AND $4 AND NOT forgotten
+            AND (dialect IS NULL OR role NOT IN ('system', 'developer'))""",
+    "user": f"""SELECT key, data, {_DAY}, importance, occurred_at, role,
+            (SELECT name FROM @corpora WHERE collection = $1 AND corpus = events.corpus),
+            NULL::float8, sequence
+        FROM {USER_EVENTS}
+        WHERE collection = $1 AND owner = $2 AND key BETWEEN $3 AND $4 AND {IN_USER_CORPUS}""",
+    "shelf": f"""SELECT key, data, 0::bigint, importance, updated_at, '',
+            CASE WHEN origin_sequence IS NOT NULL THEN origin_session END, expires_at, 0::bigint
+        FROM @books WHERE {AT} AND key BETWEEN $3 AND $4""",
+}
+_VECTORS = f"SELECT key, data, model, stamp FROM @vectors WHERE {AT}"
+_USER_VECTORS = """SELECT mine.key, data, model, mine.stamp FROM @user_events mine JOIN @vectors v
+    ON (v.collection, v.corpus, v.key) = (mine.collection, mine.corpus, sequence)
+    WHERE mine.collection = $1 AND owner = $2"""
+_LAST_KEY = 2**63 - 1
+
+
+class Place(NamedTuple):
+    """The key of a corpus's rows."""
+
+    collection: bytes
+    corpus: bytes
+
+
+@lru_cache(4096)
+def digest(name: str) -> bytes:
+    return hashlib.sha256(name.encode()).digest()[:16]
+
+
+def place(key: CorpusKey | ThreadKey) -> Place:
+    key = CorpusKey.of_thread(key) if isinstance(key, ThreadKey) else key
+    return Place(digest(key.collection), digest(f"{key.kind} {key.name}"))
+
+
+def project(collection: str) -> CorpusKey:
+    """Its row is the lock on all of a collection's books."""
+    return CorpusKey(collection, "project", "")
+
+
+def project_of(collection: bytes) -> Place:
+    return place(project(""))._replace(collection=collection)
+
+
+def create_and_lock(db: Db, key: CorpusKey) -> Place:
+    db.run(
+        """INSERT INTO @corpora (collection, corpus, collection_name, kind, name)
+        VALUES ($1, $2, $3, $4, $5)
+        ON CONFLICT (collection, corpus) DO UPDATE SET name = $5 WHERE corpora.name IS NULL""",
+        *place(key),
+        key.collection.encode(),
+        key.kind,
+        key.name.encode(),
+    )
+    return place(key)
+
+
+def lock(db: Db, places: Iterable[Place]) -> None:
+    for each in sorted(set(places)):
+        db.run(f"SELECT FROM @corpora WHERE {AT} FOR NO KEY UPDATE", *each)
+
+
+def new_keys(db: Db, count: int) -> list[int]:
+    return sorted(db.column("SELECT nextval('@keys') FROM generate_series(1, $1::bigint)", count))
+
+
+def grow(db: Db, at: Place, loose: rules.Loose, added: Sequence[tuple[int, int]]) -> None:
+    """Note new texts by key and size."""
+    loose, filled = rules.mark_out(loose, added)
+    for segment in filled:
+        db.run("INSERT INTO @segments VALUES ($1, $2, $3, $4)", *at, *segment)
+    db.run(
+        f"UPDATE @corpora SET (last_key, {LOOSE}) = ($3, $4, $5, $6) WHERE {AT}",
+        *(*at, added[-1][0], *loose),
+    )
+
+
+def note_erasure(db: Db, at: Place, keys: Sequence[int]) -> None:
+    """Count it, and erase the data of the segments that hold these keys."""
+    db.run(f"UPDATE @corpora SET erasures = erasures + 1 WHERE {AT}", *at)
+    db.run(
+        f"""UPDATE @segments SET version = 0, data = NULL WHERE {AT} AND version > 0
+            AND EXISTS (SELECT FROM unnest($3::bigint[]) key WHERE key BETWEEN first AND last)""",
+        *(*at, list(keys)),
+    )
+
+
+def drop_segments(db: Db, at: Place) -> None:
+    db.run(f"DELETE FROM @segments WHERE {AT}", *at)
+    db.run(
+        f"""UPDATE @corpora SET (erasures, last_key, {LOOSE}) = (erasures + 1, 0, 0, 0, 0)
+        WHERE {AT}""",
+        *at,
+    )
+
+
+def cursors(db: Db, keys: Sequence[CorpusKey]) -> list[Cursor]:
+    places, found = [place(key) for key in keys], {}
+    query = f"SELECT corpus, {_CURSOR} FROM @corpora WHERE collection = $1 AND corpus = ANY($2)"
+    for collection in {each.collection for each in places}:
+        wanted = [each.corpus for each in places if each.collection == collection]
+        for corpus, *numbers in db.rows(query, collection, wanted):
+            found[collection, corpus] = Cursor(*numbers)
+    return [found.get(each, Cursor()) for each in places]
+
+
+def outline(db: Db, key: CorpusKey, version: int) -> Outline:
+    found = db.rows(
+        f"""SELECT {_CURSOR}, first, last, CASE WHEN segments.version = $3 THEN data END
+        FROM @corpora LEFT JOIN @segments USING (collection, corpus) WHERE {AT} ORDER BY last""",
+        *(*place(key), version),
+    )
+    cursor = Cursor(*found[0][:3]) if found else Cursor()
+    return rules.outline(cursor, [Segment(*row[3:]) for row in found if row[3] is not None])
+
+
+def _vectors(key: CorpusKey) -> str:
+    return f"({_USER_VECTORS if key.kind == 'user' else _VECTORS}) AS vectors"
+
+
+def _stretch(db: Db, key: CorpusKey, vectors: str, *values: int) -> Stretch:
+    """The values: the first and last key of the texts, the model, and any for `vectors`."""
+    of_kind = _TEXTS["shelf" if key.holds_books else key.kind]
+    found = db.rows(
+        f"""SELECT 'text', *, NULL::bigint[] FROM ({of_kind}) AS texts
+        UNION ALL SELECT 'vector', key, data, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL
+            FROM {_vectors(key)} WHERE $5 > 0 AND model = $5 AND {vectors}
+        UNION ALL SELECT 'cursor', 0, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL,
+            ARRAY[{_CURSOR}] FROM @corpora WHERE {AT}""",
+        *place(key),
+        *values,
+    )
+    cursor, texts, embedded = Cursor(), [], []
+    for part, number, data, *facts, numbers in sorted(found, key=itemgetter(1)):
+        if part == "text":
+            day, importance, at, role, origin, *rest = facts
+            text, session = rows.content(data), (origin or b"").decode()
+            texts.append(Text(number, text, day, importance, at, role, session, *rest))
+        elif part == "vector":
+            embedded.append((number, data))
+        else:
+            cursor = Cursor(*numbers)
+    return Stretch(cursor, texts, embedded)
+
+
+def stretch(db: Db, key: CorpusKey, segment: Segment | Unsealed, model: int) -> Stretch:
+    return _stretch(db, key, "key BETWEEN $3 AND $4", segment.first, segment.last, model)
+
+
+def stretch_since(db: Db, key: CorpusKey, since: Cursor, model: int) -> Stretch:
+    values = since.last_key + 1, _LAST_KEY, model, since.last_vector
+    return _stretch(db, key, "stamp > 0 AND stamp > $6", *values)
+
+
+def catalogs(db: Db, key: CorpusKey, after: int) -> list[tuple[int, Json]]:
+    query = f"SELECT sequence, data, event_id, role FROM @events WHERE {AT} AND sequence > $3"
+    if key.holds_books:
+        query = f"SELECT key, data FROM @books WHERE {AT} AND key > $3"
+    elif key.kind == "user":
+        query = f"""SELECT key, data, event_id, role FROM {USER_EVENTS}
+            WHERE collection = $1 AND owner = $2 AND key > $3"""
+    found = db.rows(f"{query} ORDER BY 1", *place(key), after)
+    return [(number, rows.catalog(data, *decoded(names))) for number, data, *names in found]
+
+
+def unsealed(db: Db, version: int) -> Unsealed | None:
+    found = db.row(
+        """SELECT collection_name, kind, name, first, last
+        FROM @segments s JOIN @corpora USING (collection, corpus)
+        WHERE s.version < $1 AND NOT CASE kind
+            WHEN 'user' THEN EXISTS (SELECT FROM @user_events mine JOIN @outbox o
+                ON (o.collection, o.corpus, o.key) = (mine.collection, mine.corpus, sequence)
+                WHERE (mine.collection, owner) = (s.collection, s.corpus)
+                    AND mine.key BETWEEN first AND last AND NOT failed AND NOT words_only)
+            ELSE EXISTS (SELECT FROM @outbox o WHERE (o.collection, o.corpus)
+                = (s.collection, s.corpus) AND key BETWEEN first AND last
+                AND NOT failed AND NOT words_only) END
+        LIMIT 1""",
+        version,
+    )
+    return found and Unsealed(CorpusKey(*decoded(found[:3])), *found[3:])
+
+
+def save_segment(db: Db, write: SaveSegment) -> None:
+    key, first, last = write.place
+    lock(db, [place(project(key.collection) if key.holds_books else key)])
+    unchanged = f"""{AT} AND (first, last) = ($3, $4)
+        AND (SELECT erasures FROM @corpora WHERE {AT}) = $5
+        AND NOT EXISTS (SELECT FROM {_vectors(key)} WHERE key BETWEEN $3 AND $4 AND stamp > $6)"""
+    values = *place(key), first, last, write.cursor.erasures, write.cursor.last_vector
+    if write.data:
+        built = f"UPDATE @segments SET version = $7, data = $8 WHERE {unchanged}"
+        db.run(built, *values, write.version, write.data)
+    else:
+        db.run(f"DELETE FROM @segments WHERE {unchanged}", *values)

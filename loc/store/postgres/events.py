@@ -1,0 +1,179 @@
+"""Statements that read threads and their events."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from library_of_context.core.alignment import Fact
+from library_of_context.core.books import Book
+from library_of_context.core.corpus import CorpusKey
+from library_of_context.core.events import Event, Ranges
+from library_of_context.core.users import ThreadSummary, title_of
+from library_of_context.core.values import ThreadKey
+from library_of_context.store import rows, rules
+from library_of_context.store.postgres.corpora import AT, IN_USER_CORPUS, USER_EVENTS, digest, place
+from library_of_context.store.postgres.sql import Db, as_json, decoded
+from library_of_context.store.values import Seen, ThreadChanges
+
+_FIELDS = f"data, {', '.join(rows.EVENT_COLUMNS)}"
+_SESSION = "(SELECT name FROM @corpora WHERE collection = $1 AND corpus = events.corpus)"
+_USER_ID = "(SELECT name FROM @corpora WHERE collection = $1 AND corpus = thread.owner)"
+
+
+def _event(row: Sequence[Any]) -> Event:
+    data, sequence, event_id, *rest = row
+    return rows.event((data, sequence, event_id.decode(), *rest))
+
+
+def _select(db: Db, key: ThreadKey, where: str, *values: Any) -> list[Event]:
+    query = f"SELECT {_FIELDS} FROM @events WHERE {AT} AND {where} ORDER BY sequence"
+    return [_event(row) for row in db.rows(query, *place(key), *values)]
+
+
+def changes(db: Db, key: ThreadKey, since: Seen) -> ThreadChanges | None:
+    head = db.row(f"SELECT version, requests, author FROM @corpora WHERE {AT}", *place(key))
+    version, requests, author = head or (0, 0, 0)
+    if version == since.version and rules.knows_requests(since, requests, author):
+        return None
+    found = db.row(
+        f"""SELECT version, erasures, last_key, state, {_USER_ID}, requests, author,
+            (SELECT record FROM @requests WHERE {AT} AND number = requests),
+            array(SELECT ROW({_FIELDS}) FROM @events WHERE {AT} AND protected AND NOT released)
+        FROM @corpora thread WHERE {AT}""",
+        *place(key),
+    )
+    if found is None:  # the reader knows a thread that a failover or a restored dump has lost
+        return ThreadChanges(erasures=-1)
+    version, erasures, length, state, user_id, requests, author, record, protected = found
+    return ThreadChanges(
+        version=version,
+        erasures=erasures,
+        length=length,
+        state=rows.decode_state(state),
+        user_id=user_id and user_id.decode(),
+        protected=tuple(sorted(map(_event, protected), key=lambda event: event.sequence)),
+        requests=requests,
+        last_request=None if rules.knows_requests(since, requests, author) else record,
+    )
+
+
+def facts(db: Db, key: ThreadKey, first: int, last: int) -> list[Fact]:
+    found = db.rows(
+        f"""SELECT role, parent, fingerprint, dialect IS NOT NULL, forgotten, tokens
+        FROM @events WHERE {AT} AND sequence BETWEEN $3 AND $4 ORDER BY sequence""",
+        *(*place(key), first, last),
+    )
+    return [Fact(*row) for row in found]
+
+
+def by_sequence(db: Db, key: ThreadKey, sequences: Sequence[int]) -> list[Event]:
+    return _select(db, key, "sequence = ANY($3::bigint[])", list(sequences))
+
+
+def by_id(db: Db, key: ThreadKey, event_ids: Sequence[str]) -> list[Event]:
+    found = db.rows(  # OFFSET keeps the planner from reading the whole thread to look for them
+        f"""SELECT event.* FROM (SELECT DISTINCT unnest($3::bytea[]) AS id) AS wanted,
+            LATERAL (SELECT {_FIELDS} FROM @events WHERE {AT} AND event_id = id OFFSET 0) event""",
+        *(*place(key), [each.encode() for each in event_ids]),
+    )
+    return [_event(row) for row in found]
+
+
+def as_books(db: Db, collection: str, keys: Sequence[int]) -> list[Book]:
+    """Events by their keys in their users' corpora."""
+    found = db.rows(
+        f"""SELECT {_SESSION}, key, {_FIELDS} FROM {USER_EVENTS}
+        WHERE collection = $1 AND key = ANY($2::bigint[]) AND {IN_USER_CORPUS}""",
+        *(digest(collection), list(keys)),
+    )
+    return [
+        replace(Book.of(ThreadKey(collection, name.decode()), _event(row)), key=key)
+        for name, key, *row in found
+    ]
+
+
+def results_holding(db: Db, corpus: CorpusKey, word: str) -> list[tuple[ThreadKey, Event]]:
+    tables, column = (USER_EVENTS, "owner") if corpus.kind == "user" else ("@events", "corpus")
+    found = db.rows(
+        f"""SELECT {_SESSION}, {_FIELDS} FROM {tables} WHERE collection = $1 AND {column} = $2
+            AND role = 'tool' AND dialect IS NOT NULL AND NOT forgotten
+            AND position($3 IN data) > 0""",
+        *(*place(corpus), word.encode()),
+    )
+    return [(ThreadKey(corpus.collection, name.decode()), _event(row)) for name, *row in found]
+
+
+def tokens(db: Db, key: ThreadKey, runs: Ranges) -> tuple[int, list[int]]:
+    total, uncounted = db.row(
+        f"""SELECT coalesce(sum(tokens), 0)::bigint,
+            array_agg(sequence) FILTER (WHERE tokens IS NULL)
+        FROM unnest($3::bigint[], $4::bigint[]) AS run (first, last), @events
+        WHERE {AT} AND sequence BETWEEN first AND last""",
+        *(*place(key), [first for first, _ in runs], [last for _, last in runs]),
+    )
+    return total, sorted(uncounted or ())
+
+
+def aliases(db: Db, key: ThreadKey) -> list[tuple[int, int]]:
+    query = f"SELECT fingerprint, sequence FROM @aliases WHERE {AT} ORDER BY 1, 2"
+    return db.rows(query, *place(key))
+
+
+def tombstones(db: Db, key: ThreadKey) -> dict[int, int]:
+    return dict(db.rows(f"SELECT mark, times FROM @tombstones WHERE {AT} ORDER BY 1", *place(key)))
+
+
+def _titles(db: Db, collection: bytes, abandoned: dict[bytes, Ranges]) -> dict[bytes, str]:
+    """From the user's first message on each thread's branch."""
+    found = db.rows(
+        """SELECT thread.corpus, data
+        FROM json_to_recordset($2::json) AS thread (corpus bytea, abandoned json), LATERAL (
+            SELECT data FROM @events WHERE collection = $1 AND corpus = thread.corpus
+                AND role = 'user' AND NOT forgotten
+                AND NOT EXISTS (SELECT FROM json_array_elements(abandoned) AS run
+                    WHERE sequence BETWEEN (run ->> 0)::bigint AND (run ->> 1)::bigint)
+            ORDER BY sequence LIMIT 1) AS first""",
+        collection,
+        as_json({"corpus": corpus, "abandoned": runs} for corpus, runs in abandoned.items()),
+    )
+    return {corpus: title_of(rows.content(data)) for corpus, data in found}
+
+
+def threads(
+    db: Db, collection: str, user_id: str | None, limit: int, before: tuple[float, str] | None
+) -> list[ThreadSummary]:
+    at = place(CorpusKey.of_user(collection, user_id or ""))
+    moment, session_id = before or (math.inf, "")
+    found = db.rows(
+        f"""SELECT corpus, state, name, {_USER_ID}, last_key, updated_at FROM @corpora thread
+        WHERE collection = $1 AND {"true" if user_id is None else "owner = $2"}
+            AND updated_at IS NOT NULL AND (updated_at, name) < ($3::float8, $4)
+        ORDER BY updated_at DESC, thread.name DESC LIMIT $5""",
+        *(*at, moment, session_id.encode(), limit),
+    )
+    abandoned = {corpus: rows.decode_state(state).abandoned for corpus, state, *_ in found}
+    titles = _titles(db, at.collection, abandoned)
+    return [
+        ThreadSummary(
+            session_id=name.decode(),
+            user_id=user and user.decode(),
+            title=titles.get(corpus, ""),
+            event_count=length,
+            updated_at=updated_at,
+        )
+        for corpus, _, name, user, length, updated_at in found
+    ]
+
+
+def sessions(db: Db, collection: str) -> list[str]:
+    found = db.column(
+        """SELECT DISTINCT name FROM @corpora WHERE collection = $1 AND CASE kind
+            WHEN 'history' THEN last_key > 0 OR state != '{}' OR owner IS NOT NULL
+            WHEN 'thread' THEN EXISTS (SELECT FROM @books
+                WHERE collection = $1 AND corpus = corpora.corpus) END
+        ORDER BY name""",
+        digest(collection),
+    )
+    return decoded(found)

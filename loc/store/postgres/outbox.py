@@ -1,0 +1,244 @@
+"""Statements on the outbox, on vectors, and on the models that made them.
+
+A job lives as it does in SQLite (see sqlite/outbox.py), by the server's clock. Leases skip the rows
+that another transaction holds, so indexers never wait for each other.
+"""
+
+from collections.abc import Sequence
+
+from library_of_context.core.corpus import CorpusKey
+from library_of_context.core.errors import StaleError
+from library_of_context.core.plain import Json
+from library_of_context.core.values import ContextWatermarks, ThreadKey
+from library_of_context.store import rows, rules, writes
+from library_of_context.store.postgres import committing, corpora
+from library_of_context.store.postgres.corpora import AT, Place, place
+from library_of_context.store.postgres.sql import NOW, Db, as_json, decoded
+from library_of_context.store.values import Backlog, Job, StoredModel
+
+JOB_COUNTS = "min(key), count(key), count(key) FILTER (WHERE failed)"
+_CURRENT = "(SELECT id FROM @models WHERE current)"
+_LEASE = f"""WITH due AS (
+        SELECT id, chars, key, words_only FROM @outbox
+        WHERE due_at <= {NOW} AND ($5 > 0 OR NOT words_only) AND $5 IN (0, {_CURRENT}) AND {{whose}}
+        ORDER BY {{order}} LIMIT $6 FOR UPDATE SKIP LOCKED
+    ), leased AS (
+        UPDATE @outbox SET worker = $3, due_at = {NOW} + $4 WHERE id = ANY(array(
+            SELECT id FROM (SELECT id, sum(chars) OVER (ORDER BY {{order}}) - chars AS before
+                FROM due) AS sized WHERE before <= $7))
+        RETURNING *
+    )
+    SELECT id, collection_name, attempts, text.* FROM leased, LATERAL (
+        SELECT collection_name FROM @corpora
+        WHERE (collection, corpus) = (leased.collection, leased.corpus) OFFSET 0
+    ) AS home, LATERAL (
+        SELECT data, role, tokens IS NULL FROM @events
+            WHERE (collection, corpus, sequence) = (leased.collection, leased.corpus, leased.key)
+        UNION ALL SELECT data, '', false FROM @books
+            WHERE (collection, corpus, key) = (leased.collection, leased.corpus, leased.key)
+    ) AS text ORDER BY {{order}}"""
+_LEASE_NEWEST = _LEASE.format(whose="true", order="id DESC")
+_LEASE_OF_CORPUS = _LEASE.format(whose=AT, order="words_only, key")
+# These two follow a `settle` statement, which takes the rows of $1 off the outbox.
+_SETTLED = """WITH settled AS (
+        {settle} json_to_recordset($1::json) AS done (id bigint, tokens bigint, data bytea)
+        WHERE outbox.id = done.id RETURNING collection, corpus, key, tokens, data
+    ), counted AS (
+        UPDATE @events e SET indexed_at = $2, tokens = coalesce(e.tokens, s.tokens) FROM settled s
+        WHERE (e.collection, e.corpus, sequence) = (s.collection, s.corpus, key)
+    )"""
+_DELETED = _SETTLED.format(settle="DELETE FROM @outbox USING")
+_WORDS_ONLY = _SETTLED.format(
+    settle="UPDATE @outbox SET words_only = true, worker = NULL, due_at = 0, failed = false FROM"
+)
+_STORE_VECTORS = f"""{_DELETED}, of_users AS (
+        SELECT u.collection, owner AS corpus, u.key FROM @user_events u JOIN settled s
+        ON (u.collection, u.corpus, sequence) = (s.collection, s.corpus, s.key)
+    ), embedded AS (
+        SELECT collection, corpus, key FROM settled UNION ALL SELECT * FROM of_users
+    ), stamped AS (
+        UPDATE @corpora SET last_vector = {corpora.NEXT_STAMP}
+        WHERE (collection, corpus) IN (SELECT collection, corpus FROM embedded)
+        RETURNING collection, corpus, last_vector
+    ), stamped_for_users AS (
+        UPDATE @user_events u SET stamp = last_vector
+        FROM of_users o JOIN stamped USING (collection, corpus)
+        WHERE (u.collection, u.key) = (o.collection, o.key)
+    ), unsealed AS (
+        UPDATE @segments s SET version = 0, data = NULL FROM embedded e
+        WHERE (s.collection, s.corpus) = (e.collection, e.corpus) AND key BETWEEN first AND last
+            AND version > 0
+    )
+    INSERT INTO @vectors SELECT collection, corpus, key, $3, last_vector, data
+    FROM settled JOIN stamped USING (collection, corpus)
+    ON CONFLICT (collection, corpus, key) DO UPDATE
+    SET model = excluded.model, stamp = excluded.stamp, data = excluded.data"""
+
+
+def drop(db: Db, at: Place, keys: Sequence[int]) -> None:
+    """The jobs of these texts, and their vectors."""
+    for table in "outbox", "vectors":
+        db.run(f"DELETE FROM @{table} WHERE {AT} AND key = ANY($3::bigint[])", *at, list(keys))
+
+
+def _update_free(db: Db, change: str, where: str, *values: object) -> None:
+    """A job that another transaction holds is being finished, erased or leased."""
+    free = f"SELECT id FROM @outbox WHERE {where} FOR UPDATE SKIP LOCKED"
+    db.run(f"UPDATE @outbox SET {change} WHERE id = ANY(array({free}))", *values)
+
+
+def models(db: Db) -> list[StoredModel]:
+    found = db.rows("SELECT id, name, probe, current FROM @models ORDER BY id")
+    return [StoredModel(number, name.decode(), *rest) for number, name, *rest in found]
+
+
+def adopt_model(db: Db, write: writes.AdoptModel) -> int:
+    db.run("LOCK TABLE @models IN EXCLUSIVE MODE")  # others may still read it
+    known, current = db.row(f"SELECT count(*), {_CURRENT} FROM @models")
+    if known != write.known:
+        raise StaleError("Another process has added a model.")
+    if (model := write.id) is None:
+        new = "INSERT INTO @models (name, probe) VALUES ($1, $2) RETURNING id"
+        (model,) = db.row(new, write.name.encode(), write.probe)
+    if model == current:
+        _update_free(db, "words_only = false", "words_only")
+        return model
+    # Writers of texts wait for this lock, so none is missed. The jobs get new ids, so whatever is
+    # being embedded with the last model comes to nothing.
+    db.run("LOCK TABLE @outbox IN EXCLUSIVE MODE")
+    db.run("DELETE FROM @outbox")
+    db.run(
+        """INSERT INTO @outbox (collection, corpus, key, chars)
+        SELECT * FROM (SELECT collection, corpus, sequence AS key, chars FROM @events
+            WHERE NOT forgotten
+            UNION ALL SELECT collection, corpus, key, chars FROM @books) AS wanted
+        WHERE NOT EXISTS (SELECT FROM @vectors WHERE (collection, corpus, key, model)
+            = (wanted.collection, wanted.corpus, wanted.key, $1))""",
+        model,
+    )
+    db.run("UPDATE @models SET current = (id = $1)", model)
+    return model
+
+
+def lease_jobs(db: Db, write: writes.LeaseJobs) -> list[Job] | None:
+    found = db.rows(
+        _LEASE_OF_CORPUS if write.corpus else _LEASE_NEWEST,
+        *(place(write.corpus) if write.corpus else Place(b"", b"")),
+        *(write.worker, float(write.seconds), write.model or 0, write.most, write.most_chars),
+    )
+    if not found and write.model and db.column(f"SELECT {_CURRENT}") != [write.model]:
+        return None
+    return [
+        Job(job, collection.decode(), attempts, rows.content(data), role, uncounted)
+        for job, collection, attempts, data, role, uncounted in found
+    ]
+
+
+def renew_leases(db: Db, write: writes.RenewLeases) -> None:
+    held = "worker = $1 AND id = ANY($2::bigint[])"
+    values = write.worker, [job.id for job in write.jobs]
+    if write.seconds:
+        _update_free(db, f"due_at = {NOW} + $3", held, *values, float(write.seconds))
+    else:
+        _update_free(db, "worker = NULL, due_at = 0", held, *values)
+
+
+def _lock_corpora(db: Db, jobs: list[int]) -> int:
+    """Lock all that the jobs' vectors go into. Gives the current model, or 0."""
+    homes = """FROM @corpora WHERE (collection, corpus) IN
+        (SELECT collection, corpus FROM @outbox WHERE id = ANY($1::bigint[]))"""
+    threads = db.run(
+        f"""SELECT collection, owner {homes} AND kind = 'history'
+        ORDER BY collection, corpus FOR NO KEY UPDATE""",
+        jobs,
+    )
+    current, with_books = db.row(
+        f"SELECT {_CURRENT}, array(SELECT collection {homes} AND kind != 'history')", jobs
+    )
+    corpora.lock(db, [Place(collection, owner) for collection, owner in threads if owner])
+    corpora.lock(db, map(corpora.project_of, with_books))
+    return int(current or 0)
+
+
+def finish_jobs(db: Db, write: writes.FinishJobs) -> None:
+    jobs = [done.job.id for done in write.done]
+    current = _lock_corpora(db, jobs)
+    done = as_json({"id": d.job.id, "tokens": d.tokens, "data": d.vectors} for d in write.done)
+    if not write.model:
+        db.run(f"{_WORDS_ONLY if current else _DELETED} SELECT", done, write.now)
+    elif write.model == current:
+        db.run(_STORE_VECTORS, done, write.now, write.model)
+    else:
+        _update_free(db, "worker = NULL, due_at = 0", "id = ANY($1::bigint[])", jobs)
+
+
+def put_off_job(db: Db, write: writes.PutOffJob) -> None:
+    db.run(
+        f"""UPDATE @outbox SET attempts = attempts + 1, error = $2, due_at = {NOW} + $3::float8,
+            failed = $4, worker = NULL, words_only = false WHERE id = $1""",
+        *(write.job.id, write.error.encode(), write.seconds, write.failed),
+    )
+
+
+def retry_job(db: Db, write: writes.RetryJob) -> bool:
+    retried = db.rows(
+        f"""UPDATE @outbox SET attempts = 0, failed = false, due_at = 0
+        WHERE {AT} AND key = $3 AND failed RETURNING id""",
+        *(*place(write.key), write.sequence),
+    )
+    return bool(retried)
+
+
+def resume_jobs(db: Db, _: writes.ResumeJobs) -> None:
+    _update_free(db, "due_at = 0", "due_at > 0 AND worker IS NULL")
+    committing.drop_old_receipts(db)  # here, as each process that lasts does this once
+
+
+def next_job_in(db: Db, *, with_model: bool) -> float | None:
+    jobs = "FROM @outbox WHERE ($1 OR NOT words_only)"
+    (seconds,) = db.row(
+        f"""SELECT coalesce((SELECT due_at {jobs} AND due_at = 0 ORDER BY id DESC LIMIT 1),
+            (SELECT min(due_at) {jobs})) - {NOW}""",
+        with_model,
+    )
+    return None if seconds is None else max(0.0, float(seconds))
+
+
+def backlog(db: Db, corpus: CorpusKey | None) -> Backlog:
+    jobs = f"SELECT FROM @outbox WHERE NOT words_only AND {AT if corpus else 'true'}"
+    found = db.row(
+        f"""SELECT EXISTS ({jobs} AND (NOT failed OR due_at = 0 OR worker IS NOT NULL)),
+            EXISTS ({jobs} AND failed)""",
+        *(place(corpus) if corpus else ()),
+    )
+    return Backlog(*found)
+
+
+def waiting_texts(db: Db, shelf: CorpusKey, most: int) -> list[tuple[int, str]]:
+    found = db.rows(
+        f"""WITH waiting AS (
+            SELECT key FROM @outbox WHERE {AT} AND attempts = 0 LIMIT $3::bigint + 1)
+        SELECT key, data FROM @books WHERE collection = $1 AND key = ANY(array(TABLE waiting))
+            AND (SELECT count(*) FROM waiting) <= $3 ORDER BY key""",
+        *(*place(shelf), most),
+    )
+    return [(key, rows.content(data)) for key, data in found]
+
+
+def watermarks(db: Db, key: ThreadKey) -> ContextWatermarks:
+    found = db.row(
+        f"""SELECT coalesce((SELECT last_key FROM @corpora WHERE {AT}), 0), {JOB_COUNTS}
+        FROM @outbox WHERE {AT} AND NOT words_only""",
+        *place(key),
+    )
+    return rules.watermarks(*found)
+
+
+def failures(db: Db, key: ThreadKey, most: int) -> list[Json]:
+    found = db.rows(
+        f"""SELECT (SELECT event_id FROM @events WHERE {AT} AND sequence = key),
+            key, attempts, error
+        FROM @outbox WHERE {AT} AND failed ORDER BY key LIMIT $3""",
+        *(*place(key), most),
+    )
+    return [dict(zip(rows.FAILURE_COLUMNS, decoded(row), strict=True)) for row in found]
