@@ -8,6 +8,20 @@ from hypothesis import HealthCheck, settings
 from library_of_context import LibraryOfContext
 from tests.support.programs import eventually
 
+pytest_plugins = ["tests.support.postgres"]
+
+# The tests in these files run on PostgreSQL too, unless they are marked `sqlite_only`.
+OTHER_STORES = {
+    "test_conformance.py": ["postgres", "pgbouncer"],
+    "test_two_runtimes.py": ["postgres"],
+    "test_agent.py": ["postgres"],
+    "test_books.py": ["postgres"],
+    "test_branches.py": ["postgres"],
+    "test_erasure.py": ["postgres"],
+    "test_events.py": ["postgres"],
+    "test_prompts.py": ["postgres"],
+}
+
 settings.register_profile(
     "quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
@@ -35,7 +49,7 @@ def apart_from_the_user(tmp_path, tmp_path_factory, monkeypatch):
     home = tmp_path_factory.mktemp("home")
     for name in "HOME", "USERPROFILE":
         monkeypatch.setenv(name, str(home))
-    for name in "CODEX_HOME", "CLAUDE_CONFIG_DIR":
+    for name in "CODEX_HOME", "CLAUDE_CONFIG_DIR", "XDG_STATE_HOME":
         monkeypatch.delenv(name, raising=False)
     monkeypatch.chdir(tmp_path)
     before = set(threading.enumerate())
@@ -51,8 +65,22 @@ def apart_from_the_user(tmp_path, tmp_path_factory, monkeypatch):
     )
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "sqlite_only: it reads the file, or is too slow to repeat")
+
+
+def pytest_generate_tests(metafunc):
+    test = metafunc.definition
+    others = [] if test.get_closest_marker("sqlite_only") else OTHER_STORES.get(test.path.name)
+    if others and "database" in metafunc.fixturenames:
+        metafunc.parametrize("database", ["sqlite", *others], indirect=True)
+
+
 @pytest.fixture
-def database(tmp_path):
+def database(request, tmp_path):
+    """A path, or a URL."""
+    if (store := getattr(request, "param", "sqlite")) != "sqlite":
+        return request.getfixturevalue(f"{store}_url")
     return tmp_path / "store" / "library.sqlite"
 
 

@@ -97,6 +97,7 @@ def test_a_deleted_book_leaves_desks_prompts_and_the_file(library, database):
     assert b"marzipan" not in stored_bytes(database)
 
 
+@pytest.mark.sqlite_only
 def test_no_copy_is_left_in_any_page_however_the_file_was_churned(library, database):
     chance, alive = random.Random(3), set()
     for _ in range(700):
@@ -112,6 +113,7 @@ def test_no_copy_is_left_in_any_page_however_the_file_was_churned(library, datab
     assert {number for number in range(150) if f"word{number}x".encode() in data} == alive
 
 
+@pytest.mark.sqlite_only
 def test_purge_gives_erased_room_back(library, database):
     library.shelve(filler(200_000), book_id="b")
     library.delete("b")

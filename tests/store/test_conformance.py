@@ -303,6 +303,7 @@ def test_a_users_corpus_follows_their_threads(store):
     news = store.stretch_since(USER, cursor, model)
     assert [(t.text, t.origin) for t in news.texts] == [("before the login", "t"), ("after", "t")]
     assert news.vectors == [(news.texts[0].key, b"before the login")]
+    assert [text.sequence for text in news.texts] == [1, 2]
     keys = [text.key for text in news.texts]
     change(store, state=ThreadState(abandoned=((2, 2),)))
     assert [b.origin for b in store.books("c", keys, 0)] == [("t", 1)]

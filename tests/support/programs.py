@@ -6,6 +6,9 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
+
+from library_of_context.store.locations import location, side_path
 
 CLI = [sys.executable, "-m", "library_of_context"]
 MCP = [sys.executable, "-m", "library_of_context.mcp_server"]
@@ -34,8 +37,26 @@ def cli_json(*arguments, **options):
     return json.loads(cli(*arguments, **options).stdout)
 
 
+def stored_values(url):
+    import psycopg
+
+    tables = "SELECT tablename FROM pg_tables WHERE schemaname = 'library_of_context'"
+    with psycopg.connect(url) as db:
+        return b" ".join(
+            value if isinstance(value, bytes) else str(value).encode()
+            for (table,) in db.execute(tables).fetchall()
+            for row in db.execute(f"TABLE library_of_context.{table}")
+            for value in row
+        )
+
+
 def stored_bytes(database):
-    """The database and its WAL, read by another process so that this one keeps its locks."""
+    """The database and its WAL, read by another process so that this one keeps its locks.
+
+    Of PostgreSQL, which keeps what is deleted in its own files for a time, only the rows.
+    """
+    if not isinstance(database, Path):
+        return stored_values(database)
     script = (
         "import sys\nfor name in sys.argv[1:]: sys.stdout.buffer.write(open(name, 'rb').read())"
     )
@@ -48,12 +69,12 @@ def stored_bytes(database):
 class Daemon:
     def __init__(self, database, *serve_flags, flags=("--embedder", "none"), port=0):
         self.database, self.port = database, port
-        self.token_file = database.with_name(f"{database.name}.daemon-token")
-        self.log = database.with_name("daemon.log")
+        self.token_file = side_path(location(database), ".daemon-token")
+        self.log = self.token_file.with_name("daemon.log")
         self._command = [*CLI, "--db", str(database), *flags, "serve", *map(str, serve_flags)]
 
     def __enter__(self):
-        self.log.parent.mkdir(exist_ok=True)
+        self.log.parent.mkdir(parents=True, exist_ok=True)
         with self.log.open("a") as log:
             command = [*self._command, "--port", str(self.port)]
             self.process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, text=True)
