@@ -258,15 +258,35 @@ def processes(processes: list[int], seconds: int, chat: list[Path], distinct: in
 
 
 @table()
+@number("--events", 1000, "In each thread.")
+@number("--turns", 400, "Timed turns in each case.")
+@numbers("--workers", "1,2,4")
+@chat
+@distinct
+@cache
+def stores(
+    events: int, turns: int, workers: list[int], chat: list[Path], distinct: int, cache: Path
+) -> list[Table]:
+    """A turn on PostgreSQL beside SQLite: time, round trips, the server's CPU, and more workers.
+
+    It starts a server and a PgBouncer of its own, so both must be installed.
+    """
+    from bench.stores import stores
+
+    return stores(Talk(chat, distinct), cache, events, turns, workers)
+
+
+@table()
 @number("--kills", 1000)
+@number("--postgres-kills", 300, "Of workers and of a server that this starts.", least=0)
 @number("--power-cuts", 500, least=0)
 @number("--seed", 0, least=0)
-def crashes(kills: int, power_cuts: int, seed: int) -> Table:
+def crashes(kills: int, postgres_kills: int, power_cuts: int, seed: int) -> Table:
     """Kill processes and cut the power at random moments, and count what was lost."""
     from bench.crashes import crashes
 
     with places.scratch() as folder:
-        return crashes(folder, kills, power_cuts, seed)
+        return crashes(folder, kills, postgres_kills, power_cuts, seed)
 
 
 @table()

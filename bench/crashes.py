@@ -14,6 +14,7 @@ from bench.ledger import FAULTS, Hashed, Ledger, work
 from bench.places import DATABASE
 from bench.power import power_cuts
 from bench.report import Table
+from bench.servers import Postgres
 from library_of_context import LibraryOfContext
 from library_of_context.core import ops
 
@@ -21,6 +22,7 @@ _WORKERS = 3
 _LONGEST_SECONDS = 0.05  # between kills: a few turns of each worker
 _AT_START_UP = 0.1  # this share of the kills does not wait for the victim's first write
 _ALL_AT_ONCE = 0.05  # this share kills every worker, so that the next one recovers the WAL
+_SERVER_EVERY = 5  # kills; the server goes too, and the other workers must carry on
 _CHECK_EVERY = 50  # kills
 _PATIENCE_SECONDS = 120
 
@@ -74,7 +76,9 @@ class Crew:
             self.kill(worker)
 
 
-def crash(database: Path | str, kills: int, seed: int = 0) -> dict[str, int]:
+def crash(
+    database: Path | str, kills: int, seed: int = 0, server: Postgres | None = None
+) -> dict[str, int]:
     """Counts of what happened. Each of FAULTS must be 0."""
     crew, chance, faults = Crew(database), random.Random(seed), Counter(dict.fromkeys(FAULTS, 0))
     try:
@@ -83,6 +87,9 @@ def crash(database: Path | str, kills: int, seed: int = 0) -> dict[str, int]:
             if chance.random() > _AT_START_UP:
                 crew.listen(_PATIENCE_SECONDS, until_writing=victim)
             crew.listen(chance.uniform(0, _LONGEST_SECONDS))
+            if server and kill % _SERVER_EVERY == 0:
+                server.kill()
+                server.start()
             victims = range(_WORKERS) if chance.random() < _ALL_AT_ONCE else [victim]
             for worker in victims:
                 crew.kill(worker)
@@ -100,9 +107,14 @@ def crash(database: Path | str, kills: int, seed: int = 0) -> dict[str, int]:
     return counts | {name: faults[name] for name in FAULTS}
 
 
-def crashes(folder: Path, kills: int, cuts: int, seed: int) -> Table:
+def crashes(folder: Path, kills: int, postgres_kills: int, cuts: int, seed: int) -> Table:
     columns = {"Kills": crash(folder / DATABASE, kills, seed)}
     columns["Power cuts"] = power_cuts(folder / "power", cuts, seed)
+    if postgres_kills:
+        with Postgres() as server:
+            columns["Kills on PostgreSQL"] = crash(
+                server.new_database(), postgres_kills, seed, server
+            )
     rows = [
         {"Measure": name, **{title: counts[name] for title, counts in columns.items()}}
         for name in columns["Kills"]
@@ -114,6 +126,8 @@ def crashes(folder: Path, kills: int, cuts: int, seed: int) -> Table:
         "For a power cut, a VFS notes each write and sync. At a random write, the files are "
         "copied as they were last synced, plus a random part of the later sectors in a random "
         "order. Each copy is opened, and must hold all that was acknowledged until then.",
+        f"On PostgreSQL, one kill in {_SERVER_EVERY} first takes every process of the server, "
+        "which is then started again. The workers that live go on without an error.",
     ]
     failed = any(counts[name] for counts in columns.values() for name in FAULTS)
     return Table("crashes", "Crashes", rows, notes, failed=failed)
