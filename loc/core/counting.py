@@ -46,16 +46,6 @@ class Counter:
             self._known[key] = known
         return known
 
-    def message(self, message: Json) -> int:
-        from library_of_context.core.dialects import DIALECTS
-
-        for name in "anthropic", "openai", "responses", "gemini", "bedrock":
-            try:
-                return DIALECTS[name].tokens(message, self)
-            except InputError:
-                pass
-        return MESSAGE_FRAME + self.structure(message, Fields())
-
     def structure(self, value: Any, fields: Fields) -> int:
         """Structure is charged a little more than providers take."""
         if isinstance(value, list):

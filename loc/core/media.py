@@ -103,9 +103,3 @@ def _office_text_bytes(file: bytes) -> int:
                     xml = member.read(room)
                 total, room = total + len(_TAG.sub(b"", xml)), room - len(xml)
     return total
-
-
-def media_tokens(block: Any) -> int:
-    from library_of_context.core.counting import Counter
-
-    return Counter("", len).message({"role": "user", "content": [block]})

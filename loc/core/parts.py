@@ -7,6 +7,7 @@ learned to read inside it follows as `detail` parts, which the fingerprint leave
 
 import hashlib
 import json
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Literal
 
@@ -27,6 +28,8 @@ Kind = Literal[
 Medium = Literal["", "image", "audio", "video", "document"]
 READABLE = ("text", "argument", "arguments", "output")
 MOST_ARGUMENTS = 32  # an object with more is data, not a list of named values
+_ESCAPE = re.compile(r"\\.")
+_WHITESPACE = {r"\n": "\n", r"\r": "\r", r"\t": "\t"}
 
 
 class Part(msgspec.Struct, frozen=True):
@@ -43,6 +46,13 @@ class Part(msgspec.Struct, frozen=True):
 
 def as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def as_lines(value: Any) -> str:
+    """A JSON result with real line breaks, so that no escape joins the word that follows it."""
+    if isinstance(value, str):
+        return value
+    return _ESCAPE.sub(lambda found: _WHITESPACE.get(found[0], found[0]), as_text(value))
 
 
 def digest(value: Any) -> str:

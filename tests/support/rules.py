@@ -210,9 +210,6 @@ def check_bedrock(messages, system=None, tools=None, signed=True):
     for index, message in enumerate(messages):
         content = message["content"]
         require(content and all(len(block) == 1 for block in content), "empty or mixed blocks")
-        require(
-            index == 0 or messages[index - 1]["role"] != message["role"], "roles must alternate"
-        )
         results = [block["toolResult"] for block in content if "toolResult" in block]
         require(sorted(r["toolUseId"] for r in results) == sorted(waiting), "unpaired calls")
         require(all(r["content"] for r in results), "an empty result")

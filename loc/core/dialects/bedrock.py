@@ -17,7 +17,7 @@ from library_of_context.core.parts import (
     Medium,
     Part,
     Path,
-    as_text,
+    as_lines,
     call_parts,
     digest,
     replaced,
@@ -86,7 +86,7 @@ class Bedrock(Turns):
             case "text":
                 return [Part(kind, text_field(block, "text"), place)]
             case "json" if kind == "output":
-                return [Part(kind, as_text(content), place)]
+                return [Part(kind, as_lines(content), place)]
             case "cachePoint":  # callers move it at each request
                 return []
             case "toolUse" if kind == "text" and not _is_server_side(content):

@@ -21,7 +21,7 @@ from library_of_context.core.parts import (
     Medium,
     Part,
     Path,
-    as_text,
+    as_lines,
     call_parts,
     digest,
     replaced,
@@ -150,9 +150,11 @@ class Gemini(Turns):
         if not isinstance(response, dict):
             raise InputError("the `response` of a function must be an object")
         call_id, failed = str(answer.get("id") or ""), bool(response.get("error"))
-        output = [Part("output", as_text(response[key]), (*place, key)) for key in sorted(response)]
+        output = [
+            Part("output", as_lines(response[key]), (*place, key)) for key in sorted(response)
+        ]
         if len(response) > MOST_ARGUMENTS:
-            output = [Part("output", as_text(response), place)]
+            output = [Part("output", as_lines(response), place)]
         files = self.content_parts(answer.get("parts"), (*path, field, "parts"), "output")
         return [Part("result", "", path, name, call_id, failed), *output, *files]
 
