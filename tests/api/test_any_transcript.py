@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from library_of_context import BudgetError
 from tests.support import rules
-from tests.support.dialogue import DIALECTS, call, filler, reply, results, user
+from tests.support.dialogue import ALL_DIALECTS, call, filler, reply, results, user
 from tests.support.threads import shown
 
 SIZES = st.sampled_from([10, 10, 40, 200, 900, 4000])
@@ -33,10 +33,10 @@ MOVES = st.lists(
 _names = itertools.count()
 
 
-@pytest.mark.parametrize("dialect", DIALECTS)
+@pytest.mark.parametrize("dialect", ALL_DIALECTS)
 @given(budget=st.integers(256, 9000), moves=MOVES, system=st.sampled_from([None, "Be brief."]))
 def test_every_request_is_valid_fits_and_keeps_the_task(library, dialect, budget, moves, system):
-    name, messages, task = f"t{next(_names)}", [user("TASK 0")], "TASK 0"
+    name, messages, task = f"t{next(_names)}", [user("TASK 0", dialect)], "TASK 0"
     previous, appends = None, False
     for number, (move, value, thinks) in enumerate([*moves, ("end", None, False)], 1):
         thread = library.open_context_governor(name, token_budget=budget)
@@ -68,7 +68,7 @@ def test_every_request_is_valid_fits_and_keeps_the_task(library, dialect, budget
                 else []
             )
         elif move == "compact":
-            messages = [user(f"Summary. {value}")]
+            messages = [user(f"Summary. {value}", dialect)]
         elif move == "protect" and len(prompt.protected_event_ids) < 3:
             thread.protect(f"Rule {number}.")
         elif move == "forget":
@@ -79,4 +79,4 @@ def test_every_request_is_valid_fits_and_keeps_the_task(library, dialect, budget
         elif move == "budget":
             budget = value
         if move in ("turn", "interrupt", "edit", "compact"):
-            messages = [*messages, user(f"{(task := f'TASK {number}')} {value}")]
+            messages = [*messages, user(f"{(task := f'TASK {number}')} {value}", dialect)]
