@@ -11,17 +11,18 @@ from typing import Any
 from msgspec.structs import replace
 
 from library_of_context.actors.base import Actor, Message
+from library_of_context.actors.calls import caller_of
 from library_of_context.actors.lookup import lookup
 from library_of_context.actors.retrying import retrying
 from library_of_context.actors.services import Services
 from library_of_context.core import ops
 from library_of_context.core.books import Book, Shelf, visible
-from library_of_context.core.chapters import chapters
+from library_of_context.core.chapters import PAGE_BREAK, chapters
 from library_of_context.core.corpus import CorpusKey
 from library_of_context.core.errors import AccessError, InputError, NotFoundError
 from library_of_context.core.events import sequence_in
 from library_of_context.core.plain import encode
-from library_of_context.core.values import ContextRecord, ContextScope, Page
+from library_of_context.core.values import ContextRecord, ContextScope, Document, Page
 from library_of_context.search.tokenizers import counter
 from library_of_context.store.writes import DeleteBooks, DeleteExpired, ShelveBooks
 
@@ -59,6 +60,12 @@ class Clerk(Actor):
                 return Page.of(found.id, found.text, op.offset, op.max_chars)
             case ops.DeleteBook():
                 return bool(self._erase(DeleteBooks(self._collection, (op.book_id,), op.shelves)))
+            case ops.ListDocuments():
+                return self._documents(op.shelves)
+            case ops.DeleteDocument():
+                return self._delete_document(op)
+            case ops.FindCaller():
+                return caller_of(self._services.store, self._collection, op.call_id)
             case ops.Promote():
                 return retrying(partial(self._promote, op))
             case ops.RestoreBooks():
@@ -89,15 +96,32 @@ class Clerk(Actor):
                 f"That would make over {_MOST_CHAPTERS:,} chunks. Use larger ones, or less overlap."
             )
         edition = self._collection, op.source, op.shelf, op.chapter_tokens, op.overlap_tokens
-        for index, text in enumerate(
-            chapters(op.text, op.chapter_tokens, op.overlap_tokens, counter())
-        ):
-            book = self._book(
-                op, hashlib.sha256(encode((edition, index, text))).hexdigest()[:24], text
+        pages = op.text.split(PAGE_BREAK) if op.paged else [op.text]
+        texts = (
+            (number, text)
+            for number, page in enumerate(pages, 1)
+            for text in chapters(page, op.chapter_tokens, op.overlap_tokens, counter())
+        )
+        for index, (page, text) in enumerate(texts):
+            book_id = hashlib.sha256(encode((edition, index, text))).hexdigest()[:24]
+            book = self._book(op, book_id, text)
+            place = {"chunk_index": index, "source": op.source} | (
+                {"page": page} if op.paged else {}
             )
-            yield replace(
-                book, metadata={**book.metadata, "chunk_index": index, "source": op.source}
-            )
+            yield replace(book, metadata=book.metadata | place)
+
+    def _documents(self, shelves: Sequence[Shelf]) -> list[Document]:
+        found = self._services.store.sources(self._collection, shelves)
+        documents = (each for each in found if not each.source.startswith("thread:"))  # not events
+        return [Document(each.source, each.chunks, each.updated_at) for each in documents]
+
+    def _delete_document(self, op: ops.DeleteDocument) -> bool:
+        ids = tuple(
+            book.id
+            for shelf in op.shelves
+            for book in self._services.store.books_of_source(self._collection, shelf, op.source)
+        )
+        return bool(ids and self._erase(DeleteBooks(self._collection, ids, op.shelves)))
 
     def _shelve(self, write: ShelveBooks) -> list[ContextRecord]:
         shelved = self._services.writer.commit(write)

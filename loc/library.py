@@ -1,8 +1,10 @@
 """The library: one open database, its books, and the way to its threads."""
 
 import os
+import warnings
 import weakref
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from library_of_context.actors.runtime import Runtime
@@ -12,7 +14,13 @@ from library_of_context.core import ops
 from library_of_context.core.errors import InputError
 from library_of_context.core.limits import RuntimeSettings
 from library_of_context.core.plain import Json
-from library_of_context.core.values import ContextRecord, ContextScope, SearchHit, check_id
+from library_of_context.core.values import (
+    ContextRecord,
+    ContextScope,
+    Document,
+    SearchHit,
+    check_id,
+)
 from library_of_context.desk import ReadingDesk
 from library_of_context.governor import LibraryContextGovernor
 from library_of_context.search import embedders
@@ -124,6 +132,76 @@ class LibraryOfContext:
     ) -> list[ContextRecord]:
         """Store a long text as overlapping books. It returns once they are stored."""
         return self._call(ops.ShelveDocument, **arguments(locals()))
+
+    def shelve_file(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        source: str | None = None,
+        collection: str | None = None,
+        catalog: Mapping[str, Any] | None = None,
+        importance: float = 0.5,
+        chapter_tokens: int = 450,
+        overlap_tokens: int = 60,
+        scope: Scope = "project",
+        owner_session_id: str | None = None,
+        team_id: str | None = None,
+    ) -> list[ContextRecord]:
+        """Store a PDF, DOCX, HTML, RTF or text file in place of the source's earlier edition.
+
+        The source defaults to the absolute path. ValueError for a file that gives no text.
+        """
+        from library_of_context.documents.reading import gaps, read_path
+
+        self._runtime.check_open()
+        contents = read_path(Path(path))
+        records = self._call(
+            ops.ShelveDocument,
+            text=contents.text,
+            paged=contents.paged,
+            source=str(Path(path).resolve()) if source is None else source,
+            replace_edition=True,
+            collection=collection,
+            catalog=catalog,
+            importance=importance,
+            chapter_tokens=chapter_tokens,
+            overlap_tokens=overlap_tokens,
+            scope=scope,
+            owner_session_id=owner_session_id,
+            team_id=team_id,
+        )
+        if warning := gaps(contents, str(path)):
+            warnings.warn(warning, stacklevel=2)
+        return records
+
+    def documents(
+        self,
+        *,
+        collection: str | None = None,
+        session_id: str | None = None,
+        team_ids: Sequence[str] = (),
+    ) -> list[Document]:
+        """The sources of the project's books, and of the named thread's and teams'."""
+        return self._call(
+            ops.ListDocuments, collection=collection, session_id=session_id, team_ids=team_ids
+        )
+
+    def delete_document(
+        self,
+        source: str,
+        *,
+        collection: str | None = None,
+        session_id: str | None = None,
+        team_ids: Sequence[str] = (),
+    ) -> bool:
+        """Erase a source's books for good. False if none is visible."""
+        return self._call(
+            ops.DeleteDocument,
+            source=source,
+            collection=collection,
+            session_id=session_id,
+            team_ids=team_ids,
+        )
 
     def consult(
         self,

@@ -31,7 +31,14 @@ _INGEST = Binding(
     Views.records,
     {"catalog": "metadata", "chapter_tokens": "chunk_tokens", "replace_edition": "replace_source"},
     {"source": "api"},
+    hidden=("paged",),
 )
+_SHELVE_FILE = Binding(
+    ops.ShelveFile, Views.shelved_file, {"catalog": "metadata", "chapter_tokens": "chunk_tokens"}
+)
+_IN_A_QUERY = {"scopes": "scope", "team_ids": "team_id"}
+_DOCUMENTS = Binding(ops.ListDocuments, Views.documents, _IN_A_QUERY)
+_DELETE_DOCUMENT = Binding(ops.DeleteDocument, Views.deleted, _IN_A_QUERY)
 _SEARCH_NAMES = {"max_books": "top_k", "catalog_filters": "filters"}
 _QUERY = Binding(
     ops.Consult,
@@ -42,7 +49,7 @@ _QUERY = Binding(
 _DELETE = Binding(
     ops.DeleteBook,
     Views.deleted,
-    {"book_id": "id", "scopes": "scope", "team_ids": "team_id"},
+    {"book_id": "id"} | _IN_A_QUERY,
     _PROJECT,
 )
 _DESK_NAMES = _SEARCH_NAMES | {
@@ -77,6 +84,11 @@ ROUTES = [
     *(Route("POST", p, "Store a document.", _INGEST, 201) for p in ("/library/ingest", "/ingest")),
     *(Route("POST", path, "Search the books.", _QUERY) for path in ("/catalog/query", "/query")),
     *(Route("DELETE", p, "Erase a book.", _DELETE) for p in ("/books/{id}", "/records/{id}")),
+    Route(
+        "POST", "/documents", "Store a file, in place of its earlier edition.", _SHELVE_FILE, 201
+    ),
+    Route("GET", "/documents", "List the documents.", _DOCUMENTS),
+    Route("DELETE", "/documents", "Erase a document.", _DELETE_DOCUMENT),
     Route("POST", "/desk/refresh", "Lay out a desk.", _REFRESH),
     Route("POST", "/desk/watch", "Lay out a desk, now and at intervals.", _WATCH),
     Route(

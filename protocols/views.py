@@ -1,5 +1,6 @@
 """What HTTP and MCP callers get back. Each view runs its operation and shapes the reply."""
 
+import asyncio
 from collections.abc import Awaitable
 from typing import Any, NotRequired, Protocol, TypedDict, TypeVar
 
@@ -10,8 +11,10 @@ from library_of_context.core.excerpts import around_match
 from library_of_context.core.plain import Json
 from library_of_context.core.values import (
     Account,
+    Citation,
     ContextRecord,
     ContextWatermarks,
+    Document,
     GovernedPrompt,
     Match,
     Page,
@@ -20,6 +23,7 @@ from library_of_context.core.values import (
     WorkingSet,
 )
 from library_of_context.core.words import terms
+from library_of_context.documents.reading import read_bytes
 
 R = TypeVar("R")
 UNTRUSTED = "untrusted-reference-data"
@@ -107,6 +111,7 @@ class Prompt(TypedDict):
     paged_out_events: int
     native_context_pressure: float
     account: Account
+    citations: list[Citation]
     context_mode: str
     replaces_compaction: bool
 
@@ -225,6 +230,18 @@ class Views:
         records = await self._call(op)
         return {"count": len(records), "records": records}
 
+    async def shelved_file(self, op: ops.ShelveFile) -> Json:
+        """`count`, `records`, and `scanned_pages`: those of a PDF that gave no text."""
+        fields = asdict(op)
+        contents = await asyncio.to_thread(read_bytes, fields.pop("data"), op.source)
+        fields |= {"text": contents.text, "paged": contents.paged, "replace_edition": True}
+        shelved = await self.records(await asyncio.to_thread(ops.parse, ops.ShelveDocument, fields))
+        return shelved | {"scanned_pages": contents.scanned_pages}
+
+    async def documents(self, op: ops.ListDocuments) -> dict[str, list[Document]]:
+        """`documents`."""
+        return {"documents": await self._call(op)}
+
     async def shelved(self, op: ops.Shelve) -> Json:
         return {"shelved": True, "book": _book(await self._call(op), [])}
 
@@ -236,7 +253,7 @@ class Views:
         words = terms(op.subject)
         return Search(subject=op.subject, hits=[self._hit(h, words) for h in await self._call(op)])
 
-    async def deleted(self, op: ops.DeleteBook) -> Json:
+    async def deleted(self, op: ops.DeleteBook | ops.DeleteDocument) -> Json:
         """`deleted`."""
         return {"deleted": await self._call(op)}
 

@@ -21,7 +21,7 @@ from library_of_context.core.counting import Counter
 from library_of_context.core.dialects import DIALECTS, TEXT, Dialect
 from library_of_context.core.errors import InputError
 from library_of_context.core.events import id_mark, shared_start
-from library_of_context.core.frames import Candidate, Scores
+from library_of_context.core.frames import Candidate, Scores, citations
 from library_of_context.core.paging import account, pager
 from library_of_context.core.paging.items import leading, sent_positions
 from library_of_context.core.paging.layout import Layout
@@ -171,6 +171,7 @@ class Prompts:
                 shortened=account.shortenings(view, layout),
                 paged_out=account.absences(len(history.facts), request, view),
             ),
+            citations=citations(pieces for _, pieces in sorted(rendering.pieces.items())),
         )
 
     def _shown(self, paged: Paged) -> list[Candidate]:

@@ -1,6 +1,7 @@
 """Search a thread's own past and the shelves that it may see."""
 
 from collections.abc import Iterable, Iterator, Sequence, Set
+from functools import partial
 from itertools import chain, dropwhile
 
 from library_of_context.actors.base import wait
@@ -12,10 +13,11 @@ from library_of_context.actors.session.history import History
 from library_of_context.actors.session.requests import RequestLog
 from library_of_context.actors.shelves import Find, best_of_each
 from library_of_context.core import ops
-from library_of_context.core.books import Book, Shelf, event_record
+from library_of_context.core.books import Book, Shelf, event_record, visible
 from library_of_context.core.corpus import CorpusKey
+from library_of_context.core.errors import NotFoundError
 from library_of_context.core.events import Event, date_of
-from library_of_context.core.frames import Candidate, Piece, Ref
+from library_of_context.core.frames import Candidate, Piece, Ref, day_of, page_of, short_name
 from library_of_context.core.paging.view import pieces
 from library_of_context.core.plain import Json
 from library_of_context.core.subjects import (
@@ -26,7 +28,7 @@ from library_of_context.core.subjects import (
     stated,
     subject_of,
 )
-from library_of_context.core.values import Match, SearchHit
+from library_of_context.core.values import ContextScope, Match, Page, SearchHit
 from library_of_context.search import ranking
 from library_of_context.search.matches import Matches, Query
 from library_of_context.search.ranking import Hit
@@ -35,6 +37,7 @@ from library_of_context.search.tokenizers import counter
 _FETCHED_TOGETHER = 96
 _TURNS_READ = 12  # how far back a chain of follow-ups is traced
 _MOST_BOOKS = 100
+_FAINT = 0.15  # a cosine that unrelated texts reach
 _TOKENS_A_BOOK = 30  # the least that one is likely to take
 
 
@@ -181,25 +184,50 @@ class Recall:
         return hits
 
     def search(self, op: ops.Search) -> list[Match]:
-        matches = self._matches(self._query(stated(op.subject))[0], set())
-        found = self._candidates(
-            ranking.best(matches, op.max_results, relevant_only=False) if matches else []
+        query, pending = self._query(stated(op.subject))
+        matches = self._matches(query, set())
+        hits = ranking.best(matches, op.max_results, relevant_only=False) if matches else []
+        found = list(self._candidates(hits))
+        if op.with_books:
+            shelves = self._stocked(visible(ContextScope, op.session_id, op.team_ids))
+            find = Find(shelves, query, pending, op.max_results, not_from=op.session_id)
+            found = sorted([*found, *self._books(find)], key=lambda c: -c.scores.total)
+        near = [c for c in found if c.scores.lexical or c.scores.vector > _FAINT]
+        return [self._match(candidate) for candidate in near[: op.max_results]]
+
+    def _match(self, candidate: Candidate) -> Match:
+        piece, source = candidate.smaller or candidate.piece, candidate.piece.source
+        passage = partial(
+            Match,
+            event_id=piece.id,
+            text=piece.text,
+            offset=piece.ref.start,
+            score=round(candidate.scores.total, 3),
         )
-        return [
-            Match(
-                event_id=event.event_id,
-                sequence=event.sequence,
-                role=event.role,
-                date=date_of(event.day),
-                text=c.piece.text,
-                offset=c.piece.ref.start,
-                score=round(c.scores.total, 3),
-                abandoned=event.sequence in self._history.abandoned,
+        if isinstance(source, Event):
+            return passage(
+                sequence=source.sequence,
+                role=source.role,
+                date=date_of(source.day),
+                abandoned=source.sequence in self._history.abandoned,
             )
-            for c in found
-            if isinstance(event := c.piece.source, Event)
-            and (c.scores.lexical or c.scores.vector > 0.15)
-        ]
+        return passage(
+            sequence=0,
+            role="book",
+            date=date_of(day_of(source)),
+            abandoned=False,
+            source=short_name(source.source),
+            page=page_of(source),
+        )
+
+    def read(self, op: ops.Read) -> Page:
+        """An event of the thread, or else a book that it may see."""
+        if event := self._history.stored.find(op.event_id):
+            return Page.of(event.event_id, event.content, op.offset, op.max_chars)
+        shelves = visible(ContextScope, op.session_id, op.team_ids)
+        if book := lookup(self._services.store, self._history.key.collection, op.event_id, shelves):
+            return Page.of(book.id, book.text, op.offset, op.max_chars)
+        raise NotFoundError(f"The thread has no event {op.event_id!r}. Find ids with a search.")
 
     def pinned(self, shelves: Sequence[Shelf], book_id: str) -> Piece | None:
         book = lookup(self._services.store, self._history.key.collection, book_id, shelves)

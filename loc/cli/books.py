@@ -1,9 +1,7 @@
 """Commands on books and desks."""
 
-import sys
 import time
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import click
@@ -11,17 +9,14 @@ from tqdm import tqdm
 
 from library_of_context.cli.common import call, json_object, options, print_json, printable
 from library_of_context.core import ops
-from library_of_context.core.errors import InputError
 from library_of_context.core.excerpts import around_match
 from library_of_context.core.values import WorkingSet
 from library_of_context.core.words import terms
-from library_of_context.documents.folders import files_in
-from library_of_context.documents.reading import read_path, read_stream
 from library_of_context.protocols.link import Config, Link
 
 _SETTLE_SECONDS = 30
 _JSON: dict[str, Any] = {"type": json_object, "metavar": "JSON"}
-_described = options(
+described = options(
     click.option("--metadata", "catalog", help="To filter by.", **_JSON),
     click.option("--importance", default=0.5, help="From 0 to 1."),
 )
@@ -65,48 +60,11 @@ def _settle(link: Link) -> None:
 @click.option("--id", "book_id", help="An id in use replaces that book.")
 @click.option("--source", default="cli", help="Where it is from.")
 @click.option("--ttl", "shelf_life_seconds", type=float, help="Seconds until it expires.")
-@_described
+@described
 @click.pass_obj
 def shelve(config: Config, /, **fields: Any) -> None:
     """Store one note for the project."""
     print_json(call(config, ops.Shelve, **fields))
-
-
-@click.command("shelve-document")
-@click.argument("path", type=click.Path(allow_dash=True, path_type=Path))
-@click.option("--source", help="[default: the absolute path, or stdin]")
-@click.option("--chunk-tokens", "chapter_tokens", default=450)
-@click.option("--overlap-tokens", default=60)
-@click.option("--replace", "replace_edition", is_flag=True, help="Drop the source's old chunks.")
-@_described
-@click.pass_obj
-def shelve_document(config: Config, /, path: Path, source: str | None, **fields: Any) -> None:
-    """Store a file, a folder of them, or - for standard input.
-
-    In a folder, hidden files, links and what git ignores are left out.
-    """
-    piped, path = str(path) == "-", path.resolve()
-    source = source or ("stdin" if piped else str(path))
-    if piped or not path.is_dir():
-        text = (read_stream(sys.stdin.buffer, source) if piped else read_path(path)).text
-        books = call(config, ops.ShelveDocument, text=text, source=source, **fields)
-        print_json({"ingested": len(books), "source": source})
-        return
-    ops.parse(ops.ShelveDocument, {"text": "valid?", "source": source, **fields})
-    files = [file for file in files_in(path) if not file.name.startswith(config.database.name)]
-    ingested = skipped = 0
-    with Link(config, "command") as link:
-        for each in tqdm(files, desc="Shelving", unit="file", disable=None):
-            name = str(Path(source, each.relative_to(path)))
-            try:
-                given = {"text": read_path(each).text, "source": name, **fields}
-                ingested += len(link.call(ops.parse(ops.ShelveDocument, given)))
-            except (InputError, PermissionError) as error:
-                tqdm.write(f"Skipped: {printable(str(error))}", sys.stderr)
-                skipped += 1
-    print_json(
-        {"ingested": ingested, "source": source, "files": len(files) - skipped, "skipped": skipped}
-    )
 
 
 @click.command()

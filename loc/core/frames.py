@@ -152,8 +152,8 @@ def _in_reading_order(pieces: Iterable[Piece]) -> list[Piece]:
 
 
 def _chunk_index(piece: Piece) -> int:
-    index = piece.citable and _number(piece.citable, "chunk_index")
-    return -2 if index is None else index  # so that a note is no chunk's neighbour
+    index = _number(book, "chunk_index") if (book := piece.citable) else None
+    return -1 if index is None else index
 
 
 def _joined(pieces: Iterable[Piece]) -> list[Piece]:
@@ -165,26 +165,34 @@ def _joined(pieces: Iterable[Piece]) -> list[Piece]:
             joined[-1] = Piece(last._replace(end=max(last.end, piece.ref.end)), piece.source)
         else:
             joined.append(piece)
+    return _without_overlaps(joined)
+
+
+def _without_overlaps(pieces: Iterable[Piece]) -> list[Piece]:
     shown: list[Piece] = []
-    for piece in joined:
-        shown[-1:] = _without_overlap(shown[-1], piece) if shown else [piece]
+    last = None  # all of it is shown, by itself or by those before it
+    for piece in pieces:
+        start, end = _place_in(piece, last) if last else (0, 0)
+        if start <= piece.ref.start < end:
+            if (rest := Piece(piece.ref._replace(start=end), piece.source)).text.strip():
+                shown.append(rest)
+                last = piece
+            continue
+        if piece.ref.start < start < end <= piece.ref.end and shown[-1] is last:
+            shown.pop()
+        shown.append(last := piece)
     return shown
 
 
-def _without_overlap(first: Piece, second: Piece) -> list[Piece]:
-    a, b = first.citable, second.citable
-    if not (a and b and _chunk_index(second) == _chunk_index(first) + 1):
-        return [first, second]
+def _place_in(piece: Piece, earlier: Piece) -> tuple[int, int]:
+    """Where an earlier piece starts and ends, counted from the start of this one's chunk."""
+    a, b = earlier.citable, piece.citable
+    if not (a and b and 0 <= _chunk_index(earlier) < _chunk_index(piece)):
+        return 0, 0
     if (a.shelf, a.source, page_of(a)) != (b.shelf, b.source, page_of(b)):
-        return [first, second]
-    shift = len(a.text) - shared_length(a.text, b.text)  # where `b` starts within `a`
-    start, end = first.ref.start - shift, first.ref.end - shift
-    if second.ref.start <= start and end <= second.ref.end:
-        return [second]
-    if not start <= second.ref.start < end:
-        return [first, second]
-    rest = Piece(second.ref._replace(start=end), b)
-    return [first, rest] if rest.text.strip() else [first]
+        return 0, 0
+    shift = len(a.text) - shared_length(a.text, b.text)
+    return earlier.ref.start - shift, earlier.ref.end - shift
 
 
 def _citable(pieces: Iterable[Piece]) -> list[Book]:

@@ -23,15 +23,16 @@ def definitions(dialect: Dialect) -> list[Json]:
         dialect.tool(
             SEARCH,
             "Search everything said and done earlier in this conversation, including what was "
-            "paged out or shortened. Use it before you repeat work or ask the user again.",
+            "paged out or shortened, and the shelved documents. Use it before you repeat work "
+            "or ask the user again.",
             schema(
                 "subject", subject={"type": "string", "description": "Words, names or a question."}
             ),
         ),
         dialect.tool(
             READ,
-            "Read an earlier message or tool result in full, a page at a time. Ids stand in "
-            f"excerpts, in the <paged_out> index and in the results of {SEARCH}.",
+            "Read an earlier message, tool result or book in full, a page at a time. Ids stand "
+            f"in excerpts, in the <paged_out> index and in the results of {SEARCH}.",
             schema(
                 "id",
                 id={"type": "string"},
@@ -56,16 +57,23 @@ class HistoryCall(NamedTuple):
                 if reply.next_offset is None
                 else f"Go on from offset {reply.next_offset}."
             )
-            text = f"{_framed(reply.text)}\n{reply.total_chars} characters in all. {more}"
+            size = f"id {quoted(reply.id)} has {reply.total_chars} characters in all."
+            text = f"{_framed(reply.text)}\n{size} {more}"
         else:
             found = [
                 f"# id {quoted(m.event_id)}, offset {m.offset}, {m.date}\n"
-                f"{m.role}: {m.text.strip()}"
+                f"{_speaker(m)}: {m.text.strip()}"
                 for m in reply
                 if not m.abandoned
             ]
             text = _framed("\n".join(found)) if found else "Nothing matches. Try other words."
         return self.dialect.result(self.call, text)
+
+
+def _speaker(match: Match) -> str:
+    if match.source is None:
+        return match.role
+    return f"From {quoted(match.source)}" + (f", page {match.page}" if match.page else "")
 
 
 def _framed(text: str) -> str:
@@ -82,7 +90,8 @@ def read_call(dialect: Dialect, call: Any, budget: int) -> HistoryCall | None:
         ) from None
     given = {part.name: part.text for part in arguments}
     if head.name == SEARCH:
-        fields: Json = {"subject": given.get("subject"), "max_results": min(10, 2 + budget // 2000)}
+        most = min(10, 2 + budget // 2000)
+        fields: Json = {"subject": given.get("subject"), "max_results": most, "with_books": True}
         return HistoryCall(dialect, head, Search, fields)
     if head.name == READ:
         offset = int(given["offset"]) if re.fullmatch("[0-9]{1,9}", given.get("offset", "")) else 0

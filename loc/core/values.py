@@ -196,6 +196,7 @@ class GovernedPrompt(Value, frozen=True):
     paged_out_events: int
     native_context_pressure: float
     account: Account
+    citations: list[Citation]
     context_mode: str = CONTEXT_MODE
     replaces_compaction: bool = True
 
@@ -216,6 +217,8 @@ class Match(Value, frozen=True):
     offset: int
     score: float
     abandoned: bool
+    source: str | None = None  # of a book, whose id is then in `event_id`; its `sequence` is 0
+    page: int | None = None
 
 
 class Page(Value, frozen=True):

@@ -47,6 +47,8 @@ def _plain(data: bytes) -> Contents:
     best = max(guesses, key=lambda g: g["confidence"] * _ODDS.get(str(g["encoding"]), 1))
     encoding = best["encoding"] or "utf-8"  # a log full of colour codes gets none, but is text
     text = data.decode(encoding, "replace")
+    if "\0" in text and best["encoding"]:
+        raise InputError("it holds NUL bytes, so it is binary or damaged. Take them out")
     if "\0" in text or (not best["encoding"] and "\ufffd" in text):
         raise InputError(f"it is not text ({best['mime_type']}). Give text, HTML, PDF, DOCX or RTF")
     if _is_damaged_utf8(data):

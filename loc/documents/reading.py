@@ -20,6 +20,7 @@ from library_of_context.documents.formats import Contents
 
 MAX_FILE_BYTES = 256 * 2**20  # a long PDF with pictures; the text has its own limit
 _PARSE_SECONDS = 120  # thousands of pages take a few seconds
+_PAGES_NAMED = 20
 _PDF = re.compile(rb"(?:\xef\xbb\xbf)?\s*%PDF-")
 _HTML = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:<\?xml[^>]*>\s*)?<(?:!doctype html|html)", re.I)
 _ZIP = b"PK\x03\x04"
@@ -51,6 +52,14 @@ def read_bytes(data: bytes | bytearray, name: str) -> Contents:
         return formats.parse(kind, data) if kind == "text" else _parse_in_child(kind, data)
     except InputError as error:
         raise _refusal(name, str(error)) from None
+
+
+def gaps(contents: Contents, name: str) -> str:
+    """A warning about the pages that gave no text, if there are any."""
+    if not (pages := contents.scanned_pages):
+        return ""
+    listed = ", ".join(map(str, pages[:_PAGES_NAMED])) + "…" * (len(pages) > _PAGES_NAMED)
+    return f"Pages of {name} hold pictures and no text, and were left out: {listed}."
 
 
 def _refusal(name: str, reason: str) -> InputError:

@@ -14,6 +14,7 @@ import pytest
 
 from library_of_context import RuntimeSettings
 from library_of_context.protocols.daemon import application, serving
+from library_of_context.protocols.routes import ROUTES
 from tests.support.dialogue import filler, user
 from tests.support.programs import Daemon, cli, eventually
 from tests.support.threads import small
@@ -128,7 +129,7 @@ def test_schemathesis_finds_no_server_error(database, tmp_path):
         command += ["--max-examples", "15", "--phases", "examples,coverage,fuzzing"]
         done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-6000:]
-    assert "Tested: 2" in done.stdout
+    assert f"Tested: {len(ROUTES) + 1}" in done.stdout
     assert daemon.log.read_text() == ""
 
 

@@ -7,13 +7,16 @@ from library_of_context.core.ops.base import Op, ThreadOp, parse, reply_type
 from library_of_context.core.ops.books import (
     Consult,
     DeleteBook,
+    DeleteDocument,
     GetBook,
+    ListDocuments,
     Promote,
     Purge,
     ReadBook,
     Settle,
     Shelve,
     ShelveDocument,
+    ShelveFile,
     Stats,
 )
 from library_of_context.core.ops.desks import (
@@ -43,10 +46,13 @@ from library_of_context.core.ops.threads import (
     Status,
 )
 from library_of_context.core.ops.transfer import (
+    AboutMessages,
     Brief,
     Entry,
+    FindCaller,
     Follow,
     Ingest,
+    IsLatest,
     IsStranger,
     RestoreBooks,
     RestoreThread,
@@ -54,10 +60,11 @@ from library_of_context.core.ops.transfer import (
 )
 
 __all__ = [
-    "Brief", "Budgeted", "Build", "ChangeSubject", "Consult", "DeleteBook", "Entry", "FindEvent",
-    "Flush", "Follow", "Forget", "ForgetThread", "GetBook", "GetDesk", "Govern", "Ingest",
-    "IsStranger", "LayOut", "ListWatches", "Op", "Prepare", "Promote", "Protect", "Purge", "Read",
+    "AboutMessages", "Brief", "Budgeted", "Build", "ChangeSubject", "Consult", "DeleteBook",
+    "DeleteDocument", "Entry", "FindCaller", "FindEvent", "Flush", "Follow", "Forget",
+    "ForgetThread", "GetBook", "GetDesk", "Govern", "Ingest", "IsLatest", "IsStranger", "LayOut",
+    "ListDocuments", "ListWatches", "Op", "Prepare", "Promote", "Protect", "Purge", "Read",
     "ReadBook", "Record", "Release", "ReportUsage", "RestoreBooks", "RestoreThread", "RetryFailed",
-    "Search", "Settle", "Shelve", "ShelveDocument", "Stats", "Status", "StopWatch", "ThreadOp",
-    "Watch", "WithoutErased", "parse", "reply_type",
+    "Search", "Settle", "Shelve", "ShelveDocument", "ShelveFile", "Stats", "Status", "StopWatch",
+    "ThreadOp", "Watch", "WithoutErased", "parse", "reply_type",
 ]  # fmt: skip

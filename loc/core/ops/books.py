@@ -21,7 +21,7 @@ from library_of_context.core.ops.base import (
     not_blank,
 )
 from library_of_context.core.plain import Json
-from library_of_context.core.values import ContextRecord, ContextScope, Page, SearchHit
+from library_of_context.core.values import ContextRecord, ContextScope, Document, Page, SearchHit
 
 Source = Annotated[str, Meta(max_length=4096, description="Where the text is from.")]
 Filters = Annotated[Json, Meta(description="Metadata to match exactly; a list means any of.")]
@@ -35,7 +35,6 @@ def _not_an_event(book_id: str | None) -> None:
 
 
 class Shelving(Op[R], frozen=True, kw_only=True):
-    text: Text
     catalog: Annotated[Json, Meta(description="Metadata to filter by.")] | None = None
     importance: Share = 0.5
     scope: ContextScope = ContextScope.PROJECT
@@ -47,28 +46,28 @@ class Shelving(Op[R], frozen=True, kw_only=True):
         return Shelf.of(self.scope, self.owner_session_id, self.team_id)
 
     def check(self) -> None:
-        not_blank("text", self.text)
         _ = self.shelf
 
 
 class Shelve(Shelving[ContextRecord], frozen=True, kw_only=True):
+    text: Text
     book_id: Annotated[Id, Meta(description="An id in use replaces that book.")] | None = None
     source: Source = "manual"
     shelf_life_seconds: Annotated[float, Meta(gt=0, le=10**11)] | None = None
 
     def check(self) -> None:
         super().check()
+        not_blank("text", self.text)
         _not_an_event(self.book_id)
 
     def idempotent(self, new_id: str) -> Self:
         return self if self.book_id else replace(self, book_id=new_id)
 
 
-class ShelveDocument(Shelving[list[ContextRecord]], frozen=True, kw_only=True):
+class Chunking(Shelving[list[ContextRecord]], frozen=True, kw_only=True):
     source: Source
     chapter_tokens: Annotated[int, Meta(ge=8, le=100_000)] = 450
     overlap_tokens: Annotated[int, Meta(ge=0)] = 60
-    replace_edition: Annotated[bool, Meta(description="Drop this source's old chapters.")] = False
 
     def check(self) -> None:
         super().check()
@@ -78,6 +77,22 @@ class ShelveDocument(Shelving[list[ContextRecord]], frozen=True, kw_only=True):
                 f"The overlap ({self.overlap_tokens} tokens) must be less than the chunk size "
                 f"({self.chapter_tokens}). Give a smaller overlap."
             )
+
+
+class ShelveDocument(Chunking, frozen=True, kw_only=True):
+    text: Text
+    replace_edition: Annotated[bool, Meta(description="Drop this source's old chapters.")] = False
+    paged: bool = False  # form feeds part the text's pages
+
+    def check(self) -> None:
+        super().check()
+        not_blank("text", self.text)
+
+
+class ShelveFile(Chunking, frozen=True, kw_only=True):
+    """A front-end reads the file, which is slow, and sends the actors a `ShelveDocument`."""
+
+    data: Annotated[bytes, Meta(description="The file. The suffix of `source` is its own.")]
 
 
 class Looking(Op[R], frozen=True, kw_only=True):
@@ -115,6 +130,14 @@ class DeleteBook(Looking[bool], frozen=True, kw_only=True):
 
     def check(self) -> None:
         _not_an_event(self.book_id)
+
+
+class ListDocuments(Looking[list[Document]], frozen=True, kw_only=True):
+    pass
+
+
+class DeleteDocument(Looking[bool], frozen=True, kw_only=True):
+    source: Source
 
 
 class Promote(Op[ContextRecord], frozen=True, kw_only=True):

@@ -110,6 +110,7 @@ class Govern(Budgeted[GovernedPrompt], frozen=True, kw_only=True):
     dropped: Annotated[
         Dropped | None, Meta(description="Why stored turns are missing from `messages`.")
     ] = None
+    redact: Annotated[bool, Meta(description="Store a marker in place of each credential.")] = False
 
     def check(self) -> None:
         DIALECTS[self.dialect].system_texts(self.system)
@@ -142,6 +143,7 @@ class FindEvent(Budgeted[ContextEvent | None], frozen=True, kw_only=True):
 class Search(Budgeted[list[Match]], frozen=True, kw_only=True):
     subject: Text
     max_results: HowMany = 8
+    with_books: Annotated[bool, Meta(description="Also search the books that it sees.")] = False
 
 
 class Read(Budgeted[Page], frozen=True, kw_only=True):

@@ -8,7 +8,7 @@ from library_of_context.core.books import Book
 from library_of_context.core.dialects import DIALECTS
 from library_of_context.core.errors import InputError
 from library_of_context.core.events import Event, ThreadState
-from library_of_context.core.ops.base import Id, Op, Text, ThreadOp
+from library_of_context.core.ops.base import Id, Op, R, Text, ThreadOp
 from library_of_context.core.ops.threads import DialectName, When
 from library_of_context.core.plain import Json
 from library_of_context.core.values import check_id
@@ -27,6 +27,12 @@ class Entry(Struct, frozen=True, kw_only=True, omit_defaults=True):
     # This is the record's nth message to say just this. A thread that holds n of them has it.
     occurrence: int | None = None
     echo: tuple[str, ...] = ()  # calls to our own tools that it answers: kept, but not indexed
+    delegated: bool = False  # between agents: one that has the user's role is not the user's
+
+
+def nth_id(event_id: str, use: int) -> str:
+    """The event id for a call or result whose id its provider has used before."""
+    return event_id if use == 1 else f"{event_id[:500]}:{use}"
 
 
 class Ingest(ThreadOp[int], frozen=True, kw_only=True):
@@ -35,6 +41,8 @@ class Ingest(ThreadOp[int], frozen=True, kw_only=True):
     entries: list[Entry]
     share: bool = False  # also copy what the user and the assistant said to the project
     live: bool = False  # from a host: while the proxy served this thread, it stored these
+    proxied: bool = False  # the proxy serves it now, and will store these if it has not yet
+    from_hook: bool = False  # which cannot know whether the host has used a call's id before
 
     def check(self) -> None:
         for entry in self.entries:
@@ -60,20 +68,32 @@ class Follow(ThreadOp[None], frozen=True, kw_only=True):
     dialect: DialectName
     event_count: int
     usage: Json | None = None
+    redact: bool = False
 
 
-class IsStranger(ThreadOp[bool], frozen=True, kw_only=True):
+class AboutMessages(ThreadOp[R], frozen=True, kw_only=True):
+    """A question about a transcript. Nothing is stored."""
+
+    messages: list[Json]
+    dialect: DialectName
+
+
+class IsStranger(AboutMessages[bool], frozen=True, kw_only=True):
     """Whether the thread has events, and none of them is among these messages."""
 
-    messages: list[Json]
-    dialect: DialectName
+
+class IsLatest(AboutMessages[bool], frozen=True, kw_only=True):
+    """Whether these messages end with the thread's newest turn."""
 
 
-class WithoutErased(ThreadOp[list[Json]], frozen=True, kw_only=True):
-    """These messages, less what the thread has forgotten. Nothing is stored."""
+class WithoutErased(AboutMessages[list[Json]], frozen=True, kw_only=True):
+    """These messages, less what the thread has forgotten."""
 
-    messages: list[Json]
-    dialect: DialectName
+
+class FindCaller(Op[str | None], frozen=True, kw_only=True):
+    """The session, among those lately active, whose newest events make this tool call."""
+
+    call_id: Id
 
 
 class RestoreThread(ThreadOp[int], frozen=True, kw_only=True):
