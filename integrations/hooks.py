@@ -3,12 +3,14 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from msgspec.structs import replace
+
 from library_of_context.core import ops
 from library_of_context.core.errors import InputError
-from library_of_context.core.host_text import is_from_host
 from library_of_context.core.parts import as_text
 from library_of_context.core.plain import Json
 from library_of_context.core.redaction import redacted
+from library_of_context.core.wrappers import is_from_host
 from library_of_context.integrations.entries import Checker
 from library_of_context.integrations.transcripts import claude_code, codex
 
@@ -65,15 +67,24 @@ def _thread(host: str, event: Json) -> str:
     return claude_code.thread_of(session_id, event.get("agent_id"))
 
 
-def answer(host: str, event: Json, call: Callable[[ops.Op[Any]], Any], *, share: bool) -> str:
-    """The context to hand to the host, if any."""
+def answer(
+    host: str,
+    event: Json,
+    call: Callable[[ops.Op[Any]], Any],
+    *,
+    share: bool,
+    proxied: bool = False,
+) -> str:
+    """The context to hand to the host, if any. `proxied` says that the proxy is recording."""
     session_id, checker = _thread(host, event), Checker()
+    delegated = bool(event.get("agent_id"))
 
     def record(entries: Iterator[ops.Entry]) -> None:
         checked = (checker.checked(session_id, entry) for entry in entries)
-        if kept := [each[0] for each in checked if each]:
-            fields = {"session_id": session_id, "entries": kept, "share": share, "live": True}
-            call(ops.parse(ops.Ingest, fields))
+        if kept := [replace(each[0], delegated=delegated) for each in checked if each]:
+            fields = {"session_id": session_id, "entries": kept, "share": share}
+            flags = {"live": True, "from_hook": True, "proxied": proxied}
+            call(ops.parse(ops.Ingest, fields | flags))
 
     def brief(room: int, **fields: Any) -> str:
         fields |= {"session_id": session_id, "max_bytes": room}

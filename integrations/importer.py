@@ -86,6 +86,8 @@ class Importer:
     def _restore(self, file: BinaryIO, progress: Progress) -> None:
         if self._share or self._session_id:
             raise InputError("an export is restored as it was. Leave out --share and --session")
+        archive.check_whole(_export_lines(file, int))
+        file.seek(0)
         for op in archive.restoring(_export_lines(file, progress)):
             if isinstance(op, ops.RestoreThread):
                 self._stored(op, len(op.events))

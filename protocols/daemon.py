@@ -16,6 +16,7 @@ from library_of_context.core.plain import Json
 from library_of_context.protocols.client import PROTOCOL
 from library_of_context.protocols.guards import guards, json_response, parsed, read_body
 from library_of_context.protocols.mcp_http import McpEndpoint
+from library_of_context.protocols.mcp_tools import EVERYTHING
 from library_of_context.protocols.metrics import Metrics
 from library_of_context.protocols.openapi import description
 from library_of_context.protocols.proxy import Proxy
@@ -55,7 +56,7 @@ async def _answer(views: Views, route: Route, request: web.Request) -> web.Respo
 
 def application(runtime: Runtime, token: str, proxy: Proxy | None = None) -> web.Application:
     call = Turnstile(runtime)
-    metrics, views, mcp = Metrics(runtime), Views(call, brief=False), McpEndpoint(call)
+    metrics, views = Metrics(runtime), Views(call, brief=False)
     app = web.Application(middlewares=[metrics.measure, guards(token, has_proxy=proxy is not None)])
 
     async def health(_: web.Request) -> web.Response:
@@ -83,11 +84,9 @@ def application(runtime: Runtime, token: str, proxy: Proxy | None = None) -> web
     app.router.add_get("/openapi.json", openapi)
     app.router.add_get("/metrics", metrics.page)
     app.router.add_post("/ops/{name}", any_operation)
-    app.router.add_post("/mcp", mcp.handle)
-    app.cleanup_ctx.append(mcp.lifetime)
+    McpEndpoint(call, EVERYTHING, proxied=proxy is not None).add_to(app)
     if proxy:
-        app.router.add_route("*", "/v1/{rest:.+}", proxy.handle)
-        app.cleanup_ctx.append(proxy.lifetime)
+        proxy.add_to(app)
     return app
 
 

@@ -14,10 +14,10 @@ from library_of_context.actors.log import log_defect
 from library_of_context.core.errors import InputError, LibraryError
 from library_of_context.core.plain import Json, decoded
 from library_of_context.protocols.client import ERROR_HEADER
+from library_of_context.protocols.identity import TOKEN_HEADER
 from library_of_context.protocols.tokens import is_loopback
 
 T = TypeVar("T")
-TOKEN_HEADER = "X-Library-Token"
 _INLINE_BYTES = 256 * 2**10  # a larger body is parsed off the event loop
 
 

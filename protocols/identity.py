@@ -1,15 +1,25 @@
-"""Which thread a proxied request belongs to."""
+"""Which thread a proxied request belongs to, and what it is for."""
 
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from library_of_context.core.errors import InputError
 from library_of_context.core.plain import Json, loads
 
 SESSION_HEADER = "X-Library-Session"
+TOKEN_HEADER = "X-Library-Token"
+TOKEN_VARIABLE = "LIBRARY_OF_CONTEXT_TOKEN"  # Codex fills that header from it
 # Codex's subagents share its session id, so its thread id comes first.
 _HOST_HEADERS = ("x-claude-code-session-id", "thread-id", "thread_id", "session-id", "session_id")
+# For a host that does not label its requests.
+_SUMMARY_QUESTIONS = (
+    "Your task is to create a detailed summary of",
+    "You are performing a CONTEXT CHECKPOINT COMPACTION",
+)
+_OPENING_CHARS = 1000  # Claude Code puts a warning against tools first
+
+Purpose = Literal["turn", "summary", "side call"]
 
 
 class Identity(NamedTuple):
@@ -25,10 +35,27 @@ def _in_body(body: Json) -> object:
     return None
 
 
-def identify(headers: Mapping[str, str], body: Json) -> Identity:
+def identify(headers: Mapping[str, str], body: Json) -> Identity | None:
     given = headers.get(SESSION_HEADER)
     session = given or next(filter(None, map(headers.get, _HOST_HEADERS)), None) or _in_body(body)
     if not isinstance(session, str):
-        raise InputError(f"Name the conversation in the `{SESSION_HEADER}` header.")
+        return None
     agent = headers.get("x-claude-code-agent-id")
     return Identity(f"{session}/{agent}" if agent else session, from_host=not given)
+
+
+def purpose_of(headers: Mapping[str, str], last_words: str) -> Purpose:
+    label = headers.get("x-claude-code-request-class")
+    with suppress(LookupError, TypeError, InputError):
+        label = label or loads(headers["x-codex-turn-metadata"])["request_kind"]
+    if label is None:
+        asks = any(question in last_words[:_OPENING_CHARS] for question in _SUMMARY_QUESTIONS)
+        return "summary" if asks else "turn"
+    return "summary" if label == "compaction" else "side call" if label == "auxiliary" else "turn"
+
+
+def is_proxied(host: str, environment: Mapping[str, str]) -> bool:
+    """Whether the host that started this process sends its requests through our proxy."""
+    if host == "codex":
+        return bool(environment.get(TOKEN_VARIABLE))
+    return TOKEN_HEADER.lower() in environment.get("ANTHROPIC_CUSTOM_HEADERS", "").lower()

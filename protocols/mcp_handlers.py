@@ -9,7 +9,8 @@ from mcp.server.lowlevel import Server
 from library_of_context import __version__
 from library_of_context.actors.log import log_defect
 from library_of_context.core.errors import InputError, LibraryError
-from library_of_context.protocols.mcp_tools import INSTRUCTIONS, TOOLS
+from library_of_context.protocols.callers import calling_thread
+from library_of_context.protocols.mcp_tools import Offer
 from library_of_context.protocols.views import Call, Views
 
 
@@ -17,8 +18,9 @@ def _result(text: str, **more: Any) -> types.CallToolResult:
     return types.CallToolResult(content=[types.TextContent(type="text", text=text)], **more)
 
 
-def server(call: Call, *, cooperative: bool = False) -> Server[Any]:
-    tools = {tool.name: tool for tool in TOOLS if tool.cooperative or not cooperative}
+def server(call: Call, offer: Offer, *, proxied: bool) -> Server[Any]:
+    """`proxied` says that the client's model calls go through our proxy."""
+    tools = {tool.name: tool for tool in offer.tools}
     views = Views(call, brief=True)
 
     async def list_tools(_context: Any, _params: Any) -> types.ListToolsResult:
@@ -26,7 +28,7 @@ def server(call: Call, *, cooperative: bool = False) -> Server[Any]:
             types.Tool(
                 name=tool.name,
                 description=tool.description,
-                input_schema=tool.binding.schema,
+                input_schema=tool.schema,
                 annotations=types.ToolAnnotations.model_validate(tool.hints),
             )
             for tool in tools.values()
@@ -37,7 +39,11 @@ def server(call: Call, *, cooperative: bool = False) -> Server[Any]:
         try:
             if (tool := tools.get(params.name)) is None:
                 raise InputError(f"There is no such tool. The tools are: {', '.join(tools)}.")
-            reply = await tool.binding.view(views, tool.binding.parse(params.arguments or {}))
+            arguments = params.arguments or {}
+            if tool.finds_its_thread:
+                thread = await calling_thread(call, arguments, params.meta or {}, proxied=proxied)
+                arguments = arguments | {"session_id": thread}
+            reply = await tool.binding.view(views, tool.binding.parse(arguments))
         except LibraryError as error:
             return _result(str(error), is_error=True)
         except Exception as error:
@@ -51,7 +57,7 @@ def server(call: Call, *, cooperative: bool = False) -> Server[Any]:
     return Server(
         "library-of-context",
         version=__version__,
-        instructions=INSTRUCTIONS,
+        instructions=offer.instructions,
         on_list_tools=list_tools,
         on_call_tool=call_tool,
     )

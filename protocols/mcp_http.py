@@ -10,17 +10,22 @@ from aiohttp import web
 from library_of_context.core.limits import MAX_BODY_BYTES
 from library_of_context.core.plain import mended_json
 from library_of_context.protocols.guards import read_body
+from library_of_context.protocols.mcp_tools import Offer
 from library_of_context.protocols.views import Call
 
 
 class McpEndpoint:
-    def __init__(self, call: Call) -> None:
-        self._call = call
+    def __init__(self, call: Call, offer: Offer, *, proxied: bool) -> None:
+        self._call, self._offer, self._proxied = call, offer, proxied
         self._task: asyncio.Task[None] | None = None
         self._manager: Any = None
         self._ready = asyncio.Event()
 
-    async def lifetime(self, _: web.Application) -> AsyncIterator[None]:
+    def add_to(self, app: web.Application) -> None:
+        app.router.add_post("/mcp", self._handle)
+        app.cleanup_ctx.append(self._lifetime)
+
+    async def _lifetime(self, _: web.Application) -> AsyncIterator[None]:
         yield
         if self._task:
             self._task.cancel()
@@ -32,7 +37,7 @@ class McpEndpoint:
             from library_of_context.protocols.mcp_handlers import server
 
             self._manager = sdk.StreamableHTTPSessionManager(
-                server(self._call),
+                server(self._call, self._offer, proxied=self._proxied),
                 json_response=True,
                 stateless=True,
                 max_request_body_size=MAX_BODY_BYTES,
@@ -43,7 +48,7 @@ class McpEndpoint:
         finally:
             self._ready.set()
 
-    async def handle(self, request: web.Request) -> web.Response:
+    async def _handle(self, request: web.Request) -> web.Response:
         body = mended_json(await read_body(request, MAX_BODY_BYTES))
         self._task = self._task or asyncio.create_task(self._run())
         await self._ready.wait()

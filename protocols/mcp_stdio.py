@@ -10,6 +10,7 @@ from typing import Any, TextIO
 
 from library_of_context.core import ops
 from library_of_context.core.plain import mended_json
+from library_of_context.protocols.identity import is_proxied
 
 _CALLS_AT_ONCE = 64
 
@@ -47,11 +48,13 @@ async def serve(
     from mcp.server.stdio import stdio_server
 
     from library_of_context.protocols.mcp_handlers import server
+    from library_of_context.protocols.mcp_tools import COOPERATIVE, EVERYTHING
 
     pool = ThreadPoolExecutor(_CALLS_AT_ONCE)
     mcp = server(
         lambda op: asyncio.get_running_loop().run_in_executor(pool, call, op),
-        cooperative=cooperative,
+        COOPERATIVE if cooperative else EVERYTHING,
+        proxied=is_proxied("claude-code", os.environ),
     )
     lines: Any = _lines()
     async with stdio_server(lines, anyio.wrap_file(wire)) as (reading, writing):

@@ -3,10 +3,11 @@
 from typing import Any, Literal, NamedTuple
 
 from library_of_context.core import ops
+from library_of_context.core.plain import Json
 from library_of_context.protocols.binding import BUDGET_FIELDS, Binding
 from library_of_context.protocols.views import Views
 
-INSTRUCTIONS = """\
+_INSTRUCTIONS = """\
 Long-term memory for this project. Before you answer about earlier decisions, conventions or \
 past work, or redo something, call library_consult; add session_id to search this conversation's \
 own past too. When you learn a lasting fact or decision, save it with library_shelve as one \
@@ -28,6 +29,18 @@ class Tool(NamedTuple):
     binding: Binding
     description: str
     cooperative: bool = True  # of use to a model that runs inside someone else's host
+    finds_its_thread: bool = False  # it can do without `session_id`
+
+    @property
+    def schema(self) -> Json:
+        schema = self.binding.schema
+        if not self.finds_its_thread:
+            return schema
+        optional = {"type": "string", "description": "Leave it out, unless you were told one."}
+        return schema | {
+            "properties": schema["properties"] | {"session_id": optional},
+            "required": [name for name in schema["required"] if name != "session_id"],
+        }
 
     @property
     def hints(self) -> dict[str, bool]:
@@ -73,7 +86,7 @@ TOOLS = [
     Tool(
         "library_shelve_document",
         "replaces",
-        Binding(ops.ShelveDocument, Views.shelved_document),
+        Binding(ops.ShelveDocument, Views.shelved_document, hidden=("paged",)),
         "Save a long text as searchable chapters. When a source has changed, set replace_edition.",
     ),
     Tool(
@@ -121,15 +134,18 @@ TOOLS = [
     Tool(
         "library_context_search",
         "reads",
-        _thread(ops.Search, Views.matches),
-        "Search all that was said and done in this conversation, also before a compaction.",
+        _thread(ops.Search, Views.matches, defaults={"with_books": True}),
+        "Search all that was said and done in this conversation, also before a compaction, "
+        "and the project's documents.",
+        finds_its_thread=True,
     ),
     Tool(
         "library_context_read",
         "reads",
         _thread(ops.Read, Views.page),
-        "Read an earlier message or tool result in full. Its event_id stands in search results, "
-        "excerpts and the <paged_out> index.",
+        "Read an earlier message, tool result or book in full. Its event_id stands in search "
+        "results, and as `id` in the markers of what was paged out.",
+        finds_its_thread=True,
     ),
     Tool(
         "library_context_protect",
@@ -174,3 +190,20 @@ TOOLS = [
         cooperative=False,
     ),
 ]
+
+
+class Offer(NamedTuple):
+    """What one MCP server lists, and what it tells the model."""
+
+    tools: list[Tool]
+    instructions: str
+
+
+EVERYTHING = Offer(TOOLS, _INSTRUCTIONS)
+COOPERATIVE = Offer([tool for tool in TOOLS if tool.cooperative], _INSTRUCTIONS)
+HISTORY = Offer(
+    [tool for tool in TOOLS if tool.finds_its_thread],
+    "Older parts of this conversation are paged out to keep each request small. These tools find "
+    "them and read them back, with no session_id. Use them before you repeat work or ask the user "
+    "again. Stored text shows [redacted] in place of a credential.",
+)

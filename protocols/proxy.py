@@ -1,123 +1,40 @@
-"""The provider proxy: govern each model request, and relay all else untouched."""
+"""The provider proxy: govern each model request, and relay all else untouched.
 
-from collections.abc import AsyncIterator, Mapping
+What the client sent goes upstream as it came, secrets included. What is stored is redacted.
+"""
+
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
+from typing import TypeVar
 
-import aiohttp
-import msgspec
 from aiohttp import web
+from msgspec.structs import replace
 from yarl import URL
 
 from library_of_context.actors.runtime import Runtime
-from library_of_context.core import ops
-from library_of_context.core.dialects import DIALECTS, Dialect
-from library_of_context.core.dialects.exchange import Endpoint, Reply
-from library_of_context.core.errors import BudgetError, InputError, LibraryError, NotFoundError
-from library_of_context.core.events import read_message
+from library_of_context.core import ops, usage
+from library_of_context.core.dialects.exchange import Reply
+from library_of_context.core.errors import BudgetError, InputError, LibraryError
 from library_of_context.core.limits import MAX_TRANSCRIPT_BODY_BYTES
 from library_of_context.core.plain import Json
-from library_of_context.core.values import GovernedPrompt, check_id
+from library_of_context.core.values import GovernedPrompt
+from library_of_context.protocols.asked import ROUTES, Asked, read_request
 from library_of_context.protocols.guards import HttpError, parsed, read_body
-from library_of_context.protocols.identity import SESSION_HEADER, identify
+from library_of_context.protocols.identity import identify
 from library_of_context.protocols.overflow import Windows
+from library_of_context.protocols.relay import Relay, Upstreams, read_refusal
 from library_of_context.protocols.replies import Tap
 
-_ROUTES = {d.endpoint.route: (d, d.endpoint) for d in DIALECTS.values() if d.endpoint}
-_REFUSALS = (400, 413)  # the statuses under which providers report an overflow
-_ONE_HOP = {"connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade"}
-_OURS_TO_SET = {"host", "content-length", "content-encoding", "accept-encoding", "expect"}
-_TIMEOUT = aiohttp.ClientTimeout(sock_connect=30, sock_read=900)  # a model may think for minutes
+R = TypeVar("R")
+# These lie under a governed route and take its body, but are no turn of the thread.
+_SIDE_ROUTES = ("count_tokens", "input_tokens", "compact")
 
 
-@dataclass(frozen=True)
-class _Asked:
-    endpoint: Endpoint
-    data: bytes
-    body: Json
-    op: ops.Govern
-    maybe_aside: bool
-
-    @property
-    def model(self) -> str:
-        return str(self.body.get("model"))
-
-    def governed(self, prompt: GovernedPrompt) -> bytes:
-        if prompt.messages == self.op.messages and prompt.system == self.op.system:
-            return self.data
-        changed = {self.endpoint.transcript_field: prompt.messages}
-        if prompt.system:
-            changed[self.endpoint.system_field] = prompt.system
-        return msgspec.json.encode(self.body | changed)
-
-
-def upstream_url(text: str) -> URL:
-    with suppress(ValueError):
-        url = URL(text.rstrip("/"))
-        if (
-            url.scheme in ("http", "https")
-            and url.host
-            and not (url.user or url.query or url.fragment)
-        ):
-            return url
-    raise InputError("An upstream is the client's own base URL, such as https://api.openai.com/v1.")
-
-
-def _only_opens(dialect: Dialect, messages: list[Json]) -> bool:
-    """Whether a transcript has neither a turn of the model nor tools of its own."""
-    for index, message in enumerate(messages):
-        if read_message(dialect, message, index)[0] in ("assistant", "tool"):
-            return False
-        if any(state.reason == "tools" for state in dialect.standing(message).states):
-            return False
-    return True
-
-
-def _ask(
-    route: str, headers: Mapping[str, str], budget: int, data: bytes, body: Json
-) -> _Asked | None:
-    """None for a request with no transcript to govern."""
-    dialect, endpoint = _ROUTES[route]
-    if continued := next((name for name in endpoint.continuation_fields if body.get(name)), None):
-        raise InputError(
-            f"With `{continued}` the provider holds the history, so it cannot be governed. "
-            "Send the whole transcript instead."
-        )
-    messages = dialect.transcript(body.get(endpoint.transcript_field))
-    if not messages and any(map(body.get, endpoint.template_fields)):
-        return None
-    identity = identify(headers, body)
-    if not (given := headers.get("X-Library-Budget", str(budget))).isdecimal() or len(given) > 9:
-        raise InputError("`X-Library-Budget` must be a whole number of tokens.")
-    tools, schema = endpoint.tools(body), endpoint.reply_schema(body)
-    fields = {
-        "session_id": identity.session_id,
-        "collection": headers.get("X-Library-Collection"),
-        "token_budget": int(given),
-        "remember": False,
-        "dialect": dialect.for_model(str(body.get("model"))),
-        "messages": messages,
-        "system": body.get(endpoint.system_field),
-        "tools": [*tools, schema] if schema and isinstance(tools, list) else tools,
-    }
-    check_id(SESSION_HEADER, identity.session_id)  # headers, unlike the body, may be broken text
-    check_id("X-Library-Collection", headers.get("X-Library-Collection", "default"))
-    op = ops.parse(ops.Govern, fields, is_plain=True)
-    maybe_aside = identity.from_host and not tools and _only_opens(dialect, op.messages)
-    return _Asked(endpoint, data, body, op, maybe_aside)
-
-
-def _unanswered(url: URL, error: Exception) -> HttpError:
-    return HttpError(502, f"The upstream {url.origin()} did not answer ({type(error).__name__}).")
-
-
-async def _read_refusal(upstream: aiohttp.ClientResponse) -> bytes:
-    """The body of a response that may report an overflow. Any other is left unread."""
-    try:
-        return await upstream.read() if upstream.status in _REFUSALS else b""
-    except (aiohttp.ClientError, TimeoutError) as error:
-        raise _unanswered(upstream.url, error) from None
+def _reported_tokens(reply: Reply) -> int | None:
+    with suppress(InputError):
+        return usage.input_tokens(reply.usage)
+    return None
 
 
 class Proxy:
@@ -125,74 +42,83 @@ class Proxy:
         self,
         runtime: Runtime,
         token: str,
+        upstreams: Upstreams,
         *,
-        openai: URL | None,
-        anthropic: URL | None,
         budget: int,
+        keep_secrets: bool = False,
+        needs_identity: bool = True,
+        on_answered: Callable[[GovernedPrompt, int | None], object] = lambda *_: None,
     ) -> None:
-        self._runtime, self._token, self._budget = runtime, token, budget
-        self._bases = {"openai": openai, "anthropic": anthropic and anthropic / "v1"}
-        self._windows = Windows(runtime)
+        """Without `needs_identity`, a request that names no conversation passes through.
 
-    async def lifetime(self, _: web.Application) -> AsyncIterator[None]:
-        async with aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            timeout=_TIMEOUT,
-            auto_decompress=False,
-            skip_auto_headers=("User-Agent", "Accept", "Content-Type"),
-        ) as self._session:
-            yield
+        `on_answered` gets each governed request's prompt, and its size as the provider gave it.
+        """
+        self._runtime, self._budget, self._redact = runtime, budget, not keep_secrets
+        self._needs_identity, self._on_answered = needs_identity, on_answered
+        self._relay, self._windows = Relay(upstreams, token), Windows(runtime)
 
-    def _target(self, request: web.Request, route: str) -> URL:
-        """Never the other provider, who would be handed this one's key."""
-        endpoints = [endpoint for _, endpoint in _ROUTES.values()]
-        meant = [each for each in endpoints if route.startswith(each.route)]
-        meant += [each for each in endpoints if each.recognises(request.headers)]
-        provider = (meant or endpoints)[0].upstream
-        if (base := self._bases[provider]) is None:
-            raise NotFoundError(f"Start the daemon with `--{provider}-upstream` to use this route.")
-        if {"", ".", ".."} & set(route.replace("\\", "/").split("/")):
-            raise NotFoundError("That is not a provider's route.")
-        path = base.raw_path.rstrip("/") + request.rel_url.raw_path.removeprefix("/v1")
-        query = request.raw_path.partition("?")[2]
-        return URL.build(
-            scheme=base.scheme,
-            authority=base.raw_authority,
-            path=path,
-            query_string=query,
-            encoded=True,
-        )
+    def add_to(self, app: web.Application) -> None:
+        app.router.add_route("*", "/v1/{rest:.+}", self._handle)
+        app.cleanup_ctx.append(self._relay.lifetime)
 
-    async def handle(self, request: web.Request) -> web.StreamResponse:
+    async def _handle(self, request: web.Request) -> web.StreamResponse:
         if request.headers.get("Upgrade", "").lower() == "websocket":
             raise HttpError(426, "A WebSocket cannot be governed. Turn it off in the client.")
         route = request.match_info["rest"].rstrip("/")
-        target, body = (
-            self._target(request, route),
-            await read_body(request, MAX_TRANSCRIPT_BODY_BYTES),
-        )
+        target = self._relay.target(request, route)
+        data = await read_body(request, MAX_TRANSCRIPT_BODY_BYTES)
+        parent, _, last = route.rpartition("/")
         asked = None
-        auxiliary = request.headers.get("x-claude-code-request-class") == "auxiliary"
-        if route in _ROUTES and request.method == "POST" and not auxiliary:
-            asked = await parsed(body, partial(_ask, route, request.headers, self._budget, body))
-        if not asked or (asked.maybe_aside and await self._is_aside(asked)):
-            return await self._relay(request, await self._send(request, target, body))
-        return await self._govern(request, target, asked)
+        if request.method == "POST" and route in ROUTES:
+            asked = await parsed(data, partial(self._read, route, request, data))
+            if asked and await self._is_of_the_thread(asked):
+                return await self._govern(request, target, asked)
+        elif request.method == "POST" and parent in ROUTES and last in _SIDE_ROUTES:
+            with suppress(InputError):  # it needs no identity, and the provider will judge the rest
+                asked = await parsed(data, partial(self._read, parent, request, data))
+        if asked:
+            data = asked.with_transcript(await self._about(ops.WithoutErased, asked))
+        return await self._relay.respond(request, await self._relay.send(request, target, data))
 
-    async def _prompt(self, asked: _Asked) -> GovernedPrompt:
+    def _read(self, route: str, request: web.Request, data: bytes, body: Json) -> Asked | None:
+        if self._needs_identity or identify(request.headers, body):
+            return read_request(route, request.headers, self._budget, data, body)
+        return None
+
+    async def _about(self, kind: type[ops.AboutMessages[R]], asked: Asked) -> R:
+        op = asked.op
+        return await self._runtime.acall(
+            kind(
+                collection=op.collection,
+                session_id=op.session_id,
+                messages=op.messages,
+                dialect=op.dialect,
+            )
+        )
+
+    async def _is_of_the_thread(self, asked: Asked) -> bool:
+        if asked.purpose == "side call":  # one with steps of its own would fork the thread
+            return bool(asked.question) and await self._about(ops.IsLatest, asked)
+        if asked.purpose == "summary":
+            return bool(asked.question)
+        if asked.maybe_alone:  # it then has tools only if it asks for a reply in a schema
+            return not asked.op.tools and not await self._about(ops.IsStranger, asked)
+        return True
+
+    async def _prompt(self, asked: Asked) -> GovernedPrompt:
         try:
-            return await self._runtime.acall(self._windows.narrowed(asked.op, asked.model))
+            op = self._windows.narrowed(asked.op, asked.model)
+            return await self._runtime.acall(replace(op, redact=self._redact))
         except BudgetError:  # a budget that we lowered must not stop the thread for good
             self._windows.forget(asked.op, asked.model)
             raise
 
-    async def _govern(self, request: web.Request, target: URL, asked: _Asked) -> web.StreamResponse:
+    async def _govern(self, request: web.Request, target: URL, asked: Asked) -> web.StreamResponse:
         """A request that is refused as too long is cut and sent once more."""
         prompt = await self._prompt(asked)
         for is_retry in False, True:
-            upstream = await self._send(request, target, asked.governed(prompt))
-            error = await _read_refusal(upstream)
+            upstream = await self._relay.send(request, target, asked.governed(prompt))
+            error = await read_refusal(upstream)
             overflow = asked.endpoint.overflow(error.decode(errors="replace"))
             if overflow:
                 await self._windows.learn(asked.op, asked.model, prompt, overflow)
@@ -208,87 +134,26 @@ class Proxy:
             "X-Library-Tokens-Sent": str(prompt.token_count),
         }
         try:
-            response = await self._relay(request, upstream, error, sizes, tap)
+            response = await self._relay.respond(request, upstream, error, sizes, tap)
         finally:
             reply = tap.reply() if upstream.ok else Reply([])
-            self._follow(asked.op, prompt, reply)
+            self._follow(asked, prompt, reply)
+            if upstream.ok:
+                self._on_answered(prompt, _reported_tokens(reply))
         if upstream.ok and not reply.messages and (overflow := tap.overflow()):
             await self._windows.learn(asked.op, asked.model, prompt, overflow)
         return response
 
-    async def _is_aside(self, asked: _Asked) -> bool:
-        """A host's call with no tools and no history, such as for a title, is not of the thread."""
-        op = asked.op
-        stranger = ops.IsStranger(
-            collection=op.collection,
-            session_id=op.session_id,
-            messages=op.messages,
-            dialect=op.dialect,
-        )
-        return bool(op.tools) or await self._runtime.acall(stranger)
-
-    def _forwarded(self, request: web.Request) -> list[tuple[str, str]]:
-        passed = [
-            (name, value)
-            for name, value in request.headers.items()
-            if name.lower() not in _ONE_HOP | _OURS_TO_SET
-            and not name.lower().startswith(("x-library-", "proxy-"))
-            and self._token not in value
-        ]
-        return [*passed, ("Accept-Encoding", "identity")]
-
-    async def _send(self, request: web.Request, target: URL, body: bytes) -> aiohttp.ClientResponse:
-        try:
-            return await self._session.request(
-                request.method,
-                target,
-                data=body or None,
-                headers=self._forwarded(request),
-                allow_redirects=False,
-            )
-        except (aiohttp.ClientError, TimeoutError) as error:
-            raise _unanswered(target, error) from None
-
-    async def _relay(
-        self,
-        request: web.Request,
-        upstream: aiohttp.ClientResponse,
-        already_read: bytes = b"",
-        more_headers: Mapping[str, str] | None = None,
-        tap: Tap | None = None,
-    ) -> web.StreamResponse:
-        """If the client leaves, this task is cancelled, and that closes the upstream connection."""
-        headers = [
-            (name, value)
-            for name, value in upstream.headers.items()
-            if name.lower() not in _ONE_HOP
-        ]
-        response = web.StreamResponse(
-            status=upstream.status, reason=upstream.reason, headers=headers
-        )
-        response.headers.update(more_headers or {})
-        try:
-            await response.prepare(request)
-            if already_read:
-                await response.write(already_read)
-            else:
-                async for chunk in upstream.content.iter_any():
-                    if tap:
-                        tap.feed(chunk)
-                    await response.write(chunk)
-        except (aiohttp.ClientError, TimeoutError, ConnectionError):
-            if request.transport:
-                request.transport.close()  # so that the client sees a break, and not an end
-        finally:
-            upstream.release() if upstream.content.at_eof() else upstream.close()
-        return response
-
-    def _follow(self, op: ops.Govern, prompt: GovernedPrompt, reply: Reply) -> None:
+    def _follow(self, asked: Asked, prompt: GovernedPrompt, reply: Reply) -> None:
         """Store the reply now: a conversation's last is in no later request."""
-        fields = {"collection": op.collection, "session_id": op.session_id, "dialect": op.dialect}
-        of_reply = {"messages": reply.messages, "usage": reply.usage}
+        fields = {
+            "collection": asked.op.collection,
+            "session_id": asked.op.session_id,
+            "dialect": asked.op.dialect,
+            "messages": [] if asked.question else reply.messages,
+            "usage": reply.usage,
+            "event_count": prompt.event_count,
+            "redact": self._redact,
+        }
         with suppress(LibraryError):
-            follow = ops.parse(
-                ops.Follow, {**fields, **of_reply, "event_count": prompt.event_count}
-            )
-            self._runtime.submit(follow)
+            self._runtime.submit(ops.parse(ops.Follow, fields))

@@ -16,11 +16,11 @@ from library_of_context.core.budgets import Budgets
 from library_of_context.core.corpus import CorpusKey
 from library_of_context.core.counting import Counter
 from library_of_context.core.dialects import DIALECTS
-from library_of_context.core.errors import DeadlineError, LibraryError, NotFoundError
+from library_of_context.core.errors import DeadlineError, LibraryError
 from library_of_context.core.events import ThreadState
 from library_of_context.core.limits import FRESHNESS_SECONDS
 from library_of_context.core.plain import Json
-from library_of_context.core.values import CONTEXT_MODE, GovernedPrompt, Page, Receipt, ThreadKey
+from library_of_context.core.values import CONTEXT_MODE, GovernedPrompt, Receipt, ThreadKey
 from library_of_context.search.tokenizers import DEFAULT, counter
 from library_of_context.store.writes import RetryJob
 
@@ -97,11 +97,7 @@ class Session(Actor):
             case ops.Search():
                 return parts.recall.search(op)
             case ops.Read():
-                if (found := history.stored.find(op.event_id)) is None:
-                    raise NotFoundError(
-                        f"The thread has no event {op.event_id!r}. Find ids with a search."
-                    )
-                return Page.of(found.event_id, found.content, op.offset, op.max_chars)
+                return parts.recall.read(op)
             case ops.FindEvent():
                 found = history.stored.find(op.event_id)
                 return found and recording.public(history, found, count)
@@ -137,11 +133,15 @@ class Session(Actor):
                 return briefing.brief(store, history, op, lambda: parts.recall)
             case ops.IsStranger():
                 return parts.transcripts.is_stranger(DIALECTS[op.dialect], op.messages)
+            case ops.IsLatest():
+                return parts.transcripts.is_latest(DIALECTS[op.dialect], op.messages)
             case ops.WithoutErased():
                 return parts.transcripts.without_erased(DIALECTS[op.dialect], op.messages)
             case ops.Follow():
                 if op.event_count == len(history.facts):
-                    parts.transcripts.follow(DIALECTS[op.dialect], op.messages, count)
+                    parts.transcripts.follow(
+                        DIALECTS[op.dialect], op.messages, count, redact=op.redact
+                    )
                     if op.usage:
                         parts.prompts.report_usage(op.usage, count)
                 return None
@@ -164,7 +164,9 @@ class Session(Actor):
             tools = dialect.charged_tools(op.tools or [], op.messages)
             order = Order(budgets, count, op.team_ids, op.system, None, dialect, tools, op.messages)
             prompts.check(order)
-            given = parts.transcripts.sync(dialect, op.messages, state, count, op.dropped)
+            given = parts.transcripts.sync(
+                dialect, op.messages, state, count, op.dropped, redact=op.redact
+            )
             return prompts.build(order, given)
         order = Order(budgets, count, op.team_ids, op.system_prompt, op.focus)
         parts.recall.expect(op.focus or getattr(op, "user_message", ""))

@@ -1,6 +1,5 @@
 """Take in history that was recorded elsewhere: by a host, or by an export."""
 
-import re
 import time
 from collections import Counter as Multiset
 from collections.abc import Sequence
@@ -22,18 +21,17 @@ from library_of_context.core.events import (
     ranges,
     read_message,
 )
-from library_of_context.core.parts import Part
+from library_of_context.core.ops.transfer import nth_id
+from library_of_context.core.parts import Part, fingerprint
 from library_of_context.core.records import Request
 from library_of_context.core.redaction import redacted
 from library_of_context.core.values import INSTRUCTION_ROLES, ContextScope
+from library_of_context.core.wrappers import is_from_host
 from library_of_context.store.protocol import Store
 
 _PROXY_SECONDS = 600  # a host runs one tool, or waits for one reply, for about this long at most
 _EVENTS_A_TURN = 1000
-_BY_THE_HOST = re.compile(
-    r"<(?:system-reminder|local-command-\w+|command-name|environment_context)>"
-    r"|# AGENTS\.md instructions"
-)
+_IDS_TRIED_TOGETHER = 64
 
 
 def _barred(store: Store, history: History, ids: Sequence[str]) -> tuple[set[str], Multiset[int]]:
@@ -49,7 +47,7 @@ def _shared_copy(history: History, event: Event) -> Book | None:
     if event.dialect and event.native:
         parts = DIALECTS[event.dialect].read(event.native)[1]
     texts = (part.text for part in parts if part.kind == "text")
-    said = "\n".join(text for text in texts if not _BY_THE_HOST.match(text))
+    said = "\n".join(text for text in texts if not is_from_host(text))
     if event.role not in ("user", "assistant") or not said.strip():
         return None
     book = Book.of(history.key, event)
@@ -58,6 +56,7 @@ def _shared_copy(history: History, event: Event) -> Book | None:
         id=f"shared-{book.id}",
         shelf=Shelf(ContextScope.PROJECT),
         text=redacted(said),
+        metadata=book.metadata | ({"utc_offset": event.utc_offset} if event.utc_offset else {}),
         tokens=None,
     )
 
@@ -74,14 +73,40 @@ def _said_to_the_proxy(history: History, entries: Sequence[ops.Entry]) -> list[i
     if all(entry.event_id for entry in entries):  # only calls and results
         return []
     path = history.path if entries[0].occurred_at else history.path[-_EVENTS_A_TURN:]
-    return [s for s in path if history.facts[s - 1].role in ("user", "assistant")]
+    roles = ("assistant",) if entries[0].delegated else ("user", "assistant")
+    return [s for s in path if history.facts[s - 1].role in roles]
+
+
+def _with_unused_ids(store: Store, history: History, entries: list[ops.Entry]) -> list[ops.Entry]:
+    """Some providers number each reply's calls from zero. A call and its result then take the
+    ids that import gives them, unless they only repeat the last pair.
+    """
+    if not entries or not (result_id := entries[-1].event_id):
+        return entries
+
+    def numbered(use: int) -> list[ops.Entry]:
+        return [replace(e, event_id=nth_id(e.event_id or "", use)) for e in entries]
+
+    uses = 0
+    while uses % _IDS_TRIED_TOGETHER == 0:
+        ids = [nth_id(result_id, uses + n + 1) for n in range(_IDS_TRIED_TOGETHER)]
+        if not (taken := len(_barred(store, history, ids)[0])):
+            break
+        uses += taken
+    if not uses:
+        return entries
+    last = store.events_by_id(history.key, [e.event_id or "" for e in numbered(uses)])
+    said = {fingerprint(*DIALECTS[e.dialect].read(e.message)) for e in entries}
+    return numbered(uses if said == {event.fingerprint for event in last} else uses + 1)
 
 
 def ingest(
     store: Store, history: History, fingerprints: Fingerprints, last: Request | None, op: ops.Ingest
 ) -> int:
     now, parent = time.time(), history.last_turn()
-    entries = [e for e in op.entries if not (op.live and _proxied(last, e, now))]
+    entries = [e for e in op.entries if not (op.proxied or (op.live and _proxied(last, e, now)))]
+    if op.from_hook:
+        entries = _with_unused_ids(store, history, entries)
     barred, tombstones = _barred(
         store, history, [entry.event_id for entry in entries if entry.event_id]
     )
@@ -102,12 +127,16 @@ def ingest(
         sequence = len(history.facts) + len(drafts) + 1
         held = sorted(fingerprints.known.get(draft.fingerprint, ())) if entry.occurrence else []
         nth = (entry.occurrence or 0) - tombstones[draft.fingerprint]
+        shareable = not (entry.abandoned or (entry.delegated and draft.role == "user"))
         if entry.event_id in barred or (entry.occurrence and nth <= len(held)):
-            shared += held[nth - 1 : nth] if nth > 0 and not entry.abandoned else []
+            shared += held[nth - 1 : nth] if nth > 0 and shareable else []
             continue
         barred |= {entry.event_id} if entry.event_id else set()
         drafts.append(replace(draft, event_id=entry.event_id or "", parent=parent))
-        (aside.add if entry.abandoned else shared.append)(sequence)
+        if entry.abandoned:
+            aside.add(sequence)
+        elif shareable:
+            shared.append(sequence)
         parent = parent if entry.abandoned or draft.role in INSTRUCTION_ROLES else sequence
     new, state = history.numbered(without_erased_quotes(store, history.key, drafts)), history.state
     if aside:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from library_of_context.actors.writer import Writes
 from library_of_context.core.records import Request, decode_request, encode_request
+from library_of_context.core.redaction import redacted
 from library_of_context.core.values import ThreadKey
 from library_of_context.store.values import ThreadChanges
 from library_of_context.store.writes import RecordRequest
@@ -17,6 +18,7 @@ class RequestLog:
         self.seen = 0
         self.last: Request | None = None
         self._erasures = 0
+        self._system: dict[int, str] = {}  # the last request's, redacted
 
     def follow(self, changes: ThreadChanges) -> None:
         self.seen, self._erasures = changes.requests, changes.erasures
@@ -31,10 +33,14 @@ class RequestLog:
         *,
         durable: bool,
     ) -> None:
-        """Unless it is `durable`, the record is committed a moment after the call has returned."""
+        """Unless it is `durable`, the record is committed a moment after the call has returned.
+
+        System text is kept only to be shown by `inspect`, so it never needs its credentials.
+        """
+        self._system = {m: self._system.get(m) or redacted(text) for m, text in system.items()}
         record = encode_request(request)
         write = RecordRequest(
-            self._key, self._erasures, self.author, record, system, tuple(aliases)
+            self._key, self._erasures, self.author, record, self._system, tuple(aliases)
         )
         if durable:
             self._writer.commit(write)

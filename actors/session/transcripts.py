@@ -1,7 +1,7 @@
 """Store what is new in a caller's transcript, and follow it onto its present branch."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -27,6 +27,7 @@ from library_of_context.core.events import (
 )
 from library_of_context.core.parts import fingerprint, readable
 from library_of_context.core.plain import Json
+from library_of_context.core.redaction import redacted
 from library_of_context.core.subjects import is_small_talk
 from library_of_context.core.tombstones import Said, unforgotten
 from library_of_context.core.values import INSTRUCTION_ROLES, Dropped
@@ -47,6 +48,23 @@ def _parse(dialect: Dialect, message: Json, index: int) -> Parsed:
     return Parsed(
         seen, tuple(p.call_id for p in parts if p.kind == "call" and echoes_the_store(p.name))
     )
+
+
+def _draft(
+    dialect: Dialect,
+    message: Json,
+    when: tuple[float, int],
+    count: Counter,
+    echoing: Container[str] = (),
+    *,
+    redact: bool,
+) -> Event:
+    """A redacted event keeps the fingerprint of the message, which its host will send again."""
+    draft = native_event(dialect, message, when, echoing)
+    if redact and (cleaned := redacted(message)) != message:
+        clean = native_event(dialect, cleaned, when, echoing)
+        draft = replace(clean, fingerprint=draft.fingerprint)
+    return replace(draft, tokens=dialect.tokens(message, count) - MESSAGE_FRAME)
 
 
 class Transcripts:
@@ -74,6 +92,12 @@ class Transcripts:
         return bool(self._history.facts) and not any(
             print_ in self._fingerprints.known for print_ in turns
         )
+
+    def is_latest(self, dialect: Dialect, messages: Sequence[Json]) -> bool:
+        seen = (_parse(dialect, message, 0).seen for message in reversed(messages))
+        last = next((one for one in seen if one.role not in INSTRUCTION_ROLES), None)
+        same = self._fingerprints.known.get(last.fingerprint, ()) if last else ()
+        return self._history.last_turn() in same
 
     def _unforgotten(
         self, dialect: Dialect, messages: Sequence[Json], seen: Sequence[Seen]
@@ -113,6 +137,8 @@ class Transcripts:
         state: ThreadState,
         count: Counter,
         dropped: Dropped | None,
+        *,
+        redact: bool,
     ) -> dict[int, Json]:
         """Stage what is new. Returns the caller's copy of each event on the path, by sequence."""
         history, known, last = self._history, self._fingerprints.known, self._requests.last
@@ -139,10 +165,8 @@ class Transcripts:
             if sequence == OURS:
                 continue
             if sequence is None:
-                draft = native_event(dialect, message, when, echoing)
-                draft = replace(
-                    draft, parent=parent, tokens=dialect.tokens(message, count) - MESSAGE_FRAME
-                )
+                draft = _draft(dialect, message, when, count, echoing, redact=redact)
+                draft = replace(draft, parent=parent)
                 same = known.get(one.fingerprint, set()) - matched
                 resent = one.distinctive or index < len(seen) - 1
                 erased = resent and any(history.facts[s - 1].forgotten for s in same)
@@ -189,16 +213,16 @@ class Transcripts:
         )
         return [*path[:opening], *old[first:], *(s for s in path[opening:] if s not in known)]
 
-    def follow(self, dialect: Dialect, reply: Sequence[Json], count: Counter) -> None:
+    def follow(
+        self, dialect: Dialect, reply: Sequence[Json], count: Counter, *, redact: bool
+    ) -> None:
         """Append the model's reply, which the next transcript will then match."""
         history, when = self._history, moment(None, time.time())
         drafts: list[Event] = []
         parent = history.last_turn()
         for index, message in enumerate(reply):
             read_message(dialect, message, index)
-            tokens = dialect.tokens(message, count) - MESSAGE_FRAME
-            drafts.append(
-                replace(native_event(dialect, message, when), parent=parent, tokens=tokens)
-            )
+            draft = _draft(dialect, message, when, count, redact=redact)
+            drafts.append(replace(draft, parent=parent))
             parent = len(history.facts) + len(drafts)
         history.append(history.numbered(drafts))

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from library_of_context.core.dialects import DIALECTS
 from library_of_context.core.errors import InputError
+from library_of_context.core.ops.transfer import nth_id
 from library_of_context.core.parts import readable
 from library_of_context.integrations.entries import Checker
 from library_of_context.integrations.transcripts import chatgpt, claude_code, codex, files, plain
@@ -119,8 +120,8 @@ def read(
             found, entry = Said(found.place, into, entry), replace(entry, event_id=mark)
         elif not entry.event_id:
             entry = replace(entry, occurrence=counts[key])
-        elif counts[key] > 1:  # some providers number the calls of each reply from zero
-            entry = replace(entry, event_id=f"{entry.event_id[:500]}:{counts[key]}")
+        else:
+            entry = replace(entry, event_id=nth_id(entry.event_id, counts[key]))
         yield found._replace(entry=entry)
 
 

@@ -3,9 +3,11 @@
 import re
 from collections.abc import Iterator
 
-from library_of_context.core.host_text import is_from_host
+from msgspec.structs import replace
+
 from library_of_context.core.ops import Entry
 from library_of_context.core.plain import Json
+from library_of_context.core.wrappers import is_from_host
 from library_of_context.integrations.transcripts.found import (
     Found,
     Ignored,
@@ -87,5 +89,8 @@ def read(records: Records) -> Iterator[Found]:
             continue
         seen.add(uuid)
         thread, when = thread_of(session_id, agent), iso_time(record.get("timestamp"))
-        found: list[Found] = [Said(place, thread, e, True) for e in entries(role, content, when)]
+        found: list[Found] = [
+            Said(place, thread, replace(entry, delegated=bool(agent)), True)
+            for entry in entries(role, content, when)
+        ]
         yield from found or [Ignored(place)]

@@ -5,9 +5,12 @@ Early versions wrote a header and then bare items, with no `payload` around them
 
 from collections.abc import Iterator
 
-from library_of_context.core.host_text import is_from_host
+from msgspec.structs import replace
+
+from library_of_context.core.dialects.base import inner
 from library_of_context.core.ops import Entry
 from library_of_context.core.plain import Json
+from library_of_context.core.wrappers import is_from_host
 from library_of_context.integrations.transcripts.found import (
     Found,
     Ignored,
@@ -64,14 +67,15 @@ def entries(item: object, when: str | None = None) -> Iterator[Entry]:
 
 
 def read(records: Records, unnamed: str) -> Iterator[Found]:
-    session_id, began = "", None
+    session_id, began, is_subagent = "", None, False
     for place, record in records:
         if not isinstance(record, dict):
             yield Skipped(place, "it is not an object")
             continue
         item: object = None
         match record:
-            case {"type": "session_meta", "payload": {"id": str(named)}}:
+            case {"type": "session_meta", "payload": {"id": str(named)} as meta}:
+                is_subagent = is_subagent or bool(inner(meta, "source", "subagent"))
                 session_id = session_id or named  # a fork goes on with its parent's record
             case {"type": "response_item", "payload": dict(item)}:
                 pass
@@ -87,7 +91,9 @@ def read(records: Records, unnamed: str) -> Iterator[Found]:
                 yield Skipped(place, "it is not a rollout record")
                 continue
         when = iso_time(record.get("timestamp")) or began if item else None
+        delegated = is_subagent or inner(item, "type") == "agent_message"
         found: list[Found] = [
-            Said(place, session_id or unnamed, entry, True) for entry in entries(item, when)
+            Said(place, session_id or unnamed, replace(entry, delegated=delegated), True)
+            for entry in entries(item, when)
         ]
         yield from found or [Ignored(place)]

@@ -1,6 +1,7 @@
 """`hook`: what Claude Code and Codex run at each event. It exits with 0 whatever happens."""
 
 import json
+import os
 import sys
 from dataclasses import replace
 
@@ -10,6 +11,7 @@ from library_of_context.core.errors import InputError
 from library_of_context.core.limits import MAX_MESSAGE_BYTES
 from library_of_context.core.plain import loads
 from library_of_context.integrations import hooks
+from library_of_context.protocols.identity import is_proxied
 from library_of_context.protocols.link import Config, Link
 
 _PATIENCE_SECONDS = 2
@@ -25,10 +27,12 @@ def hook(config: Config, host: str, share: bool) -> None:
         raise InputError(f"The event is over {MAX_MESSAGE_BYTES >> 20} MiB, and was not recorded.")
     if not isinstance(event := loads(given), dict):
         raise InputError("A hook's input is a JSON object. `setup` registers the hook.")
-    # With no owner to ask, a hook matches by words: it cannot wait for a model to load.
+    # With no server to ask, a hook matches by words: it cannot wait for a model to load.
     alone = replace(config, embedder="none", redis_url=None)
     with Link(alone, "hook", _PATIENCE_SECONDS) as link:
-        context = hooks.answer(host, event, link.call, share=share)
+        context = hooks.answer(
+            host, event, link.call, share=share, proxied=is_proxied(host, os.environ)
+        )
     if context:
         output = {"hookEventName": event["hook_event_name"], "additionalContext": context}
         click.echo(json.dumps({"hookSpecificOutput": output}))

@@ -14,6 +14,9 @@ from library_of_context.protocols.tokens import ensure_token, is_loopback
 from library_of_context.store import posts
 
 PROXY_BUDGET = 100_000  # a coding agent's system text and tools alone take about 25,000
+keep_secrets_flag = click.option(
+    "--keep-secrets", is_flag=True, help="Let the proxy store credentials as they came."
+)
 
 
 def _take_post(config: Config) -> posts.Post:
@@ -43,6 +46,7 @@ def _take_post(config: Config) -> posts.Post:
     type=click.IntRange(256, 2_000_000),
     help="Tokens for a proxied request that has no X-Library-Budget.",
 )
+@keep_secrets_flag
 @click.pass_obj
 def serve(
     config: Config,
@@ -52,10 +56,12 @@ def serve(
     openai_upstream: str | None,
     anthropic_upstream: str | None,
     proxy_budget: int,
+    keep_secrets: bool,
 ) -> None:
     """Run the daemon: HTTP, MCP at /mcp, and the provider proxy."""
     from library_of_context.protocols.daemon import application, serving
-    from library_of_context.protocols.proxy import Proxy, upstream_url
+    from library_of_context.protocols.proxy import Proxy
+    from library_of_context.protocols.relay import Upstreams, upstream_url
 
     try:
         if not is_loopback(host):
@@ -80,7 +86,8 @@ def serve(
                 signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
         proxy = None
         if openai or anthropic:
-            proxy = Proxy(runtime, token, openai=openai, anthropic=anthropic, budget=proxy_budget)
+            upstreams = Upstreams(openai, anthropic)
+            proxy = Proxy(runtime, token, upstreams, budget=proxy_budget, keep_secrets=keep_secrets)
         async with serving(application(runtime, token, proxy), host, port) as url:
             post.announce(url, token, token_file)
             click.echo(f"Listening on {url}\nToken file: {token_file}")

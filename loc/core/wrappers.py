@@ -2,6 +2,7 @@
 
 Wrappers are stored and sent like any text. They are only kept out of what recall looks for and
 offers, because a host repeats them in every message, where they would drown the question.
+Hooks and import leave out a block that is all the host's, and no such block is shared.
 """
 
 import re
@@ -13,6 +14,17 @@ _OPENING = re.compile(
     r"|environment_(?:context|details)|user_(?:instructions|info)|turn_aborted|hook_prompt"
     r"|codex_internal_context|recommended_plugins|additional_data|reminderInstructions)"
     r"(?: [^<>]{0,200})?>"
+)
+
+# Blocks that are the host's to their end, though not all of them lies inside a wrapper.
+_NOTICE = re.compile(
+    r"<([a-z_-]{1,30}[-_]notification)>(?=.*</\1>)"  # advice to the model may follow it
+    r"|(?:<skill>|<user_action>|<bash-std(?:out|err)>|# AGENTS\.md instructions).*>\Z"
+    r"|\[Request interrupted by user|\[SYSTEM NOTIFICATION - NOT USER INPUT\]"
+    r"|Another Claude session sent a message:"
+    r"|This session is being continued from a previous conversation"
+    r"|Another language model started to solve this problem",
+    re.DOTALL,
 )
 
 
@@ -39,3 +51,8 @@ def own_words(text: str) -> str:
     return "\n".join(
         text[start:end].strip() for start, end, wrapper in parts if not wrapper
     ).strip()
+
+
+def is_from_host(text: str) -> bool:
+    """Whether a block of a user's message holds nothing that the user typed."""
+    return bool(_NOTICE.match(text.strip())) or not own_words(text)

@@ -15,10 +15,10 @@ QUESTION = "What is the harbour gate word?"
 
 @pytest.fixture
 def fire(database):
-    def fire(name, host="claude-code", share=False, **fields):
+    def fire(name, host="claude-code", share=False, proxied=False, **fields):
         event = {"session_id": "s1", "hook_event_name": name, **fields}
         with samples.link_to(database) as link:
-            return hooks.answer(host, event, link.call, share=share)
+            return hooks.answer(host, event, link.call, share=share, proxied=proxied)
 
     return fire
 
@@ -48,6 +48,25 @@ def test_a_subagent_has_the_thread_that_the_proxy_gives_it(host, thread, fire, d
     fire("SubagentStop", host, agent_id="a7", agent_type="scout", last_assistant_message="Done.")
     fire("SubagentStop", host, agent_id="a8", agent_type="", last_assistant_message="A summary.")
     assert texts(database) == {thread: ["Done."]}
+
+
+@both_hosts
+def test_a_call_whose_id_was_used_before_is_kept_as_import_would_keep_it(
+    host, fire, database, tmp_path
+):
+    steps = [("df -h", "71 percent"), ("uptime", "12 days"), ("uptime", "13 days")]
+    for command, output in [*steps, steps[-1]]:  # the last event comes twice
+        fire("PostToolUse", host, **tool(given={"command": command}, response=output))
+    assert texts(database)["s1"][1::2] == [output for _, output in steps]
+    step = samples.codex_step if host == "codex" else samples.claude_step
+    records = [r for command, out in steps for r in step("t1", "Bash", {"command": command}, out)]
+    path = saved(tmp_path / "a.jsonl", [samples.TRANSCRIPTS[host][0], *records])
+    assert imported(database, path).new_events == 0
+
+
+def test_a_prompt_on_its_way_to_the_proxy_is_left_to_the_proxy(fire, database):
+    fire("UserPromptSubmit", proxied=True, prompt=FACT)
+    assert not texts(database)
 
 
 def test_a_failed_tool_is_recorded_with_its_error(fire, database):
@@ -110,7 +129,9 @@ def test_no_credential_is_stored_and_no_result_of_ours_is_indexed(host, fire, da
 def test_what_the_proxy_stores_is_not_stored_again_but_is_shared(
     fire, open_library, database, tmp_path
 ):
-    blocks = [{"type": "text", "text": t} for t in ("<system-reminder>Gate rules.", FACT)]
+    blocks = [
+        {"type": "text", "text": t} for t in ("<system-reminder>Gate</system-reminder>", FACT)
+    ]
     with open_library() as library:
         library.open_context_governor("s1").govern([dialogue.user(blocks)], dialect="anthropic")
     fire("PostToolUse", **tool(response="Petrel"))

@@ -355,3 +355,28 @@ def test_a_hosts_notice_is_not_the_users_words(database, tmp_path):
     paths = saved(tmp_path / "a.jsonl", records), saved(tmp_path / "b.jsonl", [from_codex])
     tally = imported(database, *paths, share=True)
     assert (tally.new_events, tally.ignored) == (0, 3)
+
+
+def test_what_is_shared_is_the_users_own_words_on_their_own_day(
+    database, tmp_path, open_library, in_tokyo
+):
+    late = {"timestamp": "2026-07-31T22:15:00Z"}
+    errand = claude("user", "Burn the tulips.", isSidechain=True, agentId="a7")
+    reply = samples.codex(type="agent_message", content=[{"text": "Dig up the tulips."}])
+    imported(
+        database,
+        saved(tmp_path / "a.jsonl", [claude("user", "Order tulips.", **late), errand]),
+        saved(tmp_path / "b.jsonl", [reply]),
+        share=True,
+    )
+    desk = open_library().open_reading_desk().lay_out("tulips", session_id="another")
+    assert "Sat 1 August 2026\nuser: Order tulips.\n</recalled>" in desk.context
+    assert len(desk.hits) == 1
+
+
+def test_an_export_that_was_cut_short_restores_nothing(database, library, tmp_path):
+    for number in range(3):
+        library.open_context_governor(f"s{number}").record("user", "Go.")
+    lines = cli("--db", database, "export").stdout.splitlines(keepends=True)
+    tally = imported(tmp_path / "copy.sqlite", saved(tmp_path / "a.jsonl", "".join(lines[:-1])))
+    assert tally.new_events == 0 and "incomplete" in tally.warnings[0]
