@@ -6,6 +6,8 @@ It is silent until a program gives that logger a handler, and it never holds mes
 import logging
 import sys
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -39,3 +41,25 @@ def log_to_stderr() -> None:
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
     _logger.handlers, _logger.propagate = [handler], False
     _logger.setLevel(logging.INFO)
+
+
+@contextmanager
+def log_held_back() -> Iterator[None]:
+    """While another program has the terminal. Each line is written once, when that is over."""
+    handlers, held = _logger.handlers, _Held()
+    _logger.handlers = [held]
+    try:
+        yield
+    finally:
+        _logger.handlers = handlers
+        for record in held.records.values():
+            _logger.handle(record)
+
+
+class _Held(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__(logging.WARNING)
+        self.records: dict[str, logging.LogRecord] = {}
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.records.setdefault(record.getMessage(), record)

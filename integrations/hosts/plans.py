@@ -103,10 +103,24 @@ def _cursor(wish: Wish) -> Edits:
 HOSTS = {"codex": _codex, "claude-code": _claude_code, "cursor": _cursor}
 
 
+def project_database(project: Path) -> Path:
+    return project / FOLDER / "library.sqlite"
+
+
+def _ignore_all(text: str) -> str:
+    return text or "*\n"
+
+
+def keep_out_of_git(folder: Path) -> None:
+    change = edits.planned(folder / ".gitignore", _ignore_all)
+    if change.new != change.old:
+        change.apply()
+
+
 def changes(wish: Wish) -> list[edits.Change]:
     """Every file is read and checked here, before any is written."""
     wanted = HOSTS[wish.host](wish)
     if not wish.remove and wish.config.database.parent == wish.project / FOLDER:
-        wanted = {wish.project / FOLDER / ".gitignore": lambda text: text or "*\n", **wanted}
+        wanted = {wish.project / FOLDER / ".gitignore": _ignore_all, **wanted}
     planned = (edits.planned(path, edit) for path, edit in wanted.items())
     return [change for change in planned if change.new != change.old]

@@ -11,6 +11,7 @@ from library_of_context.cli.common import config_of, global_flags, run
 
 _MODULES = {
     "quickstart": "quickstart",
+    "run": "running",
     "serve": "serve",
     "setup": "hosts",
     "hook": "hook",

@@ -61,7 +61,7 @@ def setup(
         raise click.UsageError("Cursor gets the MCP tools only. Leave out --share and --proxy.")
     config: Config = context.obj
     if context.find_root().get_parameter_source("db") is ParameterSource.DEFAULT:
-        config = replace(config, database=project / plans.FOLDER / "library.sqlite")
+        config = replace(config, database=plans.project_database(project))
     changes = plans.changes(plans.Wish(host, project, config, share, remove))
     for change in changes:
         if not dry_run:

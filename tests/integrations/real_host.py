@@ -56,13 +56,14 @@ class Model:
             items=[*items, {**made, "type": "custom_tool_call", "name": "exec", "input": code}]
         )
 
+    def _shell(self, command, text):
+        if self.host == "codex":
+            return self._use(text, dialogue.call("exec_command", cmd=command))
+        return self._use(text, dialogue.call("Bash", command=command))
+
     def _read_logs(self, mark=""):
         for step in range(STEPS):
-            command = f"cat {mark}log{step}.txt"
-            shell = dialogue.call("Bash", command=command)
-            if self.host == "codex":
-                shell = dialogue.call("exec_command", cmd=command)
-            yield self._use(f"Reading log {step}.", shell)
+            yield self._shell(f"cat {mark}log{step}.txt", f"Reading log {step}.")
 
     def _mcp(self, tool, **arguments):
         server = "library_of_context" if self.host == "codex" else "library-of-context"
@@ -72,6 +73,10 @@ class Model:
     def _main(self):
         yield from self._read_logs()
         yield self._mcp("protect", content=RULE)
+        yield from self._delegate()
+        yield self._mcp("search", subject="gate word")
+
+    def _delegate(self):
         if self.host == "codex":
             errand = {"message": ERRAND, "task_name": "count", "fork_turns": "none"}
             yield self._use("", dialogue.call("spawn_agent", **errand), "collaboration")
@@ -79,7 +84,6 @@ class Model:
         else:
             errand = {"description": "Count", "prompt": ERRAND, "run_in_background": False}
             yield self._use("", dialogue.call("Agent", **errand))
-        yield self._mcp("search", subject="gate word")
 
     def _errand(self):
         yield from self._read_logs("pallet-")

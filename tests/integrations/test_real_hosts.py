@@ -14,19 +14,23 @@ from pathlib import Path
 
 import pytest
 
-from tests.integrations import real_host, samples
+from tests.integrations import real_host, real_run, samples
 from tests.support import rules
 
 pytestmark = pytest.mark.skipif("HOST_CLIS" not in os.environ, reason="needs the hosts' CLIs")
 APART = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 
 
+def played(scenario, host, folder, *arguments):
+    script = [sys.executable, "-m", scenario.__name__, host, os.environ["HOST_CLIS"], folder]
+    subprocess.run([*APART, *script, *arguments], cwd=Path(__file__).parents[2], check=True)
+    return json.loads((folder / "seen.json").read_text())
+
+
 @pytest.mark.parametrize("mode", ["proxy", "direct"])
 @pytest.mark.parametrize("host", ["claude-code", "codex"])
 def test_a_real_host_loads_what_setup_wrote_and_finishes_a_task(host, mode, tmp_path):
-    script = [sys.executable, "-m", real_host.__name__, host, os.environ["HOST_CLIS"]]
-    subprocess.run([*APART, *script, tmp_path, mode], cwd=Path(__file__).parents[2], check=True)
-    report = json.loads((tmp_path / "seen.json").read_text())
+    report = played(real_host, host, tmp_path, mode)
     assert [run["status"] for run in report["runs"]] == [0] * len(report["runs"])
     assert "All the logs are read." in report["runs"][0]["out"]
     requests = [rules.text_of(seen["body"]) for seen in report["seen"]]
@@ -38,13 +42,14 @@ def test_a_real_host_loads_what_setup_wrote_and_finishes_a_task(host, mode, tmp_
 
     project = tmp_path / "my café"
     database = project / ".library-of-context" / "library.sqlite"
-    assert len(samples.texts(database)) == 2, "the session and its subagent"
+    assert len(recorded := samples.texts(database)) == 2, "the session and its subagent"
     kept = ".codex/sessions" if host == "codex" else ".claude/projects"
     transcripts = sorted((tmp_path / "home" / kept).rglob("*.jsonl"))
     assert samples.imported(database, *transcripts).duplicates > real_host.STEPS
     assert str(samples.texts(database)).count("row 7 0 holds") == 1
     if mode == "proxy":
         assert not report["refusals"]
+        assert str(recorded).count(real_host.TASK) == 1, "by the proxy, and not by a hook too"
         for is_subagent, task in (False, real_host.TASK), (True, real_host.ERRAND):
             own = [s for s in report["seen"] if real_host.is_subagent(s["headers"]) == is_subagent]
             check_state_outlives_cuts(own[: real_host.STEPS + 1], task, project)
@@ -63,3 +68,33 @@ def check_state_outlives_cuts(requests, task, project):
         assert task in json.dumps(seen["body"]), "the task"
         said = rules.text_of(seen["body"])
         assert [text[:80] for text in opening if text not in said] == []
+
+
+@pytest.mark.parametrize("host", ["claude-code", "codex"])
+def test_one_command_takes_a_real_host_through_cuts_and_keeps_no_secret(host, tmp_path):
+    report = played(real_run, host, tmp_path)
+    first, compacting = report["runs"]
+    assert (first["status"], compacting["status"], report["refusals"]) == (0, 0, [])
+    assert "All the logs are read." in first["out"]
+    sent, whole = re.search(r"sent ([\d,]+) .* against ([\d,]+)", first["err"]).groups()
+    assert int(sent.replace(",", "")) < int(whole.replace(",", ""))
+
+    main, errand = (
+        [s for s in report["seen"] if real_host.is_subagent(s["headers"]) == is_subagent]
+        for is_subagent in (False, True)
+    )
+    check_state_outlives_cuts(errand, real_host.ERRAND, project := tmp_path / "my café")
+    before, after = (rules.text_of(seen["body"]) for seen in errand[-2:])
+    oldest = (project / "pallet-log0.txt").read_text().splitlines()[20]
+    assert oldest not in before and oldest in after, "read back"
+    (summarising,) = (
+        s for s in main if '"compaction' in json.dumps(s["headers"]).replace("\\", "")
+    )
+    assert real_host.TASK in rules.text_of(summarising["body"])
+
+    assert samples.TOKEN in rules.text_of(main[1]["body"]), "the model needs what the host read"
+    ours = [path for path in (project / ".library-of-context").rglob("*") if path.is_file()]
+    kept = b"".join(path.read_bytes() for path in ours).lower()
+    assert samples.TOKEN[4:].lower().encode() not in kept and real_run.PASSWORD.encode() not in kept
+    assert b"detailed summary of" not in kept and b"checkpoint compaction" not in kept
+    assert not list((tmp_path / "tmp").glob("library-of-context-*"))

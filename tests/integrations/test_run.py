@@ -1,0 +1,157 @@
+"""`run`, with a small program in the host's place. test_real_hosts.py has the real ones."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from library_of_context.core.errors import InputError
+from library_of_context.integrations.running.claude_code import ClaudeCode
+from library_of_context.integrations.running.codex import Codex
+from tests.integrations.samples import saved
+from tests.support.programs import CLI, PATIENCE, cli, eventually
+from tests.support.provider import Provider
+
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="POSIX scripts and signals")
+RUN = ["--embedder", "none", "run", "claude-code", "--"]
+ASKS = """
+import json, os, sys, urllib.error, urllib.request
+headers = dict(line.split(": ") for line in os.environ["ANTHROPIC_CUSTOM_HEADERS"].splitlines())
+body = {"messages": [{"role": "user", "content": sys.stdin.read()}], "tools": [{"name": "run"}]}
+url, data = os.environ["ANTHROPIC_BASE_URL"], json.dumps(body).encode()
+for more in {"x-claude-code-session-id": "s1"}, {}:
+    request = urllib.request.Request(url + "/v1/messages", data, headers | more)
+    try:
+        status = urllib.request.urlopen(request).status
+    except urllib.error.HTTPError as error:
+        status = error.code
+print(json.dumps({"arguments": sys.argv[1:], "url": url, "status": status}))
+sys.exit(7)
+"""
+WAITS = "import os, time\nprint(os.getpid(), flush=True)\ntime.sleep(300)"
+
+
+def program(name, code):
+    path = saved(Path("bin", name).resolve(), f"#!{sys.executable}\n{code}")
+    path.chmod(0o755)
+    return path
+
+
+def with_claude(code, **variables):
+    return {"HOME": str(Path.home()), "PATH": str(program("claude", code).parent), **variables}
+
+
+def test_the_host_gets_its_arguments_and_its_own_upstream_and_gives_its_status():
+    with Provider() as provider:
+        variables = {"ANTHROPIC_BASE_URL": provider.url, "ANTHROPIC_CUSTOM_HEADERS": "X-Team: a"}
+        environment = with_claude(ASKS, **variables)
+        done = cli(*RUN, "-p", "two words", env=environment, stdin="Hello.", status=7)
+    said = json.loads(done.stdout)
+    assert said["arguments"][-2:] == ["-p", "two words"]
+    assert [seen.headers["X-Team"] for seen in provider.seen] == ["a", "a"]
+    assert "in 1 request, against" in done.stderr, "a call that names no session is not governed"
+    inspect = done.stderr.split("library-of-context ", 1)[1].split()
+    assert "s1" in cli(*inspect).stdout
+    assert Path(".library-of-context/.gitignore").read_text() == "*\n"
+    assert not list(Path.home().iterdir())
+    assert not Path(said["arguments"][0].partition("=")[2]).exists()
+    with pytest.raises(ConnectionRefusedError):
+        socket.create_connection(("127.0.0.1", int(said["url"].rpartition(":")[2])))
+
+
+def test_the_provider_is_called_through_the_networks_proxy_and_we_are_not():
+    with socket.create_server(("127.0.0.1", 0)) as network:
+        address = f"http://127.0.0.1:{network.getsockname()[1]}"
+        variables = {"HTTPS_PROXY": address, "http_proxy": address}
+        environment = with_claude(ASKS, ANTHROPIC_BASE_URL="https://provider.test", **variables)
+        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE}
+        with subprocess.Popen([*CLI, *RUN], env=environment, **pipes) as process:
+            network.settimeout(PATIENCE)
+            with network.accept()[0] as connection:
+                line = connection.recv(100)
+            network.close()
+            assert json.loads(process.stdout.read())["status"] == 502
+    assert line.startswith(b"CONNECT provider.test:443")
+
+
+def is_running(pid):
+    stat = Path(f"/proc/{pid}/stat")
+    return stat.exists() and ") Z" not in stat.read_text()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGTERM, 143), (signal.SIGKILL, -9)])
+def test_a_signal_reaches_the_host_and_nothing_outlives_us(number, status, tmp_path):
+    environment = with_claude(WAITS, ANTHROPIC_BASE_URL="http://127.0.0.1:9", TMPDIR=str(tmp_path))
+    with subprocess.Popen([*CLI, *RUN], env=environment, stdout=subprocess.PIPE) as process:
+        host = int(process.stdout.readline())
+        process.send_signal(number)
+        assert process.wait(PATIENCE) == status
+    eventually(lambda: not is_running(host))
+
+
+def test_a_missing_host_is_named_before_anything_is_written():
+    assert "npm install" in cli("run", "codex", env={"PATH": ""}, status=1).stderr
+    assert not os.listdir()  # noqa: PTH208
+
+
+def gateway(name):
+    return {"env": {"ANTHROPIC_BASE_URL": f"https://{name}.test"}}
+
+
+def test_claude_codes_base_url_comes_from_where_claude_code_would_take_it(tmp_path):
+    def upstream(*arguments):
+        return ClaudeCode("claude", arguments, gateway("shell")["env"]).upstream
+
+    assert upstream() == "https://shell.test"
+    saved(Path.home() / ".claude/settings.json", gateway("user"))
+    assert upstream() == "https://user.test"
+    saved(tmp_path / ".claude/settings.json", gateway("project"))
+    with pytest.raises(InputError, match="not trusted"):
+        upstream()
+    assert upstream("--setting-sources", "user") == "https://user.test"
+    trust = {"projects": {tmp_path.as_posix(): {"hasTrustDialogAccepted": True}}}
+    saved(Path.home() / ".claude.json", trust)
+    assert upstream() == "https://project.test"
+    assert upstream("--settings", json.dumps(gateway("flag"))) == "https://flag.test"
+
+
+def test_the_users_own_settings_flag_is_kept_and_the_token_is_in_no_argument(tmp_path):
+    own = {"model": "m", "permissions": {"allow": ["Read"]}}
+    host = ClaudeCode("claude", [f"--settings={json.dumps(own)}", "--", "--settings"], {})
+    arguments = host.launch("http://127.0.0.1:1", "t0ken", tmp_path).arguments
+    settings = json.loads((tmp_path / "settings.json").read_text())
+    assert (settings["model"], settings["permissions"]["allow"][0]) == ("m", "Read")
+    assert arguments[2:] == ["--", "--settings"] and "t0ken" not in str(arguments)
+
+
+def codex(*arguments, login=None, **variables):
+    code = f"print({login!r})" if login else "raise SystemExit(1)"
+    return Codex(str(program("codex", code)), arguments, variables)
+
+
+def test_codex_is_sent_where_its_login_or_its_configuration_says(tmp_path):
+    by_subscription = codex(login="Logged in using ChatGPT")
+    assert by_subscription.upstream == "https://chatgpt.com/backend-api/codex"
+    assert "requires_openai_auth=true" in str(by_subscription.launch("u", "t", tmp_path))
+    assert codex(OPENAI_API_KEY="dummy").upstream == "https://api.openai.com/v1"
+    table = '[model_providers.mine]\nbase_url = "https://mine.test"'
+    saved(Path.home() / ".codex/config.toml", f'openai_base_url = "https://own.test"\n{table}')
+    saved(Path.home() / ".codex/work.config.toml", 'model_provider = "mine"')
+    assert codex(login="Logged in using an API key").upstream == "https://own.test"
+    for choice in ["-p", "work"], ["-c", "model_provider=mine"]:
+        assert codex("exec", *choice).upstream == "https://mine.test"
+
+
+def test_what_the_proxy_cannot_serve_is_refused_with_the_next_step():
+    with pytest.raises(InputError, match="CLAUDE_CODE_USE_BEDROCK"):
+        ClaudeCode("claude", [], {"CLAUDE_CODE_USE_BEDROCK": "1"})
+    with pytest.raises(InputError, match="codex login"):
+        codex()
+    with pytest.raises(InputError, match="base_url"):
+        codex("--oss")
