@@ -60,12 +60,20 @@ def _hub_file(name: str) -> str:
     return hf_hub_download(MINILM, name)
 
 
+def load_onnxruntime() -> Any:
+    """Without its telemetry, whose uploader starts at import and hangs a forked child."""
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    import onnxruntime
+
+    return onnxruntime
+
+
 @cache
 def _minilm() -> Embed:
     import numpy as np
-    import onnxruntime
     from tokenizers import Tokenizer
 
+    onnxruntime = load_onnxruntime()
     tokenizer = Tokenizer.from_file(_hub_file("tokenizer.json"))
     tokenizer.no_padding()
     tokenizer.enable_truncation(_MINILM_TOKENS)
