@@ -20,6 +20,8 @@ _UNSPACED_SYLLABLES = re.compile("[\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00
 _HUMPS = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
 _HAS_HUMP = re.compile(r"[a-z][A-Z]|[A-Z]{2}[a-z]{2}")
 _LETTERS = re.compile(r"[A-Za-z]+")
+# In JSON a line's first word follows a written \n. The n stays too, as it may begin a path's part.
+_AFTER_AN_ESCAPE = re.compile(r"\\[nrt](\w[\w./:-]*)")
 # Letters, digits and combining marks, with the signs that join the parts of a name or path.
 _WORD = r"(?:[^\W_]++|[\u0300-\u036f\u0900-\u0963\u0970-\u0eff\u1000-\u109f\u1780-\u17d3])++"
 _WORDS = re.compile(_WORD)
@@ -72,7 +74,8 @@ def _searchable(text: str) -> str:
         text = text.replace("\u0131", "i")  # Turkish has an i with no dot, whose capital is I
         text = _UNSPACED_SYLLABLES.sub(lambda run: _grams(run[0], 1, 2), text)
         text = _UNSPACED_LETTERS.sub(lambda run: _grams(run[0], 3), text)
-    return " ".join([text, *_humps(text)]).casefold()
+    after_escapes = _AFTER_AN_ESCAPE.findall(text) if "\\" in text else []
+    return " ".join([text, *_humps(text), *after_escapes]).casefold()
 
 
 def word_starts(words: list[str]) -> list[str]:

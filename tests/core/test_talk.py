@@ -15,6 +15,7 @@ from library_of_context.core.wrappers import own_words, stretches
     [
         ("the STRASSE", "Straße"),
         ("ｆｕｌｌ width", "full"),
+        (r'{"output": "ok\nvalve stuck"}', "valve"),
         ("a café", "cafe"),
         ("купил книги", "книгу"),
         ("των ανθρώπων", "άνθρωπος"),
