@@ -20,19 +20,21 @@ from library_of_context.search.traits import described
 
 # Raise it with any change to what a segment holds: passages, words, stems, traits or columns.
 # Segments of an earlier version are then built again.
-VERSION = 2
+VERSION = 3
 
 _ROW = np.dtype(
     [
         ("key", "<i8"),
         ("start", "<i4"),
         ("end", "<i4"),
+        ("bytes", "<i4"),  # which tell its tokens in any script better than characters do
         ("day", "<i4"),
         ("at", "<f8"),
         ("importance", "<f4"),
         ("traits", "u1"),  # see `Trait`
         ("length", "<i4"),  # of the whole text
         ("lead", "<u4"),  # see `lead_code`
+        ("sequence", "<i4"),  # of a user's event, in its own thread
         ("origin", "<u4"),  # see `origin_code`
         ("expires_at", "<f8"),
         ("vector", "<i4"),  # a row of the vector index, or -1
@@ -43,11 +45,16 @@ _STATEMENT = np.dtype(
         ("key", "<i8"),
         ("start", "<i4"),
         ("end", "<i4"),
+        ("bytes", "<i4"),
         ("wish", "?"),
         ("change", "?"),  # it tells of something that is new
         ("vector", "<i4"),  # a row of the statements' own vector index, or -1
     ]
 )
+
+
+def _bytes(text: str) -> int:
+    return len(text.encode(errors="replace"))
 
 
 def origin_code(session_id: str) -> int:
@@ -84,12 +91,13 @@ class Index(Table):
         rows, told, pieces = [], [], []
         for text in texts:
             about = text.day, text.at, text.importance
-            limits = origin_code(text.origin), text.expires_at or np.inf
+            limits = text.sequence, origin_code(text.origin), text.expires_at or np.inf
             for start, end, *traits in described(text.text, is_book=self._of_books):
-                rows.append((text.key, start, end, *about, *traits, *limits, -1))
-                pieces.append(text.text[start:end])
+                pieces.append(piece := text.text[start:end])
+                rows.append((text.key, start, end, _bytes(piece), *about, *traits, *limits, -1))
             for start, end, wish in statements(text.text) if text.role == "user" else ():
-                told.append((text.key, start, end, wish, tells_of_change(text.text[start:end]), -1))
+                said = text.text[start:end]
+                told.append((text.key, start, end, _bytes(said), wish, tells_of_change(said), -1))
         run = run_of(pieces)
         self.words.add_run(len(self), run)
         self.extend(np.array(rows, _ROW))

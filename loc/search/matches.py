@@ -116,6 +116,11 @@ class Matches:
         found: Array = self.words / max(min(_ENOUGH, asked) or 1.0, self.words.max(initial=0))
         return found
 
+    @property
+    def fullness(self) -> Array:
+        """From 0 to 1, where 1 is a full match."""
+        return np.minimum(self.words / _ENOUGH, 1)
+
     @cached_property
     def coverage(self) -> Array:
         """The share of the subject's own words that a passage holds, the rare counting for more."""

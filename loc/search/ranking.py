@@ -1,8 +1,12 @@
 """Choose passages for a query. All of it is a pure function of an index and a query.
 
-`best` ranks each passage by its own words and meaning, for books and for a search. `recollect` is
-for a prompt: it ranks a conversation by `signals`, takes as much as `need` says the turn calls for,
-and adds what the `profile` knows of the user.
+`best` ranks each passage by its own words and meaning, for books and for a search. Those scores
+run from 0 to 1 and hold across indexes, so they are also the ones that are reported.
+
+`recollect` is for a prompt. It gives the user's wishes, the best passage, the facts about the user
+that bear on the request (`profile`), and further passages (`signals`) for as many tokens as the
+turn is likely to need (`need`). Each has an allowance of its own, so the budget is a ceiling that
+is seldom reached. Allowances are in estimated tokens; the pager counts exactly.
 """
 
 import heapq
@@ -14,7 +18,7 @@ from msgspec import Struct
 from library_of_context.core.frames import Candidate, Piece, Scores
 from library_of_context.search.column import Array
 from library_of_context.search.matches import Matches, top
-from library_of_context.search.need import need
+from library_of_context.search.need import need, question
 from library_of_context.search.profile import Profile
 from library_of_context.search.signals import Shortlist, best_near
 from library_of_context.search.traits import Trait
@@ -25,15 +29,23 @@ _MATCH, _IMPORTANCE, _RECENCY = 0.9, 0.07, 0.03
 _RECENCY_SECONDS = 30 * 86_400  # its half-life
 _RARE, _ALL_WORDS, _CLOSE = 0.6, 0.9, 0.28  # any one of these makes a passage a direct match
 
-# Tokens. A turn that surely needs the past gets _FOR_THE_PAST, past which more finds little.
-_FOR_THE_PAST = 4000
+# Allowances.
+_FOR_THE_PAST = 4000  # for a turn that surely needs it; more finds little more
+_FOR_SURE_MATCHES = 500  # two passages or so, in any turn
+_FOR_FACTS = 550  # about a dozen statements, with their dates
+_FOR_WISHES = 200
+_FOR_GUESSED_BOOKS = 600  # one chapter
+_FOR_A_REMARK = 1200  # two chapters
+_BYTES_A_TOKEN, _LABEL_TOKENS, _HEADED_LABEL_TOKENS = 4.5, 3, 18
+
 _UNLIKELY = 0.15  # a turn with less need than this gets only sure matches
-_FOR_SURE_MATCHES, _FOR_FACTS, _FOR_WISHES = 500, 550, 200
-_FOR_GUESSED_BOOKS, _FOR_A_REMARK = 600, 1200
-_CHARS_A_TOKEN, _LABEL_TOKENS, _STATEMENT_LABEL_TOKENS = 4.5, 3, 18
 _SURE_COVERAGE, _SURE_COSINE, _SURE_MATCHES = 0.6, 0.5, 3
+# Unless one passage is relevant, only a few guesses come. Each must be near some relevance.
 _RELEVANT, _NEAR_RELEVANT = 0.3, 0.15
-_SHORTLIST, _TOKENS_A_ROW = 60, 10  # rows that are scored: the least, and more for each so many
+# The share of the best match under which a passage is padding. The evidence for a question may be
+# faint and scattered, but an order such as "fix that parser" points at one thing.
+_PADDING_IN_A_QUESTION, _PADDING_IN_AN_ORDER = 0.15, 0.35
+_SHORTLIST, _TOKENS_A_ROW = 60, 10  # rows that are scored: the least, and one more for so many
 _SHOWN_WHOLE = 200  # characters; of a longer message, only the statement is shown
 _NEAR_MISSES = 3
 # In a turn, a book needs this share of the best one's score. Under this cosine even the best is a
@@ -58,7 +70,6 @@ def _match(matches: Matches, rows: Array | slice) -> Array:
 
 
 def _hits(matches: Matches, rows: Array, *, weak: bool = False) -> list[Hit]:
-    """With scores from 0 to 1 that hold across indexes."""
     index = matches.index
     recency = 0.5 ** (np.maximum(0, matches.query.now - index["at"][rows]) / _RECENCY_SECONDS)
     total = _MATCH * _match(matches, rows) + _IMPORTANCE * index["importance"][rows]
@@ -82,27 +93,31 @@ def best(matches: Matches, most: int, *, relevant_only: bool) -> list[Hit]:
 
 
 def _within(matches: Matches, rows: Array, tokens: float) -> Array:
-    """The first rows, and one more than fits, since counts are only estimated here."""
-    chars = matches.index["end"][rows] - matches.index["start"][rows]
-    sizes = chars / _CHARS_A_TOKEN + _LABEL_TOKENS
+    """The first rows, as long as half of the last one fits."""
+    sizes = matches.index["bytes"][rows] / _BYTES_A_TOKEN + _LABEL_TOKENS
     kept: Array = rows[sizes.cumsum() - sizes / 2 <= tokens]
     return kept
 
 
-def _passages(matches: Matches, tokens: int, wanted: float) -> tuple[Array, Array]:
-    """The rows to recall, best first, and the near misses."""
-    coverage, (plain, centred, known) = matches.coverage, matches.cosines
-    by_words = np.maximum(coverage, np.minimum(matches.words / 2, 1))
+def _relevance(matches: Matches) -> Array:
+    """From 0 to 1, whatever the other passages' are. Meaning counts twice as much as words."""
+    by_words = np.maximum(matches.coverage, matches.fullness)
     if matches.dates is not None:
         by_words = np.minimum(by_words + 2 * matches.dates, 1)
-    relevance = np.where(known, (by_words + 2 * plain) / 3, by_words)
-    allowance = wanted * _FOR_THE_PAST
+    plain, _, known = matches.cosines
+    return np.where(known, (by_words + 2 * plain) / 3, by_words)
+
+
+def _passages(matches: Matches, tokens: int, allowance: float, least: float) -> tuple[Array, Array]:
+    """The rows to recall, best first, and the near misses."""
+    relevance = _relevance(matches)
     shortlist = Shortlist(matches, _SHORTLIST + int(min(allowance, 2 * tokens)) // _TOKENS_A_ROW)
-    ranked = shortlist.rows[(-shortlist.scores()).argsort(kind="stable")]
+    ranked = shortlist.ranked(least)
     ranked = ranked[best_near(relevance)[ranked] >= _NEAR_RELEVANT]
-    if relevance.max() < _RELEVANT:  # nothing matches well, so only the best guesses come
+    if relevance.max() < _RELEVANT:
         ranked = ranked[_direct(matches)[ranked]][:_SURE_MATCHES]
-    sure = ranked[(coverage[ranked] >= _SURE_COVERAGE) | (centred[ranked] >= _SURE_COSINE)]
+    coverage, cosine = matches.coverage[ranked], matches.cosines.centred[ranked]
+    sure = ranked[(coverage >= _SURE_COVERAGE) | (cosine >= _SURE_COSINE)]
     sure = _within(matches, sure[:_SURE_MATCHES], _FOR_SURE_MATCHES)
     taken = _within(matches, ranked, allowance)
     rows = np.concatenate([taken, sure[~np.isin(sure, taken)]])
@@ -115,10 +130,12 @@ def _statements(matches: Matches, rows: list[int], tokens: float, why: str) -> l
     index, told, hits = matches.index, matches.index.statements, []
     for row in rows:
         key, start, end, wish = (told[name][row].item() for name in ("key", "start", "end", "wish"))
+        size = told["bytes"][row]
         first = int(index["key"].searchsorted(key))
         if not wish and index["start"][first] <= start and index["length"][first] <= _SHOWN_WHOLE:
             start, end = int(index["start"][first]), max(end, int(index["end"][first]))
-        tokens -= (end - start) / _CHARS_A_TOKEN + _STATEMENT_LABEL_TOKENS
+            size = max(size, index["bytes"][first])
+        tokens -= size / _BYTES_A_TOKEN + _HEADED_LABEL_TOKENS
         if tokens < 0:
             break
         hits.append(Hit(key, start, end, Scores(_RELEVANT, why=why), wish))
@@ -132,18 +149,18 @@ def wishes(matches: Matches) -> list[Hit]:
 
 
 def recollect(matches: Matches, tokens: int, *, asked_for: bool = False) -> list[Hit]:
-    """What a prompt should recall, best first. `tokens` is a ceiling, and seldom reached.
-
-    `asked_for` says that the caller named the subject, and so does want the past.
-    """
+    """Best first. `asked_for` says that the caller named the subject, and so wants the past."""
     facts = Profile(matches)
     said = Matches(
         matches.index, matches.query, matches.allowed & (matches.index["traits"] != Trait.WRAPPER)
     )
     likely = need(said)
-    rows, misses = _passages(
-        said, tokens, 1.0 if asked_for else max(0, likely - _UNLIKELY) / (1 - _UNLIKELY)
-    )
+    if asked_for:
+        rows, misses = _passages(said, tokens, _FOR_THE_PAST, 0)
+    else:
+        allowance = _FOR_THE_PAST * max(0, likely - _UNLIKELY) / (1 - _UNLIKELY)
+        least = _PADDING_IN_A_QUESTION if question(said) else _PADDING_IN_AN_ORDER
+        rows, misses = _passages(said, tokens, allowance, least)
     # A question about the past is answered by passages, and needs the room for them.
     for_facts = min(_FOR_FACTS, tokens / 2) * (1 - likely**3)
     told = _statements(matches, facts.facts(), for_facts, "what the user said of themselves")
@@ -156,7 +173,7 @@ def _first(candidates: Iterable[Candidate], tokens: float) -> Iterator[Candidate
         if tokens <= 0:
             return
         yield candidate
-        tokens -= len(candidate.piece.text) / _CHARS_A_TOKEN + _STATEMENT_LABEL_TOKENS
+        tokens -= len(candidate.piece.text.encode()) / _BYTES_A_TOKEN + _HEADED_LABEL_TOKENS
 
 
 def books_for_a_turn(books: Sequence[Candidate]) -> list[Candidate]:

@@ -24,6 +24,7 @@ _SELF_CONTAINED_CHARS = 250  # a longer passage needs its neighbours less
 _USUAL_CHARS, _MOST_LENGTHS = 400, 6
 _PAUSE_SECONDS, _OPENING_PASSAGES = 3600, 8
 _FIRST_HITS = 8
+_BESIDE, _FURTHER_OFF = 0.7, 0.8  # what is left of a match one passage away, and again beyond
 
 
 def best_near(values: Array) -> Array:
@@ -89,6 +90,16 @@ class Shortlist:
         for signal, weight in WEIGHTS.items():
             total += weight * signal(self)
         return total
+
+    def ranked(self, least: float) -> Array:
+        """Best first, without those whose match is under this share of the best one's."""
+        nearby = np.maximum(self.at(self.match, -1), self.at(self.match, 1))
+        nearby = np.maximum(nearby, self.at(self.near) * self.dependence * _FURTHER_OFF)
+        bearing = np.maximum(self.at(self.match), _BESIDE * nearby) + self.at(self.dates)
+        order = (-self.scores()).argsort(kind="stable")
+        weakest = least * bearing.max(initial=0) if least else -np.inf
+        found: Array = self.rows[order[bearing[order] >= weakest]]
+        return found
 
 
 def rare_words(some: Shortlist) -> Array:
