@@ -4,6 +4,7 @@ Any actor may do this for any thread. Its session, in this process or another, s
 the store before its next operation.
 """
 
+import math
 from collections import Counter as Multiset
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -79,24 +80,30 @@ class Eraser:
         for first in range(1, length + 1, _READ_TOGETHER):
             yield self._store.events(key, list(range(first, first + _READ_TOGETHER)))
 
-    def erase_thread(self, key: ThreadKey) -> bool:
-        """False if nothing was stored for it."""
+    def erase_thread(
+        self, key: ThreadKey, *, with_its_user: bool = False, unless_active_since: float = math.inf
+    ) -> bool:
+        """False if nothing was erased. `with_its_user` says that their other threads go too."""
 
-        def attempt() -> tuple[ThreadChanges, list[Book]]:
+        def attempt() -> tuple[ThreadChanges, list[Book]] | None:
             self._writer.drain()
             thread = self._thread(key)
             marks = Multiset(self._store.tombstones(key))
             marks.update({fingerprint for fingerprint, _ in self._store.aliases(key)})
             for events in self._every_event(key, thread.length):
+                if any(min(e.occurred_at, e.created_at) >= unless_active_since for e in events):
+                    return None
                 marks.update(mark for e in events for mark in (e.fingerprint, id_mark(e.event_id)))
                 self.uncache(events=events)
             return thread, self._writer.commit(
                 EraseThread(key, thread.version, tuple(marks.items()))
             )
 
-        thread, books = retrying(attempt)
+        if (erased := retrying(attempt)) is None:
+            return False
+        thread, books = erased
         self.uncache(books)
-        if thread.user_id is not None and thread.length:
+        if thread.user_id is not None and thread.length and not with_its_user:
             records = {record_id(key.session_id, s) for s in range(1, thread.length + 1)}
             self._erase_quotes(_widest_corpus(key, thread), records)
         return bool(thread.length or books)

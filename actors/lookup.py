@@ -1,13 +1,16 @@
-"""Look books up without searching: one by its id, and which shelves have any."""
+"""Look things up without searching: a book or an event by its id, and which shelves have books."""
 
 import time
 from collections.abc import Sequence
 
 from library_of_context.core.books import Book, Shelf
 from library_of_context.core.corpus import CorpusKey
-from library_of_context.core.events import record_id, sequence_in
+from library_of_context.core.events import Event, record_id, sequence_in
 from library_of_context.core.values import ContextScope, ThreadKey
 from library_of_context.store.protocol import Store
+from library_of_context.store.values import Seen
+
+_LISTED_TOGETHER = 200
 
 
 def lookup(store: Store, collection: str, book_id: str, shelves: Sequence[Shelf]) -> Book | None:
@@ -22,6 +25,22 @@ def lookup(store: Store, collection: str, book_id: str, shelves: Sequence[Shelf]
             key = ThreadKey(collection, session_id)
             for event in store.events(key, [sequence]):
                 return None if event.forgotten else Book.of(key, event)
+    return None
+
+
+def event_of_user(store: Store, collection: str, user_id: str, name: str) -> Event | None:
+    """An event on the branch of any of a user's threads, by its record id."""
+    sequence, before = sequence_in(name), None
+    while sequence and (page := store.threads(collection, user_id, _LISTED_TOGETHER, before)):
+        for session_id in (thread.session_id for thread in page):
+            if record_id(session_id, sequence) == name:
+                key = ThreadKey(collection, session_id)
+                thread, found = store.changes(key, Seen()), store.events(key, [sequence])
+                if not thread or thread.user_id != user_id or not found:
+                    return None
+                left = any(first <= sequence <= last for first, last in thread.state.abandoned)
+                return None if left or found[0].forgotten else found[0]
+        before = page[-1].updated_at, page[-1].session_id
     return None
 
 

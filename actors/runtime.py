@@ -11,8 +11,10 @@ from library_of_context.core import ops
 from library_of_context.core.counting import Counter
 from library_of_context.core.errors import BusyError, ClosedError, LibraryError
 from library_of_context.core.plain import Json
+from library_of_context.core.values import ThreadKey
 from library_of_context.search.cache import VectorCache
 from library_of_context.store import Location, open_store
+from library_of_context.store.values import Seen
 
 R = TypeVar("R")
 
@@ -20,6 +22,7 @@ R = TypeVar("R")
 class Runtime:
     def __init__(self, where: Location, options: Options) -> None:
         self.settings, self.namespace, self._options = options.settings, options.namespace, options
+        self.location = where
         self._lock = threading.Lock()
         self._admitted: set[Future[Any]] = set()
         self._closed = False
@@ -70,6 +73,12 @@ class Runtime:
 
     def _deadline(self, op: ops.Op[Any]) -> float:
         return self.settings.request_timeout_seconds + float(getattr(op, "timeout_seconds", 0))
+
+    def user_of(self, key: ThreadKey) -> str | None:
+        """One short read, in the caller's thread, for calls that have no awaitable form."""
+        self.check_open()
+        thread = self._store.changes(key, Seen())
+        return thread.user_id if thread else None
 
     def health(self) -> Json:
         with forking.working, self._lock:

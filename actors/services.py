@@ -6,6 +6,7 @@ from library_of_context.actors.embedding.client import Embeddings
 from library_of_context.actors.erasing import Eraser
 from library_of_context.actors.indexer import Indexing
 from library_of_context.actors.registry import Registry
+from library_of_context.actors.user_indexes import UserIndexes
 from library_of_context.actors.writer import Writes
 from library_of_context.core.limits import RuntimeSettings
 from library_of_context.store.protocol import Store
@@ -19,4 +20,5 @@ class Services:
     embeddings: Embeddings
     indexing: Indexing
     eraser: Eraser
+    user_indexes: UserIndexes
     shelves: Registry[str]  # by collection

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from library_of_context.actors.accounts import Accounts
 from library_of_context.actors.base import Actor, Mailbox, Task, Worker, new_future
 from library_of_context.actors.clerk import Clerk, Errand
 from library_of_context.actors.embedding.client import Embeddings
@@ -16,6 +17,7 @@ from library_of_context.actors.registry import Registry
 from library_of_context.actors.scheduler import Scheduler, Tick
 from library_of_context.actors.services import Services
 from library_of_context.actors.session import Call, Session
+from library_of_context.actors.user_indexes import UserIndexes
 from library_of_context.actors.watches import Watches
 from library_of_context.actors.writer import Writes
 from library_of_context.core import ops
@@ -30,6 +32,7 @@ from library_of_context.store.protocol import Store
 
 RAM_BYTES = 256 * 2**20
 _CLOSE_SECONDS = 30
+_ERASING = ""  # no user's id, so that a long erasure holds up no listing
 _CHORES_SECONDS = 0.5  # how late an idle actor may be retired
 
 
@@ -59,9 +62,14 @@ class ActorSystem:
         )
         shelves: Registry[str] = Registry(self._shelves_actor, settings)
         eraser = Eraser(store, writer, cache)
-        self._services = Services(settings, store, writer, embeddings, indexing, eraser, shelves)
+        self._services = Services(
+            settings, store, writer, embeddings, indexing, eraser, UserIndexes(store), shelves
+        )
         self._sessions: Registry[ThreadKey] = Registry(partial(Session, self._services), settings)
         self._clerks: Registry[str] = Registry(partial(Clerk, self._services), settings)
+        self._accounts: Registry[tuple[str, str | None]] = Registry(
+            partial(Accounts, self._services), settings
+        )
         self._counting = Mailbox(Worker, seconds)
         self._watches = Watches(lambda key, op: self._sessions.send(key, Call(op)))
         self._scheduler.start()
@@ -98,6 +106,11 @@ class ActorSystem:
                 from library_of_context.actors.shelves import Consulting
 
                 return self._services.shelves.send(collection, Consulting(op))
+            case ops.UserOp() | ops.ListThreads():
+                return self._accounts.send((collection, op.user_id), Errand(op))
+            case ops.ForgetCollection() | ops.ForgetIdle():
+                name = op.name if isinstance(op, ops.ForgetCollection) else collection
+                return self._accounts.send((name, _ERASING), Errand(op))
             case ops.ListWatches():
                 return _ready(self._watches.status(collection))
             case ops.Settle():
@@ -108,7 +121,8 @@ class ActorSystem:
 
     def _chores(self) -> float:
         excess = self._cached_bytes() - self._options.ram_bytes
-        for registry in self._sessions, self._services.shelves, self._clerks:
+        excess = self._services.user_indexes.sweep(excess)
+        for registry in self._sessions, self._services.shelves, self._clerks, self._accounts:
             excess = registry.sweep(excess)
         self._services.indexing.keep_alive()
         idle_seconds = self._options.settings.thread_idle_ttl_seconds
@@ -116,14 +130,20 @@ class ActorSystem:
 
     def _cached_bytes(self) -> int:
         holders = self._sessions.mailboxes + self._services.shelves.mailboxes
-        return sum(mailbox.cached_bytes for mailbox in holders)
+        held = sum(mailbox.cached_bytes for mailbox in holders)
+        return held + self._services.user_indexes.held_bytes
 
     def health(self) -> Json:
         services, sessions = self._services, self._sessions.mailboxes
         others = [
             part.mailbox for part in (services.writer, services.indexing, services.embeddings)
         ]
-        others += [self._scheduler, *self._clerks.mailboxes, *services.shelves.mailboxes]
+        others += [
+            self._scheduler,
+            *self._clerks.mailboxes,
+            *self._accounts.mailboxes,
+            *services.shelves.mailboxes,
+        ]
         return {
             "id": self.id,
             "live_threads": len(sessions),
@@ -151,7 +171,7 @@ class ActorSystem:
         """Finish what was admitted, then stop from the top down."""
         services = self._services
         _finish([self._scheduler, self._counting])
-        _finish(self._sessions.stop() + self._clerks.stop())
+        _finish(self._sessions.stop() + self._clerks.stop() + self._accounts.stop())
         _finish(services.shelves.stop())
         _finish([services.indexing.mailbox, services.embeddings.mailbox])
         services.embeddings.cache.close()

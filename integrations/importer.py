@@ -31,6 +31,7 @@ class Tally:
     ignored: int = 0  # records that are not conversation
     skipped_files: int = 0
     new_books: int = 0  # from our own export
+    new_notes: int = 0
 
 
 def files_under(path: Path) -> list[Path]:
@@ -55,7 +56,10 @@ class Importer:
         share: bool = False,
         session_id: str | None = None,
         keep_secrets: bool = False,
+        user_id: str | None = None,
+        collection: str | None = None,
     ) -> None:
+        self._user_id, self._collection = user_id, collection
         self._call, self._warn = call, warn
         self._share, self._session_id, self._keep_secrets = share, session_id, keep_secrets
         self._threads: set[tuple[str | None, str]] = set()
@@ -88,9 +92,11 @@ class Importer:
             raise InputError("an export is restored as it was. Leave out --share and --session")
         archive.check_whole(_export_lines(file, int))
         file.seek(0)
-        for op in archive.restoring(_export_lines(file, progress)):
+        for op in archive.restoring(_export_lines(file, progress), self._collection, self._user_id):
             if isinstance(op, ops.RestoreThread):
                 self._stored(op, len(op.events))
+            elif isinstance(op, ops.RestoreNotes):
+                self.tally.new_notes += self._call(op)
             else:
                 self.tally.new_books += self._call(op)
 
@@ -123,6 +129,8 @@ class Importer:
                 "session_id": batch[0].session_id,
                 "entries": [said.entry for said in batch],
                 "share": self._share,
+                "user_id": self._user_id,
+                "collection": self._collection,
                 "live": batch[0].from_host,
             }
             self._stored(ops.parse(ops.Ingest, fields), len(batch))

@@ -1,13 +1,16 @@
 """A text agent whose every model call is governed."""
 
 import inspect
-from collections.abc import AsyncIterator, Callable, Iterator
-from typing import Any
+from collections.abc import AsyncIterator, Callable, Hashable, Iterator
+from typing import Any, NamedTuple
 
 from library_of_context.core import ops
 from library_of_context.core.errors import InputError
-from library_of_context.core.values import GovernedPrompt, check_id
+from library_of_context.core.values import GovernedPrompt
+from library_of_context.flights import alone, alone_async
 from library_of_context.governor import LibraryContextGovernor
+
+_INTERRUPTED = {"interrupted": True}
 
 
 def _text(reply: object) -> str:
@@ -22,19 +25,24 @@ def _whole(reply: object) -> str:
     return text
 
 
-def _ids(turn_id: str | None) -> tuple[str | None, str | None]:
-    if turn_id is None:
-        return None, None
-    check_id("turn_id", turn_id)
-    check_id("turn_id with its suffix", f"{turn_id}:assistant")
-    return f"{turn_id}:user", f"{turn_id}:assistant"
+class _Ask(NamedTuple):
+    turn_id: str | None
+    message: str | None  # None to regenerate
+    options: dict[str, Any]
+
+
+class _Begun(NamedTuple):
+    messages: list[Any]
+    reply: str | None = None  # if the turn is finished already
+    reply_id: str | None = None
 
 
 class GovernedTextAgent:
     """`call_model(messages)` gives the reply: whole for `turn`, and in pieces for `stream`.
 
     If it fails, the user's message stays stored and the turn can be tried again under its id.
-    A finished turn that is tried again gives its stored reply without a model call.
+    A finished turn that is tried again gives its stored reply without a model call, and so does
+    one that is submitted twice at once.
     """
 
     def __init__(
@@ -47,27 +55,6 @@ class GovernedTextAgent:
         self.context, self.call_model, self.system_prompt = context, call_model, system_prompt
         self.last_prompt: GovernedPrompt | None = None
 
-    def _begin(
-        self, message: str, turn_id: str | None, **options: Any
-    ) -> tuple[list[Any], str | None]:
-        """The messages to send, and the reply if the turn is finished already."""
-        asked, answered = _ids(turn_id)
-        done = answered and self.context._call(ops.FindEvent, event_id=answered)
-        self.last_prompt = self.context.prepare(
-            message, event_id=asked, system_prompt=self.system_prompt, **options
-        )
-        return self.last_prompt.messages, done.content if done else None
-
-    async def _abegin(
-        self, message: str, turn_id: str | None, **options: Any
-    ) -> tuple[list[Any], str | None]:
-        asked, answered = _ids(turn_id)
-        done = answered and await self.context._acall(ops.FindEvent, event_id=answered)
-        self.last_prompt = await self.context.aprepare(
-            message, event_id=asked, system_prompt=self.system_prompt, **options
-        )
-        return self.last_prompt.messages, done.content if done else None
-
     def turn(
         self,
         user_message: str,
@@ -77,34 +64,12 @@ class GovernedTextAgent:
         protected: bool = False,
         strict_freshness: bool = False,
     ) -> str:
-        messages, reply = self._begin(
-            user_message,
-            turn_id,
-            focus=focus,
-            protected=protected,
-            strict_freshness=strict_freshness,
-        )
-        if reply is None:
-            self.context.commit(
-                reply := _whole(self.call_model(messages)), event_id=_ids(turn_id)[1]
-            )
-        return reply
+        options = {"focus": focus, "protected": protected, "strict_freshness": strict_freshness}
+        return self._run(_Ask(turn_id, user_message, options))
 
     async def aturn(self, user_message: str, *, turn_id: str | None = None, **options: Any) -> str:
         """As `turn`. A `call_model` that is not a coroutine function runs in another thread."""
-        import asyncio
-
-        messages, reply = await self._abegin(user_message, turn_id, **options)
-        if reply is None:
-            direct = inspect.iscoroutinefunction(self.call_model)
-            given = (
-                self.call_model(messages)
-                if direct
-                else await asyncio.to_thread(self.call_model, messages)
-            )
-            reply = _whole(await given if inspect.isawaitable(given) else given)
-            await self.context.acommit(reply, event_id=_ids(turn_id)[1])
-        return reply
+        return await self._arun(_Ask(turn_id, user_message, options))
 
     def stream(
         self, user_message: str, *, turn_id: str | None = None, **options: Any
@@ -112,37 +77,112 @@ class GovernedTextAgent:
         """As `turn`, piece by piece. If the stream breaks or is closed, what came is stored
         with `metadata["interrupted"]`, and the turn is left unfinished.
         """
-        messages, reply = self._begin(user_message, turn_id, **options)
-        if reply is not None:
-            yield reply
-            return
-        pieces: list[str] = []
-        try:
-            for piece in self.call_model(messages):
-                pieces.append(_text(piece))
-                yield piece
-        except BaseException:
-            if (partial := "".join(pieces)).strip():
-                self.context.commit(partial, metadata={"interrupted": True})
-            raise
-        self.context.commit(_whole("".join(pieces)), event_id=_ids(turn_id)[1])
+        return self._stream(_Ask(turn_id, user_message, options))
 
-    async def astream(
+    def astream(
         self, user_message: str, *, turn_id: str | None = None, **options: Any
     ) -> AsyncIterator[str]:
         """As `stream`, for a `call_model` that gives an async iterator."""
-        messages, reply = await self._abegin(user_message, turn_id, **options)
-        if reply is not None:
-            yield reply
-            return
-        pieces: list[str] = []
-        try:
-            given = self.call_model(messages)
-            async for piece in await given if inspect.isawaitable(given) else given:
-                pieces.append(_text(piece))
-                yield piece
-        except BaseException:
-            if (partial := "".join(pieces)).strip():
-                await self.context.acommit(partial, metadata={"interrupted": True})
-            raise
-        await self.context.acommit(_whole("".join(pieces)), event_id=_ids(turn_id)[1])
+        return self._astream(_Ask(turn_id, user_message, options))
+
+    def regenerate(self, turn_id: str) -> str:
+        """Rewind to that turn's reply, and ask the model again."""
+        return self._run(_Ask(turn_id, None, {}))
+
+    async def aregenerate(self, turn_id: str) -> str:
+        return await self._arun(_Ask(turn_id, None, {}))
+
+    def stream_regenerate(self, turn_id: str) -> Iterator[str]:
+        return self._stream(_Ask(turn_id, None, {}))
+
+    def astream_regenerate(self, turn_id: str) -> AsyncIterator[str]:
+        return self._astream(_Ask(turn_id, None, {}))
+
+    def _name(self, ask: _Ask) -> Hashable:
+        return object() if ask.turn_id is None else (self.context._name, ask.turn_id)
+
+    def _prompting(self, ask: _Ask) -> tuple[type[ops.Op[Any]], dict[str, Any]]:
+        fields = {"system_prompt": self.system_prompt, **ask.options}
+        if ask.message is None:
+            return ops.Build, fields
+        event_id = ask.turn_id and f"{ask.turn_id}:user"
+        return ops.Prepare, {**fields, "user_message": ask.message, "event_id": event_id}
+
+    def _begin(self, ask: _Ask, waited: bool) -> _Begun:
+        """After a wait, the reply that the other call has stored is the one to give."""
+        turn = ()
+        if ask.turn_id is not None or ask.message is None:
+            again = ask.message is None and not waited
+            turn = self.context._call(ops.FindTurn, turn_id=ask.turn_id, again=again)
+        kind, fields = self._prompting(ask)
+        self.last_prompt = prompt = self.context._call(kind, **fields)
+        return _Begun(prompt.messages, *turn)
+
+    async def _abegin(self, ask: _Ask, waited: bool) -> _Begun:
+        turn = ()
+        if ask.turn_id is not None or ask.message is None:
+            again = ask.message is None and not waited
+            turn = await self.context._acall(ops.FindTurn, turn_id=ask.turn_id, again=again)
+        kind, fields = self._prompting(ask)
+        self.last_prompt = prompt = await self.context._acall(kind, **fields)
+        return _Begun(prompt.messages, *turn)
+
+    def _finish(self, begun: _Begun, reply: object) -> str:
+        """If another process has answered the same turn meanwhile, its reply stands."""
+        fields = {"content": _whole(reply), "event_id": begun.reply_id}
+        return str(self.context._call(ops.RecordReply, **fields).content)
+
+    async def _afinish(self, begun: _Begun, reply: object) -> str:
+        fields = {"content": _whole(reply), "event_id": begun.reply_id}
+        return str((await self.context._acall(ops.RecordReply, **fields)).content)
+
+    def _run(self, ask: _Ask) -> str:
+        with alone(self._name(ask)) as waited:
+            begun = self._begin(ask, waited)
+            return begun.reply or self._finish(begun, self.call_model(begun.messages))
+
+    async def _arun(self, ask: _Ask) -> str:
+        import asyncio
+
+        async with alone_async(self._name(ask)) as waited:
+            begun = await self._abegin(ask, waited)
+            if begun.reply:
+                return begun.reply
+            if inspect.iscoroutinefunction(self.call_model):
+                given = self.call_model(begun.messages)
+            else:
+                given = await asyncio.to_thread(self.call_model, begun.messages)
+            return await self._afinish(begun, await given if inspect.isawaitable(given) else given)
+
+    def _stream(self, ask: _Ask) -> Iterator[str]:
+        with alone(self._name(ask)) as waited:
+            begun, pieces = self._begin(ask, waited), []
+            if not begun.reply:
+                try:
+                    for piece in self.call_model(begun.messages):
+                        pieces.append(_text(piece))
+                        yield piece
+                except BaseException:
+                    if (partial := "".join(pieces)).strip():
+                        self.context.commit(partial, metadata=_INTERRUPTED)
+                    raise
+                self._finish(begun, "".join(pieces))
+        if begun.reply:
+            yield begun.reply
+
+    async def _astream(self, ask: _Ask) -> AsyncIterator[str]:
+        async with alone_async(self._name(ask)) as waited:
+            begun, pieces = await self._abegin(ask, waited), []
+            if not begun.reply:
+                try:
+                    given = self.call_model(begun.messages)
+                    async for piece in await given if inspect.isawaitable(given) else given:
+                        pieces.append(_text(piece))
+                        yield piece
+                except BaseException:
+                    if (partial := "".join(pieces)).strip():
+                        await self.context.acommit(partial, metadata=_INTERRUPTED)
+                    raise
+                await self._afinish(begun, "".join(pieces))
+        if begun.reply:
+            yield begun.reply

@@ -14,7 +14,9 @@ from library_of_context.core.budgets import Budgets
 from library_of_context.core.counting import Counter
 from library_of_context.core.dialects import DIALECTS, NAMES, Dialect, binary
 from library_of_context.core.errors import ClosedError, InputError, NotFoundError
+from library_of_context.core.history_tools import HistoryCall
 from library_of_context.core.plain import Json, plain
+from library_of_context.core.users import check_user
 from library_of_context.core.values import (
     ContextEvent,
     Dropped,
@@ -22,6 +24,7 @@ from library_of_context.core.values import (
     Match,
     Page,
     Receipt,
+    ThreadKey,
 )
 
 P = ParamSpec("P")
@@ -92,6 +95,10 @@ class LibraryContextGovernor:
         opened = ops.parse(ops.Status, self._thread)
         self._thread["team_ids"] = opened.team_ids
         self._budgets = opened.budgets.over(Budgets())
+        self._key = ThreadKey(opened.collection or runtime.namespace, opened.session_id)
+        self._name = runtime, self._key  # the same for every governor of this thread
+        if opened.user_id is not None:
+            check_user(runtime.user_of(self._key), opened.user_id)
 
     def __enter__(self) -> Self:
         return self
@@ -257,6 +264,14 @@ class LibraryContextGovernor:
         """Read an event in full, a page at a time. KeyError for an unknown id."""
         return cast(Page, self._call(ops.Read, **arguments(locals())))
 
+    def events(self, *, limit: int = 50, before: int | None = None) -> list[ContextEvent]:
+        """The newest page of the conversation, oldest first. `before` is a sequence."""
+        return cast("list[ContextEvent]", self._call(ops.ListEvents, limit=limit, before=before))
+
+    def rewind(self, event_id: str) -> int:
+        """Take that event and all after it out of every prompt. Returns how many left."""
+        return cast(int, self._call(ops.Rewind, event_id=event_id))
+
     def forget(self, event_id: str) -> bool:
         """Erase an event's text for good. True if the event exists."""
         return cast(bool, self._call(ops.Forget, event_id=event_id))
@@ -280,28 +295,41 @@ class LibraryContextGovernor:
     arelease = _awaitable(release)
     asearch = _awaitable(search)
     aread = _awaitable(read)
+    aevents = _awaitable(events)
+    arewind = _awaitable(rewind)
     aforget = _awaitable(forget)
     aflush = _awaitable(flush)
     aretry_failed = _awaitable(retry_failed)
     astatus = _awaitable(status)
 
     def history_tools(self, dialect: str = "openai") -> list[Any]:
-        """Definitions of `search_history` and `read_history`, to add to the model's tools."""
-        return history_tools.definitions(_dialect(dialect))
+        """Definitions of `search_history` and `read_history`, to add to the model's tools.
+
+        A user's thread also has `remember`.
+        """
+        return history_tools.definitions(_dialect(dialect), for_a_user=self._has_user())
+
+    def _has_user(self) -> bool:
+        return bool(self._thread.get("user_id") or self._runtime.user_of(self._key))
+
+    def _asked(self, call: Any, dialect: str) -> HistoryCall | None:
+        """On a thread with no user, a tool named `remember` is the caller's own."""
+        asked = history_tools.read_call(_dialect(dialect), plain(call), self._budgets.total)
+        return None if asked and asked.kind is ops.KeepNote and not self._has_user() else asked
 
     def answer(self, call: Any, *, dialect: str = "openai") -> Any:
         """The result to append for a call of a history tool, or None for any other tool.
 
         A call that the model got wrong is answered with what was wrong.
         """
-        asked = history_tools.read_call(_dialect(dialect), plain(call), self._budgets.total)
+        asked = self._asked(call, dialect)
         try:
             return asked and asked.result(self._call(asked.kind, **asked.fields))
         except (InputError, NotFoundError) as error:
             return asked and asked.result(error)
 
     async def aanswer(self, call: Any, *, dialect: str = "openai") -> Any:
-        asked = history_tools.read_call(_dialect(dialect), plain(call), self._budgets.total)
+        asked = self._asked(call, dialect)
         try:
             return asked and asked.result(await self._acall(asked.kind, **asked.fields))
         except (InputError, NotFoundError) as error:

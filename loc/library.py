@@ -14,6 +14,7 @@ from library_of_context.core import ops
 from library_of_context.core.errors import InputError
 from library_of_context.core.limits import RuntimeSettings
 from library_of_context.core.plain import Json
+from library_of_context.core.users import ThreadSummary
 from library_of_context.core.values import (
     ContextRecord,
     ContextScope,
@@ -25,6 +26,7 @@ from library_of_context.desk import ReadingDesk
 from library_of_context.governor import LibraryContextGovernor
 from library_of_context.search import embedders
 from library_of_context.store import location
+from library_of_context.user import User
 
 R = TypeVar("R")
 Scope = ContextScope | str
@@ -74,6 +76,7 @@ class LibraryOfContext:
         session_id: str,
         *,
         collection: str | None = None,
+        user_id: str | None = None,
         token_budget: int | None = None,
         recent_token_budget: int | None = None,
         protected_token_budget: int | None = None,
@@ -87,11 +90,28 @@ class LibraryOfContext:
             tokenizer,
             session_id=session_id,
             collection=collection,
+            user_id=user_id,
             token_budget=token_budget,
             recent_token_budget=recent_token_budget,
             protected_token_budget=protected_token_budget,
             max_books=max_books,
             team_ids=team_ids,
+        )
+
+    def user(self, user_id: str, *, collection: str | None = None) -> User:
+        return User(self._runtime, user_id, collection)
+
+    def threads(
+        self,
+        *,
+        user_id: str | None = None,
+        limit: int = 50,
+        before: ThreadSummary | Mapping[str, Any] | None = None,
+        collection: str | None = None,
+    ) -> list[ThreadSummary]:
+        """The newest activity first. `before` is the last item of the previous page."""
+        return self._call(
+            ops.ListThreads, user_id=user_id, limit=limit, before=before, collection=collection
         )
 
     def open_reading_desk(self) -> ReadingDesk:
@@ -255,6 +275,14 @@ class LibraryOfContext:
     def forget_thread(self, session_id: str, *, collection: str | None = None) -> bool:
         """Erase a thread for good, with its private books and all copies of its events."""
         return self._call(ops.ForgetThread, **arguments(locals()))
+
+    def forget_collection(self, name: str) -> int:
+        """Erase a collection's threads, users and books for good, and count the threads."""
+        return self._call(ops.ForgetCollection, name=name)
+
+    def forget_idle(self, days: float, *, collection: str | None = None) -> int:
+        """Erase the threads in which nothing has occurred for that long, and count them."""
+        return self._call(ops.ForgetIdle, days=days, collection=collection)
 
     def stats(self, *, namespace: str | None = None) -> Json:
         return self._call(ops.Stats, collection=namespace)

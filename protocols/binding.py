@@ -12,7 +12,7 @@ from library_of_context.core.errors import InputError
 from library_of_context.core.plain import Json
 from library_of_context.protocols.views import Views
 
-BUDGET_FIELDS = tuple(set(ops.Budgeted.__struct_fields__) - set(ops.ThreadOp.__struct_fields__))
+BUDGET_FIELDS = tuple(set(ops.Budgeted.__struct_fields__) - set(ops.ForAUser.__struct_fields__))
 
 
 def _simplified(schema: Any, definitions: Json) -> Any:

@@ -176,6 +176,28 @@ TOOLS = [
         cooperative=False,
     ),
     Tool(
+        "library_remember",
+        "replaces",
+        Binding(ops.Remember, Views.note),
+        "Keep a short note on a lasting fact about a user. It is in every prompt that is built "
+        "with that user_id. To correct a note, give its key again.",
+        cooperative=False,
+    ),
+    Tool(
+        "library_notes",
+        "reads",
+        Binding(ops.ListNotes, Views.notes),
+        "List the notes that are kept on a user.",
+        cooperative=False,
+    ),
+    Tool(
+        "library_forget_note",
+        "replaces",
+        Binding(ops.ForgetNote, Views.forgotten),
+        "Erase one of a user's notes for good.",
+        cooperative=False,
+    ),
+    Tool(
         "library_context_status",
         "reads",
         _thread(ops.Status, Views.report),

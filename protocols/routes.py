@@ -62,6 +62,16 @@ _REFRESH, _WATCH = (
     for op in (ops.LayOut, ops.Watch)
 )
 _STATUS = Binding(ops.Status, Views.report, hidden=BUDGET_FIELDS)
+_USERS_AND_THREADS: list[tuple[str, str, type[ops.Op[Any]], Any]] = [
+    ("/threads/list", "A page of threads.", ops.ListThreads, Views.threads),
+    ("/threads/forget-idle", "Erase idle threads.", ops.ForgetIdle, Views.erased_threads),
+    ("/users/remember", "Keep a note in all of a user's prompts.", ops.Remember, Views.note),
+    ("/users/notes", "A user's notes.", ops.ListNotes, Views.notes),
+    ("/users/forget-note", "Erase a note.", ops.ForgetNote, Views.forgotten),
+    ("/users/export", "All that is stored of a user.", ops.ExportUser, Views.export),
+    ("/users/forget", "Erase a user.", ops.ForgetUser, Views.erased_threads),
+    ("/collections/forget", "Erase a collection.", ops.ForgetCollection, Views.erased_threads),
+]
 
 ROUTES = [
     _post("prepare", "Store a user message and build the prompt.", ops.Prepare, Views.prompt),
@@ -79,6 +89,12 @@ ROUTES = [
     _post("retry", "Queue an event whose indexing failed.", ops.RetryFailed, Views.retried),
     _post("forget", "Erase an event.", ops.Forget, Views.forgotten),
     _post("forget-thread", "Erase a thread.", ops.ForgetThread, Views.forgotten),
+    _post("events", "A page of the conversation as it stands.", ops.ListEvents, Views.events),
+    _post("rewind", "Take an event and all after it off the branch.", ops.Rewind, Views.rewound),
+    *(
+        Route("POST", path, summary, Binding(op, view))
+        for path, summary, op, view in _USERS_AND_THREADS
+    ),
     Route("GET", "/context/status/{session_id}", "A thread's status.", _STATUS),
     *(Route("POST", path, "Store a book.", _SHELVE, 201) for path in ("/books", "/records")),
     *(Route("POST", p, "Store a document.", _INGEST, 201) for p in ("/library/ingest", "/ingest")),

@@ -9,9 +9,11 @@ from msgspec.structs import asdict
 from library_of_context.core import ops
 from library_of_context.core.excerpts import around_match
 from library_of_context.core.plain import Json
+from library_of_context.core.users import Note, ThreadSummary
 from library_of_context.core.values import (
     Account,
     Citation,
+    ContextEvent,
     ContextRecord,
     ContextWatermarks,
     Document,
@@ -207,9 +209,36 @@ class Views:
         """`scale`: the provider's tokens for each of ours."""
         return {"scale": await self._call(op)}
 
-    async def forgotten(self, op: ops.Forget | ops.ForgetThread) -> Json:
+    async def forgotten(self, op: ops.Op[bool]) -> Json:
         """`forgotten`."""
         return {"forgotten": await self._call(op)}
+
+    async def events(self, op: ops.ListEvents) -> dict[str, list[ContextEvent]]:
+        """`events`, with their content."""
+        return {"events": await self._call(op)}
+
+    async def rewound(self, op: ops.Rewind) -> Json:
+        """`rewound`: how many events left the branch."""
+        return {"rewound": await self._call(op)}
+
+    async def threads(self, op: ops.ListThreads) -> dict[str, list[ThreadSummary]]:
+        """`threads`."""
+        return {"threads": await self._call(op)}
+
+    async def erased_threads(self, op: ops.Op[int]) -> Json:
+        """`threads`: how many were erased."""
+        return {"threads": await self._call(op)}
+
+    async def note(self, op: ops.Remember) -> Note:
+        return await self._call(op)
+
+    async def notes(self, op: ops.ListNotes) -> dict[str, list[Note]]:
+        """`notes`."""
+        return {"notes": await self._call(op)}
+
+    async def export(self, op: ops.ExportUser) -> Json:
+        """`export`: the text of a file that `import` restores."""
+        return {"export": await self._call(op)}
 
     async def matches(self, op: ops.Search) -> dict[str, list[Match]]:
         """`matches`."""

@@ -20,6 +20,7 @@ OTHER_STORES = {
     "test_erasure.py": ["postgres"],
     "test_events.py": ["postgres"],
     "test_prompts.py": ["postgres"],
+    "test_users.py": ["postgres"],
 }
 
 settings.register_profile(

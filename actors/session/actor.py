@@ -9,22 +9,32 @@ from msgspec.structs import replace
 from library_of_context.actors.base import Actor, Message, wait
 from library_of_context.actors.retrying import retrying
 from library_of_context.actors.services import Services
-from library_of_context.actors.session import briefing, importing, recording
+from library_of_context.actors.session import branch, briefing, importing, recording
 from library_of_context.actors.session.parts import Parts
 from library_of_context.core import ops
 from library_of_context.core.budgets import Budgets
 from library_of_context.core.corpus import CorpusKey
 from library_of_context.core.counting import Counter
 from library_of_context.core.dialects import DIALECTS
-from library_of_context.core.errors import DeadlineError, LibraryError
+from library_of_context.core.errors import DeadlineError, InputError, LibraryError
 from library_of_context.core.events import ThreadState
 from library_of_context.core.limits import FRESHNESS_SECONDS
 from library_of_context.core.plain import Json
+from library_of_context.core.users import Note
 from library_of_context.core.values import CONTEXT_MODE, GovernedPrompt, Receipt, ThreadKey
 from library_of_context.search.tokenizers import DEFAULT, counter
 from library_of_context.store.writes import RetryJob
 
 _FAILURES_SHOWN = 100
+_BINDING = (
+    ops.Record,
+    ops.Protect,
+    ops.Prepare,
+    ops.Build,
+    ops.Govern,
+    ops.Ingest,
+    ops.RestoreThread,
+)
 
 
 @dataclass(frozen=True)
@@ -44,8 +54,6 @@ class Session(Actor):
 
     def handle(self, message: Call) -> Any:
         op = message.op
-        if isinstance(op, ops.Forget | ops.ForgetThread):
-            return self._forget(op)
         count = message.count or counter(op.tokenizer if isinstance(op, ops.Budgeted) else DEFAULT)
         return retrying(partial(self._attempt, op, count))
 
@@ -53,6 +61,10 @@ class Session(Actor):
         while not (self._parts and self._parts.catch_up()):
             self._parts = Parts(self._services, self._key)
         parts = self._parts
+        user_id = op.user_id if isinstance(op, ops.ForAUser) else None
+        parts.history.act_for(user_id, binding=isinstance(op, _BINDING))
+        if isinstance(op, ops.Forget | ops.ForgetThread):
+            return self._forget(op)
         try:
             if isinstance(op, ops.Budgeted):
                 return self._budgeted(parts, op, count)
@@ -81,9 +93,11 @@ class Session(Actor):
         match op:
             case ops.Record() | ops.Protect():
                 draft = recording.draft_of(op, count)
-                event = recording.earlier_attempt(history, draft) or recording.stage(
-                    history, draft, budgets, count
-                )
+                if isinstance(op, ops.RecordReply) and op.event_id:
+                    event = history.stored.find(op.event_id)
+                else:
+                    event = recording.earlier_attempt(history, draft)
+                event = event or recording.stage(history, draft, budgets, count, parts.notes)
                 history.append(state=state)
                 return Receipt(recording.public(history, event, count), history.watermarks())
             case ops.Prepare() | ops.Build() | ops.Govern():
@@ -98,9 +112,15 @@ class Session(Actor):
                 return parts.recall.search(op)
             case ops.Read():
                 return parts.recall.read(op)
-            case ops.FindEvent():
-                found = history.stored.find(op.event_id)
-                return found and recording.public(history, found, count)
+            case ops.FindTurn():
+                return branch.find_turn(history, op)
+            case ops.ListEvents():
+                events = branch.page(history, op.limit, op.before)
+                return [recording.public(history, event, count) for event in events]
+            case ops.Rewind():
+                return branch.rewind(history, op.event_id)
+            case ops.KeepNote():
+                return self._keep_note(parts, op, budgets, count)
             case ops.Flush():
                 corpus = CorpusKey.of_thread(self._key)
                 return services.indexing.caught_up(corpus, op.timeout_seconds)
@@ -112,6 +132,12 @@ class Session(Actor):
             case ops.Status():
                 return self._status(parts)
         raise TypeError(type(op))
+
+    def _keep_note(self, parts: Parts, op: ops.KeepNote, budgets: Budgets, count: Counter) -> Note:
+        if (notebook := parts.notebook()) is None:
+            raise InputError("The thread has no user to keep a note on. Give a `user_id`.")
+        room = budgets.protected - recording.protected_tokens(parts.history, count)
+        return notebook.remember(op.text, op.key, room, count)
 
     def _other(self, parts: Parts, op: ops.Op[Any], count: Counter) -> Any:
         history, store = parts.history, self._services.store
@@ -158,25 +184,27 @@ class Session(Actor):
         """What is new is only staged here. `Prompts.build` commits it once the prompt fits."""
         from library_of_context.actors.session.prompts import Order
 
-        history, prompts = parts.history, parts.prompts
+        history, prompts, notes = parts.history, parts.prompts, parts.notes()
         if isinstance(op, ops.Govern):
             dialect = DIALECTS[op.dialect]
             tools = dialect.charged_tools(op.tools or [], op.messages)
-            order = Order(budgets, count, op.team_ids, op.system, None, dialect, tools, op.messages)
+            order = Order(
+                budgets, count, op.team_ids, op.system, None, dialect, tools, op.messages, notes
+            )
             prompts.check(order)
             given = parts.transcripts.sync(
                 dialect, op.messages, state, count, op.dropped, redact=op.redact
             )
             return prompts.build(order, given)
-        order = Order(budgets, count, op.team_ids, op.system_prompt, op.focus)
+        order = Order(budgets, count, op.team_ids, op.system_prompt, op.focus, notes=notes)
+        history.stage(state=state)
         parts.recall.expect(op.focus or getattr(op, "user_message", ""))
         if isinstance(op, ops.Prepare):
             draft = recording.draft_of(op, count)
             if retried := recording.earlier_attempt(history, draft):
-                state = recording.rewound(history, state, retried)
+                branch.stage_retry(history, retried)
             else:
-                recording.stage(history, draft, budgets, count)
-        history.stage(state=state)
+                recording.stage(history, draft, budgets, count, parts.notes)
         if op.strict_freshness:
             prompts.check(order)
             self._await_indexing(parts)

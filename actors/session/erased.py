@@ -2,17 +2,25 @@
 
 from collections.abc import Sequence
 
-from library_of_context.core.events import Event
+from library_of_context.actors.lookup import event_of_user
+from library_of_context.actors.session.history import History
+from library_of_context.core.events import Event, sequence_in
 from library_of_context.core.quotes import quoted_ids
-from library_of_context.core.values import ThreadKey
 from library_of_context.store.protocol import Store
 
 
-def without_erased_quotes(store: Store, key: ThreadKey, drafts: Sequence[Event]) -> list[Event]:
+def without_erased_quotes(store: Store, history: History, drafts: Sequence[Event]) -> list[Event]:
     """A result may have been made before an erasure, and reach us after it."""
+    key, user_id = history.key, history.user_id
 
     def quotes_the_erased(draft: Event) -> bool:
-        ids = quoted_ids(draft)
-        return bool(ids) and any(event.forgotten for event in store.events_by_id(key, list(ids)))
+        if not (ids := quoted_ids(draft)):
+            return False
+        if any(event.forgotten for event in store.events_by_id(key, list(ids))):
+            return True
+        records = filter(sequence_in, ids)
+        return user_id is not None and not all(
+            event_of_user(store, key.collection, user_id, name) for name in records
+        )
 
     return [draft.erased() if quotes_the_erased(draft) else draft for draft in drafts]

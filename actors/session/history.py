@@ -16,6 +16,7 @@ from library_of_context.actors.writer import Writes
 from library_of_context.core.books import Book
 from library_of_context.core.counting import MESSAGE_FRAME
 from library_of_context.core.events import Event, ThreadState, spread
+from library_of_context.core.users import check_user
 from library_of_context.core.values import INSTRUCTION_ROLES, ContextWatermarks, ThreadKey
 from library_of_context.search.tokenizers import counter
 from library_of_context.store.protocol import Store
@@ -31,7 +32,9 @@ class History:
         self.stored = StoredEvents(store, key)
         self.facts = self.stored.facts
         self.version = 0
-        self.user_id: str | None = None
+        self._bound_to: str | None = None
+        self._acting_for: str | None = None
+        self._binding = False
         self.state = self._committed_state = ThreadState()
         self.protected: dict[int, Event] = {}
         self.path: list[int] = []  # the sequences of the conversation as it now stands
@@ -41,7 +44,7 @@ class History:
 
     def follow(self, changes: ThreadChanges) -> None:
         """Take in what others have committed."""
-        self.version, self.user_id = changes.version, changes.user_id
+        self.version, self._bound_to = changes.version, changes.user_id
         self.protected = {event.sequence: event for event in changes.protected}
         self._committed_state = changes.state
         known = len(self.facts)
@@ -57,6 +60,17 @@ class History:
         if state.abandoned != self.state.abandoned:
             self.abandoned = set(spread(state.abandoned))
         self.state = state
+
+    @property
+    def user_id(self) -> str | None:
+        """The user whose other threads and notes this operation may see."""
+        return self._bound_to or self._acting_for
+
+    def act_for(self, user_id: str | None, *, binding: bool) -> None:
+        """With `binding`, the next commit gives a thread that has no user to this one."""
+        check_user(self._bound_to, user_id)
+        self._acting_for = user_id
+        self._binding = binding and user_id is not None and self._bound_to is None
 
     def last_turn(self) -> int:
         """The parent of an event that is appended now."""
@@ -78,7 +92,8 @@ class History:
 
     @property
     def is_staged(self) -> bool:
-        return bool(self.stored.uncommitted) or self.state != self._committed_state
+        binds = self._binding and bool(self.facts)
+        return binds or bool(self.stored.uncommitted) or self.state != self._committed_state
 
     def stage(self, new: Sequence[Event] = (), state: ThreadState | None = None) -> None:
         """`new` comes from `numbered`."""
@@ -103,6 +118,7 @@ class History:
             self.version,
             events=tuple(self.stored.uncommitted.values()),
             state=None if self.state == self._committed_state else self.state,
+            user_id=self._acting_for if self._binding and self.facts else None,
             released=released,
             aliases=aliases,
             tombstones=tombstones,
@@ -110,6 +126,7 @@ class History:
         )
         self.version, self._watermarks, _ = self._writer.commit(change)
         self._committed_state = self.state
+        self._bound_to, self._binding = self._bound_to or change.user_id, False
         self.stored.note_commit()
         for sequence in released:
             del self.protected[sequence]

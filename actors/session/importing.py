@@ -138,7 +138,7 @@ def ingest(
         elif shareable:
             shared.append(sequence)
         parent = parent if entry.abandoned or draft.role in INSTRUCTION_ROLES else sequence
-    new, state = history.numbered(without_erased_quotes(store, history.key, drafts)), history.state
+    new, state = history.numbered(without_erased_quotes(store, history, drafts)), history.state
     if aside:
         path = ranges([*history.path, *(e.sequence for e in new if e.sequence not in aside)])
         abandoned = ranges(sorted(history.abandoned | aside))

@@ -3,11 +3,13 @@
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from library_of_context.actors.notes import Notebook
 from library_of_context.actors.services import Services
 from library_of_context.actors.session.fingerprints import Fingerprints
 from library_of_context.actors.session.history import History
 from library_of_context.actors.session.requests import RequestLog
 from library_of_context.actors.session.transcripts import Transcripts
+from library_of_context.core.users import Note
 from library_of_context.core.values import ThreadKey
 from library_of_context.store.values import Seen
 
@@ -41,6 +43,15 @@ class Parts:
         self.fingerprints.expect_aliases()
         return True
 
+    def notebook(self) -> Notebook | None:
+        store, writer, user_id = self._services.store, self._services.writer, self.history.user_id
+        return Notebook(store, writer, self._key.collection, user_id) if user_id else None
+
+    def notes(self) -> tuple[Note, ...]:
+        """They are read each time: any thread of the user's may change them."""
+        notebook = self.notebook()
+        return notebook.read() if notebook else ()
+
     @cached_property
     def transcripts(self) -> Transcripts:
         return Transcripts(self._services.store, self.history, self.fingerprints, self.requests)
@@ -68,7 +79,7 @@ class Parts:
         new = Parts(self._services, self._key)
         new.catch_up()
         if new.erasures == self.erasures and "desk" in vars(self):
-            new.recall.index, new.desk.laid = self.recall.index, self.desk.laid
+            new.recall.past.index, new.desk.laid = self.recall.past.index, self.desk.laid
         return new
 
     @property

@@ -31,6 +31,7 @@ from library_of_context.core.paging.view import View
 from library_of_context.core.parts import fingerprint
 from library_of_context.core.plain import Json, copied
 from library_of_context.core.records import Found, Request
+from library_of_context.core.users import Note, notes_text
 from library_of_context.core.values import (
     Account,
     ContextScope,
@@ -54,6 +55,7 @@ class Order:
     dialect: Dialect = TEXT
     tools: list[Json] = field(default_factory=list)
     transcript: Sequence[Json] = ()
+    notes: Sequence[Note] = ()
 
 
 class Prompts:
@@ -79,7 +81,8 @@ class Prompts:
         return self._history.state.scales.get(dialect.name, margin)
 
     def _settings(self, order: Order) -> pager.Settings:
-        fixed = Fixed(order.system, order.tools, list(self._history.protected.values()))
+        protected = list(self._history.protected.values())
+        fixed = Fixed(order.system, order.tools, protected, notes_text(order.notes))
         focus = order.focus if order.focus and order.focus.strip() else None
         scale = self._scale(order.dialect, order.count)
         return pager.Settings(order.budgets, fixed, scale, focus, order.team_ids)
@@ -138,6 +141,7 @@ class Prompts:
             cut=paged.cut,
             recalled=tuple(map(Found.of, paged.chosen)),
             missed=tuple(map(Found.of, paged.missed)),
+            notes=tuple(note.updated_at for note in order.notes),
         )
 
     def _prompt(self, order: Order, view: View, paged: Paged, request: Request) -> GovernedPrompt:

@@ -1,20 +1,22 @@
-"""Search a thread's own past and the shelves that it may see."""
+"""Search a thread's past and the shelves that it may see."""
 
 from collections.abc import Iterable, Iterator, Sequence, Set
 from functools import partial
 from itertools import chain, dropwhile
 
+from msgspec.structs import replace
+
 from library_of_context.actors.base import wait
 from library_of_context.actors.embedding.client import Pending
-from library_of_context.actors.lookup import lookup, stocked
-from library_of_context.actors.searching import CorpusIndex, query_for, start_embedding
+from library_of_context.actors.lookup import event_of_user, lookup, stocked
+from library_of_context.actors.searching import query_for, start_embedding
 from library_of_context.actors.services import Services
 from library_of_context.actors.session.history import History
+from library_of_context.actors.session.past import Past
 from library_of_context.actors.session.requests import RequestLog
 from library_of_context.actors.shelves import Find, best_of_each
 from library_of_context.core import ops
 from library_of_context.core.books import Book, Shelf, event_record, visible
-from library_of_context.core.corpus import CorpusKey
 from library_of_context.core.errors import NotFoundError
 from library_of_context.core.events import Event, date_of
 from library_of_context.core.frames import Candidate, Piece, Ref, day_of, page_of, short_name
@@ -30,11 +32,10 @@ from library_of_context.core.subjects import (
 )
 from library_of_context.core.values import ContextScope, Match, Page, SearchHit
 from library_of_context.search import ranking
-from library_of_context.search.matches import Matches, Query
-from library_of_context.search.ranking import Hit
+from library_of_context.search.matches import Query
 from library_of_context.search.tokenizers import counter
 
-_FETCHED_TOGETHER = 96
+_MOST_KEPT = 96  # of the passages that the last request recalled
 _TURNS_READ = 12  # how far back a chain of follow-ups is traced
 _MOST_BOOKS = 100
 _FAINT = 0.15  # a cosine that unrelated texts reach
@@ -44,12 +45,12 @@ _TOKENS_A_BOOK = 30  # the least that one is likely to take
 class Recall:
     def __init__(self, services: Services, history: History, requests: RequestLog) -> None:
         self._services, self._history, self._requests = services, history, requests
-        self.index = CorpusIndex(services.store, CorpusKey.of_thread(history.key))
+        self.past = Past(services, history)
         self._expected: tuple[str, Pending | None] = "", None
 
     @property
     def held_bytes(self) -> int:
-        return self.index.held_bytes
+        return self.past.index.held_bytes
 
     def expect(self, message: str) -> None:
         """Start embedding a message while its event is being written."""
@@ -72,26 +73,6 @@ class Recall:
     def _stocked(self, shelves: Sequence[Shelf]) -> list[Shelf]:
         return stocked(self._services.store, self._history.key.collection, shelves)
 
-    def _matches(
-        self, query: Query, hidden: Set[int], filters: Json | None = None
-    ) -> Matches | None:
-        length = len(self._history.facts)
-        if len(hidden) >= length:
-            return None
-        if not len(index := self.index.current(self._services.embeddings.model)):
-            return None
-        # Another process may have appended since this operation began.
-        allowed = self.index.allowed(filters) & ~index.mask(hidden) & (index["key"] <= length)
-        return Matches(index, query, allowed)
-
-    def _candidates(self, hits: Sequence[Hit]) -> Iterator[Candidate]:
-        for start in range(0, len(hits), _FETCHED_TOGETHER):
-            some = hits[start : start + _FETCHED_TOGETHER]
-            found = self._history.stored.events([hit.key for hit in some])
-            for hit in some:
-                piece = Piece(Ref(False, hit.key, hit.start, hit.end, hit.wish), found[hit.key])
-                yield Candidate(piece, hit.scores)
-
     def _books(self, find: Find) -> list[Candidate]:
         if not find.shelves:
             return []
@@ -104,9 +85,9 @@ class Recall:
         refs = [ref for place in sorted(desks, reverse=True) for ref in desks[place]]
         return [
             piece
-            for piece in pieces(self._history.stored, refs[:_FETCHED_TOGETHER])
+            for piece in pieces(self._history.stored, refs[:_MOST_KEPT])
             if (
-                piece.source.shelf in shelves
+                piece.source.shelf in shelves or piece.source.is_event
                 if isinstance(piece.source, Book)
                 else piece.ref.key not in hidden
             )
@@ -117,21 +98,20 @@ class Recall:
     ) -> Iterator[Candidate]:
         """As much as `asked` needs. It is the user's newest message, or else a stated subject."""
         hidden, shelves = self._history.abandoned | set(shown), self._stocked(shelves)
-        if tokens <= 0 or (not shelves and len(hidden) >= len(self._history.facts)):
+        if tokens <= 0 or not (shelves or self.past.has_more_than(hidden)):
             return iter(())
         turns = self._turns()
         is_turn = bool(turns) and turns[0].content == asked
         is_reply = is_turn and any(event.role == "assistant" for event in turns)
         if not has_topic(asked) and (is_reply or is_small_talk(asked)):
-            matches = self._matches(Query(stated(""), 0, 0), hidden)
-            wishes = self._candidates(ranking.wishes(matches) if matches else [])
+            wishes = self.past.all(Query(stated(""), 0, 0), ranking.wishes, hidden).candidates
             kept = self._last_recalled(shelves, hidden) if is_reply and is_remark(asked) else ()
             return chain(wishes, ranking.kept_for_a_remark(kept))
         before = ((event.role, event.content) for event in turns[1:] if is_turn)
         subject = subject_of(asked, before)
         query, pending = self._query(subject, turns[0].day if is_turn else None)
-        matches = self._matches(query, hidden)
-        hits = ranking.recollect(matches, tokens, asked_for=not is_turn) if matches else []
+        recollect = partial(ranking.recollect, tokens=tokens, asked_for=not is_turn)
+        hits, candidates = self.past.all(query, recollect, hidden)
         most = min(_MOST_BOOKS, tokens // _TOKENS_A_BOOK + 3)
         session_id = self._history.key.session_id
         books = self._books(
@@ -139,7 +119,7 @@ class Recall:
         )
         if is_turn:
             books = ranking.books_for_a_turn(books)
-        return ranking.merged(hits, self._candidates(hits), books)
+        return ranking.merged(hits, candidates, books)
 
     def best(
         self,
@@ -155,10 +135,8 @@ class Recall:
         if not shelves and len(hidden) >= len(self._history.facts):
             return []
         query, pending = self._query(stated(subject))
-        matches = self._matches(query, hidden, filters)
-        own = self._candidates(
-            ranking.best(matches, 3 * most, relevant_only=False) if matches else []
-        )
+        rank = partial(ranking.best, most=3 * most, relevant_only=False)
+        own = self.past.own(query, rank, hidden, filters).candidates
         found = self._books(Find(shelves, query, pending, most, filters, not_from=not_from))
         return sorted([*found, *own], key=lambda candidate: -candidate.scores.total)
 
@@ -174,24 +152,27 @@ class Recall:
         hits, thread, count = [], self._history.key, counter()
         for same in by_source.values():
             source, text = same[0].piece.source, same[0].piece.text
-            if isinstance(source, Book):
-                record = source.record(count)
-            else:
-                if len(same) > 1:
-                    text = "".join(c.piece.text for c in sorted(same, key=lambda c: c.piece.ref))
+            if len(same) > 1:
+                text = "".join(c.piece.text for c in sorted(same, key=lambda c: c.piece.ref))
+            if isinstance(source, Event):
                 record = event_record(thread, source, text, count)
+            elif source.is_event and len(text) < len(source.text):
+                record = replace(source, text=text, tokens=None).record(count)
+            else:
+                record = source.record(count)
             hits.append(same[0].scores.hit(record))
         return hits
 
     def search(self, op: ops.Search) -> list[Match]:
         query, pending = self._query(stated(op.subject))
-        matches = self._matches(query, set())
-        hits = ranking.best(matches, op.max_results, relevant_only=False) if matches else []
-        found = list(self._candidates(hits))
+        rank = partial(ranking.best, most=op.max_results, relevant_only=False)
+        found = [*self.past.own(query, rank, set()).candidates]
+        found += self.past.of_user(query, rank, None).candidates
         if op.with_books:
             shelves = self._stocked(visible(ContextScope, op.session_id, op.team_ids))
             find = Find(shelves, query, pending, op.max_results, not_from=op.session_id)
-            found = sorted([*found, *self._books(find)], key=lambda c: -c.scores.total)
+            found += self._books(find)
+        found.sort(key=lambda candidate: -candidate.scores.total)
         near = [c for c in found if c.scores.lexical or c.scores.vector > _FAINT]
         return [self._match(candidate) for candidate in near[: op.max_results]]
 
@@ -211,6 +192,14 @@ class Recall:
                 date=date_of(source.day),
                 abandoned=source.sequence in self._history.abandoned,
             )
+        if source.origin and source.is_event:
+            return passage(
+                sequence=source.origin[1],
+                role=source.metadata["role"],
+                date=date_of(day_of(source)),
+                abandoned=False,
+                session_id=source.origin[0],
+            )
         return passage(
             sequence=0,
             role="book",
@@ -221,11 +210,15 @@ class Recall:
         )
 
     def read(self, op: ops.Read) -> Page:
-        """An event of the thread, or else a book that it may see."""
+        """An event of the thread or its user, or else a book that it may see."""
         if event := self._history.stored.find(op.event_id):
             return Page.of(event.event_id, event.content, op.offset, op.max_chars)
+        store, collection = self._services.store, self._history.key.collection
+        user_id = self._history.user_id
+        if user_id and (event := event_of_user(store, collection, user_id, op.event_id)):
+            return Page.of(op.event_id, event.content, op.offset, op.max_chars)
         shelves = visible(ContextScope, op.session_id, op.team_ids)
-        if book := lookup(self._services.store, self._history.key.collection, op.event_id, shelves):
+        if book := lookup(store, collection, op.event_id, shelves):
             return Page.of(book.id, book.text, op.offset, op.max_chars)
         raise NotFoundError(f"The thread has no event {op.event_id!r}. Find ids with a search.")
 

@@ -1,6 +1,7 @@
 """Record, protect and release single events."""
 
 import time
+from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
@@ -11,14 +12,13 @@ from library_of_context.core.counting import Counter
 from library_of_context.core.errors import BudgetError, InputError
 from library_of_context.core.events import (
     Event,
-    ThreadState,
     default_importance,
     moment,
-    ranges,
     record_id,
     text_fingerprint,
 )
 from library_of_context.core.plain import Json, copied
+from library_of_context.core.users import Note, notes_text
 from library_of_context.core.values import INSTRUCTION_ROLES, ContextEvent, Role
 
 _COMPARED = ("role", "content", "metadata", "importance", "protected")
@@ -65,9 +65,20 @@ def earlier_attempt(history: History, draft: Event) -> Event | None:
     return stored
 
 
-def stage(history: History, draft: Event, budgets: Budgets, count: Counter) -> Event:
+def protected_tokens(history: History, count: Counter) -> int:
+    return sum(count(event.content) for event in history.protected.values())
+
+
+def stage(
+    history: History,
+    draft: Event,
+    budgets: Budgets,
+    count: Counter,
+    notes: Callable[[], Sequence[Note]],
+) -> Event:
+    """`notes` reads the user's notes, which share the protected budget."""
     if draft.protected:
-        held = sum(count(event.content) for event in history.protected.values())
+        held = protected_tokens(history, count) + count(notes_text(notes()))
         if held + count(draft.content) > budgets.protected:
             raise BudgetError(
                 f"Protected text would take {held + count(draft.content)} tokens ({held} now and "
@@ -77,21 +88,6 @@ def stage(history: History, draft: Event, budgets: Budgets, count: Counter) -> E
     (event,) = history.numbered([replace(draft, parent=history.last_turn())])
     history.stage([event])
     return event
-
-
-def rewound(history: History, state: ThreadState, retried: Event) -> ThreadState:
-    """When a turn is tried again, the broken starts of its reply leave the conversation."""
-    keep = len(history.path)
-    while keep and (last := history.path[keep - 1]) > retried.sequence:
-        if history.stored.events([last])[last].metadata.get("interrupted") is not True:
-            return state
-        keep -= 1
-    if keep == len(history.path):
-        return state
-    abandoned = ranges(sorted(history.abandoned.union(history.path[keep:])))
-    return replace(
-        state, path=ranges(history.path[:keep]), through=len(history.facts), abandoned=abandoned
-    )
 
 
 def release(history: History, event_id: str) -> bool:

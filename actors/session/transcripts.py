@@ -182,7 +182,7 @@ class Transcripts:
         if not path:
             raise InputError("`messages` holds nothing but our own additions. Pass the transcript.")
 
-        new = history.numbered(without_erased_quotes(self._store, history.key, drafts))
+        new = history.numbered(without_erased_quotes(self._store, history, drafts))
         if path != [*history.path, *(event.sequence for event in new)]:
             edited = Departures(
                 alignment,

@@ -3,8 +3,11 @@
 import io
 import json
 import os
+import signal
 import sys
 from collections.abc import Callable
+from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import Any, TypeVar
 
 import click
@@ -62,6 +65,22 @@ global_flags = options(
 )
 
 
+def _checked_id(_: click.Context, flag: click.Parameter, value: str | None) -> str | None:
+    try:
+        check_id(flag.opts[0], "unnamed" if value is None else value)
+    except InputError as error:
+        raise click.UsageError(str(error)) from None
+    return value
+
+
+whose = options(
+    click.option("--user", "user_id", metavar="ID", callback=_checked_id, help="Only this user."),
+    click.option(
+        "--collection", metavar="NAME", callback=_checked_id, help="Only this collection."
+    ),
+)
+
+
 def config_of(
     db: str,
     namespace: str | None,
@@ -93,6 +112,16 @@ def call(config: Config, kind: type[ops.Op[R]], **fields: Any) -> R:
     op = ops.parse(kind, fields)
     with Link(config, "command") as link:
         return link.call(op)
+
+
+def output_file(config: Config, target: Path) -> AbstractContextManager[Path]:
+    """A signal then stops the command as Ctrl+C does, which removes an unfinished file."""
+    from library_of_context.outputs import private_file
+
+    for name in "SIGTERM", "SIGHUP":
+        if number := getattr(signal, name, None):
+            signal.signal(number, signal.default_int_handler)
+    return private_file(config.database, target)
 
 
 def print_json(value: Any) -> None:

@@ -8,7 +8,7 @@ from typing import Never
 import click
 from tqdm import tqdm
 
-from library_of_context.cli.common import print_json, printable
+from library_of_context.cli.common import print_json, printable, whose
 from library_of_context.core.errors import InputError
 from library_of_context.core.values import check_id
 from library_of_context.integrations.importer import Importer, files_under
@@ -29,14 +29,22 @@ def _advance(bar: "tqdm[Never]", end: float, count: int) -> None:
 @click.option("--share", is_flag=True, help="Let the project's other threads recall what was said.")
 @click.option("--session", "session_id", metavar="ID", help="Put it all in this one thread.")
 @click.option("--keep-secrets", is_flag=True, help="Do not replace credentials with a marker.")
+@whose
 @click.pass_obj
 def import_(
-    config: Config, path: Path, share: bool, session_id: str | None, keep_secrets: bool
+    config: Config,
+    path: Path,
+    share: bool,
+    session_id: str | None,
+    keep_secrets: bool,
+    user_id: str | None,
+    collection: str | None,
 ) -> int:
     """Import a file or a folder of history.
 
     It reads Claude Code transcripts, Codex rollouts, a ChatGPT export, lists of messages, and
-    what `export` wrote. A second run adds only what is new.
+    what `export` wrote. A second run adds only what is new. From an export, --user and --collection
+    choose what is restored; for other files, they say whose the threads become.
     """
     if session_id is not None:
         check_id("--session", session_id)
@@ -49,7 +57,13 @@ def import_(
         ) as bar,
     ):
         importer = Importer(
-            link.call, _warn, share=share, session_id=session_id, keep_secrets=keep_secrets
+            link.call,
+            _warn,
+            share=share,
+            session_id=session_id,
+            keep_secrets=keep_secrets,
+            user_id=user_id,
+            collection=collection,
         )
         for file, size in sizes.items():
             end = bar.n + size

@@ -6,8 +6,7 @@ from pathlib import Path
 
 import click
 
-from library_of_context.cli.common import call, print_json
-from library_of_context.cli.outputs import private_file
+from library_of_context.cli.common import call, output_file, print_json, whose
 from library_of_context.core import ops
 from library_of_context.core.values import ThreadKey
 from library_of_context.protocols.link import Config
@@ -18,13 +17,14 @@ _EVERY_THREAD = 2**31
 
 @click.command()
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@whose
 @click.pass_obj
-def threads(config: Config, as_json: bool) -> None:
+def threads(config: Config, as_json: bool, user_id: str | None, collection: str | None) -> None:
     """List the collection's threads, the latest first."""
     found = []
     if config.database.exists():
         with closing(open_store(config.database, read_only=True)) as store:
-            found = store.threads(config.namespace, None, _EVERY_THREAD, None)
+            found = store.threads(collection or config.namespace, user_id, _EVERY_THREAD, None)
     if as_json:
         print_json(found)
         return
@@ -55,7 +55,7 @@ def inspect(config: Config, session: str, output: Path | None) -> None:
     if output is None:
         click.echo(text(found))
         return
-    with private_file(config, output) as file:
+    with output_file(config, output) as file:
         file.write_text(html(found), encoding="utf-8")
     click.echo(
         f"Wrote {output}. It holds the thread's text, so keep it as private as the database."
@@ -63,12 +63,31 @@ def inspect(config: Config, session: str, output: Path | None) -> None:
 
 
 @click.command()
-@click.argument("session")
+@click.argument("session", required=False)
 @click.option("--event", "event_id", metavar="ID", help="Erase only this event.")
+@whose
+@click.option("--everything", is_flag=True, help="Erase all of the --collection, books too.")
 @click.pass_obj
-def forget(config: Config, session: str, event_id: str | None) -> None:
-    """Erase a thread, or one of its events, for good."""
-    if event_id is None:
-        print_json({"forgotten": call(config, ops.ForgetThread, session_id=session)})
+def forget(
+    config: Config,
+    session: str | None,
+    event_id: str | None,
+    user_id: str | None,
+    collection: str | None,
+    everything: bool,
+) -> None:
+    """Erase a thread, one of its events, a user or a collection, for good."""
+    within = {"user_id": user_id, "collection": collection}
+    if everything and collection and (session, event_id, user_id) == (None, None, None):
+        print_json({"threads": call(config, ops.ForgetCollection, name=collection)})
+    elif everything or (session is None and (user_id is None or event_id is not None)):
+        raise click.UsageError(
+            "Say what to erase: SESSION [--event ID], --user ID, or --collection NAME --everything."
+        )
+    elif session is None:
+        print_json({"threads": call(config, ops.ForgetUser, **within)})
+    elif event_id is None:
+        print_json({"forgotten": call(config, ops.ForgetThread, session_id=session, **within)})
     else:
-        print_json({"forgotten": call(config, ops.Forget, session_id=session, event_id=event_id)})
+        found = call(config, ops.Forget, session_id=session, event_id=event_id, **within)
+        print_json({"forgotten": found})

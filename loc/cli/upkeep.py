@@ -8,8 +8,7 @@ from pathlib import Path
 import click
 from tqdm import tqdm
 
-from library_of_context.cli.common import call, print_json
-from library_of_context.cli.outputs import private_file
+from library_of_context.cli.common import call, output_file, print_json, whose
 from library_of_context.core import archive, ops
 from library_of_context.core.errors import InputError, StorageError
 from library_of_context.core.plain import Json
@@ -67,7 +66,7 @@ def backup(config: Config, path: Path) -> None:
         raise InputError(f"{path} exists, and a backup never overwrites. Give a new name.")
     with (
         closing(open_store(config.database, read_only=True)) as store,
-        private_file(config, path) as file,
+        output_file(config, path) as file,
     ):
         store.backup(file)
     print_json({"backup": str(path), "bytes": path.stat().st_size})
@@ -78,18 +77,27 @@ def backup(config: Config, path: Path) -> None:
 @click.option(
     "--output", "-o", type=click.Path(dir_okay=False, path_type=Path), help="The same as PATH."
 )
+@whose
 @click.pass_obj
-def export(config: Config, path: Path | None, output: Path | None) -> None:
+def export(
+    config: Config,
+    path: Path | None,
+    output: Path | None,
+    user_id: str | None,
+    collection: str | None,
+) -> None:
     """Write every collection as JSON Lines that `import` restores, to PATH or standard output."""
     target = output or path
+    if user_id is not None:
+        collection = collection or config.namespace
     with (
         closing(open_store(config.database, read_only=True)) as store,
-        closing(store.export(None, None)) as stored,
+        closing(store.export(collection, user_id)) as stored,
     ):
         lines = tqdm(archive.written(stored), desc="Exporting", unit="line", disable=None, delay=1)
         if target is None or str(target) == "-":
             sys.stdout.buffer.writelines(lines)
             return
-        with private_file(config, target) as file, file.open("wb") as out:
+        with output_file(config, target) as file, file.open("wb") as out:
             out.writelines(lines)
     print_json({"export": str(target), "bytes": target.stat().st_size})

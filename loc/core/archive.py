@@ -108,11 +108,26 @@ def check_whole(lines: Iterable[bytes]) -> None:
         raise cut
 
 
-def _parsed(lines: Iterable[bytes]) -> Iterator[tuple[EventLine | ThreadLine | BookLine, int]]:
+def _parsed(lines: Iterable[bytes]) -> Iterator[tuple[Line, int]]:
     for line, size in _decoded(lines):
         if isinstance(line, BookLine):
             yield BookLine(_with_its_thread(line.book)), size
-        elif isinstance(line, EventLine | ThreadLine):
+        elif not isinstance(line, Header | End):
+            yield line, size
+
+
+def _chosen(
+    sized: Iterable[tuple[Line, int]], collection: str | None, user_id: str | None
+) -> Iterator[tuple[Line, int]]:
+    """A user's books are those of their threads, which come earlier in an export."""
+    theirs: set[tuple[str, str | None]] = set()
+    for line, size in sized:
+        home, name = _home((line, size))[1:]
+        if isinstance(line, BookLine):
+            is_theirs = (home, line.book.session_id) in theirs
+        elif (is_theirs := line.user_id == user_id) and not isinstance(line, UserLine):
+            theirs.add((home, name))
+        if collection in (None, home) and (user_id is None or is_theirs):
             yield line, size
 
 
@@ -124,41 +139,47 @@ def _with_its_thread(book: Book) -> Book:
     return replace(book, promoted_from=session_id)
 
 
-def _home(sized: tuple[EventLine | ThreadLine | BookLine, int]) -> tuple[str, str | None]:
-    line = sized[0]
-    return (
-        (line.book.collection, None)
-        if isinstance(line, BookLine)
-        else (line.collection, line.session_id)
-    )
+def _home(sized: tuple[Line, int]) -> tuple[str, str, str]:
+    """Lines with the same home are restored together: its kind, its collection and its name."""
+    match line := sized[0]:
+        case BookLine():
+            return "books", line.book.collection, ""
+        case UserLine():
+            return "user", line.collection, line.user_id
+    return "thread", line.collection, line.session_id
 
 
-def _operation(collection: str, session_id: str | None, batch: list[Line]) -> ops.Op[int]:
+def _operation(collection: str, batch: list[Line]) -> ops.Op[int]:
     fields: dict[str, Any] = {"collection": collection}
-    if session_id is None:
+    if isinstance(last := batch[-1], BookLine):
         return ops.parse(
             ops.RestoreBooks, fields | {"books": [b.book for b in batch if isinstance(b, BookLine)]}
         )
+    fields["user_id"] = last.user_id
+    if isinstance(last, UserLine):
+        return ops.parse(ops.RestoreNotes, fields | {"notes": last.notes})
     fields |= {
-        "session_id": session_id,
+        "session_id": last.session_id,
         "events": [e.event for e in batch if isinstance(e, EventLine)],
     }
-    if isinstance(last := batch[-1], ThreadLine):
+    if isinstance(last, ThreadLine):
         fields |= {"state": last.state, "aliases": last.aliases, "tombstones": last.tombstones}
     return ops.parse(ops.RestoreThread, fields)
 
 
-def restoring(lines: Iterable[bytes]) -> Iterator[ops.Op[int]]:
+def restoring(
+    lines: Iterable[bytes], collection: str | None = None, user_id: str | None = None
+) -> Iterator[ops.Op[int]]:
     """Each reply counts what was new. A thread's own line goes with its last events."""
-    for home, sized in groupby(_parsed(lines), _home):
+    for (_, home, _), sized in groupby(_chosen(_parsed(lines), collection, user_id), _home):
         batch: list[Line] = []
         size = 0
         for line, length in sized:
             if (len(batch) >= _BATCH_RECORDS or size > _BATCH_BYTES) and not isinstance(
                 line, ThreadLine
             ):
-                yield _operation(*home, batch)
+                yield _operation(home, batch)
                 batch, size = [], 0
             batch.append(line)
             size += length
-        yield _operation(*home, batch)
+        yield _operation(home, batch)

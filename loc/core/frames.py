@@ -90,11 +90,13 @@ def short_name(source: str, parts: int = 1) -> str:
 
 def day_of(book: Book) -> int:
     """A shared message keeps the day on which its author said it."""
-    offset = (_number(book, "utc_offset") or 0) if book.origin else 0
+    offset = book.utc_offset or (_number(book, "utc_offset") or 0 if book.origin else 0)
     return int((book.created_at + (offset if abs(offset) < 86400 else 0)) // 86400)
 
 
 def _book_heading(book: Book, name: str) -> str:
+    if book.is_event:
+        return f"# {date_of(day_of(book))}, in another chat\n"
     return defused(f"# From {quoted(name)}, {date_of(day_of(book))}\n")
 
 

@@ -1,4 +1,4 @@
-"""The two tools with which a model pages its own past back in."""
+"""The tools with which a model pages its own past back in, and keeps notes on its user."""
 
 import re
 from typing import Any, NamedTuple
@@ -7,19 +7,31 @@ from library_of_context.core.dialects import Dialect
 from library_of_context.core.errors import InputError
 from library_of_context.core.excerpts import quoted
 from library_of_context.core.frames import CLOSING, OPENING, defused
-from library_of_context.core.ops import Read, Search
+from library_of_context.core.ops import KeepNote, Read, Search
 from library_of_context.core.parts import Part
 from library_of_context.core.plain import Json
+from library_of_context.core.users import Note
 from library_of_context.core.values import Match, Page
 
 SEARCH, READ = "search_history", "read_history"
+REMEMBER = "remember"
 
 
-def definitions(dialect: Dialect) -> list[Json]:
+def definitions(dialect: Dialect, *, for_a_user: bool = False) -> list[Json]:
     def schema(required: str, **properties: Json) -> Json:
         return {"type": "object", "properties": properties, "required": [required]}
 
-    return [
+    remember = dialect.tool(
+        REMEMBER,
+        "Keep a short note on a lasting fact about the user, or on how they want to be answered. "
+        "You will see it in all their conversations. To correct a note, give its key again.",
+        schema(
+            "text",
+            text={"type": "string"},
+            key={"type": "string", "description": "A short name, such as diet."},
+        ),
+    )
+    history = [
         dialect.tool(
             SEARCH,
             "Search everything said and done earlier in this conversation, including what was "
@@ -40,17 +52,20 @@ def definitions(dialect: Dialect) -> list[Json]:
             ),
         ),
     ]
+    return [*history, remember] if for_a_user else history
 
 
 class HistoryCall(NamedTuple):
     dialect: Dialect
     call: Part
-    kind: type[Search | Read]
+    kind: type[Search | Read | KeepNote]
     fields: Json
 
-    def result(self, reply: list[Match] | Page | Exception) -> Json:
+    def result(self, reply: list[Match] | Page | Note | Exception) -> Json:
         if isinstance(reply, Exception):
             text = f"Error: {reply}"
+        elif isinstance(reply, Note):
+            text = f"Kept under the key {quoted(reply.key)}."
         elif isinstance(reply, Page):
             more = (
                 "That is the end."
@@ -72,7 +87,7 @@ class HistoryCall(NamedTuple):
 
 def _speaker(match: Match) -> str:
     if match.source is None:
-        return match.role
+        return f"{match.role}, in another chat" if match.session_id else match.role
     return f"From {quoted(match.source)}" + (f", page {match.page}" if match.page else "")
 
 
@@ -101,4 +116,7 @@ def read_call(dialect: Dialect, call: Any, budget: int) -> HistoryCall | None:
             "max_chars": min(20_000, budget // 2),
         }
         return HistoryCall(dialect, head, Read, fields)
+    if head.name == REMEMBER:
+        note = {"text": given.get("text"), "key": given.get("key") or None}
+        return HistoryCall(dialect, head, KeepNote, note)
     return None

@@ -54,6 +54,7 @@ class Request(Struct, frozen=True, omit_defaults=True):
     cut: str | None = None
     recalled: tuple[Found, ...] = ()  # newly, for this request
     missed: tuple[Found, ...] = ()
+    notes: tuple[float, ...] = ()  # the `updated_at` of each of the user's notes
     # Release 1.0.0 built it. The same events are known to have been sent, but its index card
     # cannot be made again, and its markers were worded otherwise.
     approximate: bool = False

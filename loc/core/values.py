@@ -219,6 +219,7 @@ class Match(Value, frozen=True):
     abandoned: bool
     source: str | None = None  # of a book, whose id is then in `event_id`; its `sequence` is 0
     page: int | None = None
+    session_id: str | None = None  # of another thread of the user; `event_id` is then a record id
 
 
 class Page(Value, frozen=True):

@@ -1,6 +1,6 @@
 """Operations on one thread's events and prompts."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from msgspec import Meta
 from msgspec.structs import replace
@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from library_of_context.core.budgets import Budgets
 from library_of_context.core.dialects import DIALECTS
 from library_of_context.core.dialects import DialectName as DialectName
-from library_of_context.core.limits import MAX_MESSAGES
+from library_of_context.core.limits import MAX_ID_CHARS, MAX_MESSAGES
 from library_of_context.core.ops.base import (
     HowMany,
     Id,
@@ -21,7 +21,9 @@ from library_of_context.core.ops.base import (
     ThreadOp,
     not_blank,
 )
+from library_of_context.core.ops.users import NoteKey, check_note
 from library_of_context.core.plain import Json
+from library_of_context.core.users import Note
 from library_of_context.core.values import (
     ContextEvent,
     Dropped,
@@ -36,7 +38,15 @@ When = Annotated[str, Meta(max_length=64, description="When it happened, in ISO 
 EventId = Annotated[Id, Meta(description="Makes a retry safe: the same id is stored once.")]
 
 
-class Budgeted(ThreadOp[R], frozen=True, kw_only=True):
+class ForAUser(ThreadOp[R], frozen=True, kw_only=True):
+    """With no `user_id`, the thread keeps the user that it has, if any."""
+
+    user_id: Annotated[Id, Meta(description="The person, whose other chats it recalls.")] | None = (
+        None
+    )
+
+
+class Budgeted(ForAUser[R], frozen=True, kw_only=True):
     token_budget: Annotated[int, Meta(ge=256, le=2_000_000)] | None = None
     recent_token_budget: Annotated[int, Meta(ge=64, le=2_000_000)] | None = None
     protected_token_budget: Annotated[int, Meta(ge=0, le=2_000_000)] | None = None
@@ -136,8 +146,37 @@ class Status(Budgeted[Json], frozen=True, kw_only=True):
     pass
 
 
-class FindEvent(Budgeted[ContextEvent | None], frozen=True, kw_only=True):
+class Turn(NamedTuple):
+    reply: str | None  # if the turn is finished
+    reply_id: str  # for its next reply
+
+
+class FindTurn(Budgeted[Turn], frozen=True, kw_only=True):
+    turn_id: Annotated[str, Meta(max_length=MAX_ID_CHARS - len(":assistant:9999"))]
+    again: bool = False  # rewind to its reply
+
+
+class RecordReply(Record, frozen=True, kw_only=True):
+    """If the id is in use, the event that has it stands, whatever it says."""
+
+
+class ListEvents(Budgeted[list[ContextEvent]], frozen=True, kw_only=True):
+    limit: Annotated[int, Meta(ge=1, le=1000)] = 50
+    before: Annotated[int, Meta(ge=0, description="A sequence.")] | None = None
+
+
+class Rewind(Budgeted[int], frozen=True, kw_only=True):
     event_id: Id
+
+
+class KeepNote(Budgeted[Note], frozen=True, kw_only=True):
+    """For the thread's user, within the thread's protected budget."""
+
+    text: Text
+    key: NoteKey | None = None
+
+    def check(self) -> None:
+        check_note(self.text, self.key)
 
 
 class Search(Budgeted[list[Match]], frozen=True, kw_only=True):

@@ -9,7 +9,7 @@ from library_of_context.core.dialects import DIALECTS
 from library_of_context.core.errors import InputError
 from library_of_context.core.events import Event, ThreadState
 from library_of_context.core.ops.base import Id, Op, R, Text, ThreadOp
-from library_of_context.core.ops.threads import DialectName, When
+from library_of_context.core.ops.threads import DialectName, ForAUser, When
 from library_of_context.core.plain import Json
 from library_of_context.core.values import check_id
 
@@ -35,7 +35,7 @@ def nth_id(event_id: str, use: int) -> str:
     return event_id if use == 1 else f"{event_id[:500]}:{use}"
 
 
-class Ingest(ThreadOp[int], frozen=True, kw_only=True):
+class Ingest(ForAUser[int], frozen=True, kw_only=True):
     """Store the entries that the thread has not seen or forgotten. The reply counts them."""
 
     entries: list[Entry]
@@ -96,7 +96,7 @@ class FindCaller(Op[str | None], frozen=True, kw_only=True):
     call_id: Id
 
 
-class RestoreThread(ThreadOp[int], frozen=True, kw_only=True):
+class RestoreThread(ForAUser[int], frozen=True, kw_only=True):
     """A stretch of an exported thread. The last one carries the thread's state."""
 
     events: tuple[Event, ...] = ()

@@ -1,15 +1,13 @@
-"""The files that commands write: private, whole or absent, and never one that is in use."""
+"""The files that we write for users: private, whole or absent, and never one that is in use."""
 
 import os
-import signal
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from library_of_context.core.errors import InputError
-from library_of_context.protocols.link import Config
 from library_of_context.store import posts
-from library_of_context.store.locations import side_path
+from library_of_context.store.locations import Location, side_path
 from library_of_context.store.sqlite.locks import Bytes, LockFile
 
 _SIDE_FILES = ("", "-wal", "-shm", "-journal", ".daemon-token")
@@ -17,13 +15,13 @@ _DRAFTS = ".library-of-context-{}.partial"
 _BEING_WRITTEN = Bytes(0, 1)  # no SQLite lock is on this byte, and a backup is a database
 
 
-def _in_use(config: Config) -> Iterator[Path]:
+def _in_use(database: Location) -> Iterator[Path]:
     for suffix in (
         *_SIDE_FILES,
         *(f".{name}{end}" for name in posts.NAMES for end in ("", "-lock")),
     ):
-        yield side_path(config.database, suffix)
-    daemon = posts.holder(config.database, "daemon")
+        yield side_path(database, suffix)
+    daemon = posts.holder(database, "daemon")
     for name in (
         daemon and daemon.token_file,
         os.environ.get("LIBRARY_OF_CONTEXT_DAEMON_TOKEN_FILE"),
@@ -49,15 +47,12 @@ def _remove_dead_drafts(folder: Path) -> None:
 
 
 @contextmanager
-def private_file(config: Config, target: Path) -> Iterator[Path]:
+def private_file(database: Location, target: Path) -> Iterator[Path]:
     """A file that only its owner can read, and that takes the target's place when it is whole."""
-    if any(_is_same(target, own) for own in _in_use(config)):
+    if any(_is_same(target, own) for own in _in_use(database)):
         raise InputError("That path is the database's own, or its daemon's token. Give another.")
     target.parent.mkdir(parents=True, exist_ok=True)
     _remove_dead_drafts(target.parent)
-    for name in "SIGTERM", "SIGHUP":  # so that the `finally` below runs
-        if number := getattr(signal, name, None):
-            signal.signal(number, signal.default_int_handler)
     draft = target.with_name(_DRAFTS.format(os.urandom(8).hex()))
     try:
         draft.touch(mode=0o600, exist_ok=False)
