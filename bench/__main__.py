@@ -245,6 +245,22 @@ def governing(
 
 
 @table()
+@number("--chats", 500, "Of one user.")
+@number("--others", 10_000, "Other users.")
+@number("--turns", 200)
+@chat
+@distinct
+@cache
+def users(
+    chats: int, others: int, turns: int, chat: list[Path], distinct: int, cache: Path
+) -> Table:
+    """A turn and a chat list for a user with many chats."""
+    from bench.users import users
+
+    return users(Talk(chat, distinct), cache, chats, others, turns)
+
+
+@table()
 @numbers("--processes", "1,2")
 @number("--seconds", 10, "For each number of processes.")
 @chat
