@@ -36,6 +36,10 @@ _DEFAULTS = {
     "fallback_application_name": "library-of-context",
 }
 _FIXED = {"client_encoding": "UTF8", "autocommit": True, "prepare_threshold": None}
+# A prepared statement keeps its plan, so it must not get one that suits an empty table. And the
+# server must notice a machine that has died in a transaction, or its locks would stay for hours.
+_OWN_SESSION = """SET enable_seqscan = off; SET jit = off; SET tcp_user_timeout = 15000;
+    SET tcp_keepalives_idle = 5; SET tcp_keepalives_interval = 2; SET tcp_keepalives_count = 5"""
 _ADVICE: dict[type[Exception], str] = {
     errors.InsufficientPrivilege: "Grant the role CREATE on the database, or make it the owner of "
     "the schema library_of_context and its tables.",
@@ -69,8 +73,7 @@ def _configure(connection: Connection) -> None:
     """Prepare statements only if the session is ours. A pooler reports a process id of its own."""
     query = "SELECT pg_backend_pid() = %s::bigint"
     if connection.execute(query, (connection.info.backend_pid,)).fetchone() == (True,):
-        # A prepared statement keeps its plan, so it must not get one that suits an empty table.
-        connection.execute("SET enable_seqscan = off; SET jit = off")
+        connection.execute(_OWN_SESSION)
         connection.prepare_threshold = 1
 
 

@@ -35,6 +35,8 @@ def _select(db: Db, key: ThreadKey, where: str, *values: Any) -> list[Event]:
 def changes(db: Db, key: ThreadKey, since: Seen) -> ThreadChanges | None:
     head = db.row(f"SELECT version, requests, author FROM @corpora WHERE {AT}", *place(key))
     version, requests, author = head or (0, 0, 0)
+    if version < since.version:  # after a restore or a failover, all that it holds is in doubt
+        return ThreadChanges(erasures=-1)
     if version == since.version and rules.knows_requests(since, requests, author):
         return None
     found = db.row(
@@ -44,8 +46,6 @@ def changes(db: Db, key: ThreadKey, since: Seen) -> ThreadChanges | None:
         FROM @corpora thread WHERE {AT}""",
         *place(key),
     )
-    if found is None:  # the reader knows a thread that a failover or a restored dump has lost
-        return ThreadChanges(erasures=-1)
     version, erasures, length, state, user_id, requests, author, record, protected = found
     return ThreadChanges(
         version=version,

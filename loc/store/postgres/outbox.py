@@ -77,8 +77,9 @@ _STORE_VECTORS = f"""{_DELETED}, of_users AS (
 
 def drop(db: Db, at: Place, keys: Sequence[int]) -> None:
     """The jobs of these texts, and their vectors."""
-    for table in "outbox", "vectors":
-        db.run(f"DELETE FROM @{table} WHERE {AT} AND key = ANY($3::bigint[])", *at, list(keys))
+    listed, values = f"{AT} AND key = ANY($3::bigint[])", (*at, list(keys))
+    db.run(f"DELETE FROM @outbox WHERE {listed} AND words_only IN (false, true)", *values)
+    db.run(f"DELETE FROM @vectors WHERE {listed}", *values)
 
 
 def _update_free(db: Db, change: str, where: str, *values: object) -> None:
@@ -183,7 +184,7 @@ def put_off_job(db: Db, write: writes.PutOffJob) -> None:
 def retry_job(db: Db, write: writes.RetryJob) -> bool:
     retried = db.rows(
         f"""UPDATE @outbox SET attempts = 0, failed = false, due_at = 0
-        WHERE {AT} AND key = $3 AND failed RETURNING id""",
+        WHERE {AT} AND NOT words_only AND key = $3 AND failed RETURNING id""",
         *(*place(write.key), write.sequence),
     )
     return bool(retried)

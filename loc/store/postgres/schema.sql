@@ -119,7 +119,7 @@ CREATE TABLE @outbox (
     due_at float8 DEFAULT 0,
     worker bigint,
     error bytea,
-    PRIMARY KEY (collection, corpus, key)
+    PRIMARY KEY (collection, corpus, words_only, key)
 );
 CREATE INDEX jobs_in_order ON @outbox (id); -- an indexer takes the jobs of every collection
 
