@@ -12,6 +12,7 @@ from library_of_context.integrations.hooks import EVENTS
 from library_of_context.integrations.hosts import edits
 from library_of_context.integrations.hosts.commands import command, server_command, shell_line
 from library_of_context.protocols.link import Config
+from library_of_context.store.locations import side_path
 
 NAME = "library-of-context"
 FOLDER = f".{NAME}"
@@ -120,7 +121,7 @@ def keep_out_of_git(folder: Path) -> None:
 def changes(wish: Wish) -> list[edits.Change]:
     """Every file is read and checked here, before any is written."""
     wanted = HOSTS[wish.host](wish)
-    if not wish.remove and wish.config.database.parent == wish.project / FOLDER:
+    if not wish.remove and side_path(wish.config.database).parent == wish.project / FOLDER:
         wanted = {wish.project / FOLDER / ".gitignore": _ignore_all, **wanted}
     planned = (edits.planned(path, edit) for path, edit in wanted.items())
     return [change for change in planned if change.new != change.old]

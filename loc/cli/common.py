@@ -19,11 +19,10 @@ from library_of_context.core.errors import InputError, LibraryError
 from library_of_context.core.plain import Json, loads
 from library_of_context.core.values import check_id
 from library_of_context.protocols.link import Config, Link
-from library_of_context.store import location
+from library_of_context.store.locations import DEFAULT_PATH, location
 
 F = TypeVar("F", bound=Callable[..., Any])
 R = TypeVar("R")
-DEFAULT_DB = "data/library-of-context.sqlite"
 
 
 def options(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
@@ -42,7 +41,7 @@ def variable(name: str) -> dict[str, Any]:
 global_flags = options(
     click.option(
         "--db",
-        default=DEFAULT_DB,
+        default=DEFAULT_PATH,
         metavar="FILE|URL",
         help="A SQLite file, or postgresql://...",
         **variable("DB"),

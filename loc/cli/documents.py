@@ -16,6 +16,7 @@ from library_of_context.documents.folders import files_in
 from library_of_context.documents.formats import Contents
 from library_of_context.documents.reading import gaps, read_path, read_stream
 from library_of_context.protocols.link import Config, Link
+from library_of_context.store.locations import side_path
 
 
 def _warn(text: str) -> None:
@@ -82,7 +83,7 @@ def shelve_document(
         files = {
             str(Path(source, file.relative_to(path))): file
             for file in files_in(path)
-            if not file.name.startswith(config.database.name)
+            if not file.name.startswith(side_path(config.database).name)
         }
         report = _shelve_folder(link, files, fields) | {"source": source}
         if replace:

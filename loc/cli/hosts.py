@@ -8,10 +8,12 @@ from pathlib import Path
 import click
 from click.core import ParameterSource
 
-from library_of_context.cli.common import printable
+from library_of_context.cli.common import call, printable
+from library_of_context.core import ops
 from library_of_context.integrations.hosts import commands, plans, proxying
 from library_of_context.integrations.hosts.edits import Change
 from library_of_context.protocols.link import Config
+from library_of_context.store.locations import Server
 
 _NEXT = {
     "claude-code": "Start a new Claude Code session in the project.",
@@ -29,6 +31,17 @@ def _report(change: Change, dry_run: bool) -> None:
     for line in list(difflib.unified_diff(old, new, n=0))[2:]:
         if not line.startswith("@@"):
             click.echo(f"  {printable(line)}")
+
+
+def _checked(config: Config, project: Path) -> str:
+    if isinstance(config.database, Server) and config.database.has_secrets:
+        call(config, ops.Stats)  # the MCP server has no password yet, and would fail
+        return (
+            f"The database answers: {config.database}\nIts password is in none of these files. "
+            "Add host:port:database:user:password to ~/.pgpass, with mode 600, for the agent."
+        )
+    tools = commands.handshake(commands.server_command(config), project)
+    return f"The MCP server answers, with {len(tools)} tools. Database: {config.database}"
 
 
 @click.command()
@@ -69,11 +82,10 @@ def setup(
         _report(change, dry_run)
     if not changes:
         click.echo("No file needs a change.")
-    if remove and config.database.exists():
+    if remove and (isinstance(config.database, Server) or config.database.exists()):
         click.echo(f"The history stays in {config.database}.")
     if not (remove or dry_run):
-        tools = commands.handshake(commands.server_command(config), project)
-        click.echo(f"The MCP server answers, with {len(tools)} tools. Database: {config.database}")
+        click.echo(_checked(config, project))
         click.echo(_NEXT[host])
     if proxy and not remove:
         click.echo(f"\n{proxying.settings(host, config, windows=os.name == 'nt')}")

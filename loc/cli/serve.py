@@ -3,6 +3,7 @@
 import asyncio
 import signal
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import click
@@ -12,6 +13,7 @@ from library_of_context.core.errors import InputError, StorageError
 from library_of_context.protocols.link import Config
 from library_of_context.protocols.tokens import ensure_token, is_loopback
 from library_of_context.store import posts
+from library_of_context.store.locations import Server
 
 PROXY_BUDGET = 100_000  # a coding agent's system text and tools alone take about 25,000
 keep_secrets_flag = click.option(
@@ -19,7 +21,12 @@ keep_secrets_flag = click.option(
 )
 
 
-def _take_post(config: Config) -> posts.Post:
+def _take_post(config: Config) -> posts.Post | None:
+    """A server may have any number of daemons. Hooks call the first, if it has a disk to say so."""
+    if isinstance(config.database, Server):
+        with suppress(StorageError):
+            return posts.Post.attempt(config.database, "daemon")
+        return None
     if post := posts.Post.attempt(config.database, "daemon"):
         return post
     first = posts.holder(config.database, "daemon")
@@ -89,7 +96,8 @@ def serve(
             upstreams = Upstreams(openai, anthropic)
             proxy = Proxy(runtime, token, upstreams, budget=proxy_budget, keep_secrets=keep_secrets)
         async with serving(application(runtime, token, proxy), host, port) as url:
-            post.announce(url, token, token_file)
+            if post:
+                post.announce(url, token, token_file)
             click.echo(f"Listening on {url}\nToken file: {token_file}")
             while not stop.is_set():  # a signal may land on another thread, and not wake this one
                 await asyncio.sleep(0.1)
@@ -98,4 +106,5 @@ def serve(
         asyncio.run(until_stopped())
     finally:
         runtime.close()
-        post.release()
+        if post:
+            post.release()

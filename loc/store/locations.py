@@ -12,6 +12,7 @@ from urllib.parse import unquote
 
 from library_of_context.core.errors import InputError
 
+DEFAULT_PATH = "data/library-of-context.sqlite"
 # As libpq reads it. A driver's name, as in SQLAlchemy's `postgresql+psycopg://`, is passed over.
 # Whatever a password with a bare `@`, `/` or `&` would spill into must fail to match.
 _HOST = r"(?:\[[^\]@/]*\]|[^:,@/?\[\]]*)(?::\d*)?"
@@ -68,6 +69,14 @@ def location(given: str | os.PathLike[str]) -> Location:
     if _NOT_A_PATH.match(str(given).strip()):
         return server(str(given))
     return Path(given).expanduser().resolve()
+
+
+def chosen(sqlite_path: str | os.PathLike[str] | None, database_url: str | None) -> Location:
+    if database_url is None:
+        return location(DEFAULT_PATH if sqlite_path is None else sqlite_path)
+    if sqlite_path is not None:
+        raise InputError("Give a path or `database_url`, and not both.")
+    return server(database_url)
 
 
 def side_path(where: Location, suffix: str = "") -> Path:
