@@ -95,7 +95,7 @@ def test_turns_land_on_either_worker_while_commands_export_and_forget(command):
                 return client.call(*arguments, **more)
 
         def last_prompt():
-            return json.dumps(provider.requests[-1].body["messages"])
+            return json.dumps(provider.seen[-1].body["messages"])
 
         call(0, "PUT", "/chats/a/turns/1", message="My dog is called Bruno.")
         call(1, "PUT", "/chats/a/turns/2", message="My pin is 4471.")
