@@ -7,7 +7,12 @@ message, which is what the model gets unless it had to change.
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
-from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
+from langchain.agents.middleware import (
+    AgentMiddleware,
+    ModelRequest,
+    ModelResponse,
+    ToolCallRequest,
+)
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import (
     AIMessage,
@@ -22,13 +27,12 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.runtime import get_runtime
 
 from library_of_context import GovernedPrompt, LibraryOfContext
-from library_of_context.core import history_tools
 from library_of_context.core.dialects import DIALECTS
 from library_of_context.core.dialects.base import inner
 from library_of_context.core.parts import strings
 from library_of_context.core.plain import Json, plain
 from library_of_context.governor import LibraryContextGovernor
-from library_of_context.integrations.runs import Threads, named
+from library_of_context.integrations.runs import HISTORY_TOOLS, REMEMBER, Threads, has_user, named
 
 Request = ModelRequest[Any]
 Response = ModelResponse[Any]
@@ -128,8 +132,8 @@ class LibraryMiddleware(AgentMiddleware[Any, Any]):
         self, library: LibraryOfContext, session_id: str | None = None, **options: Any
     ) -> None:
         self._threads = Threads(library, session_id, options)
-        definitions = history_tools.definitions(DIALECTS["responses"])
-        self.tools = [self._tool(definition) for definition in definitions]
+        self.tools = [self._tool(definition) for definition in HISTORY_TOOLS]
+        self._remember = self._tool(REMEMBER)  # only a run with a user gets it
 
     def _governor(self) -> LibraryContextGovernor:
         configurable = ensure_config().get("configurable", {})
@@ -149,14 +153,40 @@ class LibraryMiddleware(AgentMiddleware[Any, Any]):
         )
         return StructuredTool(name=name, description=description, args_schema=schema, func=answer)
 
+    def _offering(self, request: Request) -> Request:
+        taken = any(named("name", tool) == self._remember.name for tool in request.tools)
+        if taken or not has_user(self._governor()):
+            return request
+        return request.override(tools=[*request.tools, self._remember])
+
+    def wrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]
+    ) -> Any:
+        is_ours = request.tool is None and request.tool_call["name"] == self._remember.name
+        offered = is_ours and has_user(self._governor())
+        return handler(request.override(tool=self._remember) if offered else request)
+
+    async def awrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Any]]
+    ) -> Any:
+        return await self.wrap_tool_call(request, handler)
+
     def wrap_model_call(self, request: Request, handler: Callable[[Request], Response]) -> Response:
+        return self._call_model(self._offering(request), handler)
+
+    async def awrap_model_call(
+        self, request: Request, handler: Callable[[Request], Awaitable[Response]]
+    ) -> Response:
+        return await self._acall_model(self._offering(request), handler)
+
+    def _call_model(self, request: Request, handler: Callable[[Request], Response]) -> Response:
         governor, call = self._governor(), _Call(request)
         prompt = governor.govern(**call.asked())
         response = handler(call.governed(prompt))
         governor.record_reply(prompt, **call.outcome(response))
         return response
 
-    async def awrap_model_call(
+    async def _acall_model(
         self, request: Request, handler: Callable[[Request], Awaitable[Response]]
     ) -> Response:
         governor, call = self._governor(), _Call(request)
@@ -174,7 +204,7 @@ class LibraryMiddleware(AgentMiddleware[Any, Any]):
             bound, sent = _bound(request)
             return ModelResponse([bound.invoke(sent)])
 
-        return _reply(self.wrap_model_call(_in_a_node(model, messages, tools), handler))
+        return _reply(self._call_model(_in_a_node(model, messages, tools), handler))
 
     async def ainvoke(
         self, model: BaseChatModel, messages: Sequence[Any], tools: Sequence[Any] = ()
@@ -183,4 +213,4 @@ class LibraryMiddleware(AgentMiddleware[Any, Any]):
             bound, sent = _bound(request)
             return ModelResponse([await bound.ainvoke(sent)])
 
-        return _reply(await self.awrap_model_call(_in_a_node(model, messages, tools), handler))
+        return _reply(await self._acall_model(_in_a_node(model, messages, tools), handler))

@@ -10,12 +10,11 @@ from agents.run import CallModelData, ModelInputData
 from agents.tool_context import ToolContext
 
 from library_of_context import GovernedPrompt, LibraryOfContext
-from library_of_context.core.dialects import DIALECTS
 from library_of_context.core.dialects.responses import is_one_pass
 from library_of_context.core.errors import InputError
-from library_of_context.core.history_tools import definitions
+from library_of_context.core.plain import Json
 from library_of_context.governor import LibraryContextGovernor
-from library_of_context.integrations.runs import Threads, named
+from library_of_context.integrations.runs import HISTORY_TOOLS, REMEMBER, Threads, has_user, named
 
 Source = LibraryContextGovernor | LibraryOfContext
 # The governed call that this task is waiting on.
@@ -85,16 +84,26 @@ def input_filter(
 
 
 def history_tools(governor: Source, **options: Any) -> list[FunctionTool]:
-    """`search_history` and `read_history`. Give this what you gave `input_filter`."""
+    """`search_history`, `read_history` and, in a run with a user, `remember`.
+
+    Give this what you gave `input_filter`.
+    """
     governor_of = _governors(governor, options)
 
     async def answer(context: ToolContext[Any], arguments: str) -> Any:
         call = {"call_id": context.tool_call_id, "name": context.tool_name, "arguments": arguments}
         return (await governor_of(context.context).aanswer(call, dialect="responses"))["output"]
 
-    return [
-        FunctionTool(
-            each["name"], each["description"], each["parameters"], answer, strict_json_schema=False
+    def tool(definition: Json, is_enabled: Any = True) -> FunctionTool:
+        name, description, schema = (
+            definition[key] for key in ("name", "description", "parameters")
         )
-        for each in definitions(DIALECTS["responses"])
-    ]
+        return FunctionTool(
+            name, description, schema, answer, strict_json_schema=False, is_enabled=is_enabled
+        )
+
+    def may_remember(context: RunContextWrapper[Any], agent: Any) -> bool:
+        is_only = sum(each.name == REMEMBER["name"] for each in agent.tools) == 1
+        return is_only and has_user(governor_of(context.context))
+
+    return [*map(tool, HISTORY_TOOLS), tool(REMEMBER, may_remember)]

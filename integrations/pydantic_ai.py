@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from pydantic_ai import RunContext, Tool
+from pydantic_ai import RunContext, Tool, ToolDefinition
 from pydantic_ai.capabilities import AbstractCapability
 from pydantic_ai.messages import (
     BinaryContent,
@@ -27,17 +27,16 @@ from pydantic_ai.messages import (
     UserPromptPart,
 )
 from pydantic_ai.models import ModelRequestContext
-from pydantic_ai.toolsets import FunctionToolset
+from pydantic_ai.toolsets import AbstractToolset, FunctionToolset
 
 from library_of_context import GovernedPrompt, LibraryOfContext
-from library_of_context.core import history_tools
 from library_of_context.core.dialects import DIALECTS
 from library_of_context.core.dialects.base import objects
 from library_of_context.core.media import medium_of_type
 from library_of_context.core.parts import digest
 from library_of_context.core.plain import Json, plain
 from library_of_context.governor import LibraryContextGovernor
-from library_of_context.integrations.runs import Threads, named
+from library_of_context.integrations.runs import HISTORY_TOOLS, REMEMBER, Threads, has_user, named
 
 _SOURCE = "source_index"
 _CHAT = DIALECTS["openai"]
@@ -236,9 +235,12 @@ class LibraryCapability(AbstractCapability[Any]):
         name, description = definition["name"], definition["description"]
         return Tool.from_schema(answer, name, description, definition["parameters"], takes_ctx=True)
 
-    def get_toolset(self) -> FunctionToolset[Any]:
-        definitions = history_tools.definitions(DIALECTS["responses"])
-        return FunctionToolset([self._tool(definition) for definition in definitions])
+    def get_toolset(self) -> AbstractToolset[Any]:
+        def is_offered(run: RunContext[Any], tool: ToolDefinition) -> bool:
+            return tool.name != REMEMBER["name"] or has_user(self._governor(run))
+
+        tools = [self._tool(definition) for definition in (*HISTORY_TOOLS, REMEMBER)]
+        return FunctionToolset(tools).filtered(is_offered)
 
     async def prepare_model_request(
         self, ctx: RunContext[Any], request_context: ModelRequestContext

@@ -4,8 +4,17 @@ from collections.abc import Mapping
 from typing import Any
 
 from library_of_context import LibraryOfContext
+from library_of_context.core import history_tools
+from library_of_context.core.dialects import DIALECTS
 from library_of_context.core.errors import InputError
 from library_of_context.governor import LibraryContextGovernor
+
+# Each is a name, a description and parameters.
+*HISTORY_TOOLS, REMEMBER = history_tools.definitions(DIALECTS["responses"], for_a_user=True)
+
+
+def has_user(governor: LibraryContextGovernor) -> bool:
+    return REMEMBER in governor.history_tools("responses")
 
 
 def named(name: str, *sources: object) -> str | None:

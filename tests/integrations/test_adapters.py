@@ -246,7 +246,8 @@ def test_pydantic_media_is_charged_as_media_and_sent_as_it_was(library, provider
 @dataclass
 class Caller:
     session_id: str
-    collection: str
+    collection: str | None = None
+    user_id: int | None = None
 
 
 def run_langchain(library, provider):
@@ -305,3 +306,33 @@ def test_one_agent_serves_tenants_at_once_and_keeps_them_apart(library, provider
             f"Noted {code}",
             f"The locker code is {code}",
         ]
+
+
+@every_framework
+def test_a_run_recalls_its_own_users_other_threads_and_no_one_elses(library, provider, framework):
+    provider.model = lambda seen: Says("Noted.")
+    run = framework(library, provider)
+
+    async def serve():
+        for user, code in (1, "4471"), (2, "9035"):
+            await run(f"My locker code is {code}.", Caller(f"first of {user}", "gym", user))
+        await run("What is my locker code?", Caller("second of 1", "gym", 1))
+
+    asyncio.run(serve())
+    said = rules.text_of(provider.seen[-1].messages)
+    assert "4471" in said and "9035" not in said
+
+
+@every_framework
+def test_only_a_run_with_a_user_can_keep_a_note(library, provider, framework):
+    script = iter([Says("Hello."), Says(calls=[dialogue.call("remember", text="Is vegan.")])])
+    provider.model = lambda seen: next(script, Says("Noted."))
+    run = framework(library, provider)
+
+    async def serve():
+        await run("Hello.", Caller("alone"))
+        await run("I am vegan.", Caller("known", user_id=7))
+
+    asyncio.run(serve())
+    assert ["'remember'" in str(seen.tools) for seen in provider.seen] == [False, True, True]
+    assert [note.text for note in library.user("7").notes()] == ["Is vegan."]
