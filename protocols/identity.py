@@ -10,6 +10,8 @@ from library_of_context.core.plain import Json, loads
 SESSION_HEADER = "X-Library-Session"
 TOKEN_HEADER = "X-Library-Token"
 TOKEN_VARIABLE = "LIBRARY_OF_CONTEXT_TOKEN"  # Codex fills that header from it
+CLAUDE_HEADERS = "ANTHROPIC_CUSTOM_HEADERS"
+RUN_VARIABLE = "LIBRARY_OF_CONTEXT_RUNS"  # `run` sets it to the host's name, for the hooks
 # Codex's subagents share its session id, so its thread id comes first.
 _HOST_HEADERS = ("x-claude-code-session-id", "thread-id", "thread_id", "session-id", "session_id")
 # For a host that does not label its requests.
@@ -54,8 +56,9 @@ def purpose_of(headers: Mapping[str, str], last_words: str) -> Purpose:
     return "summary" if label == "compaction" else "side call" if label == "auxiliary" else "turn"
 
 
-def is_proxied(host: str, environment: Mapping[str, str]) -> bool:
-    """Whether the host that started this process sends its requests through our proxy."""
+def proxy_token(host: str, environment: Mapping[str, str]) -> str:
+    """The token that a host would send to our proxy, from the environment that it passes on."""
     if host == "codex":
-        return bool(environment.get(TOKEN_VARIABLE))
-    return TOKEN_HEADER.lower() in environment.get("ANTHROPIC_CUSTOM_HEADERS", "").lower()
+        return environment.get(TOKEN_VARIABLE, "")
+    lines = (line.partition(":") for line in environment.get(CLAUDE_HEADERS, "").splitlines())
+    return next((v.strip() for name, _, v in lines if name.lower() == TOKEN_HEADER.lower()), "")

@@ -10,7 +10,7 @@ from typing import Any, TextIO
 
 from library_of_context.core import ops
 from library_of_context.core.plain import mended_json
-from library_of_context.protocols.identity import is_proxied
+from library_of_context.protocols.identity import proxy_token
 
 _CALLS_AT_ONCE = 64
 
@@ -54,7 +54,7 @@ async def serve(
     mcp = server(
         lambda op: asyncio.get_running_loop().run_in_executor(pool, call, op),
         COOPERATIVE if cooperative else EVERYTHING,
-        proxied=is_proxied("claude-code", os.environ),
+        proxied=bool(proxy_token("claude-code", os.environ)),
     )
     lines: Any = _lines()
     async with stdio_server(lines, anyio.wrap_file(wire)) as (reading, writing):

@@ -15,9 +15,9 @@ from library_of_context.integrations.running.launch import (
     take_option,
     without_proxy_for_loopback,
 )
-from library_of_context.protocols.identity import TOKEN_HEADER
+from library_of_context.protocols.identity import CLAUDE_HEADERS, TOKEN_HEADER
 
-_BASE_URL, _HEADERS = "ANTHROPIC_BASE_URL", "ANTHROPIC_CUSTOM_HEADERS"
+_BASE_URL = "ANTHROPIC_BASE_URL"
 _CLOUDS = ("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY")
 _CERTIFICATES = "NODE_EXTRA_CA_CERTS"
 # These decide who receives the user's key.
@@ -97,11 +97,11 @@ class ClaudeCode(Host):
         self.upstream = self.environment.get(_BASE_URL) or "https://api.anthropic.com"
 
     def launch(self, url: str, token: str, private_folder: Path) -> Launch:
-        headers = self.environment.get(_HEADERS, "").splitlines()
+        headers = self.environment.get(CLAUDE_HEADERS, "").splitlines()
         others = [line for line in headers if not line.lower().startswith(TOKEN_HEADER.lower())]
         variables = {
             _BASE_URL: url,
-            _HEADERS: "\n".join([*others, f"{TOKEN_HEADER}: {token}"]),
+            CLAUDE_HEADERS: "\n".join([*others, f"{TOKEN_HEADER}: {token}"]),
             "CLAUDE_CODE_GATEWAY_HINT_HEADERS": "1",  # it then labels side calls and summaries
             **without_proxy_for_loopback(self.environment),
         }

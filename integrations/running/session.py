@@ -19,6 +19,7 @@ from library_of_context.integrations.running.launch import Host
 from library_of_context.integrations.running.process import run_in_foreground
 from library_of_context.protocols.daemon import serving
 from library_of_context.protocols.guards import guards
+from library_of_context.protocols.identity import RUN_VARIABLE
 from library_of_context.protocols.mcp_http import McpEndpoint
 from library_of_context.protocols.mcp_tools import HISTORY
 from library_of_context.protocols.proxy import Proxy
@@ -71,6 +72,7 @@ class Session:
                 f"`{kind.program}` is not on the PATH. Install it: npm install -g {kind.package}"
             )
         self._executable, self._host = executable, kind(executable, arguments, os.environ)
+        self._name = host_name
         self._upstreams, self.tally = _upstreams(self._host), Tally()
 
     async def run(self, runtime: Runtime, budget: int, *, keep_secrets: bool) -> int:
@@ -92,4 +94,5 @@ class Session:
             async with serving(app, "127.0.0.1", 0) as url:
                 launch = self._host.launch(url, token, Path(folder))
                 command = [self._executable, *launch.arguments]
-                return await run_in_foreground(command, os.environ | launch.variables)
+                variables = launch.variables | {RUN_VARIABLE: self._name}
+                return await run_in_foreground(command, os.environ | variables)

@@ -11,10 +11,20 @@ from library_of_context.core.errors import InputError
 from library_of_context.core.limits import MAX_MESSAGE_BYTES
 from library_of_context.core.plain import loads
 from library_of_context.integrations import hooks
-from library_of_context.protocols.identity import is_proxied
+from library_of_context.protocols.identity import RUN_VARIABLE, proxy_token
 from library_of_context.protocols.link import Config, Link
+from library_of_context.store import posts
 
 _PATIENCE_SECONDS = 2
+
+
+def _is_proxied(host: str, config: Config) -> bool:
+    """A token alone may be left over in the user's shell, so it must be a running daemon's."""
+    if os.environ.get(RUN_VARIABLE) == host:
+        return True
+    token = proxy_token(host, os.environ)
+    daemon = posts.holder(config.database, "daemon") if token else None
+    return daemon is not None and daemon.token == token
 
 
 @click.command()
@@ -31,7 +41,7 @@ def hook(config: Config, host: str, share: bool) -> None:
     alone = replace(config, embedder="none", redis_url=None)
     with Link(alone, "hook", _PATIENCE_SECONDS) as link:
         context = hooks.answer(
-            host, event, link.call, share=share, proxied=is_proxied(host, os.environ)
+            host, event, link.call, share=share, proxied=_is_proxied(host, config)
         )
     if context:
         output = {"hookEventName": event["hook_event_name"], "additionalContext": context}

@@ -1,4 +1,5 @@
 import json
+import os
 
 import pytest
 
@@ -15,10 +16,10 @@ QUESTION = "What is the harbour gate word?"
 
 @pytest.fixture
 def fire(database):
-    def fire(name, host="claude-code", share=False, proxied=False, **fields):
+    def fire(name, host="claude-code", share=False, **fields):
         event = {"session_id": "s1", "hook_event_name": name, **fields}
         with samples.link_to(database) as link:
-            return hooks.answer(host, event, link.call, share=share, proxied=proxied)
+            return hooks.answer(host, event, link.call, share=share)
 
     return fire
 
@@ -62,11 +63,6 @@ def test_a_call_whose_id_was_used_before_is_kept_as_import_would_keep_it(
     records = [r for command, out in steps for r in step("t1", "Bash", {"command": command}, out)]
     path = saved(tmp_path / "a.jsonl", [samples.TRANSCRIPTS[host][0], *records])
     assert imported(database, path).new_events == 0
-
-
-def test_a_prompt_on_its_way_to_the_proxy_is_left_to_the_proxy(fire, database):
-    fire("UserPromptSubmit", proxied=True, prompt=FACT)
-    assert not texts(database)
 
 
 def test_a_failed_tool_is_recorded_with_its_error(fire, database):
@@ -171,3 +167,15 @@ def test_a_hook_that_fails_exits_with_zero_and_says_why(database, tmp_path):
         run(saved(tmp_path / "damaged", b"x" * 999), "Stop", last_assistant_message="Hello."),
     ]
     assert all(done.stdout == "" and "Error" in done.stderr for done in failures)
+
+
+def test_a_prompt_is_left_to_the_proxy_only_if_it_is_on_its_way_there(database):
+    def submit(prompt, **variables):
+        event = {"session_id": "s1", "hook_event_name": "UserPromptSubmit", "prompt": prompt}
+        cli("--db", database, "hook", "codex", stdin=json.dumps(event), env=os.environ | variables)
+
+    submit("Under run.", LIBRARY_OF_CONTEXT_RUNS="codex")
+    with Daemon(database) as daemon:
+        submit("Through the daemon.", LIBRARY_OF_CONTEXT_TOKEN=daemon.token)
+    submit("With a stale token.", LIBRARY_OF_CONTEXT_TOKEN=daemon.token)
+    assert texts(database) == {"s1": ["With a stale token."]}

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import pytest
 
+from library_of_context.protocols.identity import purpose_of
 from tests.integrations import real_host, real_run, samples
 from tests.support import rules
 
@@ -55,6 +56,11 @@ def test_a_real_host_loads_what_setup_wrote_and_finishes_a_task(host, mode, tmp_
             check_state_outlives_cuts(own[: real_host.STEPS + 1], task, project)
 
 
+def is_summarising(seen):
+    headers = {name.lower(): value for name, value in seen["headers"].items()}
+    return purpose_of(headers, "") == "summary"
+
+
 def check_state_outlives_cuts(requests, task, project):
     sizes = [seen["tokens"] for seen in requests]
     assert sum(after < before for before, after in itertools.pairwise(sizes)) >= 2, "two cuts"
@@ -84,12 +90,9 @@ def test_one_command_takes_a_real_host_through_cuts_and_keeps_no_secret(host, tm
         for is_subagent in (False, True)
     )
     check_state_outlives_cuts(errand, real_host.ERRAND, project := tmp_path / "my café")
-    before, after = (rules.text_of(seen["body"]) for seen in errand[-2:])
-    oldest = (project / "pallet-log0.txt").read_text().splitlines()[20]
-    assert oldest not in before and oldest in after, "read back"
-    (summarising,) = (
-        s for s in main if '"compaction' in json.dumps(s["headers"]).replace("\\", "")
-    )
+    before, after = (set(re.findall(r"row \d+ 20 ", str(seen["body"]))) for seen in errand[-2:])
+    assert len(after - before) == 1, "a log that was paged out is read back"
+    summarising = next(filter(is_summarising, main))
     assert real_host.TASK in rules.text_of(summarising["body"])
 
     assert samples.TOKEN in rules.text_of(main[1]["body"]), "the model needs what the host read"
