@@ -28,11 +28,14 @@ class Upstreams:
 
     openai: URL | None = None
     anthropic: URL | None = None
+    chatgpt: URL | None = None  # in place of `openai`, for a request under a ChatGPT login
     environment: Mapping[str, str] = field(default_factory=dict)  # for HTTPS_PROXY and its kin
     tls: ssl.SSLContext | bool = True
 
-    def base(self, provider: str) -> URL | None:
-        return self.openai if provider == "openai" else self.anthropic and self.anthropic / "v1"
+    def base(self, provider: str, headers: Mapping[str, str]) -> URL | None:
+        if provider == "anthropic":
+            return self.anthropic and self.anthropic / "v1"
+        return self.chatgpt if self.chatgpt and "chatgpt-account-id" in headers else self.openai
 
     def network_proxy(self, target: URL) -> str | None:
         """aiohttp can read these variables itself, but would then send logins from ~/.netrc."""
@@ -95,7 +98,7 @@ class Relay:
         meant = [each for each in endpoints if route.startswith(each.route)]
         meant += [each for each in endpoints if each.recognises(request.headers)]
         provider = (meant or endpoints)[0].upstream
-        if (base := self._upstreams.base(provider)) is None:
+        if (base := self._upstreams.base(provider, request.headers)) is None:
             raise NotFoundError(f"Start the daemon with `--{provider}-upstream` to use this route.")
         if {"", ".", ".."} & set(route.replace("\\", "/").split("/")):
             raise NotFoundError("That is not a provider's route.")

@@ -78,9 +78,7 @@ class ClaudeCode(Host):
     program, package, provider = "claude", "@anthropic-ai/claude-code", "anthropic"
     certificates_variable = _CERTIFICATES
 
-    def __init__(
-        self, executable: str, arguments: Sequence[str], environment: Mapping[str, str]
-    ) -> None:
+    def __init__(self, arguments: Sequence[str], environment: Mapping[str, str]) -> None:
         given, self._arguments = take_option(arguments, "--settings")  # only the last counts
         self._settings = _flag_settings(given[-1]) if given else {}
         self.environment = {

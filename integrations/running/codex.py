@@ -1,12 +1,18 @@
-"""Send Codex's model calls to us, with `-c` overrides of its configuration."""
+"""Send Codex's model calls to us, with `-c` overrides of its configuration.
+
+A session can be resumed only under the provider that began it, so the user's provider keeps its
+name and only gets another base URL. The built-in one cannot be given a header for our token. It
+does fill `OpenAI-Project` from a variable, and so the token travels there.
+"""
 
 import json
-import subprocess
 import tomllib
 from collections.abc import Mapping, Sequence
 from functools import reduce
 from pathlib import Path
 from typing import Any
+
+from aiohttp import web
 
 from library_of_context.core.dialects.base import inner
 from library_of_context.core.errors import InputError
@@ -21,9 +27,8 @@ from library_of_context.integrations.running.launch import (
 )
 from library_of_context.protocols.identity import TOKEN_HEADER, TOKEN_VARIABLE
 
-_BUILT_IN = "openai"  # it cannot be given a header, so a provider of ours stands in for it
-_OURS = "library-of-context"
-_LOGIN_SECONDS = 30
+_BUILT_IN = "openai"
+_PROJECT_VARIABLE, _PROJECT_HEADER = "OPENAI_PROJECT", "OpenAI-Project"
 
 
 def _merged(base: Any, over: Any) -> Any:
@@ -61,28 +66,19 @@ def _configuration(arguments: Sequence[str], home: Path) -> Json:
     return merged
 
 
-def _login(executable: str) -> str | None:
-    """How the user is logged in. Only Codex can tell, as it may keep that in a keyring."""
-    done = subprocess.run(
-        [executable, "login", "status"], input=b"", capture_output=True, timeout=_LOGIN_SECONDS
-    )
-    return None if done.returncode else (done.stdout + done.stderr).decode(errors="replace")
-
-
 class Codex(Host):
     program, package, provider = "codex", "@openai/codex", "openai"
     certificates_variable = "CODEX_CA_CERTIFICATE"
 
-    def __init__(
-        self, executable: str, arguments: Sequence[str], environment: Mapping[str, str]
-    ) -> None:
+    def __init__(self, arguments: Sequence[str], environment: Mapping[str, str]) -> None:
         self._arguments, self.environment = arguments, environment
         home = Path(environment.get("CODEX_HOME") or Path.home() / ".codex")
         config = _configuration(arguments, home)
         self._name = "oss" if "--oss" in arguments else config.get("model_provider", _BUILT_IN)
-        self._provider: Json = {}  # what we set, besides the way to us
         if self._name == _BUILT_IN:
-            self._stand_in_for_the_built_in(config, _login(executable))
+            own = config.get("openai_base_url") or environment.get("OPENAI_BASE_URL")
+            self.upstream = own or "https://api.openai.com/v1"
+            self.chatgpt_upstream = None if own else "https://chatgpt.com/backend-api/codex"
         elif isinstance(url := inner(config, "model_providers", self._name, "base_url"), str):
             self.upstream = url
         else:
@@ -91,44 +87,33 @@ class Codex(Host):
                 "Define a provider with one under [model_providers], and choose that."
             )
 
-    def _stand_in_for_the_built_in(self, config: Json, login: str | None) -> None:
-        keys = ["CODEX_API_KEY", *([] if login else ["OPENAI_API_KEY"])]
-        key = next(filter(self.environment.get, keys), None)
-        if not (key or login):
-            raise InputError("Codex is not logged in. Run `codex login`, or set OPENAI_API_KEY.")
-        self._name = _OURS
-        self._provider = {
-            "name": "Library of Context",
-            "wire_api": "responses",
-            "env_http_headers.OpenAI-Organization": "OPENAI_ORGANIZATION",
-            "env_http_headers.OpenAI-Project": "OPENAI_PROJECT",
-            **({"env_key": key} if key else {"requires_openai_auth": True}),
-        }
-        by_subscription = not key and "ChatGPT" in (login or "")
-        self.upstream = (
-            config.get("openai_base_url")
-            or self.environment.get("OPENAI_BASE_URL")
-            or ("https://chatgpt.com/backend-api/codex" if by_subscription else None)
-            or "https://api.openai.com/v1"
-        )
-
     def launch(self, url: str, token: str, private_folder: Path) -> Launch:
-        provider = self._provider | {
-            "base_url": f"{url}/v1",
-            "supports_websockets": False,
-            f"env_http_headers.{TOKEN_HEADER}": TOKEN_VARIABLE,
-        }
-        server = {
-            "url": f"{url}/mcp",
-            "bearer_token_env_var": TOKEN_VARIABLE,
-            "omit_tools_from": ["deferred", "code_mode"],  # so that each request lists the tools
-        }
+        variables = {TOKEN_VARIABLE: token, **without_proxy_for_loopback(self.environment)}
+        server = f"mcp_servers.{MCP_SERVER}"
         settings = {
-            "model_provider": self._name,
-            **{f"model_providers.{self._name}.{key}": value for key, value in provider.items()},
-            **{f"mcp_servers.{MCP_SERVER}.{key}": value for key, value in server.items()},
+            f"{server}.url": f"{url}/mcp",
+            f"{server}.bearer_token_env_var": TOKEN_VARIABLE,
+            f"{server}.required": True,  # else the first turn does not wait for it
+            f"{server}.omit_tools_from": ["deferred", "code_mode"],  # so that requests list them
         }
+        if self._name == _BUILT_IN:
+            variables[_PROJECT_VARIABLE] = token
+            settings["openai_base_url"] = f"{url}/v1"
+            own = self.environment.get(_PROJECT_VARIABLE, "")  # which the agent's commands keep
+            settings[f"shell_environment_policy.set.{_PROJECT_VARIABLE}"] = own
+        else:
+            provider = f"model_providers.{self._name}"
+            settings[f"{provider}.base_url"] = f"{url}/v1"
+            settings[f"{provider}.env_http_headers.{TOKEN_HEADER}"] = TOKEN_VARIABLE
         ours = [word for key, v in settings.items() for word in ("-c", f"{key}={json.dumps(v)}")]
         options, rest = split_options(self._arguments)
-        variables = {TOKEN_VARIABLE: token, **without_proxy_for_loopback(self.environment)}
         return Launch([*options, *ours, *rest], variables)  # of two overrides, the later wins
+
+    def mended(self, request: web.Request) -> web.Request:
+        if self._name != _BUILT_IN or _PROJECT_HEADER not in request.headers:
+            return request
+        headers = request.headers.copy()
+        headers[TOKEN_HEADER] = headers.pop(_PROJECT_HEADER)
+        if own := self.environment.get(_PROJECT_VARIABLE):
+            headers[_PROJECT_HEADER] = own
+        return request.clone(headers=headers)

@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import ClassVar, NamedTuple
 
+from aiohttp import web
+
 MCP_SERVER = "history"  # short, since every marker that names one of its tools repeats it
 
 
@@ -22,16 +24,19 @@ class Host(ABC):
     certificates_variable: ClassVar[str]  # names a file of more authorities to trust
 
     upstream: str  # the base URL that the host would have called
+    chatgpt_upstream: str | None = None  # in its place, under a ChatGPT login
     environment: Mapping[str, str]  # as the host would have seen it
 
     @abstractmethod
-    def __init__(
-        self, executable: str, arguments: Sequence[str], environment: Mapping[str, str]
-    ) -> None: ...
+    def __init__(self, arguments: Sequence[str], environment: Mapping[str, str]) -> None: ...
 
     @abstractmethod
     def launch(self, url: str, token: str, private_folder: Path) -> Launch:
         """The token never goes in an argument, which every user of the machine can read."""
+
+    def mended(self, request: web.Request) -> web.Request:
+        """The request as the proxy expects it."""
+        return request
 
 
 def split_options(arguments: Sequence[str]) -> tuple[list[str], list[str]]:

@@ -9,6 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from aiohttp import web
+from aiohttp.typedefs import Handler
 
 from library_of_context.actors.runtime import Runtime
 from library_of_context.core.errors import InputError
@@ -57,7 +58,8 @@ def _upstreams(host: Host) -> Upstreams:
                 f"{host.certificates_variable} must name a file of PEM certificates."
             ) from None
     openai, anthropic = (url, None) if host.provider == "openai" else (None, url)
-    upstreams = Upstreams(openai, anthropic, host.environment, tls)
+    chatgpt = upstream_url(host.chatgpt_upstream) if host.chatgpt_upstream else None
+    upstreams = Upstreams(openai, anthropic, chatgpt, host.environment, tls)
     upstreams.network_proxy(url)  # to refuse a bad setting now
     return upstreams
 
@@ -71,7 +73,7 @@ class Session:
             raise InputError(
                 f"`{kind.program}` is not on the PATH. Install it: npm install -g {kind.package}"
             )
-        self._executable, self._host = executable, kind(executable, arguments, os.environ)
+        self._executable, self._host = executable, kind(arguments, os.environ)
         self._name = host_name
         self._upstreams, self.tally = _upstreams(self._host), Tally()
 
@@ -79,7 +81,12 @@ class Session:
         """The host's exit status."""
         # The agent's commands inherit the token, so it opens no more than the agent has anyway.
         token = new_token()
-        app = web.Application(middlewares=[guards(token, has_proxy=True)])
+
+        @web.middleware
+        async def mend(request: web.Request, handler: Handler) -> web.StreamResponse:
+            return await handler(self._host.mended(request))
+
+        app = web.Application(middlewares=[mend, guards(token, has_proxy=True)])
         McpEndpoint(runtime.acall, HISTORY, proxied=True).add_to(app)
         Proxy(
             runtime,

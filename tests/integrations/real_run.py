@@ -27,6 +27,8 @@ MARKER = re.compile(r'\[paged out: [\d,]+ characters, id "([^"]+)", read it with
 class ReadingBack(Model):
     def __call__(self, seen):
         self.request = seen
+        if seen.messages[-1].get("type") == "compaction_trigger":
+            return Says(items=[{"type": "compaction", "encrypted_content": "sealed"}])
         return super().__call__(seen)
 
     def _main(self):
@@ -48,7 +50,7 @@ def _commands(host, home, url):
         (home / ".codex" / "config.toml").write_text(f'openai_base_url = "{url}/v1"{QUIET_CODEX}')
         compacting = ["-c", "model_auto_compact_token_limit=20000"]
         later = ["exec", *compacting, "resume", "--last", "Go on."]
-        return {"OPENAI_API_KEY": "dummy"}, [["exec", TASK], later]
+        return {"CODEX_API_KEY": "dummy"}, [["exec", TASK], later]
     environment = {
         "ANTHROPIC_API_KEY": "dummy",
         "ANTHROPIC_BASE_URL": url,

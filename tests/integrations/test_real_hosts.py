@@ -99,5 +99,5 @@ def test_one_command_takes_a_real_host_through_cuts_and_keeps_no_secret(host, tm
     ours = [path for path in (project / ".library-of-context").rglob("*") if path.is_file()]
     kept = b"".join(path.read_bytes() for path in ours).lower()
     assert samples.TOKEN[4:].lower().encode() not in kept and real_run.PASSWORD.encode() not in kept
-    assert b"detailed summary of" not in kept and b"checkpoint compaction" not in kept
+    assert b"detailed summary of" not in kept and b"compaction_trigger" not in kept
     assert not list((tmp_path / "tmp").glob("library-of-context-*"))

@@ -9,10 +9,12 @@ import sys
 from pathlib import Path
 
 import pytest
+from yarl import URL
 
 from library_of_context.core.errors import InputError
 from library_of_context.integrations.running.claude_code import ClaudeCode
 from library_of_context.integrations.running.codex import Codex
+from library_of_context.protocols.relay import Upstreams
 from tests.integrations.samples import saved
 from tests.support.programs import CLI, PATIENCE, cli, eventually
 from tests.support.provider import Provider
@@ -106,7 +108,7 @@ def gateway(name):
 
 def test_claude_codes_base_url_comes_from_where_claude_code_would_take_it(tmp_path):
     def upstream(*arguments):
-        return ClaudeCode("claude", arguments, gateway("shell")["env"]).upstream
+        return ClaudeCode(arguments, gateway("shell")["env"]).upstream
 
     assert upstream() == "https://shell.test"
     saved(Path.home() / ".claude/settings.json", gateway("user"))
@@ -123,35 +125,44 @@ def test_claude_codes_base_url_comes_from_where_claude_code_would_take_it(tmp_pa
 
 def test_the_users_own_settings_flag_is_kept_and_the_token_is_in_no_argument(tmp_path):
     own = {"model": "m", "permissions": {"allow": ["Read"]}}
-    host = ClaudeCode("claude", [f"--settings={json.dumps(own)}", "--", "--settings"], {})
+    host = ClaudeCode([f"--settings={json.dumps(own)}", "--", "--settings"], {})
     arguments = host.launch("http://127.0.0.1:1", "t0ken", tmp_path).arguments
     settings = json.loads((tmp_path / "settings.json").read_text())
     assert (settings["model"], settings["permissions"]["allow"][0]) == ("m", "Read")
     assert arguments[2:] == ["--", "--settings"] and "t0ken" not in str(arguments)
 
 
-def codex(*arguments, login=None, **variables):
-    code = f"print({login!r})" if login else "raise SystemExit(1)"
-    return Codex(str(program("codex", code)), arguments, variables)
-
-
-def test_codex_is_sent_where_its_login_or_its_configuration_says(tmp_path):
-    by_subscription = codex(login="Logged in using ChatGPT")
-    assert by_subscription.upstream == "https://chatgpt.com/backend-api/codex"
-    assert "requires_openai_auth=true" in str(by_subscription.launch("u", "t", tmp_path))
-    assert codex(OPENAI_API_KEY="dummy").upstream == "https://api.openai.com/v1"
+def test_codex_is_sent_where_its_login_or_its_configuration_says():
+    assert Codex([], {}).upstream == "https://api.openai.com/v1"
+    assert Codex([], {}).chatgpt_upstream == "https://chatgpt.com/backend-api/codex"
     table = '[model_providers.mine]\nbase_url = "https://mine.test"'
     saved(Path.home() / ".codex/config.toml", f'openai_base_url = "https://own.test"\n{table}')
     saved(Path.home() / ".codex/work.config.toml", 'model_provider = "mine"')
-    assert codex(login="Logged in using an API key").upstream == "https://own.test"
+    assert (Codex([], {}).upstream, Codex([], {}).chatgpt_upstream) == ("https://own.test", None)
     for choice in ["-p", "work"], ["-c", "model_provider=mine"]:
-        assert codex("exec", *choice).upstream == "https://mine.test"
+        assert Codex(["exec", *choice], {}).upstream == "https://mine.test"
+    upstreams = Upstreams(openai=URL("https://key.test"), chatgpt=URL("https://login.test"))
+    assert upstreams.base("openai", {}).host == "key.test"
+    assert upstreams.base("openai", {"chatgpt-account-id": "a"}).host == "login.test"
+
+
+def test_codexs_built_in_provider_carries_our_token_and_the_users_project_gets_through():
+    code = """
+import json, os, sys, urllib.request
+(url,) = (json.loads(word[16:]) for word in sys.argv if word.startswith("openai_base_url="))
+headers = {"OpenAI-Project": os.environ["OPENAI_PROJECT"], "thread-id": "t"}
+urllib.request.urlopen(urllib.request.Request(url + "/responses", b'{"input": "Hi."}', headers))
+"""
+    with Provider() as provider:
+        variables = {"OPENAI_BASE_URL": f"{provider.url}/v1", "OPENAI_PROJECT": "mine"}
+        path = str(program("codex", code).parent)
+        environment = {"HOME": str(Path.home()), "PATH": path, **variables}
+        cli("--embedder", "none", "run", "codex", env=environment)
+    assert [seen.headers["OpenAI-Project"] for seen in provider.seen] == ["mine"]
 
 
 def test_what_the_proxy_cannot_serve_is_refused_with_the_next_step():
     with pytest.raises(InputError, match="CLAUDE_CODE_USE_BEDROCK"):
-        ClaudeCode("claude", [], {"CLAUDE_CODE_USE_BEDROCK": "1"})
-    with pytest.raises(InputError, match="codex login"):
-        codex()
+        ClaudeCode([], {"CLAUDE_CODE_USE_BEDROCK": "1"})
     with pytest.raises(InputError, match="base_url"):
-        codex("--oss")
+        Codex(["--oss"], {})
