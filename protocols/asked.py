@@ -69,6 +69,11 @@ def _last_words(dialect: Dialect, messages: list[Json]) -> tuple[int, str]:
     return 0, ""
 
 
+def _is_wordless(dialect: Dialect, message: Json) -> bool:
+    """Codex asks OpenAI for a summary with an item of a special type."""
+    return all(part.kind == "other" for part in dialect.read(message)[1])
+
+
 def _split(dialect: Dialect, messages: list[Json], at: int) -> tuple[list[Json], list[Json]]:
     """The transcript, and the question. Claude Code adds that to the user's last message."""
     last, field = messages[at], dialect.content_field
@@ -104,6 +109,7 @@ def read_request(
     fields = {
         "session_id": identity.session_id,
         "collection": headers.get("X-Library-Collection"),
+        "user_id": headers.get("X-Library-User"),
         "token_budget": _budget(headers, budget),
         "remember": False,
         "dropped": headers.get("X-Library-Dropped"),
@@ -113,14 +119,20 @@ def read_request(
         "tools": [*tools, schema] if schema and isinstance(tools, list) else tools,
     }
     check_id(SESSION_HEADER, identity.session_id)  # headers, unlike the body, may be broken text
-    check_id("X-Library-Collection", headers.get("X-Library-Collection", "default"))
+    for name in "X-Library-Collection", "X-Library-User":
+        check_id(name, headers.get(name, "default"))
     op = ops.parse(ops.Govern, fields, is_plain=True)
     maybe_alone = identity.from_host and not tools and _only_opens(dialect, op.messages)
     at, words = _last_words(dialect, op.messages)
     purpose = purpose_of(headers, words if identity.from_host else "")
-    question: list[Json] = []
-    if purpose != "turn" and words and at:
-        transcript, question = _split(dialect, op.messages, at)
+    transcript, question = op.messages, list[Json]()
+    if purpose == "summary" and _is_wordless(dialect, transcript[-1]):
+        transcript, question = transcript[:-1], transcript[-1:]
+    elif purpose != "turn" and words:
+        transcript, question = _split(dialect, transcript, at)
+    if not transcript:
+        question = []
+    if question:
         # Like a tool's definition, it takes room in the request and is not stored.
         room = dialect.tool("question", words, {"type": "object"})
         op = msgspec.structs.replace(op, messages=transcript, tools=[*(op.tools or ()), room])

@@ -68,6 +68,9 @@ def test_a_summary_question_is_taken_off_the_message_that_it_was_added_to(daemon
     metadata = json.dumps({"request_kind": "compaction"})
     body = {"input": [user(TASK), *reply("responses", "Done."), user("Hand over in full.")]}
     send(daemon, "/v1/responses", body, thread_id="handover", x_codex_turn_metadata=metadata)
+    body["input"][-1] = trigger = {"type": "compaction_trigger"}
+    send(daemon, "/v1/responses", body, thread_id="handover", x_codex_turn_metadata=metadata)
+    assert provider.seen[-1].messages[-1] == trigger
     assert [events(daemon, name) for name in ("joined", "handover")] == [3, 2]
     assert b" in full." not in stored_bytes(daemon.database)
 
@@ -100,3 +103,15 @@ def test_a_subagent_searches_its_own_past_with_no_session_id(daemon, provider, g
     page = mcp(daemon, "read", by_codex, event_id=match["event_id"], **given)["structuredContent"]
     assert page["text"] == match["text"]
     assert "Give `session_id`" in str(mcp(daemon, "read", {}, event_id=match["event_id"]))
+
+
+def test_a_user_is_remembered_from_thread_to_thread_and_by_nobody_else(daemon, provider):
+    def says(session, text, user_id):
+        headers = {"X_Library_Session": session, "X_Library_User": user_id}
+        return send(daemon, "/v1/chat/completions", {"messages": [user(text)]}, **headers)
+
+    says("ann-1", "The allotment padlock opens with 5821.", "ann")
+    for session, user_id in ("ann-2", "ann"), ("bob-1", "bob"):
+        says(session, "What opens the allotment padlock?", user_id)
+    assert ["5821" in str(seen.body) for seen in provider.seen[1:]] == [True, False]
+    assert says("ann-1", "Hello.", "bob").status == 400
