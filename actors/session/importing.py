@@ -105,11 +105,12 @@ def ingest(
 ) -> int:
     now, parent = time.time(), history.last_turn()
     entries = [e for e in op.entries if not (op.proxied or (op.live and _proxied(last, e, now)))]
+    shared = _said_to_the_proxy(history, op.entries) if len(entries) < len(op.entries) else []
     if op.from_hook:
         entries = _with_unused_ids(store, history, entries)
-    barred, tombstones = _barred(
-        store, history, [entry.event_id for entry in entries if entry.event_id]
-    )
+    ids = [name for entry in entries for name in (entry.event_id, *entry.same_as) if name]
+    barred, tombstones = _barred(store, history, ids)
+    entries = [e for e in entries if not (e.same_as and barred.issuperset(e.same_as))]
     parsed = [read_message(DIALECTS[e.dialect], e.message, i) for i, e in enumerate(entries)]
     echoing = {
         p.call_id
@@ -119,7 +120,6 @@ def ingest(
     }.union(*(entry.echo for entry in entries))
     drafts: list[Event] = []
     aside: set[int] = set()
-    shared = _said_to_the_proxy(history, op.entries) if len(entries) < len(op.entries) else []
     for entry in entries:
         draft = native_event(
             DIALECTS[entry.dialect], entry.message, moment(entry.occurred_at, now), echoing

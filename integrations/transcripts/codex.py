@@ -1,8 +1,12 @@
 """Codex rollouts. Only `response_item` is read, as `event_msg` repeats it.
 
 Early versions wrote a header and then bare items, with no `payload` around them and no times.
+
+Recent models call their tools from a script. A hook sees each call that the script makes, and the
+rollout has the script and its output. So these name the hook's events that they are the same as.
 """
 
+import re
 from collections.abc import Iterator
 
 from msgspec.structs import replace
@@ -21,6 +25,7 @@ from library_of_context.integrations.transcripts.found import (
 )
 from library_of_context.integrations.transcripts.times import iso_time
 
+_STEP_ID = re.compile(r"exec-[0-9a-f-]{36}")
 _KEPT = ("type", "call_id", "name", "namespace", "arguments", "input", "output", "action")
 
 
@@ -67,6 +72,34 @@ def entries(item: object, when: str | None = None) -> Iterator[Entry]:
 
 
 def read(records: Records, unnamed: str) -> Iterator[Found]:
+    step_ids: list[str] = []
+
+    def noting_steps(records: Records) -> Records:
+        for place, record in records:
+            name = inner(record, "payload", "item", "id")
+            if isinstance(name, str) and _STEP_ID.fullmatch(name):
+                step_ids.append(call_event_id(name, result=True) or "")
+            yield place, record
+
+    script: list[Said] = []  # held back until its output
+    for found in _read(noting_steps(records), unnamed):
+        if not isinstance(found, Said):
+            yield found
+            continue
+        kind = found.entry.message.get("type")
+        if kind == "custom_tool_call_output" and script:
+            for said in *script, found:
+                yield said._replace(entry=replace(said.entry, same_as=tuple(step_ids)))
+            script = []
+        else:
+            yield from script
+            script = [found] if kind == "custom_tool_call" else []
+            yield from [] if script else [found]
+        step_ids.clear()
+    yield from script
+
+
+def _read(records: Records, unnamed: str) -> Iterator[Found]:
     session_id, began, is_subagent = "", None, False
     for place, record in records:
         if not isinstance(record, dict):

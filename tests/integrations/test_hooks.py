@@ -1,5 +1,6 @@
 import json
 import os
+import uuid
 
 import pytest
 
@@ -63,6 +64,21 @@ def test_a_call_whose_id_was_used_before_is_kept_as_import_would_keep_it(
     records = [r for command, out in steps for r in step("t1", "Bash", {"command": command}, out)]
     path = saved(tmp_path / "a.jsonl", [samples.TRANSCRIPTS[host][0], *records])
     assert imported(database, path).new_events == 0
+
+
+def test_a_script_whose_steps_the_hooks_saw_is_not_imported_again(fire, database, tmp_path):
+    def script(number, output):
+        step = {"type": "CommandExecution", "id": f"exec-{uuid.UUID(int=number)}"}
+        return [
+            samples.codex(type="custom_tool_call", call_id=f"c{number}", name="exec", input="js"),
+            samples.codex("event_msg", type="item_completed", item=step),
+            samples.codex(type="custom_tool_call_output", call_id=f"c{number}", output=output),
+        ]
+
+    fire("PostToolUse", "codex", **tool(response="Petrel", call_id=f"exec-{uuid.UUID(int=1)}"))
+    records = [samples.CODEX[0], *script(1, '{"output": "Petrel"}'), *script(2, "Unseen")]
+    imported(database, saved(tmp_path / "a.jsonl", records))
+    assert texts(database)["s1"][1::2] == ["Petrel", "Unseen"]
 
 
 def test_a_failed_tool_is_recorded_with_its_error(fire, database):

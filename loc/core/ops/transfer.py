@@ -27,6 +27,7 @@ class Entry(Struct, frozen=True, kw_only=True, omit_defaults=True):
     # This is the record's nth message to say just this. A thread that holds n of them has it.
     occurrence: int | None = None
     echo: tuple[str, ...] = ()  # calls to our own tools that it answers: kept, but not indexed
+    same_as: tuple[Id, ...] = ()  # a thread that has all of these events has this one
     delegated: bool = False  # between agents: one that has the user's role is not the user's
 
 
