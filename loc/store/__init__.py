@@ -17,6 +17,6 @@ def open_store(where: Location, *, read_only: bool = False) -> Store:
         from library_of_context.store.postgres.store import PostgresStore
     except ImportError as error:
         raise StorageError(
-            'PostgreSQL needs its driver. Run: pip install "library-of-context[postgres]"'
+            "PostgreSQL needs its driver. Install the `postgres` extra of library-of-context."
         ) from error
     return PostgresStore(where, read_only=read_only)

@@ -13,23 +13,30 @@ from library_of_context.core.values import ThreadKey
 from library_of_context.store import rows, rules, writes
 from library_of_context.store.postgres import corpora, events, outbox
 from library_of_context.store.postgres.corpora import AT, LOOSE, digest, place
-from library_of_context.store.postgres.sql import Db, as_json, decoded, encoded
+from library_of_context.store.postgres.sql import Db, as_json, decoded, each_of, encoded, looked_up
 from library_of_context.store.values import Shelved, Source
 
-_SELECT = """SELECT data, collection_name, id, kind, name, source, origin_session, origin_sequence,
+_SELECT = f"""SELECT data, collection_name, id, kind, name, source, origin_session, origin_sequence,
         importance, tokens, created_at, books.updated_at, expires_at, key
-    FROM @books JOIN @corpora USING (collection, corpus) WHERE collection = $1 AND """
+    FROM @books, {looked_up("corpora", "collection, corpus", "$1, books.corpus")}
+    WHERE """
+_WITH_KEYS = each_of("$2::bigint[]", "books", "collection = $1 AND key = wanted")
+_WITH_IDS = each_of("$2::bytea[]", "books", "collection = $1 AND id = wanted")
 _INSERTED_TOGETHER = 1000  # keeps a statement's one value far below the server's limit of 1 GB
 
 
-def select(db: Db, where: str, collection: bytes, *values: Any) -> list[Book]:
-    found = db.rows(_SELECT + where, collection, *values)
+def _select(db: Db, where: str, *values: Any) -> list[Book]:
+    found = db.rows(_SELECT + where, *values)
     return [rows.book([data, *decoded(rest)]) for data, *rest in found]
+
+
+def select(db: Db, where: str, collection: bytes, *values: Any) -> list[Book]:
+    return _select(db, f"books.collection = $1 AND {where}", collection, *values)
 
 
 def _with_ids(db: Db, collection: str, ids: Iterable[str]) -> dict[str, Book]:
     wanted = [each.encode() for each in ids]
-    return {b.id: b for b in select(db, "id = ANY($2::bytea[])", digest(collection), wanted)}
+    return {b.id: b for b in _select(db, _WITH_IDS, digest(collection), wanted)}
 
 
 def book(db: Db, collection: str, book_id: str) -> Book | None:
@@ -37,8 +44,8 @@ def book(db: Db, collection: str, book_id: str) -> Book | None:
 
 
 def by_key(db: Db, collection: str, keys: Sequence[int], now: float) -> list[Book]:
-    where = "key = ANY($2::bigint[]) AND coalesce(expires_at > $3, true) ORDER BY key"
-    found = select(db, where, digest(collection), list(keys), now) if keys else []
+    where = f"{_WITH_KEYS} AND coalesce(expires_at > $3, true) ORDER BY key"
+    found = _select(db, where, digest(collection), list(keys), now) if keys else []
     return found if len(found) == len(keys) else found + events.as_books(db, collection, keys)
 
 
@@ -47,7 +54,7 @@ def keys_on(db: Db, shelf: CorpusKey) -> list[int]:
 
 
 def of_source(db: Db, collection: str, shelf: Shelf, source: str) -> list[Book]:
-    where = "corpus = $2 AND sha256(source) = sha256($3) ORDER BY key"
+    where = "sha256(books.corpus || source) = sha256($2::bytea || $3::bytea) ORDER BY key"
     return select(db, where, *place(CorpusKey.of_shelf(collection, shelf)), source.encode())
 
 
@@ -72,7 +79,7 @@ def copies(db: Db, thread: ThreadKey, sequences: list[int] | None = None) -> lis
 
 def private_to(db: Db, thread: ThreadKey) -> list[Book]:
     shelf = CorpusKey(thread.collection, "thread", thread.session_id)
-    return select(db, "corpus = $2 ORDER BY key", *place(shelf))
+    return select(db, "books.corpus = $2 ORDER BY key", *place(shelf))
 
 
 def lock(db: Db, collection: str) -> None:
@@ -90,8 +97,7 @@ def _by_shelf(some: Iterable[Book]) -> dict[CorpusKey, list[Book]]:
 def _delete(db: Db, doomed: Sequence[Book]) -> None:
     for shelf, some in _by_shelf(doomed).items():
         at, keys = place(shelf), [each.key for each in some]
-        gone = "DELETE FROM @books WHERE collection = $1 AND key = ANY($2::bigint[])"
-        db.run(gone, at.collection, keys)
+        db.run(f"DELETE FROM @books WHERE {_WITH_KEYS}", at.collection, keys)
         outbox.drop(db, at, keys)
         corpora.note_erasure(db, at, keys)
 
@@ -112,7 +118,7 @@ def bury(db: Db, doomed: Sequence[Book]) -> list[Book]:
 def _buried(db: Db, write: writes.ShelveBooks) -> Callable[[Book], bool]:
     marks = set()
     if write.only_new:
-        query = f"SELECT mark FROM @tombstones WHERE {AT} AND mark = ANY($3::bigint[])"
+        query = f"SELECT mark FROM @tombstones WHERE {corpora.listed('tombstones', 'mark')}"
         wanted = [rules.book_mark(each) for each in write.books]
         marks = set(db.column(query, *place(corpora.project(write.collection)), wanted))
     return lambda new: rules.book_mark(new) in marks

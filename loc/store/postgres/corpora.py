@@ -14,13 +14,16 @@ from library_of_context.core.corpus import CorpusKey, Text
 from library_of_context.core.plain import Json
 from library_of_context.core.values import ThreadKey
 from library_of_context.store import rows, rules
-from library_of_context.store.postgres.sql import NOW, Db, decoded
+from library_of_context.store.postgres.sql import NOW, Db, decoded, each_of, looked_up
 from library_of_context.store.values import Cursor, Outline, Segment, Stretch, Unsealed
 from library_of_context.store.writes import SaveSegment
 
 AT = "collection = $1 AND corpus = $2"
 LOOSE = "segmented, loose_texts, loose_chars"
-USER_EVENTS = "@user_events JOIN @events USING (collection, corpus, sequence)"
+_MINE = "mine.collection, mine.corpus, mine.sequence"
+USER_EVENTS = f"""@user_events mine
+    JOIN {looked_up("events", "collection, corpus, sequence", _MINE)}
+    USING (collection, corpus, sequence)"""
 IN_USER_CORPUS = "NOT forgotten AND NOT abandoned AND role NOT IN ('system', 'developer')"
 # A server that crashes loses the newest vectors, which are not durable. Stamps follow its clock so
 # that they do not then come again, when a reader has seen them already.
@@ -41,10 +44,11 @@ _TEXTS = {  # with keys from $3 to $4
             CASE WHEN origin_sequence IS NOT NULL THEN origin_session END, expires_at, 0::bigint
         FROM @books WHERE {AT} AND key BETWEEN $3 AND $4""",
 }
-_VECTORS = f"SELECT key, data, model, stamp FROM @vectors WHERE {AT}"
-_USER_VECTORS = """SELECT mine.key, data, model, mine.stamp FROM @user_events mine JOIN @vectors v
-    ON (v.collection, v.corpus, v.key) = (mine.collection, mine.corpus, sequence)
-    WHERE mine.collection = $1 AND owner = $2"""
+_USER_VECTORS = f"""SELECT mine.key, data, model, mine.stamp
+    FROM @user_events mine, {looked_up("vectors", "collection, corpus, key", _MINE)}
+    WHERE mine.collection = $1"""
+_OWN_VECTORS = "SELECT key, data, model, stamp FROM @vectors WHERE collection = $1"
+_JOB_OF_MINE = looked_up("outbox", "collection, corpus, key, words_only", f"{_MINE}, false")
 _LAST_KEY = 2**63 - 1
 
 
@@ -72,6 +76,11 @@ def project(collection: str) -> CorpusKey:
 
 def project_of(collection: bytes) -> Place:
     return place(project(""))._replace(collection=collection)
+
+
+def listed(table: str, column: str, keys: str = "$3::bigint[]") -> str:
+    """A condition for the corpus's rows with these keys."""
+    return each_of(keys, table, f"{AT} AND {column} = wanted")
 
 
 def create_and_lock(db: Db, key: CorpusKey) -> Place:
@@ -111,7 +120,7 @@ def note_erasure(db: Db, at: Place, keys: Sequence[int]) -> None:
     """Count it, and erase the data of the segments that hold these keys."""
     db.run(f"UPDATE @corpora SET erasures = erasures + 1 WHERE {AT}", *at)
     db.run(
-        f"""UPDATE @segments SET version = 0, data = NULL WHERE {AT} AND version > 0
+        f"""UPDATE @segments SET version = 0, data = NULL WHERE {AT} AND data IS NOT NULL
             AND EXISTS (SELECT FROM unnest($3::bigint[]) key WHERE key BETWEEN first AND last)""",
         *(*at, list(keys)),
     )
@@ -128,7 +137,8 @@ def drop_segments(db: Db, at: Place) -> None:
 
 def cursors(db: Db, keys: Sequence[CorpusKey]) -> list[Cursor]:
     places, found = [place(key) for key in keys], {}
-    query = f"SELECT corpus, {_CURSOR} FROM @corpora WHERE collection = $1 AND corpus = ANY($2)"
+    named = each_of("$2::bytea[]", "corpora", "collection = $1 AND corpus = wanted")
+    query = f"SELECT corpus, {_CURSOR} FROM @corpora WHERE {named}"
     for collection in {each.collection for each in places}:
         wanted = [each.corpus for each in places if each.collection == collection]
         for corpus, *numbers in db.rows(query, collection, wanted):
@@ -146,8 +156,16 @@ def outline(db: Db, key: CorpusKey, version: int) -> Outline:
     return rules.outline(cursor, [Segment(*row[3:]) for row in found if row[3] is not None])
 
 
-def _vectors(key: CorpusKey) -> str:
-    return f"({_USER_VECTORS if key.kind == 'user' else _VECTORS}) AS vectors"
+def _vectors_in_range(key: CorpusKey) -> str:
+    if key.kind == "user":
+        return f"({_USER_VECTORS} AND owner = $2 AND mine.key BETWEEN $3 AND $4) AS vectors"
+    return f"({_OWN_VECTORS} AND corpus = $2 AND key BETWEEN $3 AND $4) AS vectors"
+
+
+def _vectors_since(key: CorpusKey) -> str:
+    if key.kind == "user":
+        return f"({_USER_VECTORS} AND owner || '' = $2 AND mine.stamp > $6) AS vectors"
+    return f"({_OWN_VECTORS} AND corpus || '' = $2 AND stamp > $6) AS vectors"
 
 
 def _stretch(db: Db, key: CorpusKey, vectors: str, *values: int) -> Stretch:
@@ -156,7 +174,7 @@ def _stretch(db: Db, key: CorpusKey, vectors: str, *values: int) -> Stretch:
     found = db.rows(
         f"""SELECT 'text', *, NULL::bigint[] FROM ({of_kind}) AS texts
         UNION ALL SELECT 'vector', key, data, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL
-            FROM {_vectors(key)} WHERE $5 > 0 AND model = $5 AND {vectors}
+            FROM {vectors} WHERE $5 > 0 AND model = $5
         UNION ALL SELECT 'cursor', 0, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL,
             ARRAY[{_CURSOR}] FROM @corpora WHERE {AT}""",
         *place(key),
@@ -176,12 +194,12 @@ def _stretch(db: Db, key: CorpusKey, vectors: str, *values: int) -> Stretch:
 
 
 def stretch(db: Db, key: CorpusKey, segment: Segment | Unsealed, model: int) -> Stretch:
-    return _stretch(db, key, "key BETWEEN $3 AND $4", segment.first, segment.last, model)
+    return _stretch(db, key, _vectors_in_range(key), segment.first, segment.last, model)
 
 
 def stretch_since(db: Db, key: CorpusKey, since: Cursor, model: int) -> Stretch:
     values = since.last_key + 1, _LAST_KEY, model, since.last_vector
-    return _stretch(db, key, "stamp > 0 AND stamp > $6", *values)
+    return _stretch(db, key, _vectors_since(key), *values)
 
 
 def catalogs(db: Db, key: CorpusKey, after: int) -> list[tuple[int, Json]]:
@@ -197,13 +215,12 @@ def catalogs(db: Db, key: CorpusKey, after: int) -> list[tuple[int, Json]]:
 
 def unsealed(db: Db, version: int) -> Unsealed | None:
     found = db.row(
-        """SELECT collection_name, kind, name, first, last
-        FROM @segments s JOIN @corpora USING (collection, corpus)
+        f"""SELECT collection_name, kind, name, first, last
+        FROM @segments s, {looked_up("corpora", "collection, corpus", "s.collection, s.corpus")}
         WHERE s.version < $1 AND NOT CASE kind
-            WHEN 'user' THEN EXISTS (SELECT FROM @user_events mine JOIN @outbox o
-                ON (o.collection, o.corpus, o.key) = (mine.collection, mine.corpus, sequence)
-                WHERE (mine.collection, owner) = (s.collection, s.corpus)
-                    AND mine.key BETWEEN first AND last AND NOT failed AND NOT words_only)
+            WHEN 'user' THEN EXISTS (SELECT FROM @user_events mine, {_JOB_OF_MINE}
+                WHERE (mine.collection, mine.owner) = (s.collection, s.corpus)
+                    AND mine.key BETWEEN first AND last AND NOT failed)
             ELSE EXISTS (SELECT FROM @outbox o WHERE (o.collection, o.corpus)
                 = (s.collection, s.corpus) AND key BETWEEN first AND last
                 AND NOT failed AND NOT words_only) END
@@ -218,7 +235,7 @@ def save_segment(db: Db, write: SaveSegment) -> None:
     lock(db, [place(project(key.collection) if key.holds_books else key)])
     unchanged = f"""{AT} AND (first, last) = ($3, $4)
         AND (SELECT erasures FROM @corpora WHERE {AT}) = $5
-        AND NOT EXISTS (SELECT FROM {_vectors(key)} WHERE key BETWEEN $3 AND $4 AND stamp > $6)"""
+        AND NOT EXISTS (SELECT FROM {_vectors_in_range(key)} WHERE stamp > $6)"""
     values = *place(key), first, last, write.cursor.erasures, write.cursor.last_vector
     if write.data:
         built = f"UPDATE @segments SET version = $7, data = $8 WHERE {unchanged}"

@@ -13,8 +13,15 @@ from library_of_context.core.events import Event, Ranges
 from library_of_context.core.users import ThreadSummary, title_of
 from library_of_context.core.values import ThreadKey
 from library_of_context.store import rows, rules
-from library_of_context.store.postgres.corpora import AT, IN_USER_CORPUS, USER_EVENTS, digest, place
-from library_of_context.store.postgres.sql import Db, as_json, decoded
+from library_of_context.store.postgres.corpora import (
+    AT,
+    IN_USER_CORPUS,
+    USER_EVENTS,
+    digest,
+    listed,
+    place,
+)
+from library_of_context.store.postgres.sql import Db, as_json, decoded, each_of
 from library_of_context.store.values import Seen, ThreadChanges
 
 _FIELDS = f"data, {', '.join(rows.EVENT_COLUMNS)}"
@@ -27,9 +34,9 @@ def _event(row: Sequence[Any]) -> Event:
     return rows.event((data, sequence, event_id.decode(), *rest))
 
 
-def _select(db: Db, key: ThreadKey, where: str, *values: Any) -> list[Event]:
-    query = f"SELECT {_FIELDS} FROM @events WHERE {AT} AND {where} ORDER BY sequence"
-    return [_event(row) for row in db.rows(query, *place(key), *values)]
+def _select(db: Db, where: str, *values: Any) -> list[Event]:
+    query = f"SELECT {_FIELDS} FROM @events WHERE {where} ORDER BY sequence"
+    return [_event(row) for row in db.rows(query, *values)]
 
 
 def changes(db: Db, key: ThreadKey, since: Seen) -> ThreadChanges | None:
@@ -42,7 +49,8 @@ def changes(db: Db, key: ThreadKey, since: Seen) -> ThreadChanges | None:
     found = db.row(
         f"""SELECT version, erasures, last_key, state, {_USER_ID}, requests, author,
             (SELECT record FROM @requests WHERE {AT} AND number = requests),
-            array(SELECT ROW({_FIELDS}) FROM @events WHERE {AT} AND protected AND NOT released)
+            array(SELECT ROW({_FIELDS}) FROM @events
+                WHERE collection = $1 AND corpus || '' = $2 AND protected AND NOT released)
         FROM @corpora thread WHERE {AT}""",
         *place(key),
     )
@@ -69,24 +77,22 @@ def facts(db: Db, key: ThreadKey, first: int, last: int) -> list[Fact]:
 
 
 def by_sequence(db: Db, key: ThreadKey, sequences: Sequence[int]) -> list[Event]:
-    return _select(db, key, "sequence = ANY($3::bigint[])", list(sequences))
+    return _select(db, listed("events", "sequence"), *place(key), list(sequences))
 
 
 def by_id(db: Db, key: ThreadKey, event_ids: Sequence[str]) -> list[Event]:
-    found = db.rows(  # OFFSET keeps the planner from reading the whole thread to look for them
-        f"""SELECT event.* FROM (SELECT DISTINCT unnest($3::bytea[]) AS id) AS wanted,
-            LATERAL (SELECT {_FIELDS} FROM @events WHERE {AT} AND event_id = id OFFSET 0) event""",
-        *(*place(key), [each.encode() for each in event_ids]),
-    )
-    return [_event(row) for row in found]
+    named = "collection = $1 AND corpus || event_id = $2::bytea || wanted"
+    ids = [each.encode() for each in event_ids]
+    return _select(db, each_of("$3::bytea[]", "events", named), *place(key), ids)
 
 
 def as_books(db: Db, collection: str, keys: Sequence[int]) -> list[Book]:
     """Events by their keys in their users' corpora."""
     found = db.rows(
-        f"""SELECT {_SESSION}, key, {_FIELDS} FROM {USER_EVENTS}
-        WHERE collection = $1 AND key = ANY($2::bigint[]) AND {IN_USER_CORPUS}""",
-        *(digest(collection), list(keys)),
+        f"""SELECT {_SESSION}, key, {_FIELDS} FROM unnest($2::bigint[]) AS wanted, LATERAL (
+            SELECT * FROM {USER_EVENTS}
+            WHERE collection = $1 AND key + 0 = wanted AND {IN_USER_CORPUS} OFFSET 0) AS events""",
+        *(digest(collection), sorted(set(keys))),
     )
     return [
         replace(Book.of(ThreadKey(collection, name.decode()), _event(row)), key=key)

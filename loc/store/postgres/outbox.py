@@ -5,6 +5,7 @@ that another transaction holds, so indexers never wait for each other.
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from library_of_context.core.corpus import CorpusKey
 from library_of_context.core.errors import StaleError
@@ -12,8 +13,8 @@ from library_of_context.core.plain import Json
 from library_of_context.core.values import ContextWatermarks, ThreadKey
 from library_of_context.store import rows, rules, writes
 from library_of_context.store.postgres import committing, corpora
-from library_of_context.store.postgres.corpora import AT, Place, place
-from library_of_context.store.postgres.sql import NOW, Db, as_json, decoded
+from library_of_context.store.postgres.corpora import AT, Place, listed, place
+from library_of_context.store.postgres.sql import NOW, Db, decoded, each_of
 from library_of_context.store.values import Backlog, Job, StoredModel
 
 JOB_COUNTS = "min(key), count(key), count(key) FILTER (WHERE failed)"
@@ -29,57 +30,74 @@ _LEASE = f"""WITH due AS (
         RETURNING *
     )
     SELECT id, collection_name, attempts, text.* FROM leased, LATERAL (
-        SELECT collection_name FROM @corpora
+        SELECT collection_name, kind FROM @corpora
         WHERE (collection, corpus) = (leased.collection, leased.corpus) OFFSET 0
     ) AS home, LATERAL (
         SELECT data, role, tokens IS NULL FROM @events
             WHERE (collection, corpus, sequence) = (leased.collection, leased.corpus, leased.key)
         UNION ALL SELECT data, '', false FROM @books
-            WHERE (collection, corpus, key) = (leased.collection, leased.corpus, leased.key)
+            WHERE (collection, key) = (leased.collection, leased.key) AND kind != 'history'
+        OFFSET 0
     ) AS text ORDER BY {{order}}"""
 _LEASE_NEWEST = _LEASE.format(whose="true", order="id DESC")
 _LEASE_OF_CORPUS = _LEASE.format(whose=AT, order="words_only, key")
-# These two follow a `settle` statement, which takes the rows of $1 off the outbox.
-_SETTLED = """WITH settled AS (
-        {settle} json_to_recordset($1::json) AS done (id bigint, tokens bigint, data bytea)
-        WHERE outbox.id = done.id RETURNING collection, corpus, key, tokens, data
+_SETTLED_KEYS = "array(SELECT key FROM settled)"
+# For the jobs $3 of one corpus, with their tokens and vectors in the same order.
+_SETTLE = f"""WITH settled AS (
+        {{settle}} WHERE id = ANY($3::bigint[]) RETURNING key, array_position($3, id) AS place
     ), counted AS (
-        UPDATE @events e SET indexed_at = $2, tokens = coalesce(e.tokens, s.tokens) FROM settled s
-        WHERE (e.collection, e.corpus, sequence) = (s.collection, s.corpus, key)
+        UPDATE @events SET indexed_at = $4, tokens = coalesce(tokens,
+            (SELECT ($5::bigint[])[place] FROM settled WHERE key = sequence))
+        WHERE {listed("events", "sequence", _SETTLED_KEYS)}
     )"""
-_DELETED = _SETTLED.format(settle="DELETE FROM @outbox USING")
-_WORDS_ONLY = _SETTLED.format(
-    settle="UPDATE @outbox SET words_only = true, worker = NULL, due_at = 0, failed = false FROM"
+_DELETE = _SETTLE.format(settle="DELETE FROM @outbox")
+_WORDS_ONLY = _SETTLE.format(
+    settle="UPDATE @outbox SET words_only = true, worker = NULL, due_at = 0, failed = false"
 )
-_STORE_VECTORS = f"""{_DELETED}, of_users AS (
-        SELECT u.collection, owner AS corpus, u.key FROM @user_events u JOIN settled s
-        ON (u.collection, u.corpus, sequence) = (s.collection, s.corpus, s.key)
-    ), embedded AS (
-        SELECT collection, corpus, key FROM settled UNION ALL SELECT * FROM of_users
-    ), stamped AS (
+_STORE_VECTORS = f"""{_DELETE}, stamped AS (
         UPDATE @corpora SET last_vector = {corpora.NEXT_STAMP}
-        WHERE (collection, corpus) IN (SELECT collection, corpus FROM embedded)
-        RETURNING collection, corpus, last_vector
-    ), stamped_for_users AS (
-        UPDATE @user_events u SET stamp = last_vector
-        FROM of_users o JOIN stamped USING (collection, corpus)
-        WHERE (u.collection, u.key) = (o.collection, o.key)
+        WHERE {each_of("ARRAY[$2, $8::bytea]", "corpora", "collection = $1 AND corpus = wanted")}
+        RETURNING corpus, last_vector
+    ), of_user AS (
+        UPDATE @user_events SET stamp = (SELECT last_vector FROM stamped WHERE corpus = $8)
+        WHERE {listed("user_events", "sequence", _SETTLED_KEYS)} RETURNING owner, key
     ), unsealed AS (
-        UPDATE @segments s SET version = 0, data = NULL FROM embedded e
-        WHERE (s.collection, s.corpus) = (e.collection, e.corpus) AND key BETWEEN first AND last
-            AND version > 0
+        UPDATE @segments SET version = 0, data = NULL
+        WHERE collection = $1 AND corpus IN ($2, $8) AND data IS NOT NULL AND EXISTS (
+            SELECT FROM (SELECT $2 AS home, key FROM settled UNION ALL TABLE of_user) AS embedded
+            WHERE home = corpus AND key BETWEEN first AND last)
     )
-    INSERT INTO @vectors SELECT collection, corpus, key, $3, last_vector, data
-    FROM settled JOIN stamped USING (collection, corpus)
+    INSERT INTO @vectors SELECT $1, $2, key, $7, last_vector, ($6::bytea[])[place]
+    FROM settled, stamped WHERE corpus = $2
     ON CONFLICT (collection, corpus, key) DO UPDATE
     SET model = excluded.model, stamp = excluded.stamp, data = excluded.data"""
+# Where the jobs are. Those corpora that are threads are locked, in the order of their keys.
+_HOMES = f"""SELECT home.*, thread.owner, thread.kind IS NULL, {_CURRENT} FROM (
+        SELECT collection, corpus, array_agg(id) FROM @outbox WHERE id = ANY($1::bigint[])
+        GROUP BY 1, 2 ORDER BY 1, 2
+    ) AS home LEFT JOIN LATERAL (
+        SELECT owner, kind FROM @corpora
+        WHERE (collection, corpus, kind) = (home.collection, home.corpus, 'history')
+        FOR NO KEY UPDATE
+    ) AS thread ON true"""
+
+
+class _Home(NamedTuple):
+    collection: bytes
+    corpus: bytes
+    jobs: list[int]
+    user: bytes | None
+    is_shelf: bool
+    current_model: int | None
 
 
 def drop(db: Db, at: Place, keys: Sequence[int]) -> None:
     """The jobs of these texts, and their vectors."""
-    listed, values = f"{AT} AND key = ANY($3::bigint[])", (*at, list(keys))
-    db.run(f"DELETE FROM @outbox WHERE {listed} AND words_only IN (false, true)", *values)
-    db.run(f"DELETE FROM @vectors WHERE {listed}", *values)
+    for words_only in "false", "true":
+        job = f"{AT} AND words_only = {words_only} AND key = wanted"
+        jobs = each_of("$3::bigint[]", "outbox", job, row="id")
+        db.run(f"DELETE FROM @outbox WHERE {jobs}", *at, list(keys))
+    db.run(f"DELETE FROM @vectors WHERE {listed('vectors', 'key')}", *at, list(keys))
 
 
 def _update_free(db: Db, change: str, where: str, *values: object) -> None:
@@ -114,7 +132,7 @@ def adopt_model(db: Db, write: writes.AdoptModel) -> int:
             WHERE NOT forgotten
             UNION ALL SELECT collection, corpus, key, chars FROM @books) AS wanted
         WHERE NOT EXISTS (SELECT FROM @vectors WHERE (collection, corpus, key, model)
-            = (wanted.collection, wanted.corpus, wanted.key, $1))""",
+            = (wanted.collection, wanted.corpus, wanted.key, $1) OFFSET 0)""",
         model,
     )
     db.run("UPDATE @models SET current = (id = $1)", model)
@@ -144,33 +162,21 @@ def renew_leases(db: Db, write: writes.RenewLeases) -> None:
         _update_free(db, "worker = NULL, due_at = 0", held, *values)
 
 
-def _lock_corpora(db: Db, jobs: list[int]) -> int:
-    """Lock all that the jobs' vectors go into. Gives the current model, or 0."""
-    homes = """FROM @corpora WHERE (collection, corpus) IN
-        (SELECT collection, corpus FROM @outbox WHERE id = ANY($1::bigint[]))"""
-    threads = db.run(
-        f"""SELECT collection, owner {homes} AND kind = 'history'
-        ORDER BY collection, corpus FOR NO KEY UPDATE""",
-        jobs,
-    )
-    current, with_books = db.row(
-        f"SELECT {_CURRENT}, array(SELECT collection {homes} AND kind != 'history')", jobs
-    )
-    corpora.lock(db, [Place(collection, owner) for collection, owner in threads if owner])
-    corpora.lock(db, map(corpora.project_of, with_books))
-    return int(current or 0)
-
-
 def finish_jobs(db: Db, write: writes.FinishJobs) -> None:
-    jobs = [done.job.id for done in write.done]
-    current = _lock_corpora(db, jobs)
-    done = as_json({"id": d.job.id, "tokens": d.tokens, "data": d.vectors} for d in write.done)
-    if not write.model:
-        db.run(f"{_WORDS_ONLY if current else _DELETED} SELECT", done, write.now)
-    elif write.model == current:
-        db.run(_STORE_VECTORS, done, write.now, write.model)
-    else:
-        _update_free(db, "worker = NULL, due_at = 0", "id = ANY($1::bigint[])", jobs)
+    done = {each.job.id: each for each in write.done}
+    homes = [_Home(*row) for row in db.rows(_HOMES, list(done))]
+    corpora.lock(db, [Place(home.collection, home.user) for home in homes if home.user])
+    corpora.lock(db, [corpora.project_of(home.collection) for home in homes if home.is_shelf])
+    for home in homes:
+        tokens = [done[job].tokens for job in home.jobs]
+        values = home.collection, home.corpus, home.jobs, write.now, tokens
+        if not write.model:
+            db.run(f"{_WORDS_ONLY if home.current_model else _DELETE} SELECT", *values)
+        elif write.model == home.current_model:
+            vectors = [done[job].vectors for job in home.jobs]
+            db.run(_STORE_VECTORS, *values, vectors, write.model, home.user)
+        else:
+            _update_free(db, "worker = NULL, due_at = 0", "id = ANY($1::bigint[])", home.jobs)
 
 
 def put_off_job(db: Db, write: writes.PutOffJob) -> None:
@@ -216,10 +222,11 @@ def backlog(db: Db, corpus: CorpusKey | None) -> Backlog:
 
 
 def waiting_texts(db: Db, shelf: CorpusKey, most: int) -> list[tuple[int, str]]:
+    of_jobs = each_of("array(TABLE waiting)", "books", "collection = $1 AND key = wanted")
     found = db.rows(
         f"""WITH waiting AS (
             SELECT key FROM @outbox WHERE {AT} AND attempts = 0 LIMIT $3::bigint + 1)
-        SELECT key, data FROM @books WHERE collection = $1 AND key = ANY(array(TABLE waiting))
+        SELECT key, data FROM @books WHERE {of_jobs}
             AND (SELECT count(*) FROM waiting) <= $3 ORDER BY key""",
         *(*place(shelf), most),
     )

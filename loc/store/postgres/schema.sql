@@ -6,6 +6,10 @@
 --
 -- Whatever a caller gives is `bytea` that holds UTF-8. `text` refuses NUL, and its order and the
 -- characters that it takes depend on how the database was made.
+--
+-- The planner takes most threads for one row long, and then finds one index as good as another. So
+-- where two would start alike, the second is on an expression such as `corpus || ''`, and is
+-- partial. Only the statements that are meant for it repeat those, and they fit no other.
 
 -- A thread, a shelf or a user. A row is never deleted, so its version never starts again.
 CREATE TABLE @corpora (
@@ -57,10 +61,12 @@ CREATE TABLE @events (
     indexed_at float8,
     chars integer NOT NULL,
     data bytea NOT NULL,
-    PRIMARY KEY (collection, corpus, sequence),
-    UNIQUE (collection, event_id, corpus) -- in this order, no plan takes it for the key above
+    PRIMARY KEY (collection, corpus, sequence)
 );
-CREATE INDEX protected_events ON @events (collection, corpus) WHERE protected AND NOT released;
+CREATE UNIQUE INDEX events_by_id ON @events (collection, (corpus || event_id))
+    WHERE event_id IS NOT NULL;
+CREATE INDEX protected_events ON @events (collection, (corpus || ''))
+    WHERE protected AND NOT released;
 
 -- The keys of books, and of events in their user's corpus. They are drawn only under the lock of
 -- that corpus, so within it they rise in the order of their commits.
@@ -69,17 +75,18 @@ CREATE SEQUENCE @keys;
 -- The corpus of a user: where each event of their threads stands in it.
 CREATE TABLE @user_events (
     collection bytea,
-    key bigint,
+    key bigint NOT NULL,
     owner bytea NOT NULL,
-    corpus bytea NOT NULL,
-    sequence bigint NOT NULL,
+    corpus bytea,
+    sequence bigint,
     abandoned boolean NOT NULL DEFAULT false,
     stamp bigint, -- the user's `last_vector` when the event's vectors came
-    PRIMARY KEY (collection, key),
-    UNIQUE (collection, corpus, sequence)
+    PRIMARY KEY (collection, corpus, sequence)
 );
-CREATE INDEX user_events_in_order ON @user_events (collection, owner, key);
-CREATE INDEX user_events_by_stamp ON @user_events (collection, owner, stamp)
+CREATE UNIQUE INDEX user_events_by_key ON @user_events (collection, (key + 0))
+    WHERE key IS NOT NULL;
+CREATE INDEX user_events_in_order ON @user_events (collection, owner, key) WHERE owner IS NOT NULL;
+CREATE INDEX user_events_by_stamp ON @user_events (collection, (owner || ''), stamp)
     WHERE stamp IS NOT NULL;
 
 CREATE TABLE @books (
@@ -97,11 +104,12 @@ CREATE TABLE @books (
     origin_sequence bigint, -- NULL for a copy of one of that thread's own books
     chars integer NOT NULL,
     data bytea NOT NULL,
-    PRIMARY KEY (collection, key),
-    UNIQUE (collection, id)
+    PRIMARY KEY (collection, key)
 );
-CREATE INDEX books_on_shelf ON @books (collection, corpus, key);
-CREATE INDEX books_of_source ON @books (collection, sha256(source), corpus);
+CREATE UNIQUE INDEX books_by_id ON @books (collection, id) WHERE id IS NOT NULL;
+CREATE INDEX books_on_shelf ON @books (collection, corpus, key) WHERE corpus IS NOT NULL;
+CREATE INDEX books_of_source ON @books (collection, sha256(corpus || source))
+    WHERE source IS NOT NULL;
 CREATE INDEX books_that_expire ON @books (collection, expires_at) WHERE expires_at IS NOT NULL;
 CREATE INDEX books_from_thread ON @books (collection, origin_session, origin_sequence)
     WHERE origin_session IS NOT NULL;
@@ -133,7 +141,8 @@ CREATE TABLE @vectors (
     data bytea NOT NULL,
     PRIMARY KEY (collection, corpus, key)
 );
-CREATE INDEX vectors_by_stamp ON @vectors (collection, corpus, stamp) WHERE stamp > 0;
+CREATE INDEX vectors_by_stamp ON @vectors (collection, (corpus || ''), stamp)
+    WHERE stamp IS NOT NULL;
 
 CREATE TABLE @segments (
     collection bytea,

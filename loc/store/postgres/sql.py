@@ -22,6 +22,21 @@ def qualified(statement: str) -> bytes:
     return statement.replace("@", f"{SCHEMA}.").encode()
 
 
+def looked_up(table: str, columns: str, values: str) -> str:
+    """A table to join by its key. OFFSET keeps the planner from turning the join around."""
+    return f"LATERAL (SELECT * FROM @{table} WHERE ({columns}) = ({values}) OFFSET 0) AS {table}"
+
+
+def each_of(keys: str, table: str, where: str, row: str = "ctid") -> str:
+    """A condition for the rows of a list of keys. `where` finds the one with the key `wanted`.
+
+    For `key = ANY(list)` the planner may read a whole thread, which it takes to be short. `ctid`
+    is where a row lies, so it serves only for rows that no other transaction can be changing.
+    """
+    found = f"SELECT (SELECT {row} FROM @{table} WHERE {where}) FROM unnest({keys}) AS wanted"
+    return f"{table}.{row} = ANY(array({found}))"
+
+
 class Db:
     """A connection. In a pipeline, statements are sent off, and only `wait` takes a round trip."""
 

@@ -12,7 +12,7 @@ from library_of_context.core.events import Event, spread
 from library_of_context.core.values import ContextWatermarks, ThreadKey
 from library_of_context.store import rows, rules, writes
 from library_of_context.store.postgres import books, corpora, outbox, requests, users
-from library_of_context.store.postgres.corpora import AT, LOOSE, Place, place
+from library_of_context.store.postgres.corpora import AT, LOOSE, Place, listed, place
 from library_of_context.store.postgres.sql import Db, as_json
 from library_of_context.store.values import Committed
 
@@ -71,14 +71,14 @@ def _advance(db: Db, key: ThreadKey, version: int, new: Sequence[Event] = ()) ->
 
 def _erase_events(db: Db, key: ThreadKey, thread: _Thread, shells: Sequence[Event]) -> list[Book]:
     at, sequences = thread.at, [shell.sequence for shell in shells]
-    listed = f"{AT} AND sequence = ANY($3::bigint[])"
-    db.run(f"DELETE FROM @events WHERE {listed}", *at, sequences)
+    db.run(f"DELETE FROM @events WHERE {listed('events', 'sequence')}", *at, sequences)
     db.run(f"{_INSERT} FROM {_EVENTS}", *at, _as_json(shells))
     db.run(f"DELETE FROM @system_texts WHERE {AT}", *at)  # they may quote it
     outbox.drop(db, at, sequences)
     corpora.note_erasure(db, at, sequences)
     if thread.user:
-        keys = db.column(f"DELETE FROM @user_events WHERE {listed} RETURNING key", *at, sequences)
+        gone = f"DELETE FROM @user_events WHERE {listed('user_events', 'sequence')} RETURNING key"
+        keys = db.column(gone, *at, sequences)
         corpora.note_erasure(db, thread.user, keys)
     books.lock(db, key.collection)
     return books.bury(db, books.copies(db, key, sequences))
@@ -117,7 +117,7 @@ def change_thread(db: Db, write: writes.ChangeThread) -> Committed:
         db.run(f"UPDATE @corpora SET state = $3 WHERE {AT}", *at, msgspec.json.encode(write.state))
     _follow_user(db, write, thread)
     if write.released:
-        release = f"UPDATE @events SET released = true WHERE {AT} AND sequence = ANY($3::bigint[])"
+        release = f"UPDATE @events SET released = true WHERE {listed('events', 'sequence')}"
         db.run(release, *at, list(write.released))
     if write.aliases:
         requests.add_aliases(db, at, write.aliases)

@@ -38,7 +38,7 @@ def bind(db: Db, key: CorpusKey, thread: Place) -> Place:
         f"""WITH stamped AS (UPDATE @corpora SET last_vector = {corpora.NEXT_STAMP}
             WHERE collection = $1 AND corpus = $3 RETURNING last_vector)
         UPDATE @user_events SET stamp = (SELECT last_vector FROM stamped) WHERE {AT}
-            AND EXISTS (SELECT FROM @vectors WHERE {AT} AND vectors.key = sequence)""",
+            AND sequence = ANY(array(SELECT key FROM @vectors WHERE {AT}))""",
         *(*thread, user.corpus),
     )
     return user
