@@ -25,7 +25,7 @@ from library_of_context.core.values import (
 from library_of_context.desk import ReadingDesk
 from library_of_context.governor import LibraryContextGovernor
 from library_of_context.search import embedders
-from library_of_context.store import location
+from library_of_context.store.locations import chosen
 from library_of_context.user import User
 
 R = TypeVar("R")
@@ -35,12 +35,16 @@ Scope = ContextScope | str
 class LibraryOfContext:
     """One open database. Threads may share it, it survives a fork, and other processes may
     have the same database open.
+
+    It is the SQLite file at `sqlite_path`, by default data/library-of-context.sqlite, or the
+    PostgreSQL database at `database_url`.
     """
 
     def __init__(
         self,
-        sqlite_path: str | os.PathLike[str] = "data/library-of-context.sqlite",
+        sqlite_path: str | os.PathLike[str] | None = None,
         *,
+        database_url: str | None = None,
         namespace: str = "default",
         redis_url: str | None = None,
         embedder: embedders.Embedder | str | None = None,
@@ -54,7 +58,7 @@ class LibraryOfContext:
             raise InputError("`runtime_settings` must be a RuntimeSettings.")
         settings = runtime_settings or RuntimeSettings()
         options = Options(namespace, embedders.source(embedder), redis_url, settings, ram_bytes)
-        self._runtime = Runtime(location(sqlite_path), options)
+        self._runtime = Runtime(chosen(sqlite_path, database_url), options)
         # The runtime's own threads keep it alive, so this runs only on close or at exit.
         self._close = weakref.finalize(self._runtime, self._runtime.close)
 

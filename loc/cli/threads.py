@@ -1,6 +1,6 @@
 """Commands on threads."""
 
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from library_of_context.core import ops
 from library_of_context.core.values import ThreadKey
 from library_of_context.protocols.link import Config
 from library_of_context.store import open_store
+from library_of_context.store.protocol import NoLibraryError
 
 _EVERY_THREAD = 2**31
 
@@ -22,9 +23,8 @@ _EVERY_THREAD = 2**31
 def threads(config: Config, as_json: bool, user_id: str | None, collection: str | None) -> None:
     """List the collection's threads, the latest first."""
     found = []
-    if config.database.exists():
-        with closing(open_store(config.database, read_only=True)) as store:
-            found = store.threads(collection or config.namespace, user_id, _EVERY_THREAD, None)
+    with suppress(NoLibraryError), closing(open_store(config.database, read_only=True)) as store:
+        found = store.threads(config.namespace, None, _EVERY_THREAD, None)
     if as_json:
         print_json(found)
         return

@@ -36,7 +36,10 @@ def doctor(config: Config) -> int:
         with closing(open_store(config.database, read_only=True)) as store:
             problems = store.problems()
         advice += ["Restore a backup. `export` saves what can still be read."] if problems else []
-        if shutil.disk_usage(config.database).free < _LOW_DISK_BYTES:
+        if (
+            isinstance(file := config.database, Path)
+            and shutil.disk_usage(file).free < _LOW_DISK_BYTES
+        ):
             advice.append("The disk is nearly full. Free some space, or run `purge`.")
     except StorageError as error:
         problems = [str(error)]
