@@ -38,7 +38,7 @@ def test_a_cut_keeps_the_users_words_and_the_newest_step_and_leaves_room_to_appe
     kept = forms(agent.cut(situation(messages, 6000)))
     assert [kept[position] for position in (0, 19, 36, 37)] == ["whole"] * 4
     assert not kept.keys() & range(1, 19)
-    assert 2000 < request(messages, 6000).token_count < 3000
+    assert 1500 < request(messages, 6000).token_count < 3000
 
 
 @every_dialect
@@ -152,6 +152,12 @@ def test_a_replaced_view_is_never_shown_as_current(look, change):
     assert change not in ("edit", "patch") or "time.sleep(RETRY_TIMEOUT)" in text
 
 
+def test_text_is_not_quoted_as_written_if_the_tool_refused_it():
+    refused = do("No replacement was performed.", "editor", path="/app/net/retry.py", **EDIT)
+    text = request([user("Tune retry.py."), *LOOKS["swe"], *refused, *reads(9, 4000), *reads(1)], 6000).text
+    assert "RETRY_TIMEOUT = 60" not in text and "time.sleep(RETRY_TIMEOUT)" in text
+
+
 def test_an_applications_own_tools_are_followed_by_their_ids():
     messages = [
         user("Merge d2 into d1."),
@@ -159,7 +165,7 @@ def test_an_applications_own_tools_are_followed_by_their_ids():
     ]
     messages += do(f"Terms: 30 days\n{filler(60, 1)}", "fetch", doc_id="d2")
     messages += do("ok", "save", doc_id="d1", body="Price: 60 euros")
-    text = request([*messages, *reads(9)], 4000).text
+    text = request([*messages, *reads(4, 4000), *reads(1)], 7000).text
     assert "Price: 60" in text and "Terms: 30" in text and "Price: 5 " not in text
 
 

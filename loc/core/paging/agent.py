@@ -26,11 +26,12 @@ from library_of_context.core.paging.draft import Draft, Situation
 from library_of_context.core.paging.items import Thread, groups_back, leading
 from library_of_context.core.paging.layout import LEAD_IN, Clips, Layout, Quote
 from library_of_context.core.paging.shortening import MARKER_TOKENS, level
-from library_of_context.core.paging.survey import Survey, own_words
+from library_of_context.core.paging.survey import Survey
 from library_of_context.core.paging.working_set import Chooser
+from library_of_context.core.wrappers import is_from_host
 
 # Shares of the room.
-_AFTER_CUT = 0.4  # the rest is for appending; less loses files, and more makes each cut dearer
+_AFTER_CUT = 0.37  # the rest is for appending; less loses files, and more makes each cut dearer
 _USER_WORDS = 0.55  # at most; they usually take a tenth
 _AGREED = 0.25  # at most
 _OVERSIZED = 0.4  # for a newest step that cannot fit whole
@@ -44,7 +45,7 @@ _LEAST_CARD, _MOST_CARD = 150, 2000  # besides the to-dos and the quotes
 _MOST_RECALL = 4000
 _LEAST_OF_A_MESSAGE = 150  # when there are too many messages for this much each, the oldest go
 
-_WORTH_PAGING_IN = -0.5  # about a passage of a middling file that has just been touched
+_WORTH_PAGING_IN = -0.9  # about a passage of a long file that has just been touched
 _USER_ANSWER = re.compile(r"\buser (?:said|has answered|has approved|answered)", re.IGNORECASE)
 _ANSWER_CHARS = 400  # a result that relays the user's answer says so within these
 
@@ -144,7 +145,7 @@ def _take_user_words(situation: Situation, survey: Survey, draft: Draft, chooser
             v for v in views if not v.is_written and _USER_ANSWER.search(v.text, 0, _ANSWER_CHARS)
         ]
         items = (situation.thread[position] for position in step)
-        if answers or any(item.results and own_words(item.text) for item in items):
+        if answers or any(item.results and not is_from_host(item.text) for item in items):
             clips = draft.clips_to_fit(step, 0)
             for position in (p for p in step if situation.thread[p].results):
                 clips[position] = _clips(survey, chooser, step)[position]

@@ -15,6 +15,7 @@ import msgspec
 
 from library_of_context.core.paging.items import Thread
 from library_of_context.core.parts import Part
+from library_of_context.core.plain import nests_deeper
 
 _FILE = re.compile(r"(?:\w*(?:path|file|filename|file_name)|uri)", re.IGNORECASE)
 _RECORD = re.compile(r"(?:\w+_)?(?:id|key|name|url|slug|title)|\w+Id|doc|document|page|note")
@@ -33,6 +34,12 @@ _REMOVES = re.compile(r"delete|remove|undo", re.IGNORECASE)
 _TASK_TOOL = re.compile(r"task|to_?do|plan", re.IGNORECASE)
 _PROMPT = re.compile(r"prompt")  # a task for a subagent
 _MODE = re.compile(r"type|mode")
+_REFUSAL = re.compile(
+    r"(?<![\w/.-])(?:error|failed|invalid|rejected|denied|cannot|could not|not found|no replacement"
+    r"|doesn't want|already exists|exit(?:ed with)? code:? [1-9]\d*)(?![\w/-]|\.\w)",
+    re.IGNORECASE,
+)
+_REFUSAL_CHARS = 120  # of a result; after these it may quote the file
 _PATCH_HEADER = re.compile(r"^\*\*\* (Add|Update|Delete) File: (.+)$", re.MULTILINE)
 
 _SHELL_WRAPPER = re.compile(r"^\S*sh -l?c ")
@@ -44,6 +51,7 @@ _SHOWS_FILES = {"cat", "nl", "sed", "head", "tail", "bat", "less", "type", "Get-
 _EDITS_IN_PLACE = re.compile(r"\s*(?:sed|perl)\b.* -\w*i")
 _REPLACES_FILES = re.compile(r"\s*(?:rm|mv|git (?:checkout|restore|rm|mv)) ")
 _COMMAND_CHARS = 4000  # of a command, for finding its files
+_DEEPEST = 8  # levels; a value that nests deeper is data, and says nothing of the call
 _LONGEST_PATH = 400  # characters
 
 
@@ -142,10 +150,15 @@ class Call:
         surely = self.file or _OVERWRITES.search(verbs)
         return [Change(self._subject, replaces_all=bool(surely and not partly))]
 
+    @property
+    def seems_refused(self) -> bool:
+        """Most formats have no flag for a failed call. Then neither old nor new text is sure."""
+        return bool(self.changes and _REFUSAL.search(self.output, 0, _REFUSAL_CHARS))
+
     @cached_property
     def written(self) -> list[Slot]:
         """The arguments that hold a file's new text: as it is, in a patch or in a command."""
-        arguments = self.arguments if self.changes else []
+        arguments = self.arguments if self.changes and not self.seems_refused else []
         plain = [slot for slot in arguments if holds_new_text(slot.part.name)]
         return plain or [
             s for s in arguments if _WRAPS_TEXT.fullmatch(s.part.name) and "\n" in s.part.text
@@ -154,7 +167,7 @@ class Call:
     @cached_property
     def shows(self) -> list[str]:
         """The files whose text its output shows. An edit's result may show the edited lines."""
-        if self.failed:
+        if self.failed or self.seems_refused:
             return []
         return [self._subject] if self._subject else list(_shell_reads(self.command))
 
@@ -200,10 +213,13 @@ def holds_new_text(argument: str) -> bool:
 
 
 def _decoded(text: str) -> Any:
+    if not text.startswith(("[", "{")):
+        return text
     try:
-        return msgspec.json.decode(text) if text.startswith(("[", "{")) else text
+        value = msgspec.json.decode(text)
     except (ValueError, RecursionError):
         return text
+    return text if nests_deeper(value, _DEEPEST) else value
 
 
 def _leaves(name: str, value: Any) -> Iterator[tuple[str, str]]:

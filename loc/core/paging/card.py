@@ -44,6 +44,8 @@ def _outcome(call: Call, *, outdated: bool) -> str:
     if call.failed:
         errors = list(TROUBLE.finditer(output[-_OUTPUT_END:]))
         return f"FAILED: {_brief(_line_of(errors[-1]) if errors else output, _OUTCOME)}"
+    if call.seems_refused:
+        return _brief(output, _OUTCOME)
     if call.shows:
         return "ok"
     failed = "FAILED: " if _EXIT.search(output, 0, _NOTE) else ""
@@ -126,7 +128,7 @@ class Card:
         changed: dict[str, int] = {}
         read: dict[str, int] = {}
         for call in reversed(calls):
-            for change in call.changes:
+            for change in () if call.seems_refused else call.changes:
                 changed.setdefault(change.file, call.step.start)
             for file in call.shows:
                 read.setdefault(file, call.answered_at or call.step.start)

@@ -21,6 +21,7 @@ from library_of_context.core.paging.markers import LINE_NUMBER, line_numbers
 _SHORTEST, _BEFORE_DEFINITION, _AT_EMPTY_LINE, _LONGEST = 100, 300, 900, 1800
 MOST_CHARS = 300_000  # a longer text is not cut into passages
 _EMPTY_LINE = re.compile(r"\n(?: *\d{1,7}[→\t])?\n(?: *\d{1,7}[→\t])?(?=(\s)?)")
+_MOST_LATER = 100  # changes and views; one that has had more is given up, to bound the time
 _COMMON = 3  # a line that a view has more often than this does not say where an edit was
 _CONFIRMATION = 2  # lines
 _INCOMPLETE = re.compile(r"truncated|abbreviated|omitted", re.IGNORECASE)
@@ -53,6 +54,10 @@ class Passage:
     @cached_property
     def lines(self) -> set[str]:
         return _lines_of(self.text)
+
+    @cached_property
+    def numbers(self) -> set[str]:
+        return set(LINE_NUMBER.findall(self.text))
 
     def without(self, lines: Sequence[str]) -> list["Passage"]:
         """What stands before the first of these lines, and after the last."""
@@ -88,7 +93,7 @@ class CallView:
         return _lines_of(self.text)
 
     @cached_property
-    def _as_seen(self) -> list[Passage]:
+    def as_seen(self) -> list[Passage]:
         """Of a numbered file, only its lines: a host puts notices before and after them."""
         start, end = 0, len(self.text)
         if self.numbers:
@@ -100,13 +105,16 @@ class CallView:
     @cached_property
     def passages(self) -> list[Passage]:
         """Those that are still true."""
-        passages = self._as_seen
-        for _, change in self._later.changes_after(self):
+        passages = self.as_seen
+        changes, views = list(self._later.changes_after(self)), self._later.views_after(self)
+        if len(changes) + len(views) > _MOST_LATER:
+            return []
+        for change in changes:
             if change.replaces_all or not change.old:
                 return []
             lines = self._located(change)
             passages = [rest for passage in passages for rest in passage.without(lines)]
-        for view in self._later.views_after(self):
+        for view in views:
             passages = [passage for passage in passages if not view.contradicts(passage)]
         return passages
 
@@ -118,7 +126,7 @@ class CallView:
     @property
     def outdated(self) -> bool:
         """Whether some of it is no longer true."""
-        return self.passages != self._as_seen and not self.confirms
+        return self.passages != self.as_seen and not self.confirms
 
     def _located(self, change: Change) -> list[str]:
         """The lines of this view that a change replaced, or put new lines among."""
@@ -138,8 +146,7 @@ class CallView:
         """Whether this view shows the place of an earlier passage, with other text in it."""
         earlier = passage.view
         if self.numbers and earlier.numbers:
-            numbers = LINE_NUMBER.findall(passage.text)
-            covers = bool(numbers) and self.numbers.issuperset(numbers)
+            covers = bool(passage.numbers) and passage.numbers <= self.numbers
         else:
             is_patch = earlier.is_written and not holds_new_text(earlier.slot.part.name)
             covers = self._shows_all and len(earlier.files) == 1 and not is_patch
@@ -171,7 +178,7 @@ class Files:
         self.views += (CallView(call, slot, changed, self) for slot in call.written)
         outputs = [CallView(call, s, shown, self) for s in call.outputs if s.part.kind != "media"]
         self.views += outputs
-        if outputs and call.name and not call.failed:
+        if outputs and call.name and not (call.failed or outputs[0].confirms):
             for key in (*shown, call.identity):
                 self._outputs[key].append(max(outputs, key=lambda view: len(view.text)))
 
@@ -185,15 +192,16 @@ class Files:
     def _is_after(self, call: Call, view: CallView) -> bool:
         return self._order[call] > self._order[view.call]
 
-    def changes_after(self, view: CallView) -> Iterator[tuple[Call, Change]]:
+    def changes_after(self, view: CallView) -> Iterator[Change]:
         """The changes to its files. A search or a diff may show lines of any file that it names."""
         files = view.files
         if not files:
             said = "\n".join([*view.call.identity, view.text])
-            files = [file for file in self._changes if file_name(file) in said]
+            names = {file: file_name(file) for file in self._changes}
+            files = [file for file, name in names.items() if "." in name and name in said]
         for file in files:
             changes = self._changes.get(file, ())
-            yield from ((call, change) for call, change in changes if self._is_after(call, view))
+            yield from (change for call, change in changes if self._is_after(call, view))
 
     def views_after(self, view: CallView) -> set[CallView]:
         """Later outputs for its files, or of the same call made again."""

@@ -76,7 +76,7 @@ def stretches(text: str, kept: Stretches, *, unnumbered: bool) -> Iterator[str]:
             yield _GAP
         yield stretch.strip("\n")
         position = end
-    if position < len(text):
+    if LINE_NUMBER.search(text, position) if unnumbered else position < len(text):
         yield _GAP
 
 

@@ -1,6 +1,5 @@
 """What an agent has been doing: its steps, calls, files and to-dos, and what it was asked."""
 
-import re
 from functools import cached_property
 from itertools import islice
 
@@ -8,18 +7,13 @@ from library_of_context.core.paging.calls import Call, calls_in
 from library_of_context.core.paging.files import MOST_CHARS, CallView, Files
 from library_of_context.core.paging.items import Thread, group_at, groups_back
 from library_of_context.core.paging.todos import Todo, open_todos
+from library_of_context.core.wrappers import own_words
 
 # These bound the time of a cut, however long a thread is. Older steps come back through recall.
 SCANNED_EVENTS, _SCANNED_CHARS = 1000, 2_000_000
 _REQUESTS_WITHIN = 10_000  # events; only their roles are read
 _SHORT_REQUEST = 40  # tokens; a message such as "yes, all five" leans on the reply before it
 _AGREED_TURNS = 3  # how far back a row of such messages is followed
-_HOST_TEXT = re.compile(r"<([\w-]{1,40})>.*?</\1>", re.DOTALL)  # such as <system-reminder>
-
-
-def own_words(text: str) -> str:
-    """A user message without what its host wrapped in tags."""
-    return _HOST_TEXT.sub("", text).strip()
 
 
 class Survey:

@@ -18,7 +18,8 @@ from library_of_context.core.paging.layout import Clip, Clips, Quote
 from library_of_context.core.paging.survey import Survey
 from library_of_context.core.paging.worth import Worth
 
-_SHORT_CHARS = 200  # a shorter output is not worth a stub, nor a quote: the card says how it ended
+_SHORT_CHARS = 200  # a shorter output is not worth a quote: the card says how it ended
+_KEPT_CHARS = 500  # a shorter output stays whole with its call, as a stub would save little
 _HEADING_TOKENS, _GAP_TOKENS = 30, 6  # about what each quoted view and each passage adds
 _SHOWN_ALREADY = 0.8  # share of its lines; a passage with more is a repeat
 _GIVE_UP_AFTER = 20  # passages in a row that are too large for the room left
@@ -77,9 +78,12 @@ class Chooser:
 
     def clip(self, view: CallView) -> Clip | None:
         """How an output is sent in its place, with the passages chosen. None if it is whole."""
-        kept = _stretches(self.chosen.get(view, ()))
-        if kept == ((0, len(view.text)),) or (len(view.text) <= _SHORT_CHARS and not view.outdated):
+        chosen = self.chosen.get(view, [])
+        if not view.outdated and (
+            len(chosen) == len(view.as_seen) or len(view.text) <= _KEPT_CHARS
+        ):
             return None
+        kept = _stretches(chosen)
         return Clip(kept, view.outdated, unnumbered=bool(kept and view.numbers))
 
     def quotes(self, views: Iterable[CallView]) -> tuple[Quote, ...]:
@@ -112,7 +116,7 @@ def quoted_text(thread: Thread, quotes: Sequence[Quote]) -> str:
     found = [(quote, *about) for quote in quotes for about in _about(thread, quote)]
     lines = []
     for title, same in groupby(found, key=lambda one: one[1]):
-        lines.append(f"# {title}")
+        lines.append(f"==> {title} <==")
         for quote, _, verb in same:
             item = thread[quote.position]
             text = item.clippable[quote.part].text

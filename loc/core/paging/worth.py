@@ -12,13 +12,13 @@ from collections.abc import Mapping, Set
 
 from library_of_context.core.excerpts import TROUBLE
 from library_of_context.core.paging.files import CallView, Passage, file_name
-from library_of_context.core.paging.markers import LINE_NUMBER
 from library_of_context.core.paging.survey import Survey
 
 WEIGHTS = {
     "age": -0.4,  # steps since its file was last read or changed
     "size": -0.55,  # an agent that reads a few lines wants them; of a long file it wants few
     "overhead": -0.5,  # a short text has to pay for its heading as well
+    "this_turn": 0.5,  # it was seen since the user's newest message
     # Of a file.
     "asked_for": 0.6,  # how often the user, the plan and the to-dos name the file
     "doing_file": 0.7,  # the to-do in hand names the file
@@ -51,6 +51,7 @@ _PLACE = re.compile(r"(?<![\w.-])([\w.-]{1,80}\.\w{1,8})(?::|\", line )(\d+)")
 class Worth:
     def __init__(self, survey: Survey) -> None:
         self._thread, self._files, self._ages = survey.thread, survey.files, survey.ages
+        self._request = max(survey.requests, default=-1)
         self._task, self._doing = survey.task, survey.doing
         looks = [call for call in survey.calls if not (call.changes or call.plans)]
         sought = [s.part.text for call in looks for s in call.arguments if s.part.text != call.file]
@@ -81,6 +82,7 @@ class Worth:
     def _of_text(self, step: range, chars: int) -> dict[str, float]:
         return {
             "age": math.log1p(self._ages[step]),
+            "this_turn": step.start > self._request,
             "size": math.log1p(chars / _TYPICAL_CHARS),
             "overhead": math.log1p(_HEADING_CHARS / max(1, chars)),
         }
@@ -102,7 +104,7 @@ class Worth:
             "doing_names": self._overlap(passage, self._doing_names),
             "sought": self._overlap(passage, self._sought),
             "printed": self._overlap(passage, self._printed),
-            "named_line": not self._named_lines[name].isdisjoint(LINE_NUMBER.findall(passage.text)),
+            "named_line": not self._named_lines[name].isdisjoint(passage.numbers),
             "imports": bool(_IMPORT.search(passage.text)),
             "written": view.is_written,
             "echo": bool(view.call.changes) and not view.is_written,
