@@ -66,6 +66,14 @@ def test_what_the_user_said_through_a_tool_stays():
     assert refusal in request(messages, 4000).text
 
 
+def test_what_the_user_said_beside_a_result_stays():
+    messages = [user("Go."), *step("anthropic", "Stopped.", command="make")]
+    texts = "[Request interrupted by user for tool use]", "Let's pause: keep v1."
+    messages[-1]["content"] += ({"type": "text", "text": text} for text in texts)
+    built = request([*messages, *reads(12, dialect="anthropic")], 4000, "anthropic")
+    assert messages[-1] in built.messages
+
+
 @pytest.mark.parametrize("tokens", [4600, 13_000])
 def test_the_newest_result_is_whole_whenever_it_fits(tokens):
     messages = [user("Look."), *reads(5, 2600), *do(filler(tokens, 9), "open", path="big.py")]

@@ -138,16 +138,17 @@ def _take_user_words(situation: Situation, survey: Survey, draft: Draft, chooser
     for group in groups:
         draft.take_within(group, cap - draft.set_aside(MARKER_TOKENS))
 
+    thread = situation.thread
     # A host may put the user's words beside a tool's result, or inside it.
     for step in reversed(survey.steps[:-1]):
         views = [view for view in survey.views_of[step] if view.call.changes or not view.files]
         answers = [
             v for v in views if not v.is_written and _USER_ANSWER.search(v.text, 0, _ANSWER_CHARS)
         ]
-        items = (situation.thread[position] for position in step)
-        if answers or any(item.results and not is_from_host(item.text) for item in items):
+        beside = (part for p in step if thread[p].results for part in thread[p].parts)
+        if answers or any(part.kind == "text" and not is_from_host(part.text) for part in beside):
             clips = draft.clips_to_fit(step, 0)
-            for position in (p for p in step if situation.thread[p].results):
+            for position in (p for p in step if thread[p].results):
                 clips[position] = _clips(survey, chooser, step)[position]
             for view in answers:
                 clips[view.slot.position].pop(view.slot.index, None)
