@@ -41,6 +41,13 @@ def test_a_cut_keeps_the_users_words_and_the_newest_step_and_leaves_room_to_appe
     assert 1500 < request(messages, 6000).token_count < 3000
 
 
+def test_a_request_that_nothing_will_follow_fills_the_room():
+    messages = [user("Fix the build."), *reads(30)]
+    before = request(messages, 8000)
+    last = request([*messages, user("Sum up.")], 8000, after=before, fill=True)
+    assert before.token_count < 4000 and last.token_count > 6000
+
+
 @every_dialect
 def test_earlier_messages_stay_user_turns_and_none_looks_unanswered(dialect):
     said, messages = [f"Rule {n}: {'mind the gap. ' * 30}" for n in range(4)], []
@@ -162,7 +169,9 @@ def test_a_replaced_view_is_never_shown_as_current(look, change):
 
 def test_text_is_not_quoted_as_written_if_the_tool_refused_it():
     refused = do("No replacement was performed.", "editor", path="/app/net/retry.py", **EDIT)
-    text = request([user("Tune retry.py."), *LOOKS["swe"], *refused, *reads(9, 4000), *reads(1)], 6000).text
+    text = request(
+        [user("Tune retry.py."), *LOOKS["swe"], *refused, *reads(9, 4000), *reads(1)], 6000
+    ).text
     assert "RETRY_TIMEOUT = 60" not in text and "time.sleep(RETRY_TIMEOUT)" in text
 
 

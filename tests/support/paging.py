@@ -58,9 +58,11 @@ def no_recall(subject, shown, tokens):
     return iter(())
 
 
-def request(messages, budget, dialect="openai", *, after=None, recall=no_recall, **fixed):
+def request(
+    messages, budget, dialect="openai", *, after=None, recall=no_recall, fill=False, **fixed
+):
     """The request that follows `after`, once a strict provider has accepted it."""
-    settings = pager.Settings(Budgets(budget), Fixed(**fixed))
+    settings = pager.Settings(Budgets(budget), Fixed(**fixed), fill=fill)
     previous = after.layout if after else Layout()
     paged = pager.page(thread_of(messages, dialect), settings, previous, recall)
     sent = [line.message for line in paged.rendering.lines]

@@ -17,6 +17,7 @@ appended to that step's result. That costs their own tokens, where a cut would c
 """
 
 import re
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -30,13 +31,23 @@ from library_of_context.core.paging.survey import Survey
 from library_of_context.core.paging.working_set import Chooser
 from library_of_context.core.wrappers import is_from_host
 
+
+class _Sizes(NamedTuple):
+    """Shares of the room after a cut."""
+
+    request: float
+    latest_steps: float
+    card: float
+
+
+# The rest of the room is for appending: a smaller request loses files, and a larger one makes each
+# cut dearer. A step takes several times the tokens of its line on the card.
+_USUAL = _Sizes(request=0.37, latest_steps=0.05, card=0.03)
+_LAST_REQUEST = _Sizes(request=0.95, latest_steps=0.4, card=0.1)
 # Shares of the room.
-_AFTER_CUT = 0.37  # the rest is for appending; less loses files, and more makes each cut dearer
 _USER_WORDS = 0.55  # at most; they usually take a tenth
 _AGREED = 0.25  # at most
 _OVERSIZED = 0.4  # for a newest step that cannot fit whole
-_LATEST_STEPS = 0.05  # a step takes several times the tokens of its line on the card
-_CARD = 0.03
 _TURN_RECALL, _STEP_RECALL = 0.1, 0.04  # recall is the last in line, and is paid for in full
 _PAGE_IN = 0.12  # at one step
 _LEAST_FILL = 0.2  # of what is free, when 1 to 4 alone pass the size after a cut
@@ -67,11 +78,13 @@ def cut(situation: Situation) -> Layout:
     _take_agreed(situation, survey, draft)
     _take_newest(situation, survey, draft, chooser)
 
-    for_card = min(max(int(_CARD * room), _LEAST_CARD), _MOST_CARD)
+    sizes = _LAST_REQUEST if situation.is_last else _USUAL
+    for_card = min(max(int(sizes.card * room), _LEAST_CARD), _MOST_CARD)
     most = room - situation.for_recall - for_card
-    target = min(most, int(_AFTER_CUT * room) - for_card)
+    target = min(most, int(sizes.request * room) - for_card)
     target = max(target, draft.tokens + int(_LEAST_FILL * (most - draft.tokens)))
-    stubbed = _take_latest_steps(situation, survey, draft, chooser, target)
+    for_steps = min(target, draft.tokens + int(sizes.latest_steps * room))
+    stubbed = _take_latest_steps(survey, draft, chooser, for_steps)
 
     chooser.count_as_shown(draft.held)
     paged_out = [view for view in survey.files.views if view.slot.position not in draft.held]
@@ -82,8 +95,10 @@ def cut(situation: Situation) -> Layout:
         draft.take(step, _clips(survey, chooser, step))
     card = Card(survey, draft.held.keys(), situation.reader)
     quotes = chooser.quotes(paged_out)
-    sizes = card.sized(for_todos + min(for_card, free), thread.count)
-    return replace(draft.layout(), card=sizes, quotes={LEAD_IN: quotes} if sizes and quotes else {})
+    entries = card.sized(for_todos + min(for_card, free), thread.count)
+    return replace(
+        draft.layout(), card=entries, quotes={LEAD_IN: quotes} if entries and quotes else {}
+    )
 
 
 def page_in(thread: Thread, layout: Layout, room: int, free: int) -> tuple[Quote, ...]:
@@ -184,11 +199,9 @@ def _take_newest(situation: Situation, survey: Survey, draft: Draft, chooser: Ch
     draft.take_within(newest, room)
 
 
-def _take_latest_steps(
-    situation: Situation, survey: Survey, draft: Draft, chooser: Chooser, target: int
-) -> list[range]:
+def _take_latest_steps(survey: Survey, draft: Draft, chooser: Chooser, limit: int) -> list[range]:
     """An unbroken run, so that the model sees what it has just done. Returns the steps taken."""
-    limit, taken = min(target, draft.tokens + int(_LATEST_STEPS * situation.room)), []
+    taken = []
     for step in reversed(survey.steps):
         if step.start in draft.held:
             written = (view.slot for view in survey.views_of[step] if view.is_written)

@@ -35,6 +35,7 @@ class Situation:
     terms: Sequence[str] = ()  # of the subject; excerpts keep the lines that have them
     reader: str = ""  # the tool that reads an event back
     has_tools: bool = False
+    is_last: bool = False  # nothing will be appended to this request, so it may fill the room
     protected: Set[int] = frozenset()  # sequences of events that are paid for already
 
     @cached_property

@@ -45,6 +45,7 @@ class Settings:
     scale: float = 1.0  # the provider's tokens for each of ours
     focus: str | None = None
     team_ids: Sequence[str] = ()  # whose books may be recalled
+    fill: bool = False  # nothing will follow, as when a host asks for a summary: use all the room
 
 
 @dataclass
@@ -121,6 +122,8 @@ class _Pager:
         new_desk = bool(self._settings.focus) or self._request >= base.length or not self._looping
         if new_desk:
             base = replace(base, desks={p: d for p, d in base.desks.items() if p != self._request})
+        if self._settings.fill and base.cut_at:
+            base = Layout(length=self._render.first, reasoning_from=len(thread))
         paged = self._extended(base, card)
         if isinstance(paged, str):
             paged = self._with_desk(self._cut(paged), from_thread=new_desk)
@@ -195,6 +198,8 @@ class _Pager:
     @cached_property
     def _policy(self) -> Callable[[Situation], Layout]:
         """A caller who sets `recent_token_budget` gets a chat's window, while its turn fits."""
+        if self._settings.fill:  # a summary needs the user's words from all of the thread
+            return agent.cut
         if not self._has_steps:
             return chat.cut
         if self._recent is None:
@@ -226,6 +231,7 @@ class _Pager:
             terms=terms(self._subject),
             reader=self._reader(kept.position for kept in self._ledger.in_force),
             has_tools=bool(fixed.tools) or any(k.reason == "tools" for k in self._ledger.in_force),
+            is_last=self._settings.fill,
             protected={event.sequence for event in fixed.protected},
         )
 
