@@ -24,7 +24,7 @@ def threads(config: Config, as_json: bool, user_id: str | None, collection: str 
     """List the collection's threads, the latest first."""
     found = []
     with suppress(NoLibraryError), closing(open_store(config.database, read_only=True)) as store:
-        found = store.threads(config.namespace, None, _EVERY_THREAD, None)
+        found = store.threads(collection or config.namespace, user_id, _EVERY_THREAD, None)
     if as_json:
         print_json(found)
         return
