@@ -2,7 +2,6 @@
 
 import threading
 from concurrent.futures import Future
-from importlib import import_module
 from typing import Any, TypeVar
 
 from library_of_context import forking
@@ -20,14 +19,6 @@ from library_of_context.store.values import Seen
 R = TypeVar("R")
 
 
-def _import_fork_handlers() -> None:
-    """Our threads would import these, and each registers handlers for a fork. If that happened
-    while a fork was waiting for them, Python would run only the second half of those handlers.
-    """
-    for name in "concurrent.futures.thread", "filelock":
-        import_module(name)
-
-
 class Runtime:
     def __init__(self, where: Location, options: Options) -> None:
         self.settings, self.namespace, self._options = options.settings, options.namespace, options
@@ -35,8 +26,8 @@ class Runtime:
         self._lock = threading.Lock()
         self._admitted: set[Future[Any]] = set()
         self._closed = False
-        if options.background:
-            _import_fork_handlers()
+        if options.background:  # a command or a hook never forks
+            forking.expect_forks()
         with forking.working:
             cache = VectorCache(options.redis_url)
             self._store = open_store(where)

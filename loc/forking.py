@@ -11,6 +11,8 @@ import threading
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
+from importlib import import_module
 from typing import Protocol
 
 _PATIENCE_SECONDS = 10  # a model loads from disk in less; a hung embedder must not stop a fork
@@ -70,7 +72,7 @@ class _Gate:
     def close(self) -> None:
         thread = threading.get_ident()
         with self._changed:
-            self._changed.wait_for(lambda: self._forker is None)
+            self._changed.wait_for(lambda: self._forker in (None, thread))
             self._forker = thread
             self._changed.wait_for(lambda: self._depths.keys() <= {thread}, _PATIENCE_SECONDS)
         for holder in list(holders):
@@ -89,9 +91,18 @@ class _Gate:
 
 
 working = _Gate()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=working.close,
-        after_in_parent=working.open_in_parent,
-        after_in_child=working.open_in_child,
-    )
+
+
+@cache
+def expect_forks() -> None:
+    """Our threads import these modules, which take locks of their own before a fork. The handler
+    that is registered last runs first, and ours must: a thread may need their locks to finish.
+    """
+    if hasattr(os, "register_at_fork"):
+        for name in "concurrent.futures.thread", "filelock", "logging":
+            import_module(name)
+        os.register_at_fork(
+            before=working.close,
+            after_in_parent=working.open_in_parent,
+            after_in_child=working.open_in_child,
+        )
