@@ -31,6 +31,7 @@ from library_of_context.core.redaction import redacted
 from library_of_context.core.subjects import is_small_talk
 from library_of_context.core.tombstones import Said, unforgotten
 from library_of_context.core.values import INSTRUCTION_ROLES, Dropped
+from library_of_context.core.wrappers import SUMMARY_OPENINGS
 from library_of_context.store.protocol import Store
 
 _DISTINCTIVE_CHARS = 80
@@ -39,15 +40,20 @@ _DISTINCTIVE_CHARS = 80
 class Parsed(NamedTuple):
     seen: Seen
     echoing_calls: tuple[str, ...]
+    is_summary: bool  # a host's or a provider's, in place of earlier turns
 
 
 def _parse(dialect: Dialect, message: Json, index: int) -> Parsed:
     role, parts = read_message(dialect, message, index)
     distinctive = any(part.call_id or len(part.text) > _DISTINCTIVE_CHARS for part in parts)
     seen = Seen(fingerprint(role, parts), role, distinctive)
-    return Parsed(
-        seen, tuple(p.call_id for p in parts if p.kind == "call" and echoes_the_store(p.name))
+    echoing = tuple(p.call_id for p in parts if p.kind == "call" and echoes_the_store(p.name))
+    is_summary = any(
+        part.text.startswith(SUMMARY_OPENINGS) if part.kind == "text" else part.name == "compaction"
+        for part in parts
+        if part.kind in ("text", "other")
     )
+    return Parsed(seen, echoing, is_summary)
 
 
 def _draft(
@@ -146,12 +152,19 @@ class Transcripts:
         if self._tombstones:
             kept = self._unforgotten(dialect, messages, [one.seen for one in parsed])
             parsed, messages = [parsed[i] for i in kept], [messages[i] for i in kept]
-        seen = [one.seen for one in parsed]
+        # Codex keeps the user's prompts ahead of its summary. However short, those are not new.
+        summary = max((index for index, one in enumerate(parsed) if one.is_summary), default=-1)
+        seen = [
+            one.seen._replace(distinctive=True) if index < summary else one.seen
+            for index, one in enumerate(parsed)
+        ]
 
         start = last.layout.start if last else 0
         window_start = history.path[start] if start < len(history.path) else 0
         aligner = Aligner(seen, history.path, history.facts, known, window_start)
         alignment = aligner.align()
+        if summary >= 0 and alignment.matched[summary] is None:
+            dropped = dropped or "trimmed"
 
         echoing = {call for one in parsed for call in one.echoing_calls}
         when, matched = moment(None, time.time()), set(alignment.matched)

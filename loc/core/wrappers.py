@@ -21,10 +21,13 @@ _NOTICE = re.compile(
     r"<([a-z_-]{1,30}[-_]notification)>(?=.*</\1>)"  # advice to the model may follow it
     r"|(?:<skill>|<user_action>|<bash-std(?:out|err)>|# AGENTS\.md instructions).*>\Z"
     r"|\[Request interrupted by user|\[SYSTEM NOTIFICATION - NOT USER INPUT\]"
-    r"|Another Claude session sent a message:"
-    r"|This session is being continued from a previous conversation"
-    r"|Another language model started to solve this problem",
+    r"|Another Claude session sent a message:",
     re.DOTALL,
+)
+# How Claude Code and Codex open the summary that replaces their history.
+SUMMARY_OPENINGS = (
+    "This session is being continued from a previous conversation",
+    "Another language model started to solve this problem",
 )
 
 
@@ -55,4 +58,5 @@ def own_words(text: str) -> str:
 
 def is_from_host(text: str) -> bool:
     """Whether a block of a user's message holds nothing that the user typed."""
-    return bool(_NOTICE.match(text.strip())) or not own_words(text)
+    text = text.strip()
+    return text.startswith(SUMMARY_OPENINGS) or bool(_NOTICE.match(text)) or not own_words(text)

@@ -43,17 +43,22 @@ def test_a_real_host_loads_what_setup_wrote_and_finishes_a_task(host, mode, tmp_
 
     project = tmp_path / "my café"
     database = project / ".library-of-context" / "library.sqlite"
-    assert len(recorded := samples.texts(database)) == 2, "the session and its subagent"
+    assert len(samples.texts(database)) == 2, "the session and its subagent"
+    assert times_the_task_is_stored(database) == 1
     kept = ".codex/sessions" if host == "codex" else ".claude/projects"
     transcripts = sorted((tmp_path / "home" / kept).rglob("*.jsonl"))
     assert samples.imported(database, *transcripts).duplicates > real_host.STEPS
     assert str(samples.texts(database)).count("row 7 0 holds") == 1
     if mode == "proxy":
         assert not report["refusals"]
-        assert str(recorded).count(real_host.TASK) == 1, "by the proxy, and not by a hook too"
         for is_subagent, task in (False, real_host.TASK), (True, real_host.ERRAND):
             own = [s for s in report["seen"] if real_host.is_subagent(s["headers"]) == is_subagent]
             check_state_outlives_cuts(own[: real_host.STEPS + 1], task, project)
+
+
+def times_the_task_is_stored(database):
+    events = (event for some in samples.stored(database).values() for event in some)
+    return sum(event.role == "user" and real_host.TASK in event.content for event in events)
 
 
 def is_summarising(seen):
@@ -100,4 +105,5 @@ def test_one_command_takes_a_real_host_through_cuts_and_keeps_no_secret(host, tm
     kept = b"".join(path.read_bytes() for path in ours).lower()
     assert samples.TOKEN[4:].lower().encode() not in kept and real_run.PASSWORD.encode() not in kept
     assert b"detailed summary of" not in kept and b"compaction_trigger" not in kept
+    assert times_the_task_is_stored(project / ".library-of-context" / "library.sqlite") == 1
     assert not list((tmp_path / "tmp").glob("library-of-context-*"))

@@ -115,3 +115,20 @@ def test_a_user_is_remembered_from_thread_to_thread_and_by_nobody_else(daemon, p
         says(session, "What opens the allotment padlock?", user_id)
     assert ["5821" in str(seen.body) for seen in provider.seen[1:]] == [True, False]
     assert says("ann-1", "Hello.", "bob").status == 400
+
+
+@pytest.mark.parametrize(
+    "summary",
+    [
+        {"type": "compaction", "encrypted_content": "sealed"},
+        user("Another language model started to solve this problem and produced a summary: ..."),
+    ],
+)
+def test_the_prompts_that_codex_keeps_through_a_compaction_are_stored_once(library, summary):
+    thread, prompts = library.open_context_governor("s"), [user("Count pallets."), user("Again.")]
+    steps = [step("responses", f"{word} pallets") for word in ("Nine", "Ten")]
+    thread.govern([prompts[0], *steps[0], prompts[1], *steps[1]], dialect="responses")
+    before = thread.status()["watermarks"]["recorded_through"]
+    prompt = thread.govern([*prompts, summary, user("Again.")], dialect="responses")
+    assert prompt.event_count == before + 2
+    assert [match.abandoned for match in thread.search("pallets")] == [False] * 3
