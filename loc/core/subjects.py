@@ -11,11 +11,13 @@ A message is one of four kinds:
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 from library_of_context.core.words import ends, terms
 from library_of_context.core.wrappers import own_words
 
 _CHARS = 4000
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s|\n")
 _FEW_TERMS = 4
 # The weight of the earlier request's words and meaning; the message's own weigh 1.
 _LEAN_FOLLOWING, _LEAN_ALONE = 0.7, 0.25
@@ -74,6 +76,12 @@ class Subject:
     lean: float = 0.0
     reply: str = ""  # what the assistant last said
 
+    @cached_property
+    def questions(self) -> str:
+        """Those in the text, or else all of it."""
+        sentences = _SENTENCE_END.split(self.text)
+        return " ".join(one for one in sentences if one.endswith("?")) or self.text
+
 
 def is_small_talk(text: str) -> bool:
     return _SMALL_TALK.issuperset(terms(own_words(text)))
@@ -89,25 +97,27 @@ def is_remark(text: str) -> bool:
     return not has_topic(text) and (not is_small_talk(text) or own_words(text).endswith("?"))
 
 
+def _own(text: str) -> str:
+    return ends(own_words(text) or text, _CHARS)
+
+
 def stated(text: str) -> Subject:
     """The subject of a text by itself, such as a search or a `focus`."""
-    own = ends(own_words(text) or text, _CHARS)
+    own = _own(text)
     return Subject(own, terms(own) or terms(own, ignored=set()))
 
 
 def subject_of(message: str, before: Iterable[tuple[str, str]]) -> Subject:
     """Of a message that has a topic. `before` has each turn's role and text, newest first."""
-    own = stated(message)
     reply = earlier = ""
     for role, text in before:
         if role == "assistant":
             reply = reply or ends(text, _CHARS)
         elif role == "user" and has_topic(text):
-            earlier = stated(text).text
+            earlier = _own(text)
             break
-    topics = [term for term in terms(own.text) if term not in _REMARKS]
-    follows = len(topics) <= _FEW_TERMS and _POINTS_BACK.search(own.text)
-    lean = _LEAN_FOLLOWING if follows else _LEAN_ALONE
     if not earlier:
-        return own
-    return Subject(own.text, terms(own.text), earlier, lean, reply)
+        return stated(message)
+    words = terms(own := _own(message))
+    follows = len(set(words) - _REMARKS) <= _FEW_TERMS and _POINTS_BACK.search(own)
+    return Subject(own, words, earlier, _LEAN_FOLLOWING if follows else _LEAN_ALONE, reply)

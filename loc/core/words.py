@@ -121,7 +121,7 @@ def ends(text: str, chars: int) -> str:
     return text if len(text) <= chars else f"{text[: chars // 2]}\n{text[-chars // 2 :]}"
 
 
-def terms(subject: str, ignored: Set[str] = STOP_WORDS, most: int | None = MOST_TERMS) -> list[str]:
+def terms(subject: str, ignored: Set[str] = STOP_WORDS) -> list[str]:
     """What to look for. A name such as `net/io.py` counts both whole and word by word."""
     found = []
     for compound in _COMPOUND.findall(_searchable(ends(subject, _QUERY_CHARS))):
@@ -129,6 +129,6 @@ def terms(subject: str, ignored: Set[str] = STOP_WORDS, most: int | None = MOST_
         found += [word for word in words if word not in ignored]
         found += [compound] if 1 < len(words) <= 8 else []
     unique = list(dict.fromkeys(found))
-    if most is None or len(unique) <= most:
+    if len(unique) <= MOST_TERMS:
         return unique
-    return unique[: most // 2] + unique[-most // 2 :]
+    return unique[: MOST_TERMS // 2] + unique[-MOST_TERMS // 2 :]

@@ -20,7 +20,7 @@ from library_of_context.search.traits import described
 
 # Raise it with any change to what a segment holds: passages, words, stems, traits or columns.
 # Segments of an earlier version are then built again.
-VERSION = 3
+VERSION = 4
 
 _ROW = np.dtype(
     [
@@ -46,6 +46,7 @@ _STATEMENT = np.dtype(
         ("start", "<i4"),
         ("end", "<i4"),
         ("bytes", "<i4"),
+        ("passage", "<i4"),  # the row of the one in which it starts
         ("wish", "?"),
         ("change", "?"),  # it tells of something that is new
         ("vector", "<i4"),  # a row of the statements' own vector index, or -1
@@ -97,7 +98,9 @@ class Index(Table):
                 rows.append((text.key, start, end, _bytes(piece), *about, *traits, *limits, -1))
             for start, end, wish in statements(text.text) if text.role == "user" else ():
                 said = text.text[start:end]
-                told.append((text.key, start, end, _bytes(said), wish, tells_of_change(said), -1))
+                passage = next(n for n in reversed(range(len(rows))) if rows[n][1] <= start)
+                place = text.key, start, end, _bytes(said), len(self) + passage
+                told.append((*place, wish, tells_of_change(said), -1))
         run = run_of(pieces)
         self.words.add_run(len(self), run)
         self.extend(np.array(rows, _ROW))
@@ -156,8 +159,10 @@ class Index(Table):
     def add_segment(self, data: bytes) -> None:
         segment = _decode(data)
         self.words.add_run(len(self), np.frombuffer(segment.postings, np.uint64))
-        self.add_part(segment.passages, self._dimensions(segment))
+        first_told = len(self.statements)
         self.statements.add_part(segment.statements, self._dimensions(segment))
+        self.statements["passage"][first_told:] += len(self)
+        self.add_part(segment.passages, self._dimensions(segment))
 
     def mask(self, keys: Collection[int]) -> Array:
         """True for the passages of these keys."""

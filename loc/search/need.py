@@ -12,10 +12,8 @@ from collections.abc import Callable
 import numpy as np
 
 from library_of_context.core.statements import QUESTION_MARKS
-from library_of_context.core.words import terms
 from library_of_context.search.matches import Matches
 
-_QUESTION = re.compile(r"[^.!?\n]*\?")
 _QUESTION_WORD = re.compile(
     r"(?:^|[.!)] )(?:what|when|where|which|who|whose|why|how|did|do|does|is|are|was|were|has|have"
     r"|tell me|list|name)\b",
@@ -38,12 +36,6 @@ _OWN = re.compile(r"\b(?:my|our|I|we)\b", re.IGNORECASE)
 _HERE = re.compile(r"\b(?:me|us|here|near(?:by|est)?|local)\b", re.IGNORECASE)
 _COSINE_AT_NO_WORDS, _COSINE_A_COVERAGE = 0.15, 0.5  # for a guess, where there are no vectors
 _BASE = -5.8
-
-
-def _asked(matches: Matches) -> str:
-    """The questions in the subject, or else all of it."""
-    text = matches.query.subject.text
-    return " ".join(_QUESTION.findall(text[: text.rfind("?") + 1])) or text
 
 
 def words_found(matches: Matches) -> float:
@@ -70,19 +62,19 @@ def question(matches: Matches) -> float:
 
 
 def past_tense(matches: Matches) -> float:
-    return matches.dates is not None or bool(_PAST_TENSE.search(_asked(matches)))
+    return matches.dates is not None or bool(_PAST_TENSE.search(matches.query.subject.questions))
 
 
 def names_our_talk(matches: Matches) -> float:
-    return bool(_OUR_TALK.search(_asked(matches)))
+    return bool(_OUR_TALK.search(matches.query.subject.questions))
 
 
 def asks_advice(matches: Matches) -> float:
-    return bool(_ADVICE.search(_asked(matches))) and not names_our_talk(matches)
+    return bool(_ADVICE.search(matches.query.subject.questions)) and not names_our_talk(matches)
 
 
 def about_the_user(matches: Matches) -> float:
-    return bool(_OWN.search(_asked(matches))) and not asks_advice(matches)
+    return bool(_OWN.search(matches.query.subject.questions)) and not asks_advice(matches)
 
 
 def is_personal(matches: Matches) -> bool:
@@ -98,7 +90,7 @@ def wordy(matches: Matches) -> float:
 def takes_up_the_reply(matches: Matches) -> float:
     """Its words are in the last reply, which the model can see."""
     subject = matches.query.subject
-    said = set(terms(subject.reply, most=None))
+    said = subject.reply.casefold()
     return sum(term in said for term in subject.terms) / max(1, len(subject.terms))
 
 

@@ -31,8 +31,7 @@ class Profile:
 
     def __init__(self, matches: Matches) -> None:
         self._matches, self._told = matches, matches.index.statements
-        self.passages = matches.index.rows_of(self._told["key"])[0]  # each message's first
-        self._allowed = matches.allowed[self.passages]
+        self._allowed = matches.allowed[self._told["passage"]]
 
     def wishes(self) -> Array:
         """Newest first."""
@@ -40,7 +39,7 @@ class Profile:
 
     def _scores(self, facts: Array) -> Array:
         told, query = self._told, self._matches.query
-        scores: Array = _BY_WORDS * self._matches.coverage[self.passages]
+        scores: Array = _BY_WORDS * self._matches.coverage[told["passage"]]
         places = told["vector"]
         known = facts & (places >= 0)
         if not told.vectors or not known.any() or (vector := query.vector()) is None:

@@ -111,16 +111,17 @@ def _relevance(matches: Matches) -> Array:
 def _passages(matches: Matches, tokens: int, allowance: float, least: float) -> tuple[Array, Array]:
     """The rows to recall, best first, and the near misses."""
     relevance = _relevance(matches)
-    shortlist = Shortlist(matches, _SHORTLIST + int(min(allowance, 2 * tokens)) // _TOKENS_A_ROW)
-    ranked = shortlist.ranked(least)
-    ranked = ranked[best_near(relevance)[ranked] >= _NEAR_RELEVANT]
-    if relevance.max() < _RELEVANT:
-        ranked = ranked[_direct(matches)[ranked]][:_SURE_MATCHES]
-    coverage, cosine = matches.coverage[ranked], matches.cosines.centred[ranked]
-    sure = ranked[(coverage >= _SURE_COVERAGE) | (cosine >= _SURE_COSINE)]
-    sure = _within(matches, sure[:_SURE_MATCHES], _FOR_SURE_MATCHES)
-    taken = _within(matches, ranked, allowance)
-    rows = np.concatenate([taken, sure[~np.isin(sure, taken)]])
+    sure = (matches.coverage >= _SURE_COVERAGE) | (matches.cosines.centred >= _SURE_COSINE)
+    rows = np.zeros(0, np.intp)
+    if allowance or sure.any():
+        most = _SHORTLIST + int(min(allowance, 2 * tokens)) // _TOKENS_A_ROW
+        ranked = Shortlist(matches, most).ranked(least)
+        ranked = ranked[best_near(relevance)[ranked] >= _NEAR_RELEVANT]
+        if relevance.max() < _RELEVANT:
+            ranked = ranked[_direct(matches)[ranked]][:_SURE_MATCHES]
+        taken = _within(matches, ranked, allowance)
+        anyway = _within(matches, ranked[sure[ranked]][:_SURE_MATCHES], _FOR_SURE_MATCHES)
+        rows = np.array([*dict.fromkeys([*taken.tolist(), *anyway.tolist()])], np.intp)
     left_out = matches.allowed & (relevance > 0)
     left_out[rows] = False
     return rows, top(relevance, left_out, _NEAR_MISSES)
@@ -129,12 +130,11 @@ def _passages(matches: Matches, tokens: int, allowance: float, least: float) -> 
 def _statements(matches: Matches, rows: list[int], tokens: float, why: str) -> list[Hit]:
     index, told, hits = matches.index, matches.index.statements, []
     for row in rows:
-        key, start, end, wish = (told[name][row].item() for name in ("key", "start", "end", "wish"))
-        size = told["bytes"][row]
-        first = int(index["key"].searchsorted(key))
-        if not wish and index["start"][first] <= start and index["length"][first] <= _SHOWN_WHOLE:
-            start, end = int(index["start"][first]), max(end, int(index["end"][first]))
-            size = max(size, index["bytes"][first])
+        key, start, end, size, wish = (
+            told[name][row].item() for name in ("key", "start", "end", "bytes", "wish")
+        )
+        if not wish and index["length"][passage := told["passage"][row]] <= _SHOWN_WHOLE:
+            start, end, size = (index[name][passage].item() for name in ("start", "end", "bytes"))
         tokens -= size / _BYTES_A_TOKEN + _HEADED_LABEL_TOKENS
         if tokens < 0:
             break
@@ -150,22 +150,22 @@ def wishes(matches: Matches) -> list[Hit]:
 
 def recollect(matches: Matches, tokens: int, *, asked_for: bool = False) -> list[Hit]:
     """Best first. `asked_for` says that the caller named the subject, and so wants the past."""
-    facts = Profile(matches)
-    said = Matches(
-        matches.index, matches.query, matches.allowed & (matches.index["traits"] != Trait.WRAPPER)
-    )
-    likely = need(said)
+    if (wrappers := matches.index["traits"] == Trait.WRAPPER).any():
+        matches = Matches(matches.index, matches.query, matches.allowed & ~wrappers)
+    likely = need(matches)
     if asked_for:
-        rows, misses = _passages(said, tokens, _FOR_THE_PAST, 0)
+        rows, misses = _passages(matches, tokens, _FOR_THE_PAST, 0)
     else:
         allowance = _FOR_THE_PAST * max(0, likely - _UNLIKELY) / (1 - _UNLIKELY)
-        least = _PADDING_IN_A_QUESTION if question(said) else _PADDING_IN_AN_ORDER
-        rows, misses = _passages(said, tokens, allowance, least)
+        least = _PADDING_IN_A_QUESTION if question(matches) else _PADDING_IN_AN_ORDER
+        rows, misses = _passages(matches, tokens, allowance, least)
     # A question about the past is answered by passages, and needs the room for them.
     for_facts = min(_FOR_FACTS, tokens / 2) * (1 - likely**3)
-    told = _statements(matches, facts.facts(), for_facts, "what the user said of themselves")
-    found = _hits(said, rows)
-    return [*wishes(matches), *found[:1], *told, *found[1:], *_hits(said, misses, weak=True)]
+    told = _statements(
+        matches, Profile(matches).facts(), for_facts, "what the user said of themselves"
+    )
+    found = _hits(matches, rows)
+    return [*wishes(matches), *found[:1], *told, *found[1:], *_hits(matches, misses, weak=True)]
 
 
 def _first(candidates: Iterable[Candidate], tokens: float) -> Iterator[Candidate]:

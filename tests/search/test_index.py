@@ -98,15 +98,17 @@ def test_an_index_of_segments_answers_as_one_of_texts(said, size):
 
 
 def test_statements_survive_in_segments_and_an_older_single_vector_still_serves():
-    said = ["Rain again. I keep bees. Be brief.", "Hello.", "I sail. My boat leaks."]
+    said = ["Rain again. I keep bees. Be brief.", "I nap.", "I sail. My boat leaks."]
     texts = [Text(key, text, 0, 0.5, 0.0, "user") for key, text in enumerate(said, 1)]
     counts = [len(to_embed(text, "user")) for text in said]
     vectors = [(key, np.ones((n, 2), np.float16).tobytes()) for key, n in enumerate(counts, 1)]
     index = Index(of_books=False, model=1)
-    index.add_segment(Index(of_books=False, model=1).seal(texts[:2], vectors[:2], 2))
+    for text in texts[:2]:
+        index.add_segment(Index(of_books=False, model=1).seal([text], vectors, 2))
     index.add(texts[2:])
     index.add_vectors([(3, vectors[2][1][:4])], 2)
     assert index["vector"].tolist() == [0, 1, 2]
-    assert index.statements["vector"].tolist() == [0, -1, -1, -1]
+    assert index.statements["vector"].tolist() == [0, -1, 1, -1, -1]
+    assert index.statements["passage"].tolist() == [0, 0, 1, 2, 2]
     index.add_vectors(vectors[2:], 2)
-    assert index.statements["vector"].tolist() == [0, -1, 1, 2]
+    assert index.statements["vector"].tolist() == [0, -1, 1, 2, 3]
