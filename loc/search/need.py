@@ -32,9 +32,14 @@ _ADVICE = re.compile(
     r"\b(?:you|should|can|could|how (?:do|to)|best|some|recommend|suggest|ideas|tips)\b",
     re.IGNORECASE,
 )
+_NEW_WORK = re.compile(
+    r"(?:(?:please|now) )?(?:explain|describe|define|teach|compare|write|draft|create|generate)\b",
+    re.IGNORECASE,
+)
 _OWN = re.compile(r"\b(?:my|our|I|we)\b", re.IGNORECASE)
 _HERE = re.compile(r"\b(?:me|us|here|near(?:by|est)?|local)\b", re.IGNORECASE)
 _COSINE_AT_NO_WORDS, _COSINE_A_COVERAGE = 0.15, 0.5  # for a guess, where there are no vectors
+_CLOSE_ENOUGH = 0.55  # a closer match only shows that the topic is the same
 _BASE = -5.8
 
 
@@ -52,8 +57,8 @@ def new_words(matches: Matches) -> float:
 def meaning_found(matches: Matches) -> float:
     """One old passage is close to it in meaning."""
     if matches.cosines.known.any():
-        return float(matches.cosines.centred.max())
-    return _COSINE_AT_NO_WORDS + _COSINE_A_COVERAGE * words_found(matches)
+        return min(float(matches.cosines.centred.max()), _CLOSE_ENOUGH)
+    return min(_COSINE_AT_NO_WORDS + _COSINE_A_COVERAGE * words_found(matches), _CLOSE_ENOUGH)
 
 
 def question(matches: Matches) -> float:
@@ -71,6 +76,12 @@ def names_our_talk(matches: Matches) -> float:
 
 def asks_advice(matches: Matches) -> float:
     return bool(_ADVICE.search(matches.query.subject.questions)) and not names_our_talk(matches)
+
+
+def orders_new_work(matches: Matches) -> float:
+    """It does so even on a topic that has come up before."""
+    text = matches.query.subject.text
+    return bool(_NEW_WORK.match(text)) and not (_OWN.search(text) or names_our_talk(matches))
 
 
 def about_the_user(matches: Matches) -> float:
@@ -102,6 +113,7 @@ CUES: dict[Callable[[Matches], float], float] = {
     past_tense: 1.5,
     names_our_talk: 3.5,
     asks_advice: -3.5,
+    orders_new_work: -5.0,
     about_the_user: 1.0,
     wordy: -1.5,
     takes_up_the_reply: -5.0,
@@ -112,3 +124,8 @@ def need(matches: Matches) -> float:
     """From 0 to 1."""
     odds = math.exp(_BASE + sum(weight * cue(matches) for cue, weight in CUES.items()))
     return odds / (1 + odds)
+
+
+def speaks_of_the_past(matches: Matches) -> bool:
+    """Its wording says so. Otherwise it may only be on a topic that has come up before."""
+    return any(cue(matches) for cue in (past_tense, names_our_talk, about_the_user))

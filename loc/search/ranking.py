@@ -18,7 +18,7 @@ from msgspec import Struct
 from library_of_context.core.frames import Candidate, Piece, Scores
 from library_of_context.search.column import Array
 from library_of_context.search.matches import Matches, top
-from library_of_context.search.need import need, question
+from library_of_context.search.need import need, question, speaks_of_the_past
 from library_of_context.search.profile import Profile
 from library_of_context.search.signals import Shortlist, best_near
 from library_of_context.search.traits import Trait
@@ -31,6 +31,7 @@ _RARE, _ALL_WORDS, _CLOSE = 0.6, 0.9, 0.28  # any one of these makes a passage a
 
 # Allowances.
 _FOR_THE_PAST = 4000  # for a turn that surely needs it; more finds little more
+_FOR_AN_OLD_TOPIC = 1800  # the most for one that only matches it
 _FOR_SURE_MATCHES = 500  # two passages or so, in any turn
 _FOR_FACTS = 550  # about a dozen statements, with their dates
 _FOR_WISHES = 200
@@ -38,7 +39,7 @@ _FOR_GUESSED_BOOKS = 600  # one chapter
 _FOR_A_REMARK = 1200  # two chapters
 _BYTES_A_TOKEN, _LABEL_TOKENS, _HEADED_LABEL_TOKENS = 4.5, 3, 18
 
-_UNLIKELY = 0.15  # a turn with less need than this gets only sure matches
+_UNLIKELY = 0.15  # a turn with less need than this gets one sure match at most
 _SURE_COVERAGE, _SURE_COSINE, _SURE_MATCHES = 0.6, 0.5, 3
 # Unless one passage is relevant, only a few guesses come. Each must be near some relevance.
 _RELEVANT, _NEAR_RELEVANT = 0.3, 0.15
@@ -120,7 +121,8 @@ def _passages(matches: Matches, tokens: int, allowance: float, least: float) -> 
         if relevance.max() < _RELEVANT:
             ranked = ranked[_direct(matches)[ranked]][:_SURE_MATCHES]
         taken = _within(matches, ranked, allowance)
-        anyway = _within(matches, ranked[sure[ranked]][:_SURE_MATCHES], _FOR_SURE_MATCHES)
+        surest = ranked[sure[ranked]][: _SURE_MATCHES if allowance else 1]
+        anyway = _within(matches, surest, _FOR_SURE_MATCHES)
         rows = np.array([*dict.fromkeys([*taken.tolist(), *anyway.tolist()])], np.intp)
     left_out = matches.allowed & (relevance > 0)
     left_out[rows] = False
@@ -157,6 +159,8 @@ def recollect(matches: Matches, tokens: int, *, asked_for: bool = False) -> list
         rows, misses = _passages(matches, tokens, _FOR_THE_PAST, 0)
     else:
         allowance = _FOR_THE_PAST * max(0, likely - _UNLIKELY) / (1 - _UNLIKELY)
+        if not speaks_of_the_past(matches):
+            allowance = min(allowance, _FOR_AN_OLD_TOPIC)
         least = _PADDING_IN_A_QUESTION if question(matches) else _PADDING_IN_AN_ORDER
         rows, misses = _passages(matches, tokens, allowance, least)
     # A question about the past is answered by passages, and needs the room for them.

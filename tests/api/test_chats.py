@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 
 import pytest
 
+from bench.billing import Bill
 from tests.support import rules
 from tests.support.dialogue import user
 from tests.support.threads import chatter, shown, small
@@ -70,6 +71,20 @@ def test_words_that_need_no_past_recall_next_to_nothing(modelled):
         assert rules.tokens(recalled(thread.prepare(said))) < 100, said
         thread.commit("Thirty degrees.")
     assert "glaciers" in recalled(thread.prepare("What did you tell me about glaciers earlier?"))
+
+
+def test_a_chat_costs_no_more_than_its_cached_history_and_then_less(modelled):
+    thread = modelled.open_context_governor("t", token_budget=2000)
+    ours, whole, history = Bill(), Bill(), []
+    for number, (asked, answer) in enumerate(lessons(60)):
+        history.append(user(asked))
+        prompt = thread.prepare(asked)
+        assert number > 10 or prompt.messages == history
+        ours.add(prompt.messages)
+        whole.add(history)
+        thread.commit(answer)
+        history.append({"role": "assistant", "content": answer})
+    assert ours.total < whole.total
 
 
 def test_a_follow_up_keeps_its_subject(library):
