@@ -24,7 +24,6 @@ from library_of_context.core.ops import Op
 
 R = TypeVar("R", covariant=True)
 T = TypeVar("T")
-_STOP = object()
 _EXIT_SECONDS = 10  # a model loads from disk in less; a hung call is not worth more
 
 
@@ -79,14 +78,16 @@ def failure(error: BaseException, actor: str) -> Exception:
 class _Inbox(queue.SimpleQueue[Any]):
     """Runs the actor's timer while it waits for mail."""
 
-    due: float | None = None
-    ring: Callable[[], None]
+    def __init__(self, actor: "Actor") -> None:
+        super().__init__()
+        self.actor: Actor | None = actor
+        self.due: float | None = None
 
     def get(self, block: bool = True, timeout: float | None = None) -> Any:
-        while block and self.due is not None:
+        while block and self.actor and self.due is not None:
             if (left := self.due - time.monotonic()) <= 0:
                 self.due = None
-                self.ring()
+                self.actor.ring()
                 if not self.empty():
                     break
             else:
@@ -101,9 +102,13 @@ class Actor(pykka.ThreadingActor):
 
     def __init__(self) -> None:
         super().__init__()
-        self.actor_inbox.ring = self._ring
-        self.thread: threading.Thread | None = None
+        self.actor_inbox = self.actor_ref.actor_inbox = _Inbox(self)
+        self.thread: Future[threading.Thread] = new_future()
         self.cached_bytes = 0
+
+    def on_start(self) -> None:
+        (thread := threading.current_thread()).name = f"library-of-context-{type(self).__name__}"
+        self.thread.set_result(thread)
 
     def handle(self, message: Any) -> Any:
         """The reply, or a future of it."""
@@ -119,12 +124,9 @@ class Actor(pykka.ThreadingActor):
         due = time.monotonic() + seconds
         self.actor_inbox.due = min(due, self.actor_inbox.due or due)
 
-    def on_receive(self, message: Any) -> None:
+    def on_receive(self, message: Letter) -> None:
         with forking.working:
-            if message is _STOP:
-                self._stop()
-            else:
-                self.receive(message)
+            self.receive(message)
 
     def receive(self, letter: Letter) -> None:
         reply = letter.reply
@@ -141,29 +143,20 @@ class Actor(pykka.ThreadingActor):
                 settle(reply, result)
 
     def on_stop(self) -> None:
-        self.actor_inbox.due = None
-        del self.actor_inbox.ring  # the cycle would keep this actor's memory until a collection
-        self.reset()
+        self.actor_inbox.actor = None  # the cycle would keep this actor's memory until a collection
+        with forking.working:
+            self.reset()
         while not self.actor_inbox.empty():
             if isinstance(letter := self.actor_inbox.get().message, Letter):
                 settle(letter.reply, error=BusyError("An actor is restarting. Try again."))
 
-    def _ring(self) -> None:
+    def ring(self) -> None:
         try:
             with forking.working:
                 self.on_timer()
         except BaseException as error:
             failure(error, type(self).__name__)
             self.wake_in(1)
-
-    @staticmethod
-    def _create_actor_inbox() -> _Inbox:
-        return _Inbox()
-
-    def _start_actor_loop(self) -> None:
-        name = f"library-of-context-{type(self).__name__}"
-        self.thread = threading.Thread(target=self._actor_loop, name=name, daemon=True)
-        self.thread.start()
 
 
 @dataclass(frozen=True)
@@ -183,11 +176,22 @@ def _outcome(done: Future[Any]) -> tuple[Any, BaseException | None]:
     return None if error else done.result(), error
 
 
+Start = Callable[[], "pykka.ActorRef[Any]"]  # an actor class's `start`, with its arguments
+
+
+def _started(start: Start) -> Actor:
+    inbox = start().actor_inbox
+    assert isinstance(inbox, _Inbox) and inbox.actor
+    actor = inbox.actor
+    actor.thread.result()
+    return actor
+
+
 class Mailbox:
     """An actor's lasting address. It starts the actor when needed, and again if it has died."""
 
-    def __init__(self, make: Callable[[], Actor], timeout: float) -> None:
-        self._make, self._timeout = make, timeout
+    def __init__(self, start: Start, timeout: float) -> None:
+        self._start, self._timeout = start, timeout
         self._lock = threading.RLock()
         self._actor: Actor | None = None
         self._waiting: set[Future[Any]] = set()
@@ -204,7 +208,7 @@ class Mailbox:
 
     @property
     def running(self) -> bool:
-        return bool(self._actor and self._actor.thread and self._actor.thread.is_alive())
+        return bool(self._actor and self._actor.thread.result().is_alive())
 
     @property
     def cached_bytes(self) -> int:
@@ -216,10 +220,7 @@ class Mailbox:
             if self._closed:
                 raise ClosedError("The library is closed. Open it again.")
             if self._actor is None or not self.alive:
-                actor = self._make()
-                actor._start_actor_loop()
-                pykka.ActorRegistry.register(actor.actor_ref)
-                self._actor = actor
+                self._actor = _started(self._start)
             return self._actor
 
     @overload
@@ -243,14 +244,14 @@ class Mailbox:
 
     def stop(self) -> None:
         """Refuse new messages. The actor ends after those that are waiting."""
-        with self._lock, suppress(pykka.ActorDeadError):
+        with self._lock:
+            if self._actor and not self._closed:
+                self._actor.actor_ref.stop(block=False)
             self._closed = True
-            if self._actor:
-                self._actor.actor_ref.tell(_STOP)
 
     def join(self, seconds: float) -> None:
-        if self._actor and self._actor.thread:
-            (thread := self._actor.thread).join(max(0, seconds))
+        if self._actor:
+            (thread := self._actor.thread.result()).join(max(0, seconds))
             if thread.is_alive():
                 # A thread that is in native code when the interpreter ends aborts the process.
                 weakref.finalize(thread, thread.join, _EXIT_SECONDS)

@@ -204,7 +204,7 @@ class Indexing:
         """Without `background`, nothing is embedded until someone waits for it."""
         self._store, self._embeddings, self._scheduler = store, embeddings, scheduler
         self._background = background
-        indexer = partial(Indexer, store, writer, embeddings, settings)
+        indexer = partial(Indexer.start, store, writer, embeddings, settings)
         self.mailbox = Mailbox(indexer, settings.request_timeout_seconds)
 
     def nudge(self) -> None:

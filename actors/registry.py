@@ -5,9 +5,11 @@ import time
 from collections.abc import Callable, Hashable
 from concurrent.futures import Future
 from functools import partial
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
-from library_of_context.actors.base import Actor, Mailbox, Message
+import pykka
+
+from library_of_context.actors.base import Mailbox, Message
 from library_of_context.core.errors import BusyError, ClosedError
 from library_of_context.core.limits import RuntimeSettings
 
@@ -16,8 +18,10 @@ T = TypeVar("T")
 
 
 class Registry(Generic[K]):
-    def __init__(self, make: Callable[[K], Actor], settings: RuntimeSettings) -> None:
-        self._make, self._settings = make, settings
+    def __init__(
+        self, start: Callable[[K], "pykka.ActorRef[Any]"], settings: RuntimeSettings
+    ) -> None:
+        self._start, self._settings = start, settings
         self._lock = threading.Lock()
         self._live: dict[K, Mailbox] = {}  # least recently used first
         self._retiring: list[Mailbox] = []
@@ -39,7 +43,7 @@ class Registry(Generic[K]):
                     "Every live thread is busy. Try again, or raise `max_active_threads`."
                 )
             self._retire(idle)
-        return Mailbox(partial(self._make, key), self._settings.request_timeout_seconds)
+        return Mailbox(partial(self._start, key), self._settings.request_timeout_seconds)
 
     def _retire(self, key: K) -> None:
         mailbox = self._live.pop(key)

@@ -7,8 +7,10 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import pykka
+
 from library_of_context.actors.accounts import Accounts
-from library_of_context.actors.base import Actor, Mailbox, Task, Worker, new_future
+from library_of_context.actors.base import Mailbox, Task, Worker, new_future
 from library_of_context.actors.clerk import Clerk, Errand
 from library_of_context.actors.embedding.client import Embeddings
 from library_of_context.actors.erasing import Eraser
@@ -56,7 +58,7 @@ class ActorSystem:
         embeddings = Embeddings(
             options.embedder, cache, store, writer, settings, take_over=options.take_over
         )
-        self._scheduler = Mailbox(partial(Scheduler, self._chores), seconds)
+        self._scheduler = Mailbox(partial(Scheduler.start, self._chores), seconds)
         indexing = Indexing(
             store, writer, embeddings, self._scheduler, settings, background=options.background
         )
@@ -65,23 +67,25 @@ class ActorSystem:
         self._services = Services(
             settings, store, writer, embeddings, indexing, eraser, UserIndexes(store), shelves
         )
-        self._sessions: Registry[ThreadKey] = Registry(partial(Session, self._services), settings)
-        self._clerks: Registry[str] = Registry(partial(Clerk, self._services), settings)
-        self._accounts: Registry[tuple[str, str | None]] = Registry(
-            partial(Accounts, self._services), settings
+        self._sessions: Registry[ThreadKey] = Registry(
+            partial(Session.start, self._services), settings
         )
-        self._counting = Mailbox(Worker, seconds)
+        self._clerks: Registry[str] = Registry(partial(Clerk.start, self._services), settings)
+        self._accounts: Registry[tuple[str, str | None]] = Registry(
+            partial(Accounts.start, self._services), settings
+        )
+        self._counting = Mailbox(Worker.start, seconds)
         self._watches = Watches(lambda key, op: self._sessions.send(key, Call(op)))
         self._scheduler.start()
         if options.background:
             embeddings.load()
             indexing.nudge()
 
-    def _shelves_actor(self, collection: str) -> Actor:
+    def _shelves_actor(self, collection: str) -> "pykka.ActorRef[Any]":
         # This brings in NumPy, which a hook that only records can spare.
         from library_of_context.actors.shelves import Shelves
 
-        return Shelves(self._services.store, self._services.embeddings, collection)
+        return Shelves.start(self._services.store, self._services.embeddings, collection)
 
     def route(self, op: ops.Op[Any], count: Counter | None) -> Future[Any]:
         self._scheduler.start()

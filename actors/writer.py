@@ -91,7 +91,7 @@ class Writes:
     """How the other actors reach the writer."""
 
     def __init__(self, store: Store, timeout: float) -> None:
-        self.mailbox = Mailbox(partial(Writer, store), timeout)
+        self.mailbox = Mailbox(partial(Writer.start, store), timeout)
 
     def commit(self, write: Write[T], *, durable: bool = True) -> T:
         """What can be rebuilt need not be `durable`: it reaches the disk with the next that is."""

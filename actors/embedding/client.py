@@ -6,6 +6,8 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
+import pykka
+
 from library_of_context.actors.base import Mailbox, Message, new_future, wait
 from library_of_context.actors.embedding import calls
 from library_of_context.actors.embedding.calls import Model
@@ -53,10 +55,9 @@ class Embeddings:
         self._grace_ends: float | None = None
         self._kept: dict[tuple[Model, tuple[str, ...]], Future[list[bytes]]] = {}
 
-        def pool() -> EmbedderPool:
-            assert source
+        def pool() -> "pykka.ActorRef[EmbedderPool]":
             adopt = partial(calls.adopt, store, writes)
-            return EmbedderPool(
+            return EmbedderPool.start(
                 source, cache, adopt, settings, self._publish, self._send, take_over
             )
 

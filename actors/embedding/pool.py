@@ -99,7 +99,7 @@ class EmbedderPool(Actor):
         self._timeout = settings.embed_timeout_seconds
         self._queue = Queue(settings.max_waiting_requests, settings.query_timeout_seconds)
         kinds = (Embedder, LowPriorityEmbedder, Embedder) if source.concurrent else (Embedder,)
-        self._lanes = [_Lane(kind, Mailbox(kind, self._timeout)) for kind in kinds]
+        self._lanes = [_Lane(kind, Mailbox(kind.start, self._timeout)) for kind in kinds]
         self._abandoned: list[Mailbox] = []
         self._embed: Embed | None = None
         self._model: Model | None = None
@@ -167,7 +167,7 @@ class EmbedderPool(Actor):
         if len(self._abandoned) < _MOST_ABANDONED:
             lane.worker.stop()
             self._abandoned.append(lane.worker)
-            lane.worker = Mailbox(lane.kind, self._timeout)
+            lane.worker = Mailbox(lane.kind.start, self._timeout)
         self._finish(lane, late)
 
     def _load(self) -> None:
