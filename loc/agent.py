@@ -4,6 +4,7 @@ import inspect
 from collections.abc import AsyncIterator, Callable, Hashable, Iterator
 from typing import Any, NamedTuple
 
+from library_of_context.calls import Call
 from library_of_context.core import ops
 from library_of_context.core.errors import InputError
 from library_of_context.core.values import GovernedPrompt
@@ -101,45 +102,41 @@ class GovernedTextAgent:
     def _name(self, ask: _Ask) -> Hashable:
         return object() if ask.turn_id is None else (self.context._name, ask.turn_id)
 
-    def _prompting(self, ask: _Ask) -> tuple[type[ops.Op[Any]], dict[str, Any]]:
+    def _finding(self, ask: _Ask, waited: bool) -> Call[ops.Turn] | None:
+        """After a wait, the reply that the other call has stored is the one to give."""
+        if ask.turn_id is None and ask.message is not None:
+            return None
+        again = ask.message is None and not waited
+        return self.context._call(ops.FindTurn, turn_id=ask.turn_id, again=again)
+
+    def _prompting(self, ask: _Ask) -> Call[GovernedPrompt]:
         fields = {"system_prompt": self.system_prompt, **ask.options}
         if ask.message is None:
-            return ops.Build, fields
+            return self.context._call(ops.Build, **fields)
         event_id = ask.turn_id and f"{ask.turn_id}:user"
-        return ops.Prepare, {**fields, "user_message": ask.message, "event_id": event_id}
+        return self.context._call(
+            ops.Prepare, user_message=ask.message, event_id=event_id, **fields
+        )
 
     def _begin(self, ask: _Ask, waited: bool) -> _Begun:
-        """After a wait, the reply that the other call has stored is the one to give."""
-        turn = ()
-        if ask.turn_id is not None or ask.message is None:
-            again = ask.message is None and not waited
-            turn = self.context._call(ops.FindTurn, turn_id=ask.turn_id, again=again)
-        kind, fields = self._prompting(ask)
-        self.last_prompt = prompt = self.context._call(kind, **fields)
+        turn = finding.run() if (finding := self._finding(ask, waited)) else ()
+        self.last_prompt = prompt = self._prompting(ask).run()
         return _Begun(prompt.messages, *turn)
 
     async def _abegin(self, ask: _Ask, waited: bool) -> _Begun:
-        turn = ()
-        if ask.turn_id is not None or ask.message is None:
-            again = ask.message is None and not waited
-            turn = await self.context._acall(ops.FindTurn, turn_id=ask.turn_id, again=again)
-        kind, fields = self._prompting(ask)
-        self.last_prompt = prompt = await self.context._acall(kind, **fields)
+        turn = await finding.arun() if (finding := self._finding(ask, waited)) else ()
+        self.last_prompt = prompt = await self._prompting(ask).arun()
         return _Begun(prompt.messages, *turn)
 
-    def _finish(self, begun: _Begun, reply: object) -> str:
+    def _finishing(self, begun: _Begun, reply: object) -> Call[str]:
         """If another process has answered the same turn meanwhile, its reply stands."""
-        fields = {"content": _whole(reply), "event_id": begun.reply_id}
-        return str(self.context._call(ops.RecordReply, **fields).content)
-
-    async def _afinish(self, begun: _Begun, reply: object) -> str:
-        fields = {"content": _whole(reply), "event_id": begun.reply_id}
-        return str((await self.context._acall(ops.RecordReply, **fields)).content)
+        call = self.context._call(ops.RecordReply, content=_whole(reply), event_id=begun.reply_id)
+        return call.then(lambda receipt: receipt.event.content)
 
     def _run(self, ask: _Ask) -> str:
         with alone(self._name(ask)) as waited:
             begun = self._begin(ask, waited)
-            return begun.reply or self._finish(begun, self.call_model(begun.messages))
+            return begun.reply or self._finishing(begun, self.call_model(begun.messages)).run()
 
     async def _arun(self, ask: _Ask) -> str:
         import asyncio
@@ -152,7 +149,9 @@ class GovernedTextAgent:
                 given = self.call_model(begun.messages)
             else:
                 given = await asyncio.to_thread(self.call_model, begun.messages)
-            return await self._afinish(begun, await given if inspect.isawaitable(given) else given)
+            return await self._finishing(
+                begun, await given if inspect.isawaitable(given) else given
+            ).arun()
 
     def _stream(self, ask: _Ask) -> Iterator[str]:
         with alone(self._name(ask)) as waited:
@@ -166,7 +165,7 @@ class GovernedTextAgent:
                     if (partial := "".join(pieces)).strip():
                         self.context.commit(partial, metadata=_INTERRUPTED)
                     raise
-                self._finish(begun, "".join(pieces))
+                self._finishing(begun, "".join(pieces)).run()
         if begun.reply:
             yield begun.reply
 
@@ -183,6 +182,6 @@ class GovernedTextAgent:
                     if (partial := "".join(pieces)).strip():
                         await self.context.acommit(partial, metadata=_INTERRUPTED)
                     raise
-                await self._afinish(begun, "".join(pieces))
+                await self._finishing(begun, "".join(pieces)).arun()
         if begun.reply:
             yield begun.reply

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Self, TypeVar
 
 from library_of_context.actors.runtime import Runtime
-from library_of_context.calls import arguments
 from library_of_context.core import ops
 from library_of_context.core.errors import ClosedError
 from library_of_context.core.plain import Json
@@ -52,16 +51,29 @@ class ReadingDesk:
         team_ids: Sequence[str] = (),
     ) -> WorkingSet:
         """Replace the thread's desk. `keep_open` pins book ids, and `leave_shelved` bars them."""
-        return self._call(ops.LayOut, **arguments(locals()))
+        return self._call(
+            ops.LayOut,
+            subject=subject,
+            session_id=session_id,
+            token_budget=token_budget,
+            max_books=max_books,
+            collection=namespace,
+            catalog_filters=catalog_filters,
+            keep_open=keep_open,
+            leave_shelved=leave_shelved,
+            team_ids=team_ids,
+        )
 
     def change_subject(
         self, subject: str, *, session_id: str, namespace: str | None = None
     ) -> WorkingSet:
         """Lay the desk out again with its last options, and redirect a running watch."""
-        return self._call(ops.ChangeSubject, **arguments(locals()))
+        return self._call(
+            ops.ChangeSubject, subject=subject, session_id=session_id, collection=namespace
+        )
 
     def current_books(self, *, session_id: str, namespace: str | None = None) -> WorkingSet | None:
-        return self._call(ops.GetDesk, **arguments(locals()))
+        return self._call(ops.GetDesk, session_id=session_id, collection=namespace)
 
     def start_periodic(
         self,
@@ -78,20 +90,24 @@ class ReadingDesk:
         team_ids: Sequence[str] = (),
     ) -> WorkingSet:
         """Refresh the desk now and at each interval."""
-        fields = arguments(
-            locals(),
-            focus="subject",
-            top_k="max_books",
-            filters="catalog_filters",
-            pinned_record_ids="keep_open",
-            exclude_record_ids="leave_shelved",
+        laid = self._call(
+            ops.Watch,
+            session_id=session_id,
+            subject=focus,
+            interval_seconds=interval_seconds,
+            token_budget=token_budget,
+            max_books=top_k,
+            collection=namespace,
+            catalog_filters=filters,
+            keep_open=pinned_record_ids,
+            leave_shelved=exclude_record_ids,
+            team_ids=team_ids,
         )
-        laid = self._call(ops.Watch, **fields)
         self._watched.add((session_id, laid.namespace))
         return laid
 
     def stop_periodic(self, session_id: str, *, namespace: str | None = None) -> bool:
-        return self._call(ops.StopWatch, **arguments(locals()))
+        return self._call(ops.StopWatch, session_id=session_id, collection=namespace)
 
     def status(self, *, namespace: str | None = None) -> list[Json]:
         return self._call(ops.ListWatches, collection=namespace)

@@ -1,14 +1,13 @@
 """The governor: one thread, and the budgets that its prompts are built within."""
 
-import functools
-from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar, cast
+from typing import Any, Self, TypeVar
 
 from msgspec.structs import replace
 
 from library_of_context.actors.runtime import Runtime
-from library_of_context.calls import arguments
+from library_of_context.calls import Call, awaitable, blocking
 from library_of_context.core import history_tools, ops
 from library_of_context.core.budgets import Budgets
 from library_of_context.core.counting import Counter
@@ -27,52 +26,18 @@ from library_of_context.core.values import (
     ThreadKey,
 )
 
-P = ParamSpec("P")
 R = TypeVar("R")
 When = datetime | str | None
-Method = Callable[Concatenate["LibraryContextGovernor", P], R]
 
 
-def _awaitable(method: Method[P, R]) -> Method[P, Coroutine[Any, Any, R]]:
-    """The same method, run on a stand-in for `self` whose `_call` can be awaited."""
-
-    @functools.wraps(method)
-    async def awaitable(self: "LibraryContextGovernor", /, *args: P.args, **kwargs: P.kwargs) -> R:
-        stand_in = cast("LibraryContextGovernor", _Awaiting(self))
-        return await cast(Awaitable[R], method(stand_in, *args, **kwargs))
-
-    return awaitable
-
-
-class _Awaiting:
-    def __init__(self, governor: "LibraryContextGovernor") -> None:
-        self._call = governor._acall
-
-
-def _unwrapped(reply: Any) -> Any:
-    return reply.event if isinstance(reply, Receipt) else reply
+def _event(receipt: Receipt) -> ContextEvent:
+    return receipt.event
 
 
 def _dialect(name: str) -> Dialect:
     if name not in NAMES:
         raise InputError(f"`dialect` must be one of {', '.join(NAMES)}.")
     return DIALECTS[name]
-
-
-def _governing(
-    messages: Any, name: str, system: Any, tools: Any
-) -> tuple[Json, Callable[[GovernedPrompt], GovernedPrompt]]:
-    """The fields of `Govern` as JSON, and what puts its reply in the caller's own form."""
-    dialect = _dialect(name)
-    messages, wants_bytes = binary.without_bytes(messages, dialect)
-
-    def finished(prompt: GovernedPrompt) -> GovernedPrompt:
-        if not wants_bytes:
-            return prompt
-        return replace(prompt, messages=binary.with_bytes(prompt.messages, dialect))
-
-    fields = {"messages": dialect.transcript(messages), "system": system, "tools": tools}
-    return {**fields, "dialect": name}, finished
 
 
 class LibraryContextGovernor:
@@ -109,17 +74,15 @@ class LibraryContextGovernor:
     def close(self) -> None:
         self._closed = True
 
-    def _op(self, kind: type[ops.Op[Any]], fields: Mapping[str, Any]) -> ops.Op[Any]:
+    def _call(self, kind: type[ops.Op[R]], **fields: Any) -> Call[R]:
+        """An operation on this thread, with those of the governor's settings that it takes."""
         if self._closed:
             raise ClosedError("The governor is closed. Open another.")
-        return ops.parse(kind, {**self._thread, **fields})
+        settings = {n: value for n, value in self._thread.items() if n in kind.__struct_fields__}
+        op = ops.parse(kind, settings | fields)
+        return Call(self._runtime, op, self._count, lambda reply: reply)
 
-    def _call(self, kind: type[ops.Op[Any]], **fields: Any) -> Any:
-        return _unwrapped(self._runtime.call(self._op(kind, fields), self._count))
-
-    async def _acall(self, kind: type[ops.Op[Any]], **fields: Any) -> Any:
-        return _unwrapped(await self._runtime.acall(self._op(kind, fields), self._count))
-
+    @blocking
     def prepare(
         self,
         user_message: str,
@@ -132,16 +95,31 @@ class LibraryContextGovernor:
         event_id: str | None = None,
         strict_freshness: bool = False,
         occurred_at: When = None,
-    ) -> GovernedPrompt:
+    ) -> Call[GovernedPrompt]:
         """Store the user's message, then build the whole model input."""
-        return cast(GovernedPrompt, self._call(ops.Prepare, **arguments(locals())))
+        return self._call(
+            ops.Prepare,
+            user_message=user_message,
+            focus=focus,
+            system_prompt=system_prompt,
+            metadata=metadata,
+            importance=importance,
+            protected=protected,
+            event_id=event_id,
+            strict_freshness=strict_freshness,
+            occurred_at=occurred_at,
+        )
 
+    @blocking
     def build_prompt(
         self, *, focus: str | None = None, system_prompt: str = "", strict_freshness: bool = False
-    ) -> GovernedPrompt:
+    ) -> Call[GovernedPrompt]:
         """Build the model input from the thread as it stands."""
-        return cast(GovernedPrompt, self._call(ops.Build, **arguments(locals())))
+        return self._call(
+            ops.Build, focus=focus, system_prompt=system_prompt, strict_freshness=strict_freshness
+        )
 
+    @blocking
     def govern(
         self,
         messages: Sequence[Any],
@@ -150,27 +128,30 @@ class LibraryContextGovernor:
         system: Any = None,
         tools: Sequence[Any] | None = None,
         dropped: Dropped | None = None,
-    ) -> GovernedPrompt:
+    ) -> Call[GovernedPrompt]:
         """Store what is new in a whole transcript, and return a request in the same dialect.
 
         `dropped` says why stored turns are missing from `messages`, where that cannot be told from
         them: "edited" turns are in no later prompt, and "trimmed" ones can be recalled.
         """
-        fields, finished = _governing(messages, dialect, system, tools)
-        return finished(self._call(ops.Govern, **fields, dropped=dropped))
+        form = _dialect(dialect)
+        as_json, had_bytes = binary.without_bytes(messages, form)
 
-    async def agovern(
-        self,
-        messages: Sequence[Any],
-        *,
-        dialect: str = "openai",
-        system: Any = None,
-        tools: Sequence[Any] | None = None,
-        dropped: Dropped | None = None,
-    ) -> GovernedPrompt:
-        fields, finished = _governing(messages, dialect, system, tools)
-        return finished(await self._acall(ops.Govern, **fields, dropped=dropped))
+        def in_the_callers_form(prompt: GovernedPrompt) -> GovernedPrompt:
+            if not had_bytes:
+                return prompt
+            return replace(prompt, messages=binary.with_bytes(prompt.messages, form))
 
+        return self._call(
+            ops.Govern,
+            messages=form.transcript(as_json),
+            dialect=dialect,
+            system=system,
+            tools=tools,
+            dropped=dropped,
+        ).then(in_the_callers_form)
+
+    @blocking
     def record_reply(
         self,
         prompt: GovernedPrompt,
@@ -178,40 +159,26 @@ class LibraryContextGovernor:
         *,
         dialect: str = "openai",
         usage: Any = None,
-    ) -> None:
+    ) -> Call[None]:
         """Store the model's messages and heed its usage, unless the thread has moved on since."""
-        self._runtime.call(self._following(prompt, reply, dialect, usage), self._count)
+        form = _dialect(dialect)
+        return self._call(
+            ops.Follow,
+            messages=form.transcript(binary.without_bytes(reply, form)[0]),
+            dialect=dialect,
+            event_count=prompt.event_count,
+            usage={"input_tokens": usage} if isinstance(usage, int) else usage,
+        )
 
-    async def arecord_reply(
-        self,
-        prompt: GovernedPrompt,
-        reply: Sequence[Any],
-        *,
-        dialect: str = "openai",
-        usage: Any = None,
-    ) -> None:
-        await self._runtime.acall(self._following(prompt, reply, dialect, usage), self._count)
-
-    def _following(self, prompt: GovernedPrompt, reply: Any, name: str, usage: Any) -> ops.Follow:
-        thread = self._op(ops.Status, {})
-        dialect = _dialect(name)
-        fields = {
-            "collection": thread.collection,
-            "session_id": self._thread["session_id"],
-            "messages": dialect.transcript(binary.without_bytes(reply, dialect)[0]),
-            "dialect": name,
-            "event_count": prompt.event_count,
-            "usage": {"input_tokens": usage} if isinstance(usage, int) else usage,
-        }
-        return ops.parse(ops.Follow, fields)
-
-    def report_usage(self, usage: Any) -> float:
+    @blocking
+    def report_usage(self, usage: Any) -> Call[float]:
         """Correct later counts by the provider's usage for the last prompt.
 
         Returns the provider tokens now assumed for each token of ours.
         """
-        return cast(float, self._call(ops.ReportUsage, usage=usage))
+        return self._call(ops.ReportUsage, usage=usage)
 
+    @blocking
     def commit(
         self,
         content: str,
@@ -222,10 +189,20 @@ class LibraryContextGovernor:
         protected: bool | None = None,
         event_id: str | None = None,
         occurred_at: When = None,
-    ) -> ContextEvent:
+    ) -> Call[ContextEvent]:
         """Store the model's reply."""
-        return cast(ContextEvent, self._call(ops.Record, **arguments(locals())))
+        return self._call(
+            ops.Record,
+            content=content,
+            role=role,
+            metadata=metadata,
+            importance=importance,
+            protected=protected,
+            event_id=event_id,
+            occurred_at=occurred_at,
+        ).then(_event)
 
+    @blocking
     def record(
         self,
         role: str,
@@ -236,10 +213,20 @@ class LibraryContextGovernor:
         protected: bool | None = None,
         event_id: str | None = None,
         occurred_at: When = None,
-    ) -> ContextEvent:
+    ) -> Call[ContextEvent]:
         """Store any event, without building a prompt."""
-        return cast(ContextEvent, self._call(ops.Record, **arguments(locals())))
+        return self._call(
+            ops.Record,
+            role=role,
+            content=content,
+            metadata=metadata,
+            importance=importance,
+            protected=protected,
+            event_id=event_id,
+            occurred_at=occurred_at,
+        ).then(_event)
 
+    @blocking
     def protect(
         self,
         content: str,
@@ -248,59 +235,77 @@ class LibraryContextGovernor:
         label: str | None = None,
         importance: float = 1.0,
         event_id: str | None = None,
-    ) -> ContextEvent:
+    ) -> Call[ContextEvent]:
         """Store text that every prompt holds, whole, until it is released."""
-        return cast(ContextEvent, self._call(ops.Protect, **arguments(locals())))
+        return self._call(
+            ops.Protect,
+            content=content,
+            role=role,
+            label=label,
+            importance=importance,
+            event_id=event_id,
+        ).then(_event)
 
-    def release(self, event_id: str) -> bool:
+    @blocking
+    def release(self, event_id: str) -> Call[bool]:
         """End an event's protection. True if the event exists."""
-        return cast(bool, self._call(ops.Release, event_id=event_id))
+        return self._call(ops.Release, event_id=event_id)
 
-    def search(self, subject: str, *, max_results: int = 8) -> list[Match]:
+    @blocking
+    def search(self, subject: str, *, max_results: int = 8) -> Call[list[Match]]:
         """Find passages of this thread's past, best first."""
-        return cast("list[Match]", self._call(ops.Search, **arguments(locals())))
+        return self._call(ops.Search, subject=subject, max_results=max_results)
 
-    def read(self, event_id: str, *, offset: int = 0, max_chars: int = 8000) -> Page:
+    @blocking
+    def read(self, event_id: str, *, offset: int = 0, max_chars: int = 8000) -> Call[Page]:
         """Read an event in full, a page at a time. KeyError for an unknown id."""
-        return cast(Page, self._call(ops.Read, **arguments(locals())))
+        return self._call(ops.Read, event_id=event_id, offset=offset, max_chars=max_chars)
 
-    def events(self, *, limit: int = 50, before: int | None = None) -> list[ContextEvent]:
+    @blocking
+    def events(self, *, limit: int = 50, before: int | None = None) -> Call[list[ContextEvent]]:
         """The newest page of the conversation, oldest first. `before` is a sequence."""
-        return cast("list[ContextEvent]", self._call(ops.ListEvents, limit=limit, before=before))
+        return self._call(ops.ListEvents, limit=limit, before=before)
 
-    def rewind(self, event_id: str) -> int:
+    @blocking
+    def rewind(self, event_id: str) -> Call[int]:
         """Take that event and all after it out of every prompt. Returns how many left."""
-        return cast(int, self._call(ops.Rewind, event_id=event_id))
+        return self._call(ops.Rewind, event_id=event_id)
 
-    def forget(self, event_id: str) -> bool:
+    @blocking
+    def forget(self, event_id: str) -> Call[bool]:
         """Erase an event's text for good. True if the event exists."""
-        return cast(bool, self._call(ops.Forget, event_id=event_id))
+        return self._call(ops.Forget, event_id=event_id)
 
-    def flush(self, *, timeout: float = 10.0) -> bool:
+    @blocking
+    def flush(self, *, timeout: float = 10.0) -> Call[bool]:
         """Wait for indexing. False if it did not catch up."""
-        return cast(bool, self._call(ops.Flush, timeout_seconds=timeout))
+        return self._call(ops.Flush, timeout_seconds=timeout)
 
-    def retry_failed(self, event_id: str) -> bool:
-        return cast(bool, self._call(ops.RetryFailed, event_id=event_id))
+    @blocking
+    def retry_failed(self, event_id: str) -> Call[bool]:
+        return self._call(ops.RetryFailed, event_id=event_id)
 
-    def status(self) -> Json:
-        return cast(Json, self._call(ops.Status))
+    @blocking
+    def status(self) -> Call[Json]:
+        return self._call(ops.Status)
 
-    aprepare = _awaitable(prepare)
-    abuild_prompt = _awaitable(build_prompt)
-    areport_usage = _awaitable(report_usage)
-    acommit = _awaitable(commit)
-    arecord = _awaitable(record)
-    aprotect = _awaitable(protect)
-    arelease = _awaitable(release)
-    asearch = _awaitable(search)
-    aread = _awaitable(read)
-    aevents = _awaitable(events)
-    arewind = _awaitable(rewind)
-    aforget = _awaitable(forget)
-    aflush = _awaitable(flush)
-    aretry_failed = _awaitable(retry_failed)
-    astatus = _awaitable(status)
+    aprepare = awaitable(prepare)
+    abuild_prompt = awaitable(build_prompt)
+    areport_usage = awaitable(report_usage)
+    agovern = awaitable(govern)
+    arecord_reply = awaitable(record_reply)
+    acommit = awaitable(commit)
+    arecord = awaitable(record)
+    aprotect = awaitable(protect)
+    arelease = awaitable(release)
+    asearch = awaitable(search)
+    aread = awaitable(read)
+    aevents = awaitable(events)
+    arewind = awaitable(rewind)
+    aforget = awaitable(forget)
+    aflush = awaitable(flush)
+    aretry_failed = awaitable(retry_failed)
+    astatus = awaitable(status)
 
     def history_tools(self, dialect: str = "openai") -> list[Any]:
         """Definitions of `search_history` and `read_history`, to add to the model's tools.
@@ -324,13 +329,13 @@ class LibraryContextGovernor:
         """
         asked = self._asked(call, dialect)
         try:
-            return asked and asked.result(self._call(asked.kind, **asked.fields))
+            return asked and asked.result(self._call(asked.kind, **asked.fields).run())
         except (InputError, NotFoundError) as error:
             return asked and asked.result(error)
 
     async def aanswer(self, call: Any, *, dialect: str = "openai") -> Any:
         asked = self._asked(call, dialect)
         try:
-            return asked and asked.result(await self._acall(asked.kind, **asked.fields))
+            return asked and asked.result(await self._call(asked.kind, **asked.fields).arun())
         except (InputError, NotFoundError) as error:
             return asked and asked.result(error)

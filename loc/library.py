@@ -9,7 +9,6 @@ from typing import Any, Self, TypeVar
 
 from library_of_context.actors.runtime import Runtime
 from library_of_context.actors.system import RAM_BYTES, Options
-from library_of_context.calls import arguments
 from library_of_context.core import ops
 from library_of_context.core.errors import InputError
 from library_of_context.core.limits import RuntimeSettings
@@ -137,7 +136,19 @@ class LibraryOfContext:
         team_id: str | None = None,
     ) -> ContextRecord:
         """Store one book. An id that is in use replaces that book."""
-        return self._call(ops.Shelve, **arguments(locals()))
+        return self._call(
+            ops.Shelve,
+            text=text,
+            book_id=book_id,
+            collection=collection,
+            catalog=catalog,
+            source=source,
+            importance=importance,
+            shelf_life_seconds=shelf_life_seconds,
+            scope=scope,
+            owner_session_id=owner_session_id,
+            team_id=team_id,
+        )
 
     def shelve_document(
         self,
@@ -155,7 +166,20 @@ class LibraryOfContext:
         team_id: str | None = None,
     ) -> list[ContextRecord]:
         """Store a long text as overlapping books. It returns once they are stored."""
-        return self._call(ops.ShelveDocument, **arguments(locals()))
+        return self._call(
+            ops.ShelveDocument,
+            text=text,
+            source=source,
+            collection=collection,
+            catalog=catalog,
+            importance=importance,
+            chapter_tokens=chapter_tokens,
+            overlap_tokens=overlap_tokens,
+            replace_edition=replace_edition,
+            scope=scope,
+            owner_session_id=owner_session_id,
+            team_id=team_id,
+        )
 
     def shelve_file(
         self,
@@ -238,7 +262,15 @@ class LibraryOfContext:
         team_ids: Sequence[str] = (),
     ) -> list[SearchHit]:
         """Search the project's books and those of the listed teams, best first."""
-        return self._call(ops.Consult, **arguments(locals()))
+        return self._call(
+            ops.Consult,
+            subject=subject,
+            max_books=max_books,
+            collection=collection,
+            catalog_filters=catalog_filters,
+            minimum_relevance=minimum_relevance,
+            team_ids=team_ids,
+        )
 
     def promote_book(
         self,
@@ -251,7 +283,15 @@ class LibraryOfContext:
         target_team_id: str | None = None,
     ) -> ContextRecord:
         """Copy a book, or an event by its `record_id`, to the project or a team."""
-        return self._call(ops.Promote, **arguments(locals()))
+        return self._call(
+            ops.Promote,
+            book_id=book_id,
+            target_scope=target_scope,
+            collection=collection,
+            source_session_id=source_session_id,
+            promoted_book_id=promoted_book_id,
+            target_team_id=target_team_id,
+        )
 
     def get(
         self,
@@ -262,7 +302,14 @@ class LibraryOfContext:
         session_id: str | None = None,
         team_ids: Sequence[str] = (),
     ) -> ContextRecord | None:
-        return self._call(ops.GetBook, **arguments(locals(), record_id="book_id"))
+        return self._call(
+            ops.GetBook,
+            book_id=record_id,
+            collection=namespace,
+            scopes=scopes,
+            session_id=session_id,
+            team_ids=team_ids,
+        )
 
     def delete(
         self,
@@ -274,11 +321,18 @@ class LibraryOfContext:
         team_ids: Sequence[str] = (),
     ) -> bool:
         """Erase a book for good. False if it is absent or not visible."""
-        return self._call(ops.DeleteBook, **arguments(locals(), record_id="book_id"))
+        return self._call(
+            ops.DeleteBook,
+            book_id=record_id,
+            collection=namespace,
+            scopes=scopes,
+            session_id=session_id,
+            team_ids=team_ids,
+        )
 
     def forget_thread(self, session_id: str, *, collection: str | None = None) -> bool:
         """Erase a thread for good, with its private books and all copies of its events."""
-        return self._call(ops.ForgetThread, **arguments(locals()))
+        return self._call(ops.ForgetThread, session_id=session_id, collection=collection)
 
     def forget_collection(self, name: str) -> int:
         """Erase a collection's threads, users and books for good, and count the threads."""

@@ -7,7 +7,7 @@ from library_of_context.core.dialects import Dialect
 from library_of_context.core.errors import InputError
 from library_of_context.core.excerpts import quoted
 from library_of_context.core.frames import CLOSING, OPENING, defused
-from library_of_context.core.ops import KeepNote, Read, Search
+from library_of_context.core.ops import KeepNote, Op, Read, Search
 from library_of_context.core.parts import Part
 from library_of_context.core.plain import Json
 from library_of_context.core.users import Note
@@ -58,7 +58,7 @@ def definitions(dialect: Dialect, *, for_a_user: bool = False) -> list[Json]:
 class HistoryCall(NamedTuple):
     dialect: Dialect
     call: Part
-    kind: type[Search | Read | KeepNote]
+    kind: type[Op[list[Match] | Page | Note]]
     fields: Json
 
     def result(self, reply: list[Match] | Page | Note | Exception) -> Json:
