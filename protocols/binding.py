@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, get_type_hints
 
 import msgspec
 
@@ -12,6 +12,8 @@ from library_of_context.core.errors import InputError
 from library_of_context.core.plain import Json
 from library_of_context.protocols.views import Views
 
+# A method of `Views`; or the name under which the reply is given; or None for the reply itself.
+View = Callable[[Views, Any], Awaitable[Any]] | str | None
 BUDGET_FIELDS = tuple(set(ops.Budgeted.__struct_fields__) - set(ops.ForAUser.__struct_fields__))
 
 
@@ -34,7 +36,7 @@ def _simplified(schema: Any, definitions: Json) -> Any:
 @dataclass(frozen=True)
 class Binding:
     op: type[ops.Op[Any]]
-    view: Callable[[Views, Any], Awaitable[Any]]
+    view: View = None
     names: Mapping[str, str] = field(default_factory=dict)  # ours to the front-end's
     defaults: Json = field(default_factory=dict)
     hidden: tuple[str, ...] = ()  # accepted, but not advertised
@@ -43,6 +45,20 @@ class Binding:
     @cached_property
     def _fields(self) -> dict[str, str]:
         return {self.names.get(n, n): n for n in self.op.__struct_fields__ if n != "remember"}
+
+    async def answer(self, views: Views, op: ops.Op[Any]) -> Any:
+        return await (
+            self.view(views, op) if callable(self.view) else views.as_it_is(op, self.view)
+        )
+
+    @cached_property
+    def answer_type(self) -> Any:
+        if callable(self.view):
+            return get_type_hints(self.view)["return"]
+        reply = ops.reply_type(self.op)
+        if self.view is None:
+            return reply
+        return msgspec.defstruct(f"{self.op.__name__}Reply", [(self.view, reply)])
 
     def parse(self, given: Mapping[str, Any], *, is_plain: bool = False) -> ops.Op[Any]:
         if unknown := [name[:40] for name in given if name not in self._fields]:

@@ -47,7 +47,7 @@ async def _answer(views: Views, route: Route, request: web.Request) -> web.Respo
             n: request.query.getall(n) if n in lists else request.query[n] for n in request.query
         }
         op = _operation(route, {**query, **request.match_info})
-    result = await route.binding.view(views, op)
+    result = await route.binding.answer(views, op)
     if result is None:
         return json_response(None, 404)
     unfinished = isinstance(op, ops.Flush) and not result["flushed"]

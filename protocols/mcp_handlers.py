@@ -43,7 +43,7 @@ def server(call: Call, offer: Offer, *, proxied: bool) -> Server[Any]:
             if tool.finds_its_thread:
                 thread = await calling_thread(call, arguments, params.meta or {}, proxied=proxied)
                 arguments = arguments | {"session_id": thread}
-            reply = await tool.binding.view(views, tool.binding.parse(arguments))
+            reply = await tool.binding.answer(views, tool.binding.parse(arguments))
         except LibraryError as error:
             return _result(str(error), is_error=True)
         except Exception as error:

@@ -4,7 +4,7 @@ from typing import Any, Literal, NamedTuple
 
 from library_of_context.core import ops
 from library_of_context.core.plain import Json
-from library_of_context.protocols.binding import BUDGET_FIELDS, Binding
+from library_of_context.protocols.binding import BUDGET_FIELDS, Binding, View
 from library_of_context.protocols.views import Views
 
 _INSTRUCTIONS = """\
@@ -56,7 +56,7 @@ _UNLISTED = ("team_ids", "tokenizer")
 _DESK_BOUNDS = {"token_budget": {"minimum": 64}}
 
 
-def _thread(op: type[ops.Op[Any]], view: Any, **more: Any) -> Binding:
+def _thread(op: type[ops.Op[Any]], view: View = None, **more: Any) -> Binding:
     """For a tool that has no use for budgets."""
     return Binding(op, view, hidden=BUDGET_FIELDS, **more)
 
@@ -72,7 +72,7 @@ TOOLS = [
     Tool(
         "library_read",
         "reads",
-        Binding(ops.ReadBook, Views.page, hidden=("scopes",)),
+        Binding(ops.ReadBook, hidden=("scopes",)),
         "Read a hit in full by its book id. For a conversation's or a team's book, pass the same "
         "session_id or team_ids that found it. Go on from next_offset until that is null.",
     ),
@@ -92,7 +92,7 @@ TOOLS = [
     Tool(
         "library_discard",
         "replaces",
-        Binding(ops.DeleteBook, Views.deleted, hidden=("scopes",)),
+        Binding(ops.DeleteBook, "deleted", hidden=("scopes",)),
         "Erase one book for good, when it is wrong or the user asks you to forget it.",
     ),
     Tool(
@@ -122,13 +122,13 @@ TOOLS = [
     Tool(
         "library_desk_stop",
         "sets",
-        Binding(ops.StopWatch, Views.stopped),
+        Binding(ops.StopWatch, "stopped"),
         "Stop refreshing the desk. The last desk stays.",
     ),
     Tool(
         "library_stats",
         "reads",
-        Binding(ops.Stats, Views.report),
+        Binding(ops.Stats),
         "What is stored, what waits to be embedded, and whether search by meaning is ready.",
     ),
     Tool(
@@ -142,7 +142,7 @@ TOOLS = [
     Tool(
         "library_context_read",
         "reads",
-        _thread(ops.Read, Views.page),
+        _thread(ops.Read),
         "Read an earlier message, tool result or book in full. Its event_id stands in search "
         "results, and as `id` in the markers of what was paged out.",
         finds_its_thread=True,
@@ -178,7 +178,7 @@ TOOLS = [
     Tool(
         "library_remember",
         "replaces",
-        Binding(ops.Remember, Views.note),
+        Binding(ops.Remember),
         "Keep a short note on a lasting fact about a user. It is in every prompt that is built "
         "with that user_id. To correct a note, give its key again.",
         cooperative=False,
@@ -186,21 +186,21 @@ TOOLS = [
     Tool(
         "library_notes",
         "reads",
-        Binding(ops.ListNotes, Views.notes),
+        Binding(ops.ListNotes, "notes"),
         "List the notes that are kept on a user.",
         cooperative=False,
     ),
     Tool(
         "library_forget_note",
         "replaces",
-        Binding(ops.ForgetNote, Views.forgotten),
+        Binding(ops.ForgetNote, "forgotten"),
         "Erase one of a user's notes for good.",
         cooperative=False,
     ),
     Tool(
         "library_context_status",
         "reads",
-        _thread(ops.Status, Views.report),
+        _thread(ops.Status),
         "How far a conversation is recorded and indexed, and any failures.",
         cooperative=False,
     ),

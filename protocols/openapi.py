@@ -2,7 +2,6 @@
 
 import re
 from functools import cache
-from typing import get_type_hints
 
 import msgspec
 
@@ -19,7 +18,8 @@ def _response(description: str, schema: Json) -> Json:
 
 def _operation(route: Route, reply: Json) -> Json:
     schema = route.binding.schema
-    success = _response(route.binding.view.__doc__ or "Done.", reply)
+    view = route.binding.view
+    success = _response((view.__doc__ if callable(view) else None) or "Done.", reply)
     responses = {"2XX": success, "default": _response("The cause and the next step.", _ERROR)}
     if "anyOf" in reply:
         responses["404"] = _response("There is none.", {"anyOf": [{"type": "null"}, _ERROR]})
@@ -47,7 +47,7 @@ def _operation(route: Route, reply: Json) -> Json:
 @cache
 def description() -> Json:
     replies, components = msgspec.json.schema_components(
-        [get_type_hints(route.binding.view)["return"] for route in ROUTES],
+        [route.binding.answer_type for route in ROUTES],
         ref_template="#/components/schemas/{name}",
     )
     alive = {"200": _response("`ok`, `service`, `protocol` and `runtime`.", {"type": "object"})}

@@ -1,4 +1,7 @@
-"""What HTTP and MCP callers get back. Each view runs its operation and shapes the reply."""
+"""What HTTP and MCP callers get back. A view runs an operation and shapes its reply.
+
+Most operations need none: their binding only names the reply.
+"""
 
 import asyncio
 from collections.abc import Awaitable
@@ -9,17 +12,13 @@ from msgspec.structs import asdict
 from library_of_context.core import ops
 from library_of_context.core.excerpts import around_match
 from library_of_context.core.plain import Json
-from library_of_context.core.users import Note, ThreadSummary
 from library_of_context.core.values import (
     Account,
     Citation,
-    ContextEvent,
     ContextRecord,
     ContextWatermarks,
-    Document,
     GovernedPrompt,
     Match,
-    Page,
     Receipt,
     SearchHit,
     WorkingSet,
@@ -178,6 +177,11 @@ class Views:
             context_trust=UNTRUSTED,
         )
 
+    async def as_it_is(self, op: ops.Op[Any], name: str | None) -> Any:
+        """The reply itself, or an object that has it under `name`."""
+        reply = await self._call(op)
+        return reply if name is None else {name: reply}
+
     async def prompt(self, op: ops.Op[GovernedPrompt]) -> Prompt:
         prompt = await self._call(op)
         return _picked(Prompt, prompt, desk=self._desk(prompt.desk))
@@ -201,58 +205,9 @@ class Views:
         status = ops.Status(collection=op.collection, session_id=op.session_id)
         return {"flushed": flushed, "status": await self._call(status)}
 
-    async def retried(self, op: ops.RetryFailed) -> Json:
-        """`retried`."""
-        return {"retried": await self._call(op)}
-
-    async def usage(self, op: ops.ReportUsage) -> Json:
-        """`scale`: the provider's tokens for each of ours."""
-        return {"scale": await self._call(op)}
-
-    async def forgotten(self, op: ops.Op[bool]) -> Json:
-        """`forgotten`."""
-        return {"forgotten": await self._call(op)}
-
-    async def events(self, op: ops.ListEvents) -> dict[str, list[ContextEvent]]:
-        """`events`, with their content."""
-        return {"events": await self._call(op)}
-
-    async def rewound(self, op: ops.Rewind) -> Json:
-        """`rewound`: how many events left the branch."""
-        return {"rewound": await self._call(op)}
-
-    async def threads(self, op: ops.ListThreads) -> dict[str, list[ThreadSummary]]:
-        """`threads`."""
-        return {"threads": await self._call(op)}
-
-    async def erased_threads(self, op: ops.Op[int]) -> Json:
-        """`threads`: how many were erased."""
-        return {"threads": await self._call(op)}
-
-    async def note(self, op: ops.Remember) -> Note:
-        return await self._call(op)
-
-    async def notes(self, op: ops.ListNotes) -> dict[str, list[Note]]:
-        """`notes`."""
-        return {"notes": await self._call(op)}
-
-    async def export(self, op: ops.ExportUser) -> Json:
-        """`export`: the text of a file that `import` restores."""
-        return {"export": await self._call(op)}
-
     async def matches(self, op: ops.Search) -> dict[str, list[Match]]:
         """`matches`."""
         return {"matches": [m for m in await self._call(op) if not (self._brief and m.abandoned)]}
-
-    async def page(self, op: ops.Op[Page]) -> Page:
-        return await self._call(op)
-
-    async def report(self, op: ops.Status | ops.Stats) -> Json:
-        """The figures, as an object."""
-        return await self._call(op)
-
-    async def record(self, op: ops.Shelve) -> ContextRecord:
-        return await self._call(op)
 
     async def records(self, op: ops.ShelveDocument) -> Json:
         """`count` and `records`."""
@@ -267,10 +222,6 @@ class Views:
         shelved = await self.records(await asyncio.to_thread(ops.parse, ops.ShelveDocument, fields))
         return shelved | {"scanned_pages": contents.scanned_pages}
 
-    async def documents(self, op: ops.ListDocuments) -> dict[str, list[Document]]:
-        """`documents`."""
-        return {"documents": await self._call(op)}
-
     async def shelved(self, op: ops.Shelve) -> Json:
         return {"shelved": True, "book": _book(await self._call(op), [])}
 
@@ -281,10 +232,6 @@ class Views:
     async def search(self, op: ops.Consult) -> Search:
         words = terms(op.subject)
         return Search(subject=op.subject, hits=[self._hit(h, words) for h in await self._call(op)])
-
-    async def deleted(self, op: ops.DeleteBook | ops.DeleteDocument) -> Json:
-        """`deleted`."""
-        return {"deleted": await self._call(op)}
 
     async def desk(self, op: ops.LayOut) -> Desk:
         return self._desk(await self._call(op))
@@ -303,7 +250,3 @@ class Views:
             "interval_seconds": op.interval_seconds,
             "desk": await self.desk(op),
         }
-
-    async def stopped(self, op: ops.StopWatch) -> Json:
-        """`stopped`."""
-        return {"stopped": await self._call(op)}
