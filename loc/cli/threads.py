@@ -2,6 +2,7 @@
 
 from contextlib import closing, suppress
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
 import click
@@ -43,17 +44,21 @@ def threads(config: Config, as_json: bool, user_id: str | None, collection: str 
 @click.option(
     "--output", "-o", type=click.Path(dir_okay=False, path_type=Path), help="Write an HTML page."
 )
+@click.option("--find", "phrase", metavar="TEXT", help="Say which requests held this, and why not.")
 @click.pass_obj
-def inspect(config: Config, session: str, output: Path | None) -> None:
+def inspect(config: Config, session: str, output: Path | None, phrase: str | None) -> None:
     """Show what the model saw in each request of a thread, and why."""
+    from library_of_context.inspection import summary
     from library_of_context.inspection.page import html
     from library_of_context.inspection.report import gather
-    from library_of_context.inspection.summary import text
 
     with closing(open_store(config.database, read_only=True)) as store:
         found = gather(store, ThreadKey(config.namespace, session))
+    if phrase is not None:
+        click.echo(summary.found(found, phrase, partial(click.style, reverse=True)))
+    elif output is None:
+        click.echo(summary.text(found))
     if output is None:
-        click.echo(text(found))
         return
     with output_file(config, output) as file:
         file.write_text(html(found), encoding="utf-8")

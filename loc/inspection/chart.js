@@ -1,10 +1,13 @@
-"use strict";
+// A chart with one column for each request.
 
 const short = new Intl.NumberFormat("en", { notation: "compact" }).format;
-const LEFT = 48, RIGHT = 8, TOP = 10, BOTTOM = 28;
+const LEFT = 48, RIGHT = 8, TOP = 14, BOTTOM = 28;
 
-/** Draw stacked `areas` and `lines`, each a [class, values] pair. Returns a function that marks one column. */
-function drawChart(svg, { numbers, areas, lines, cuts = [], onPick }) {
+/**
+ * Draw stacked `areas` and `lines`, each a [class, values] pair. Returns a function that marks the
+ * chosen column, and the runs of columns that held the phrase.
+ */
+function drawChart(svg, { numbers, areas, lines, cuts, onPick }) {
   const { width, height } = svg.getBoundingClientRect();
   const step = (width - LEFT - RIGHT) / numbers.length, floor = height - BOTTOM;
   let sums = numbers.map(() => 0);
@@ -31,10 +34,15 @@ function drawChart(svg, { numbers, areas, lines, cuts = [], onPick }) {
   for (const [name, values] of lines) {
     add("path", { class: `line ${name}`, d: `M${LEFT} ${y(values[0])}${steps(values)}` });
   }
-  add("path", { class: "line cut", d: cuts.map((i) => `M${x(i + 0.5)} ${floor + 2}v7`).join("") });
+  if (cuts) add("path", { class: "line cut", d: cuts.map((i) => `M${x(i + 0.5)} ${floor + 2}v7`).join("") });
   add("text", { x: LEFT, y: height - 4 }, `request ${numbers[0]}`);
   add("text", { x: width - RIGHT, y: height - 4, "text-anchor": "end" }, numbers.at(-1));
   svg.onclick = (event) => onPick(Math.floor((event.clientX - svg.getBoundingClientRect().left - LEFT) / step));
   const chosen = add("path", { class: "line chosen" });
-  return (i) => chosen.setAttribute("d", `M${x(i + 0.5)} 0V${floor}`);
+  const held = add("path", { class: "area held" });
+  const bar = ({ first, last }) => `M${x(first)} 0h${Math.max(2, (last + 1 - first) * step)}v6H${x(first)}Z`;
+  return (i, runs) => {
+    chosen.setAttribute("d", `M${x(i + 0.5)} 0V${floor}`);
+    held.setAttribute("d", runs.map(bar).join(""));
+  };
 }

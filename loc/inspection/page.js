@@ -1,50 +1,41 @@
-// Stored text only ever becomes a text node.
+// The totals and charts, and the controls. The address says what is on show, so that every request
+// and event has a link, and the browser's Back button works.
 
-const byId = (id) => document.getElementById(id);
-const report = JSON.parse(byId("data").textContent);
-const { requests, events, reasons } = report;
 const PARTS = {
-  system: "System text and tools", protected: "Protected", index_card: "Index card",
-  recent: "Recent", recalled: "Recalled", margin: "Safety margin",
+  system: "System text and tools", protected: "Protected text and notes", index_card: "Index card",
+  recent: "Messages", recalled: "Recalled", margin: "Safety margin",
 };
-const MOST_RESULTS = 30, MOST_RUNS = 24;
-const number = (value) => Math.round(value).toLocaleString("en");
-const textOf = (index) => report.texts[index].map((line) => report.lines[line]).join("\n");
-const total = (pick) => requests.reduce((sum, request) => sum + pick(request), 0);
-const sent = (request) => Object.values(request.tokens).reduce((a, b) => a + b);
+const TYPING_MS = 120; // a search waits this long for the next key
+const total = (pick) => sum(requests.map(pick));
 const spent = (request, part) => request.tokens[part] + (part === "system" ? request.tokens.tools : 0);
-const span = (first, last) => (first === last ? `${first}` : `${first}–${last}`);
-const cuts = requests.flatMap((request, i) => (request.cut ? [i] : []));
-let current = requests.length - 1, markers = [], searchable;
-
-function make(tag, properties, ...children) {
-  const node = Object.assign(document.createElement(tag), properties);
-  node.append(...children);
-  return node;
-}
-const quiet = (...children) => make("p", { className: "quiet" }, ...children);
-const clipped = (text, start = 0) => `${start ? "…" : ""}${text.slice(start, start + 240)}${text.length > start + 240 ? "…" : ""}`;
-const eventLabel = (event) => `${event.role} · ${event.date} · id ${event.id}`;
+const cuts = [...requests.keys()].filter((i) => requests[i].cut);
+const clamp = (value, least, most) => Math.max(least, Math.min(most, Math.round(value) || 0));
+let chartMarkers = [], typing;
 
 function showTotals() {
-  const saved = (ours, whole) => (ours <= whole ? `${Math.round(100 - (100 * ours) / whole)}% saved` : `${Math.round((100 * ours) / whole - 100)}% more`);
-  const tiles = { Events: number(events.length), Requests: number(requests.length), Cuts: number(cuts.length) };
+  const tiles = { Events: number(report.events), Requests: number(requests.length) };
   if (requests.length) {
-    const whole = total((request) => request.history);
-    tiles[`Tokens: ${short(total(sent))} of ${short(whole)}`] = saved(total(sent), whole);
-    tiles["Estimated cost, cached"] = saved(total((r) => r.cost), total((r) => r.wholeCost));
+    const share = (ours, whole) => `${Math.round((100 * total(ours)) / total(whole))}%`;
+    tiles.Cuts = number(cuts.length);
+    tiles["Tokens, of the whole history's"] = share(tokensSent, (r) => r.history);
+    tiles["Cost, of the whole history's"] = share((r) => r.cost, (r) => r.whole_cost);
+    byId("sums").textContent = [
+      `The requests held ${short(total(tokensSent))} tokens, where the whole history each time is ${short(total((r) => r.history))}.`,
+      `They cost as much as ${short(total((r) => r.cost))} plain tokens, against ${short(total((r) => r.whole_cost))}.`,
+    ].join(" ");
   }
-  byId("thread").textContent = `Thread ${report.session} in the collection ${report.collection}`;
-  byId("totals").append(...Object.entries(tiles).map(([name, value]) => make("div", {}, make("dt", {}, name), make("dd", {}, value))));
+  document.title = `${report.session}: what the model saw`;
+  byId("name").textContent = `Thread ${report.session} in the collection ${report.collection}`;
+  fill("totals", Object.entries(tiles).map(([name, value]) => make("div", {}, make("dt", {}, name), make("dd", {}, value))));
 }
 
 function drawCharts() {
   const series = (pick) => requests.map(pick), shared = { numbers: series((r) => r.number), onPick: choose };
-  markers = [
+  chartMarkers = [
     drawChart(byId("history"), {
       ...shared,
-      areas: [["recent", series(sent)], ["margin", series((r) => Math.max(0, r.history - sent(r)))]],
-      lines: [["system", series((r) => r.history)]],
+      areas: [["sent", series(tokensSent)]],
+      lines: [["history", series((r) => r.history)]],
     }),
     drawChart(byId("parts"), {
       ...shared,
@@ -53,109 +44,142 @@ function drawCharts() {
       lines: [["budget", series((r) => r.budget)]],
     }),
   ];
-  for (const mark of markers) mark(current);
+  markCharts();
 }
 
-function message([role, text]) {
-  const parts = textOf(text).split(/(<recalled>[^]*?<\/recalled>|<paged_out>[^]*?<\/paged_out>)/);
-  const framed = parts.map((part, i) => (i % 2 ? make("span", { className: part[1] === "r" ? "recalled" : "index_card" }, part) : part));
-  return make("article", {}, quiet(role), make("pre", {}, ...framed));
+function markCharts() {
+  const held = state.finding?.runs().filter((run) => run.key) ?? [];
+  for (const mark of chartMarkers) mark(state.request, held);
 }
 
-function passage([source, text, score, reason]) {
-  const label = typeof source === "number" ? eventLabel(events[source - 1]) : `book ${source}`;
-  return [quiet(label), make("p", {}, clipped(textOf(text))), quiet(`Score ${(score / 100).toFixed(2)}: ${reasons[reason]}`)];
+function showPicker() {
+  const request = requests[state.request], key = (className, text) => make("li", { className }, text);
+  const held = () => state.finding && key("held", "Held the phrase");
+  byId("slider").value = byId("number").value = request.number;
+  byId("previous-cut").disabled = !cuts.some((i) => i < state.request);
+  byId("next-cut").disabled = !cuts.some((i) => i > state.request);
+  fill("history-legend", [
+    key("sent", `Sent ${number(tokensSent(request))}`),
+    key("history", `Whole history ${number(request.history)}`),
+    held(),
+  ]);
+  fill("parts-legend", [
+    ...Object.entries(PARTS).map(([part, name]) => key(part, `${name} ${number(spent(request, part))}`)),
+    key("budget", `Budget ${number(request.budget)}`),
+    key("cut", "Cut"),
+    held(),
+  ]);
+  markCharts();
 }
 
-function section(title, items, none) {
-  const list = make("ul", { className: "cards" }, ...items.map((item) => make("li", {}, ...item)));
-  return make("details", { open: items.length <= 12 }, make("summary", {}, `${title} (${items.length})`), items.length ? list : quiet(none));
+function show() {
+  for (const view of ["request", "thread"]) {
+    byId(view).hidden = state.view !== view;
+    byId(`to-${view}`).ariaCurrent = state.view === view ? "page" : null;
+  }
+  if (requests.length) {
+    showPicker();
+    byId("to-request").href = requestLink(state.request).href;
+  }
+  byId("to-thread").href = link(placeOf(state.source !== null && state.source < report.events ? state.source : 0)).href;
+  if (state.view === "request") showRequest();
+  else showThread();
+  showChosenAnswer();
+}
+
+/** Put the whole state in the address, so that it can be copied or loaded again. */
+function keepAddress() {
+  const place = {
+    ...(requests.length && { request: requests[state.request].number }),
+    ...(state.view === "thread" && placeOf(state.source ?? 0)),
+  };
+  history.replaceState(null, "", link(place).href);
 }
 
 function choose(index) {
-  current = Math.max(0, Math.min(requests.length - 1, Math.round(index) || 0));
-  const request = requests[current];
-  for (const mark of markers) mark(current);
-  byId("slider").value = byId("number").value = request.number;
-  byId("previous-cut").disabled = !cuts.some((i) => i < current);
-  byId("next-cut").disabled = !cuts.some((i) => i > current);
-  byId("legend").replaceChildren(
-    ...Object.entries(PARTS).map(([part, name]) => make("li", { className: part }, `${name} ${number(spent(request, part))}`)),
-    make("li", { className: "budget" }, `Budget ${number(request.budget)}`),
-    make("li", { className: "cut" }, "Cut"),
-  );
-  byId("title").textContent = `Request ${request.number}, as sent`;
-  byId("facts").textContent = [
-    new Date(request.at * 1000).toLocaleString(),
-    `${number(sent(request))} tokens of a history of ${number(request.history)}`,
-    request.cut ? `cut: ${request.cut}` : "no cut",
-  ].join(" · ");
-  byId("messages").replaceChildren(...request.messages.map(message));
-  const carried = request.tokens.recalled ? "Nothing new. What an earlier request recalled is still in this one." : "Nothing was relevant enough, or nothing is paged out.";
-  byId("reasons").replaceChildren(
-    section("Paged out", request.pagedOut.map(([first, last, reason]) => [make("p", {}, `Events ${span(first, last)}`), quiet(reasons[reason])]), "Every event was sent."),
-    section("Recalled", request.recalled.map(passage), carried),
-    section("Near misses", request.missed.map(passage), "Nothing else came close."),
-    section("Shortened", request.shortened.map(([id, reason]) => [make("p", {}, `id ${id}`), quiet(reasons[reason])]), "Every message was sent whole."),
-  );
+  state.request = clamp(index, 0, requests.length - 1);
+  show();
+  keepAddress();
 }
 
-/** Which requests held an event, and how, as buttons that open them. */
-function holders(sequence) {
-  const runs = {};
-  requests.forEach((request, i) => {
-    for (const [how, ranges] of Object.entries(request.held)) {
-      if (!ranges.some(([first, last]) => first <= sequence && sequence <= last)) continue;
-      const last = (runs[how] ??= []).at(-1);
-      if (last?.[1] === i - 1) last[1] = i;
-      else runs[how].push([i, i]);
-    }
-  });
-  const button = ([first, last]) => make("button", {
-    type: "button",
-    className: "link",
-    onclick: () => { choose(first); byId("title").focus(); },
-  }, span(requests[first].number, requests[last].number));
-  const lines = Object.entries(runs).map(([how, found]) => {
-    const line = quiet(`Held ${how} in `, ...found.slice(0, MOST_RUNS).map(button));
-    const more = make("button", { type: "button", className: "link", onclick: () => more.replaceWith(...found.slice(MOST_RUNS).map(button)) }, `and ${found.length - MOST_RUNS} more`);
-    if (found.length > MOST_RUNS) line.append(more);
-    return line;
-  });
-  return lines.length ? lines : [quiet("No request held it.")];
+/** Bring a node into view, with the first match inside it if there is one. */
+function reveal(node, within = node) {
+  node.focus({ preventScroll: true });
+  node.scrollIntoView();
+  within.querySelector("mark")?.scrollIntoView({ block: "center" });
+}
+
+function followAddress() {
+  const place = new URLSearchParams(location.hash.slice(1));
+  if (requests.length && place.has("request")) {
+    state.request = clamp(place.get("request") - requests[0].number, 0, requests.length - 1);
+  }
+  const outside = sources.findIndex(({ id }, i) => i >= report.events && id === place.get("source"));
+  const source = place.has("event") ? clamp(place.get("event"), 1, report.events) - 1 : outside;
+  if (source >= 0) state.source = source;
+  state.view = source >= 0 || !requests.length ? "thread" : "request";
+  turnToSource();
+  show();
+  if (source >= 0) {
+    keepAddress();
+    reveal(byId(`source-${source}`));
+  } else if (state.view === "request" && place.has("request")) {
+    const sent = Number(place.get("sent"));
+    const message = byId("messages").querySelector(`[data-sent="${sent}"]`) ?? byId("messages").querySelector(`[data-brought~="${sent}"]`);
+    if (message && message.dataset.sent !== `${sent}`) for (const fold of message.querySelectorAll("details")) fold.open = true;
+    reveal(message ?? byId("title"), message ?? byId("messages"));
+  }
 }
 
 function search() {
-  searchable ??= events.map((event) => textOf(event.text).toLowerCase());
-  const query = byId("search").value.trim(), words = query.toLowerCase().split(/\s+/);
-  const found = query ? [...events.keys()].filter((i) => events[i].id === query || words.every((word) => searchable[i].includes(word))) : [];
-  byId("count").textContent = query && `${number(found.length)} found${found.length > MOST_RESULTS ? `; the first ${MOST_RESULTS} are shown` : ""}`;
-  byId("results").replaceChildren(...found.slice(0, MOST_RESULTS).map((i) => make(
-    "li", {},
-    quiet(`Event ${i + 1} · ${eventLabel(events[i])}`),
-    make("p", {}, clipped(textOf(events[i].text), Math.max(0, searchable[i].indexOf(words[0]) - 80))),
-    ...holders(i + 1),
-  )));
+  clearTimeout(typing);
+  typing = null;
+  const phrase = byId("search").value.trim();
+  state.finding = phrase ? new Finding(phrase) : null;
+  showAnswer(phrase);
+  show();
+  // In a narrow window the answer is above the rest, and may be out of sight.
+  if (phrase && getComputedStyle(byId("answer")).position !== "sticky") byId("answer").scrollIntoView();
 }
 
-showTotals();
-byId("search").oninput = search;
+function turnPage(change, focused) {
+  Object.assign(shown, change);
+  showThread();
+  reveal(byId(`source-${focused}`));
+}
+
+byId("search").oninput = () => {
+  clearTimeout(typing);
+  typing = setTimeout(search, TYPING_MS);
+};
+byId("search").onkeydown = ({ key }) => {
+  if (key === "Enter" || (key === "Tab" && typing)) search();
+};
 document.onkeydown = (event) => {
   if (event.key !== "/" || event.target === byId("search")) return;
   event.preventDefault();
   byId("search").focus();
+  byId("search").select();
 };
+// A link to the present address changes nothing, and so would otherwise lead nowhere.
+document.onclick = ({ target }) => {
+  if (target.closest("a")?.href === location.href) setTimeout(followAddress);
+};
+window.onhashchange = followAddress;
+byId("earlier").onclick = () => turnPage({ first: shown.first - PAGE_SIZE }, shown.first - 1);
+byId("later").onclick = () => turnPage({ end: Math.min(report.events, shown.end + PAGE_SIZE) }, shown.end);
+
+showTotals();
 if (requests.length) {
   for (const input of [byId("slider"), byId("number")]) {
     Object.assign(input, { min: requests[0].number, max: requests.at(-1).number });
     input[input.type === "range" ? "oninput" : "onchange"] = () => choose(input.value - input.min);
   }
-  byId("previous-cut").onclick = () => choose(cuts.findLast((i) => i < current));
-  byId("next-cut").onclick = () => choose(cuts.find((i) => i > current));
-  choose(current);
-  drawCharts();
-  window.onresize = drawCharts;
+  byId("previous-cut").onclick = () => choose(cuts.findLast((i) => i < state.request));
+  byId("next-cut").onclick = () => choose(cuts.find((i) => i > state.request));
+  new ResizeObserver(drawCharts).observe(byId("parts"));
 } else {
-  byId("overview").hidden = true;
-  byId("title").textContent = "No prompt has been built from this thread yet";
+  for (const id of ["overview", "explained", "to-request", "picked"]) byId(id).hidden = true;
+  byId("no-requests").hidden = false;
 }
+followAddress();

@@ -7,7 +7,11 @@ from string import Template
 
 import msgspec
 
-from library_of_context.inspection.report import Report
+from library_of_context.inspection.finding import BUT
+from library_of_context.inspection.report import CACHE_READ, CACHE_WRITE
+from library_of_context.inspection.values import HELD, STATES, Report
+
+_SCRIPTS = ("report.js", "find.js", "chart.js", "nodes.js", "answer.js", "views.js", "page.js")
 
 
 def _asset(name: str) -> str:
@@ -19,10 +23,13 @@ def _digest(text: str) -> str:
 
 
 def html(report: Report) -> str:
-    style, script = _asset("page.css"), _asset("chart.js") + _asset("page.js")
+    style, script = _asset("page.css"), "\n".join(map(_asset, _SCRIPTS))
+    data = {"report": report, "HELD": HELD, "STATES": STATES, "BUT": BUT}
     return Template(_asset("page.html")).substitute(
         policy=f"default-src 'none'; style-src {_digest(style)}; script-src {_digest(script)}",
         style=style,
         script=script,
-        data=msgspec.json.encode(report).decode().replace("<", "\\u003c"),
+        cache_read=CACHE_READ,
+        cache_write=CACHE_WRITE,
+        data=msgspec.json.encode(data).decode().replace("<", "\\u003c"),
     )

@@ -1,209 +1,146 @@
-"""Rebuild each kept request from its layout, with the renderer that first built it."""
+"""Gather what each kept request of a thread held, and why.
 
+Between cuts a request is the last one with more at its end. So only the last request of such a
+run is rebuilt, and the others are beginnings of it. The time then grows with the thread, and not
+with the sum of its requests.
+"""
+
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from itertools import takewhile
-from typing import TypedDict
+from itertools import accumulate, takewhile
 
-from library_of_context.core.books import Book
-from library_of_context.core.counting import Counter
-from library_of_context.core.dialects import DIALECTS, Dialect
-from library_of_context.core.errors import NotFoundError
-from library_of_context.core.events import Event, Ranges, date_of, ranges, spread
-from library_of_context.core.paging import account
-from library_of_context.core.paging.card import card_text
-from library_of_context.core.paging.items import sent_positions
-from library_of_context.core.paging.render import Fixed, Renderer, Rendering
-from library_of_context.core.paging.view import View, pieces
-from library_of_context.core.parts import Part
-from library_of_context.core.plain import Json
-from library_of_context.core.records import Found, Request, decode_request
+from library_of_context.core.events import Ranges, ranges, shared_start
+from library_of_context.core.paging.items import starts_group
+from library_of_context.core.records import Request, decode_request
 from library_of_context.core.values import ThreadKey
+from library_of_context.inspection.forms import Forms, newest_event, why_missed
+from library_of_context.inspection.replay import Replay
+from library_of_context.inspection.sources import Sources
+from library_of_context.inspection.values import Message, Pool, Report, Sent
 from library_of_context.store.protocol import Store
 
 CACHE_READ, CACHE_WRITE = 0.1, 1.25  # multiples of the plain input price
-_CHARS = Counter("characters", len)  # the records hold the token counts already
-_NO_CARD = "[release 1.0.0 sent an index card, which cannot be made again]"
-_GONE = "[system text that is no longer kept]"
-
-
-class Report(TypedDict):
-    """Text is kept once: `texts` lists `lines` by number, and all else names `texts` by number."""
-
-    session: str
-    collection: str
-    lines: list[str]
-    texts: list[list[int]]
-    reasons: list[str]
-    events: list[Json]
-    requests: list[Json]
-
-
-class _Pool:
-    def __init__(self) -> None:
-        self.lines: dict[str, int] = {}
-        self.texts: dict[tuple[int, ...], int] = {}
-        self.reasons: dict[str, int] = {}
-        self._seen: dict[int, int] = {}
-
-    def text(self, text: str) -> int:
-        if (key := hash(text)) not in self._seen:
-            lines = tuple(self.lines.setdefault(line, len(self.lines)) for line in text.split("\n"))
-            self._seen[key] = self.texts.setdefault(lines, len(self.texts))
-        return self._seen[key]
-
-    def reason(self, reason: str) -> int:
-        return self.reasons.setdefault(reason, len(self.reasons))
-
-
-class _Stored:
-    def __init__(self, store: Store, key: ThreadKey) -> None:
-        self._store, self._key, self._books = store, key, dict[int, Book]()
-        self.facts = store.facts(key, 1, store.watermarks(key).recorded_through)
-        events = store.events(key, list(range(1, len(self.facts) + 1)))
-        self.all = {event.sequence: event for event in events}
-
-    def events(self, sequences: Sequence[int]) -> dict[int, Event]:
-        return self.all
-
-    def books(self, keys: Sequence[int]) -> dict[int, Book]:
-        if missing := [key for key in keys if key not in self._books]:
-            self._books |= {
-                book.key: book for book in self._store.books(self._key.collection, missing, 0)
-            }
-        return self._books
-
-
-def _readable(part: Part) -> str:
-    return {
-        "call": f"[call {part.name}, id {part.call_id}]",
-        "argument": f"{part.name}: {part.text}",
-        "result": f"[{'failed ' * part.failed}result of {part.call_id}]",
-        "reasoning": "[reasoning, sent unchanged]",
-        "media": f"[{part.name}]",
-        "other": f"[{part.name}]",
-    }.get(part.kind, part.text)
-
-
-def _messages(dialect: Dialect, rendering: Rendering) -> Iterator[tuple[str, str]]:
-    if rendering.system:
-        yield "system", "\n\n".join(dialect.system_texts(rendering.system))
-    for line in rendering.lines:
-        role, parts = dialect.read(line.message)
-        yield line.message.get("role", role), "\n".join(map(_readable, parts))
 
 
 def _cost(tokens: int, cached: float) -> int:
+    cached = min(cached, tokens)
     return round(CACHE_READ * cached + CACHE_WRITE * (tokens - cached))
 
 
-class _Replay:
-    def __init__(self, store: Store, key: ThreadKey) -> None:
-        self.stored, self.pool = _Stored(store, key), _Pool()
-        self._system = store.system_texts(key)
-        self._view: View | None = None
-        self._card: tuple[object, str] = None, ""  # the last card, and what it was made from
-        self._sent: list[tuple[str, str]] = []
-        self._history = 0
+def _extends(before: Request, after: Request) -> bool:
+    def setting(record: Request) -> object:
+        return record.dialect, record.system, record.protected, record.notes, record.abandoned
 
-    def _found(self, found: Sequence[Found], *, missed: bool) -> list[list[object]]:
-        shown = {piece.ref: piece for piece in pieces(self.stored, [one.ref for one in found])}
-        return [
-            [
-                piece.id if piece.ref.is_book else piece.ref.key,
-                self.pool.text(piece.text),
-                one.total,
-                self.pool.reason(one.scores.reason_missed if missed else one.scores.reason),
-            ]
-            for one in found
-            if (piece := shown.get(one.ref))
+    length = before.layout.length
+    return (
+        not (after.cut or after.approximate)
+        and setting(after) == setting(before)
+        and shared_start(before.path, after.path) == length
+        and after.layout.length - length == newest_event(after) - newest_event(before)
+        and after.layout.upto(length) == before.layout
+    )
+
+
+def _runs(records: Sequence[Request]) -> Iterator[range]:
+    starts = [i for i in range(len(records)) if not (i and _extends(records[i - 1], records[i]))]
+    return map(range, starts, [*starts[1:], len(records)])
+
+
+class _Gathering:
+    def __init__(self, sources: Sources, numbers: list[int], records: list[Request]) -> None:
+        self._sources, self._numbers, self._records = sources, numbers, records
+        self._replay, self._forms = Replay(sources), Forms(sources)
+        self.messages = Pool[Message]()
+        self.transcripts: list[Ranges] = []
+        self.requests: list[Sent] = []
+        self._last: list[int] = []  # the messages of the last request
+
+    def add(self, run: range) -> None:
+        records = self._records[run.start : run.stop]
+        rebuilt = self._replay(run.start, records)
+        view = rebuilt.view
+        # A request that ends inside one of the later groups may have ended in another way.
+        inside = [
+            index + 1
+            for index, record in zip(run, records, strict=True)
+            if record.layout.length < len(view) and not starts_group(view, record.layout.length)
         ]
+        if inside:
+            for part in map(range, [run.start, *inside], [*inside, run.stop]):
+                self.add(part)
+            return
+        self._forms.follow(run.start, self._numbers[run.start], records[0].cut, records[-1], view)
+        messages = list(map(self.messages, rebuilt.messages))
+        self.transcripts.append(ranges(messages))
+        gone = (at for at, m in enumerate(rebuilt.messages) for b in m.blocks if b.kind == "gone")
+        first_gone = next(gone, len(messages))
+        for index, record in zip(run, records, strict=True):
+            length = bisect_left(rebuilt.places, record.layout.length)
+            if index == run.start:
+                cached = self._cached(record, messages[:length])
+            else:
+                cached = self._records[index - 1].token_count
+            self.requests.append(self._sent(index, length, cached, first_gone < length))
+        self._last = messages
 
-    def _card_of(self, record: Request, view: View) -> str:
-        layout = record.layout
-        if record.approximate:
-            return _NO_CARD if record.tokens["index_card"] else ""
-        made_from = layout.cut_at, layout.card, layout.reader
-        if record.cut or made_from != self._card[0]:
-            self._card = made_from, card_text(view, layout)
-        return self._card[1]
+    def _cached(self, record: Request, messages: list[int]) -> float:
+        """The tokens of the beginning that it shares with the last request, by their characters."""
+        if not self._last:
+            return 0
+        texts, listed = self._sources.text.values, self.messages.values
+        sizes = [sum(len(texts[block.text]) for block in listed[m].blocks) for m in messages]
+        pairs = zip(messages, self._last, strict=False)
+        shared = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
+        tools = record.tokens["tools"]
+        return tools + (record.token_count - tools) * sum(sizes[:shared]) / (sum(sizes) or 1)
 
-    def request(self, number: int, record: Request) -> Json:
-        layout, dialect = record.layout, DIALECTS[record.dialect]
-        path = (
-            range(record.path[0][0], record.path[0][1] + 1)
-            if len(record.path) == 1
-            else spread(record.path)
+    def _sent(self, index: int, length: int, cached: float, incomplete: bool) -> Sent:
+        record = self._records[index]
+        earlier_history = self._records[index - 1].history_tokens if index else 0
+        return Sent(
+            number=self._numbers[index],
+            at=round(record.at),
+            budget=record.budget,
+            tokens=record.tokens,
+            history=record.history_tokens,
+            cost=_cost(record.token_count, cached),
+            whole_cost=_cost(record.history_tokens, earlier_history),
+            transcript=len(self.transcripts) - 1,
+            length=length,
+            cut=record.cut,
+            missed=tuple(
+                self._sources.passage(found.ref, why_missed(found, record.recalled), index)
+                for found in record.missed
+            ),
+            approximate=record.approximate,
+            incomplete=incomplete,
         )
-        view = View(self.stored, path, dialect, _CHARS, None, self._view)
-        system = "\n\n".join(self._system.get(block, _GONE) for block in record.system) or None
-        protected = [self.stored.all[sequence] for sequence in record.protected]
-        render = Renderer(view, Fixed(system, [], protected), view.pieces)
-        rendering, self._view = render(layout, self._card_of(record, view)), view
-        messages = list(_messages(dialect, rendering))
-        shared = takewhile(lambda pair: pair[0] == pair[1], zip(self._sent, messages, strict=False))
-        cached = sum(len(text) for (_, text), _ in shared) / (sum(len(t) for _, t in messages) or 1)
-        tokens, tools = record.token_count, record.tokens["tools"]
-        sent = sorted(path[position] for position in sent_positions(view, layout))
-        recalled = {
-            p.ref.key for some in rendering.pieces.values() for p in some if not p.ref.is_book
-        }
-        quoted = {path[quote.position] for some in layout.quotes.values() for quote in some}
-        held: dict[str, Ranges] = {
-            "as a message": ranges(sent),
-            "as protected text": ranges(sorted(set(record.protected) - set(sent))),
-            "as quoted passages": ranges(sorted(quoted)),
-            "by recall": ranges(sorted(recalled)),
-        }
-        count = max(last for _, last in record.path)
-        described = {
-            "number": number,
-            "at": record.at,
-            "dialect": dialect.name,
-            "budget": record.budget,
-            "tokens": record.tokens,
-            "history": record.history_tokens,
-            "cut": record.cut,
-            "cost": _cost(tokens, cached * (tokens - tools) + tools * bool(self._sent)),
-            "wholeCost": _cost(record.history_tokens, min(self._history, record.history_tokens)),
-            "messages": [[role, self.pool.text(text)] for role, text in messages],
-            "held": held,
-            "recalled": self._found(record.recalled, missed=False),
-            "missed": self._found(record.missed, missed=True),
-            "shortened": [
-                [s["id"], self.pool.reason(s["reason"])] for s in account.shortenings(view, layout)
-            ],
-            "pagedOut": [
-                [gap["first_sequence"], gap["last_sequence"], self.pool.reason(gap["reason"])]
-                for gap in account.absences(count, record, view)
-            ],
-        }
-        self._sent, self._history = messages, record.history_tokens
-        return described
+
+
+def _book_keys(records: Sequence[Request]) -> list[int]:
+    refs = {ref for record in records for desk in record.layout.desks.values() for ref in desk}
+    refs.update(found.ref for record in records for found in record.missed)
+    return sorted({ref.key for ref in refs if ref.is_book})
 
 
 def gather(store: Store, key: ThreadKey) -> Report:
-    records = store.requests(key)  # first, so that they name no event that is not read
-    replay = _Replay(store, key)
-    if not replay.stored.all:
-        raise NotFoundError(
-            f"There is no thread {key.session_id!r} in {key.collection!r}. `threads` lists them."
-        )
-    described = [replay.request(number, decode_request(record)) for number, record in records]
-    listed = [
-        {
-            "id": e.event_id,
-            "role": e.role,
-            "date": date_of(e.day),
-            "text": replay.pool.text(e.content),
-        }
-        for e in replay.stored.all.values()
-    ]
+    kept = store.requests(key)  # first, so that they name no event that is not read
+    records = [decode_request(record) for _, record in kept]
+    sources = Sources(store, key, _book_keys(records))
+    gathering = _Gathering(sources, [number for number, _ in kept], records)
+    for run in _runs(records):
+        gathering.add(run)
+    newest = list(accumulate(map(newest_event, records), max))
+    for sequence in sources.all:
+        sources.listed[sequence - 1].since = bisect_left(newest, sequence)
     return Report(
         session=key.session_id,
         collection=key.collection,
-        lines=list(replay.pool.lines),
-        texts=[list(lines) for lines in replay.pool.texts],
-        reasons=list(replay.pool.reasons),
-        events=listed,
-        requests=described,
+        events=len(sources.all),
+        sources=sources.listed,
+        requests=gathering.requests,
+        transcripts=gathering.transcripts,
+        messages=gathering.messages.values,
+        forms=sources.form.values,
+        texts=sources.text.values,
     )

@@ -1,0 +1,52 @@
+// Which requests held a phrase, and why the others did not. It follows finding.py line by line.
+
+const KINDS = ["", ...Object.keys(HELD)];
+
+class Finding {
+  constructor(phrase) {
+    const words = phrase.trim().split(/\s+/).map((word) => word.replace(/[\\^$.*+?()[\]{}|/]/g, "\\$&"));
+    this.pattern = new RegExp(words.join("\\s+"), "giu");
+    this.found = texts.map((text) => text.search(this.pattern) >= 0);
+    this.sources = [...sources.keys()].filter((i) => sources[i].blocks.some((block) => this.found[block.text]));
+    const rankOf = (block) => (this.found[block.text] ? KINDS.indexOf(block.kind) : 0);
+    const ranks = messages.map(({ blocks }) => blocks.reduce((most, block) => Math.max(most, rankOf(block)), 0));
+    const best = report.transcripts.map((runs) => {
+      const upTo = [0];
+      for (const [first, last] of runs) {
+        for (let i = first; i <= last; i++) upTo.push(Math.max(upTo.at(-1), ranks[i]));
+      }
+      return upTo;
+    });
+    this.held = requests.map(({ transcript, length }) => HELD[KINDS[best[transcript][length]]] ?? "");
+  }
+
+  /** From the first request that could have held it. The key of a run is how it was held. */
+  runs() {
+    const firstHeld = this.held.findIndex(Boolean);
+    const start = this.sources.reduce(
+      (least, i) => Math.min(least, sources[i].since),
+      firstHeld < 0 ? requests.length : firstHeld,
+    );
+    return runsOf(range(start, requests.length - 1), (request) => this.held[request]);
+  }
+
+  nearMiss(request, named) {
+    const passage = requests[request].missed.find(({ source, text }) => source !== null && this.found[text]);
+    return passage && [passage.source === named ? "It" : passage.source, ` ${texts[passage.reason]}.`];
+  }
+
+  /** A sentence in pieces, in which a number stands for the name of that source. */
+  whyNot(request) {
+    const said = this.sources.filter((i) => sources[i].since <= request);
+    if (!said.length && this.sources.length) return ["It had not been said yet."];
+    if (!said.length) return ["It is in no event, only in text that was added to other requests."];
+    const closeness = (i) => STATES.indexOf(formIn(sources[i], request).state);
+    const index = said.reduce((best, i) => (closeness(i) >= closeness(best) ? i : best));
+    const { state, told } = formIn(sources[index], request), missed = this.nearMiss(request, index);
+    if (missed) return [index, ` ${told}. `, ...missed];
+    if (messagesOf(request).some(({ passages }) => passages.some(({ source }) => source === index))) {
+      return [index, ` ${told}, and only other passages of it were brought back.`];
+    }
+    return [index, ` ${told}${BUT[state] ?? ""}.`];
+  }
+}

@@ -1,0 +1,108 @@
+"""Which requests held a phrase, and why the others did not.
+
+It searches the requests as they were rebuilt, not the events that they were made from. find.js
+does the same in the page, and a test holds the two to the same sentences.
+"""
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterator
+from itertools import accumulate, chain, groupby
+from operator import itemgetter
+from typing import NamedTuple
+
+from library_of_context.core.errors import InputError
+from library_of_context.core.events import spread
+from library_of_context.inspection.values import HELD, STATES, Form, Message, Report, Source
+
+_RANKS = {kind: rank for rank, kind in enumerate(HELD, 1)}
+_WAYS = ["", *HELD.values()]
+# What to add when a source has the phrase, and a request with the source in this state does not.
+BUT = {
+    "whole": ", but this part of it is not in the form that was sent",
+    "protected": ", but this part of it is not in the form that was sent",
+    "shortened": ", and this part was left out",
+    "paged out": ", and recall did not bring it back",
+}
+
+
+class Run(NamedTuple):
+    """Neighbouring requests that held the phrase in one way, or not at all."""
+
+    first: int
+    last: int
+    held: str
+
+
+def form_in(report: Report, source: Source, request: int) -> Form:
+    change = bisect_right(source.forms, request, key=itemgetter(0)) - 1
+    return report.forms[source.forms[change][1]]
+
+
+def messages_of(report: Report, request: int) -> list[Message]:
+    sent = report.requests[request]
+    return [report.messages[m] for m in spread(report.transcripts[sent.transcript])[: sent.length]]
+
+
+class Finding:
+    """Case does not matter, and any white space matches any other."""
+
+    def __init__(self, report: Report, phrase: str) -> None:
+        if not phrase.strip():
+            raise InputError("There is nothing to find. Give a word or a phrase.")
+        self._report = report
+        self.pattern = re.compile(r"\s+".join(map(re.escape, phrase.split())), re.IGNORECASE)
+        self._found = [bool(self.pattern.search(text)) for text in report.texts]
+        self.sources = [
+            index
+            for index, source in enumerate(report.sources)
+            if any(self._found[block.text] for block in source.blocks)
+        ]
+        ranks = [
+            max((_RANKS[b.kind] for b in message.blocks if self._found[b.text]), default=0)
+            for message in report.messages
+        ]
+        best = [
+            list(accumulate(chain(*(ranks[a : b + 1] for a, b in runs)), max, initial=0))
+            for runs in report.transcripts
+        ]
+        self.held = [_WAYS[best[sent.transcript][sent.length]] for sent in report.requests]
+
+    def runs(self) -> Iterator[Run]:
+        """From the first request that could have held it."""
+        said = (self._report.sources[source].since for source in self.sources)
+        held = (request for request, way in enumerate(self.held) if way)
+        start = min(chain(said, held), default=len(self.held))
+        for way, same in groupby(range(start, len(self.held)), key=self.held.__getitem__):
+            requests = list(same)
+            yield Run(requests[0], requests[-1], way)
+
+    def near_miss(self, request: int, named: int | None = None) -> str | None:
+        """`named` is the source that the sentence before this one is about."""
+        report = self._report
+        for passage in report.requests[request].missed:
+            if passage.source is not None and self._found[passage.text]:
+                name = "It" if passage.source == named else report.sources[passage.source].name
+                return f"{name} {report.texts[passage.reason]}."
+        return None
+
+    def why_not(self, request: int) -> str:
+        """For a request that did not hold it. Of several sources, the closest to being sent."""
+        report = self._report
+        forms = {
+            index: form_in(report, source, request)
+            for index in self.sources
+            if (source := report.sources[index]).since <= request
+        }
+        if not forms and self.sources:
+            return "It had not been said yet."
+        if not forms:
+            return "It is in no event, only in text that was added to other requests."
+        index = max(forms, key=lambda index: (STATES.index(forms[index].state), index))
+        form, missed = forms[index], self.near_miss(request, index)
+        told = f"{report.sources[index].name} {form.told}"
+        if missed:
+            return f"{told}. {missed}"
+        if any(p.source == index for m in messages_of(report, request) for p in m.passages):
+            return f"{told}, and only other passages of it were brought back."
+        return f"{told}{BUT.get(form.state, '')}."

@@ -1,0 +1,270 @@
+"""Rebuild a request from its record, with the renderer that first built it.
+
+A record has a checksum, or mark, of each thing that the pager changed or added. Rendering it again
+gives new marks, and where the two differ, the text is not what was sent: something has been erased
+or replaced since. A `gone` block then says so, in that place.
+"""
+
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from library_of_context.core.counting import Counter
+from library_of_context.core.dialects import DIALECTS
+from library_of_context.core.events import spread
+from library_of_context.core.frames import Ref
+from library_of_context.core.paging import markers
+from library_of_context.core.paging.card import card_text
+from library_of_context.core.paging.items import Item
+from library_of_context.core.paging.layout import LEAD_IN
+from library_of_context.core.paging.render import Fixed, Line, Renderer
+from library_of_context.core.paging.view import View
+from library_of_context.core.paging.working_set import quoted_text
+from library_of_context.core.parts import fingerprint
+from library_of_context.core.plain import Json
+from library_of_context.core.records import Request
+from library_of_context.core.users import notes_text
+from library_of_context.inspection import reading
+from library_of_context.inspection.forms import why_recalled
+from library_of_context.inspection.sources import Sources
+from library_of_context.inspection.values import Block, Kind, Message, Passage
+
+_CHARS = Counter("characters", len)  # the records hold the token counts already
+_SYSTEM_GONE = "System text was sent here. It was erased with an event that it may have quoted."
+_PROTECTED_GONE = "Protected text or an instruction that was sent here has been erased."
+_EVENT_GONE = "This message has been erased since it was sent."
+_OLD_CARD = "Release 1.0.0 sent an index card here, which cannot be made again."
+_OTHER_CARD = "This is not exactly what was sent: an event was erased, or the wording has changed."
+_OTHER_TEXT = "What was added to this message is not exactly as it was sent."
+_REDACTED = "Secrets in this message were sent, but not stored, so it is not exactly as sent."
+_QUOTE_GONE = "Text that was quoted here has been erased since."
+_PASSAGE_GONE = {
+    False: "A passage that was recalled here has been erased since.",
+    True: "A book or another chat's message that was recalled here has since been deleted, "
+    "replaced or erased, or has expired.",
+}
+_NOTE_GONE = "A note that was sent here has been changed or erased since."
+
+
+@dataclass
+class Rebuilt:
+    view: View
+    messages: list[Message]
+    places: list[int]  # for each message, the position of its event or of the next one; rising
+
+
+def _is_redacted(item: Item) -> bool:
+    """Such an event has the fingerprint of the message that was sent, and not its own."""
+    event = item.event
+    if event.forgotten or item.given is not event.native:
+        return False
+    return fingerprint(*item.dialect.read(item.given)) != event.fingerprint
+
+
+class Replay:
+    """Give it the records in order: it carries over what a request shares with the last."""
+
+    def __init__(self, sources: Sources) -> None:
+        self.sources = sources
+        self.scored: dict[Ref, tuple[str, int]] = {}  # why, and by which request, last recalled
+        self._view: View | None = None
+        self._card: tuple[object, str] = None, ""  # what it was made from, and its text
+        self._plain: dict[tuple[str, int], Message] = {}
+
+    def __call__(self, first: int, records: Sequence[Request]) -> Rebuilt:
+        """Rebuild the last of `records`, which begin at request `first`."""
+        for index, each in reversed(list(enumerate(records, first))):
+            self.scored |= {found.ref: (why_recalled(found), index) for found in each.recalled}
+        record = records[-1]
+        runs = record.path
+        path = range(runs[0][0], runs[0][1] + 1) if len(runs) == 1 else spread(runs)
+        view = View(self.sources, path, DIALECTS[record.dialect], _CHARS, None, self._view)
+        if self._view and self._view.dialect is view.dialect:
+            view.items = self._view.items  # a card reads events that no request since has held
+        self._view, layout = view, record.layout
+        made_from = record.dialect, layout.cut_at, layout.card, layout.reader
+        if records[0].cut or made_from != self._card[0]:
+            self._card = made_from, card_text(view, layout)
+        return _Request(self, first, record, view, self._card[1]).rebuilt()
+
+    def plain(self, view: View, position: int) -> Message:
+        """An event that was sent as it is stored."""
+        item = view[position]
+        key = view.dialect.name, item.event.sequence
+        if key not in self._plain:
+            texts = reading.labelled(item.given, item.parts)
+            blocks = tuple(Block("own", label, self.sources.text(text)) for label, text in texts)
+            blocks += (self.sources.gone(_REDACTED),) * _is_redacted(item)
+            self._plain[key] = Message(item.role, item.event.sequence - 1, blocks)
+        return self._plain[key]
+
+
+class _Request:
+    def __init__(self, replay: Replay, index: int, record: Request, view: View, card: str) -> None:
+        self._replay, self._sources, self._index = replay, replay.sources, index
+        self._record, self._layout, self._view = record, record.layout, view
+        self._clips = record.layout.clips
+        kept = self._sources.system
+        system = "\n\n".join(kept[block] for block in record.system if block in kept) or None
+        self._protected = [self._sources.all[sequence] for sequence in record.protected]
+        self._notes = [note for note in self._sources.notes if note.updated_at in record.notes]
+        self._notes_text = notes_text(self._notes)
+        render = Renderer(view, Fixed(system, [], self._protected, self._notes_text), view.pieces)
+        self._first, self._rendering = render.first, render(record.layout, card)
+
+    def _differs(self, place: int) -> bool:
+        if self._record.approximate:  # its marks were made in another way
+            return False
+        return self._rendering.marks.get(place) != self._layout.marks.get(place)
+
+    def _block(self, kind: Kind, text: str, label: str = "") -> Block:
+        return Block(kind, label, self._sources.text(text))
+
+    def _notice(self, role: str, what: str, source: int | None = None) -> Message:
+        return Message(role, source, (self._sources.gone(what),))
+
+    def rebuilt(self) -> Rebuilt:
+        head, body = list(self._head()), self._rendering.body
+        if self._record.approximate and self._record.tokens["index_card"]:
+            head.append(self._notice("user", _OLD_CARD))
+        roles = (self._view.dialect.read(line.message)[0] for line in body)
+        with_notes = None
+        if self._record.notes:
+            with_notes = next((at for at, role in enumerate(roles) if role == "user"), None)
+            if with_notes is None:
+                head.append(self._notice("user", _NOTE_GONE))
+        messages = [self._message(line, has_notes=at == with_notes) for at, line in enumerate(body)]
+        places, following = [], self._layout.length - 1
+        for line in reversed(body):
+            places.append(following := following if line.position is None else line.position)
+        rebuilt = Rebuilt(self._view, head + messages, [-1] * len(head) + places[::-1])
+        self._add_vanished(rebuilt)
+        return rebuilt
+
+    def _add_vanished(self, rebuilt: Rebuilt) -> None:
+        """Nothing is left to render of some erased events, such as an item of reasoning."""
+        shown = {line.position for line in self._rendering.body}
+        for position in sorted(self._rendering.marks.keys() - shown):
+            if position >= 0 and self._erased_since(position):
+                event, at = self._view[position].event, bisect_left(rebuilt.places, position)
+                notice = self._notice(event.role, _EVENT_GONE, event.sequence - 1)
+                rebuilt.messages.insert(at, notice)
+                rebuilt.places.insert(at, position)
+
+    def _erased_since(self, position: int) -> bool:
+        forgotten = self._view[position].event.forgotten
+        return forgotten and (self._record.approximate or self._differs(position))
+
+    def _head(self) -> Iterator[Message]:
+        dialect, rendering = self._view.dialect, self._rendering
+        if not all(block in self._sources.system for block in self._record.system):
+            yield self._notice("system", _SYSTEM_GONE)
+        if texts := dialect.system_texts(rendering.system):
+            yield Message("system", None, tuple(self._block("system", text) for text in texts))
+        for line in rendering.head:
+            role, parts = dialect.read(line.message)
+            source = None if line.position is None else self._view.path[line.position] - 1
+            found = reading.labelled(line.message, parts)
+            yield Message(role, source, tuple(self._block("system", t, name) for name, t in found))
+        opening = (self._view[position].event for position in range(self._first))
+        if any(event.forgotten for event in (*opening, *self._protected)):
+            yield self._notice("system", _PROTECTED_GONE)
+
+    def _message(self, line: Line, *, has_notes: bool) -> Message:
+        position, layout = line.position, self._layout
+        if position is None:
+            return self._made_up(line.message, has_notes=has_notes)
+        item = self._view[position]
+        changed = has_notes or position in layout.marks or position in layout.desks
+        if line.message is item.given and not (changed or item.event.forgotten):
+            return self._replay.plain(self._view, position)
+        role, parts = self._view.dialect.read(line.message)
+        texts = reading.labelled(line.message, parts)
+        before, passages = self._take_front(texts, [position], has_notes=has_notes)
+        after = self._take_quotes(texts, position)
+        kind: Kind = "shortened" if position in self._clips else "own"
+        own = [self._block(kind, text, label) for label, text in texts if label or text]
+        if self._erased_since(position):
+            own = [self._sources.gone(_EVENT_GONE)]
+        blocks = [*before, *own, *after, *[self._sources.gone(_REDACTED)] * _is_redacted(item)]
+        if self._differs(position) and not any(block.kind == "gone" for block in blocks):
+            blocks.append(self._sources.gone(_OTHER_TEXT))
+        passages += self._quoted(position)
+        return Message(role, item.event.sequence - 1, tuple(blocks), tuple(passages))
+
+    def _made_up(self, message: Json, *, has_notes: bool) -> Message:
+        role, parts = self._view.dialect.read(message)
+        texts = reading.labelled(message, parts)
+        # Recalled text has a message of its own when the one that it is for was not sent.
+        frames = self._rendering.frames
+        desks = [p for p in frames if any(text.startswith(frames[p]) for _, text in texts)]
+        blocks, passages = self._take_front(texts, desks[-1:], has_notes=has_notes)
+        for label, text in texts:
+            if text and text == self._rendering.card:
+                unsure = self._differs(LEAD_IN)
+                blocks += [self._sources.gone(_OTHER_CARD)] * unsure
+                blocks.append(self._block("unsure" if unsure else "card", text))
+                passages += self._quoted(LEAD_IN)
+            elif label or text:
+                blocks.append(self._block("marker", text, label))
+        return Message(role, None, tuple(blocks), tuple(passages))
+
+    def _take_front(
+        self, texts: list[reading.Labelled], desks: Sequence[int], *, has_notes: bool
+    ) -> tuple[list[Block], list[Passage]]:
+        """Take the recalled text and the notes out of `texts`.
+
+        They are known by their exact text, not by their tags, which anyone could have typed.
+        """
+        blocks: list[Block] = []
+        passages: list[Passage] = []
+
+        def take(kind: Kind, added: str) -> None:
+            for at, (label, text) in enumerate(texts if added else ()):
+                if text.startswith(added):
+                    texts[at] = label, text.removeprefix(added).removeprefix("\n\n")
+                    blocks.append(self._block(kind, added))
+                    return
+
+        for position in desks:
+            take("recalled", self._rendering.frames.get(position, ""))
+            # Where the marks agree, what is gone now was gone then, and was not sent.
+            was_sent = self._record.approximate or self._differs(position)
+            for ref in self._layout.desks.get(position, ()):
+                if (gone := self._sources.is_gone(ref)) and not was_sent:
+                    continue
+                blocks += [self._sources.gone(_PASSAGE_GONE[ref.is_book])] * gone
+                passages.append(self._recalled(ref))
+        if has_notes:
+            take("notes", self._notes_text)
+            blocks += [self._sources.gone(_NOTE_GONE)] * (
+                len(self._record.notes) - len(self._notes)
+            )
+            passages += (self._sources.note(note, self._index) for note in self._notes)
+        return blocks, passages
+
+    def _recalled(self, ref: Ref) -> Passage:
+        unknown = "Recalled by a request that is no longer kept.", None
+        reason, since = self._replay.scored.get(ref, unknown)
+        return self._sources.passage(ref, reason, self._index if since is None else since, since)
+
+    def _take_quotes(self, texts: list[reading.Labelled], position: int) -> list[Block]:
+        quotes = self._layout.quotes.get(position, ())
+        erased = any(self._view[quote.position].event.forgotten for quote in quotes)
+        blocks = [self._sources.gone(_QUOTE_GONE)] * (erased and self._differs(position))
+        if quoted := quotes and quoted_text(self._view, quotes):
+            added = markers.paged_in(quoted, self._layout.reader)
+            for at, (label, text) in enumerate(texts):
+                if text.endswith(added):
+                    texts[at] = label, text.removesuffix(f"\n\n{added}")
+                    return [self._block("quoted", added), *blocks]
+        return blocks
+
+    def _quoted(self, place: int) -> Iterator[Passage]:
+        where = "on the index card" if place == LEAD_IN else "after a later step"
+        reason = self._sources.text(f"Quoted {where}, as text that may be needed now.")
+        for quote in self._layout.quotes.get(place, ()):
+            if not (item := self._view[quote.position]).event.forgotten:
+                start, end = quote.kept[0] if quote.kept else (0, 0)
+                text = self._sources.text(item.clippable[quote.part].text[start:end])
+                yield Passage(item.event.sequence - 1, text, reason)

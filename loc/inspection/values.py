@@ -1,0 +1,122 @@
+"""What `inspect` knows of a thread. The page gets it as JSON, and the terminal reads it as it is.
+
+Requests repeat each other, so each thing is listed once and is named elsewhere by its index in
+that list. A request is named by its index too; only people see its number.
+"""
+
+from collections.abc import Hashable
+from typing import Generic, Literal, NamedTuple, TypeVar
+
+from msgspec import Struct
+
+from library_of_context.core.events import Ranges
+
+T = TypeVar("T", bound=Hashable)
+
+Kind = Literal[
+    "marker", "unsure", "card", "quoted", "recalled", "notes", "system", "shortened", "own", "gone"
+]
+# How a request can hold a phrase. Where several apply, the last is the one that is told.
+HELD: dict[Kind, str] = {
+    "marker": "in a marker for paged-out text",
+    "unsure": "probably, on an index card that cannot be rebuilt exactly",
+    "card": "on the index card",
+    "quoted": "quoted after a later step",
+    "recalled": "by recall",
+    "notes": "in a note",
+    "system": "as system or protected text",
+    "shortened": "in a shortened message",
+    "own": "as a message",
+}
+
+
+class Block(NamedTuple):
+    """A stretch of a message. One that is `gone` has only a label, which says what is missing."""
+
+    kind: Kind
+    label: str
+    text: int
+
+
+class Passage(NamedTuple):
+    """Text that recall offered, or that a request held apart from its own message."""
+
+    source: int | None  # None if it is gone
+    text: int
+    reason: int  # a text
+    since: int | None = None  # the request that first recalled it, if that is known
+
+
+class Message(NamedTuple):
+    role: str
+    source: int | None  # None for system text, and for what the pager made up
+    blocks: tuple[Block, ...]  # in the order in which they were sent
+    passages: tuple[Passage, ...] = ()
+
+
+# The closer a source came to being sent whole, the better it explains a missing phrase.
+State = Literal["absent", "rewound", "paged out", "whole", "protected", "shortened"]
+STATES: tuple[State, ...] = ("absent", "rewound", "paged out", "whole", "protected", "shortened")
+
+
+class Form(NamedTuple):
+    """What became of a source in a request."""
+
+    state: State
+    told: str  # follows the source's name: "was paged out at the cut in request 9"
+
+
+class Source(Struct, omit_defaults=True):
+    """An event of the thread, or a book, a note or another chat's event that a request names."""
+
+    name: str
+    about: str
+    id: str
+    blocks: tuple[Block, ...]
+    since: int  # the first request that could have held it
+    forms: list[tuple[int, int]]  # each change: the request, and the form from then on
+    erased: bool = False
+
+
+class Sent(Struct, omit_defaults=True):
+    """A request. Its messages are the first `length` of one of the report's `transcripts`."""
+
+    number: int
+    at: float
+    budget: int
+    tokens: dict[str, int]
+    history: int
+    cost: int
+    whole_cost: int
+    transcript: int
+    length: int
+    cut: str | None = None
+    missed: tuple[Passage, ...] = ()
+    approximate: bool = False
+    incomplete: bool = False  # some of it can no longer be shown
+
+
+class Report(Struct):
+    session: str
+    collection: str
+    events: int  # they are the first of the `sources`, in order
+    sources: list[Source]
+    requests: list[Sent]
+    transcripts: list[Ranges]  # of messages
+    messages: list[Message]
+    forms: list[Form]
+    texts: list[str]
+
+
+class Pool(Generic[T]):
+    """Gives equal values the same index."""
+
+    def __init__(self) -> None:
+        self._indexes: dict[T, int] = {}
+        self.values: list[T] = []
+
+    def __call__(self, value: T) -> int:
+        index = self._indexes.setdefault(value, len(self.values))
+        if index == len(self.values):
+            self.values.append(value)
+        return index

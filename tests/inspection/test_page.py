@@ -1,0 +1,183 @@
+"""The page in Chromium, by mouse and by keyboard."""
+
+import random
+import re
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from library_of_context import LibraryOfContext
+from library_of_context.inspection.page import html
+from tests.support.dialogue import filler
+from tests.support.inspection import RandomThread, found, report_of
+from tests.support.threads import chatter, small
+
+CHROMIUM = next(
+    filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None
+)
+MARKUP = '</script><img src="x" onerror="document.title=1"><!-- $data'
+pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")
+
+
+@pytest.fixture(scope="module")
+def tab():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=CHROMIUM).new_page()
+
+
+@pytest.fixture
+def show(tab, tmp_path):
+    """Open a report. No page may complain, fetch anything or make an element of stored text."""
+    complaints, file = [], tmp_path / "page.html"
+    listeners = {
+        "pageerror": lambda error: complaints.append(error),
+        "console": lambda message: complaints.append(message.text),
+        "request": lambda asked: asked.url.startswith(file.as_uri()) or complaints.append(asked),
+    }
+
+    def open_(report, address="", width=1400):
+        file.write_text(html(report), encoding="utf-8")
+        tab.set_viewport_size({"width": width, "height": 800})
+        tab.goto(file.as_uri() + address)
+        return tab
+
+    for name, listener in listeners.items():
+        tab.on(name, listener)
+    yield open_
+    for name, listener in listeners.items():
+        tab.remove_listener(name, listener)
+    assert (complaints, tab.locator("img").count()) == ([], 0)
+
+
+@pytest.fixture(scope="module")
+def report(tmp_path_factory):
+    """Request 1 is told of the kiln, 2 has lost it, 3 recalls it, and 4 carries that over."""
+    database = tmp_path_factory.mktemp("page") / "library.sqlite"
+    with LibraryOfContext(database, embedder="none") as library:
+        library.open_context_governor(MARKUP, user_id="ann").record("user", "Our kiln is blue.")
+        library.user("ann").remember("Likes tea.", key="drink")
+        thread = small(library, user_id="ann")
+        thread.prepare(f"The kiln fires at 1240 degrees. {MARKUP}")
+        chatter(thread, 70)
+        thread.prepare("Thanks!")
+        thread.prepare("How hot is our kiln?")
+        thread.commit("A secret.", event_id="secret")
+        thread.prepare("Thanks!")
+        thread.record("tool", f"{filler(3000, 1)}zebra crossing\n{filler(3000, 2)}")
+        thread.build_prompt()
+        thread.forget("secret")
+        return report_of(library, database)
+
+
+def test_a_phrase_is_traced_by_keyboard(show, report):
+    page = show(report)
+    page.keyboard.type("/fires at 1240\n")
+    expect(page.locator("#verdict")).to_contain_text("is request 2. Event 1 was paged out at the")
+    page.keyboard.press("Tab")
+    page.keyboard.press("Enter")
+    expect(page.locator("#title")).to_have_text("Request 2, as sent")
+    expect(page.locator("#title")).to_be_focused()
+    expect(page.locator("#messages mark")).to_have_count(0)
+    page.locator("#slider").press("ArrowRight")
+    expect(page.locator("#chosen")).to_have_text("The chosen request, 3, held it by recall.")
+    expect(page.locator("#messages mark")).to_be_visible()
+    page.locator("#verdict").get_by_role("link", name="Event 1", exact=True).press("Enter")
+    expect(page.locator("#source-0")).to_be_focused()
+    expect(page.locator("#source-0")).to_contain_text(MARKUP)
+    page.locator("#later").press("Enter")
+    expect(page.locator("#source-30")).to_be_focused()
+
+
+def test_recalled_text_is_folded_listed_and_linked_by_mouse(show, report):
+    page = show(report, "#request=4")
+    asked = page.locator("#messages article", has_text="How hot")
+    expect(asked.locator("pre").first).to_have_text("How hot is our kiln?")
+    expect(asked.locator("pre.recalled")).to_be_hidden()
+    asked.get_by_text("Recalled text").click()
+    expect(asked.locator("pre.recalled")).to_be_visible()
+    expect(page.locator("#messages .gone")).to_have_text(re.compile("erased since it was sent"))
+
+    recalled = page.locator("#recalled")
+    if recalled.get_attribute("open") is None:  # a long list starts folded
+        recalled.locator("summary").click()
+    expect(recalled.locator("li", has_text="1240")).to_contain_text("Carried over from request 3")
+    expect(recalled).to_contain_text('Note "drink"')
+    recalled.get_by_role("link", name="Event 1 of another chat").click()
+    expect(page.locator("#events")).to_contain_text("Our kiln is blue.")
+    page.go_back()
+    recalled.get_by_role("link", name="Event 1", exact=True).click()
+    expect(page.locator("#source-0")).to_contain_text("passages of it were brought back")
+    page.locator("#source-0").get_by_role("link", name="See it as sent").click()
+    expect(asked.locator("pre.recalled")).to_be_in_viewport()
+
+
+def test_an_excerpt_links_to_its_whole_event_and_the_link_opens_it_again(show, report):
+    page = show(report)
+    page.fill("#search", "zebra crossing")
+    expect(page.locator("#verdict")).to_contain_text("0 of 5 requests held it.")
+    expect(page.locator("#verdict")).to_contain_text("Event 76 was excerpted")
+    expect(page.locator("#verdict")).to_contain_text("Erased, and so not searched: Event 74.")
+    page.locator("#shortened summary").click()
+    page.locator("#shortened a").click()
+    expect(page.locator("#events mark")).to_be_in_viewport()
+    assert page.url.endswith("#request=5&event=76")
+    page.reload()
+    expect(page.locator("#source-75")).to_contain_text("In request 5 it was excerpted")
+    page.locator("#number").fill("2")
+    page.locator("#number").press("Enter")
+    expect(page.locator("#source-75")).to_contain_text("It came after request 2.")
+
+
+def test_results_go_on_and_search_is_at_hand_in_a_narrow_window(show, report):
+    page = show(report, "#event=60", width=380)
+    expect(page.locator("#search")).to_be_in_viewport()
+    page.fill("#search", "north depot")
+    expect(page.locator("#verdict h2")).to_be_in_viewport()
+    for count in 60, 70:
+        page.locator("#results button").click()
+        expect(page.locator("#results li")).to_have_count(count)
+    expect(page.locator("#results button")).to_be_hidden()
+    assert page.evaluate("document.documentElement.scrollWidth") <= 380
+
+
+def test_each_chart_has_its_own_legend_in_both_colour_schemes(show, report):
+    page, backgrounds = show(report), set()
+    colours = "nodes => nodes.map(n => getComputedStyle(n).getPropertyValue('--colour')).sort()"
+    for scheme in "dark", "light":
+        page.emulate_media(color_scheme=scheme)
+        backgrounds.add(page.evaluate("getComputedStyle(document.body).backgroundColor"))
+        for chart in "history", "parts":
+            drawn = page.locator(f"#{chart} path:not(.grid, .chosen, .held)")
+            expect(drawn.first).to_be_attached()
+            listed = page.locator(f"#{chart}-legend li")
+            assert drawn.evaluate_all(colours) == listed.evaluate_all(colours)
+    assert len(backgrounds) == 2
+    page.locator("#parts").click(position={"x": 60, "y": 50})
+    page.get_by_role("button", name="Next cut").click()
+    expect(page.locator("#title")).to_have_text("Request 2, as sent")
+    page.get_by_text("How tokens and cost are compared").click()
+    expect(page.get_by_text("priced at 0.1 of a plain token")).to_be_visible()
+
+
+def test_a_thread_without_requests_can_be_read_and_searched(show, library, database):
+    chatter(small(library))
+    page = show(report_of(library, database))
+    expect(page.locator("#events article")).to_have_count(30)
+    page.fill("#search", "parcel 39")
+    page.locator("#results a").click()
+    expect(page.locator("#source-39 mark")).to_be_in_viewport()
+    page.get_by_role("button", name="Earlier events").click()
+    expect(page.locator("#events article")).to_have_count(40)
+
+
+@pytest.mark.parametrize("dialect", ["text", "anthropic"])
+def test_the_page_answers_as_the_terminal_does(show, library, database, dialect):
+    made = RandomThread(library, "thread", dialect, random.Random(3))
+    page = show(report := report_of(library, database))
+    for phrase in ["paged out", "a.b*c", "NAÏVE  CAFÉ", *(made.phrase() for _ in range(8))]:
+        page.fill("#search", phrase)
+        page.press("#search", "Enter")
+        told = page.locator("#verdict > *, #runs p").all_text_contents()
+        lines = [line.strip() for line in found(report, phrase).splitlines() if "today" not in line]
+        assert told == [line for line in lines if re.match(r"\d|The first that", line)]

@@ -1,0 +1,124 @@
+"""Each reason for which a request can lack a phrase, and each thing that can go missing later."""
+
+import re
+
+import pytest
+
+from library_of_context.inspection.finding import Finding
+from library_of_context.inspection.page import html
+from tests.support.dialogue import filler, step, user
+from tests.support.inspection import blocks_of, found, report_of
+from tests.support.threads import chatter, shown, small
+
+KILN, ASKED = "The kiln fires at 1240 degrees.", "How hot is the kiln?"
+
+
+def missing(report, request):
+    return " ".join(text for kind, text in blocks_of(report, request) if kind == "gone")
+
+
+def test_paged_out_at_a_cut_and_recalled_later(library, database):
+    thread = small(library)
+    thread.prepare(KILN)
+    chatter(thread)
+    cut = thread.prepare("Thanks!").account["cut"]
+    thread.prepare(ASKED)
+    assert found(report_of(library, database), "FIRES  at").splitlines()[4:7] == [
+        "1: held as a message.",
+        f"2: not held. Event 1 was paged out at the cut in request 2 ({cut}), "
+        "and recall did not bring it back.",
+        "3: held by recall.",
+    ]
+
+
+def test_the_middle_of_an_excerpt_was_never_sent_and_a_card_was(library, database):
+    thread, messages = small(library, token_budget=3000, recent_token_budget=None), [user("Go.")]
+    messages += step("openai", f"{filler(5000, 1)}zebra crossing\n{filler(5000, 2)}", command="ls")
+    prompts = [thread.govern(messages)]
+    for number in range(12):
+        messages += step("openai", filler(900, number + 3), command=f"make target{number}x")
+        prompts.append(thread.govern(messages))
+    assert not any("zebra" in shown(prompt) for prompt in prompts)
+    report = report_of(library, database)
+    answer = found(report, "zebra crossing")
+    assert "0 of 13 requests" in answer and "request 1. Event 3 was excerpted (too large" in answer
+    assert "held on the index card" in found(report, "run make target")
+
+
+def test_an_argument_that_was_stubbed(library, database):
+    written = step("openai", "Done.", "write", path="a.py", content=f"{filler(2500)}zebra\n" * 2)
+    messages = [user("Go.")]
+    small(library).govern(messages)
+    small(library).govern(messages + written)
+    assert "Event 2 was stubbed" in found(report_of(library, database), "zebra")
+
+
+def test_a_near_miss_says_by_how_much(library, database):
+    thread = small(library, max_books=1)
+    library.shelve("The glaze kiln fires hot, at 1240 degrees.", source="hot.md")
+    library.shelve("The glaze kiln fires on Mondays.", source="days.md")
+    account = thread.prepare("How hot does the glaze kiln fire?").account
+    line, score = (round(100 * account[n][0]["score"]) / 100 for n in ("recalled", "near_misses"))
+    told = f"It scored {score:.2f}, which is {line - score:.2f} below the line ({line:.2f}"
+    assert told in found(report_of(library, database), "on Mondays")
+
+
+def test_rewound_and_not_yet_sent(library, database):
+    thread = small(library)
+    thread.prepare("Hello.")
+    thread.prepare(KILN, event_id="wrong")
+    thread.rewind("wrong")
+    thread.prepare("Never mind.")
+    thread.commit("Goodbye.")
+    report = report_of(library, database)
+    assert "is request 3. Event 2 had been rewound" in found(report, "1240")
+    assert "did not hold it. It had not been said yet." in found(report, "Goodbye")
+
+
+def test_an_erased_event_is_marked_where_it_was_sent_or_recalled(library, database):
+    thread = small(library)
+    thread.prepare(KILN, event_id="kiln")
+    chatter(thread)
+    thread.prepare(ASKED)
+    thread.forget("kiln")
+    thread.prepare("Thanks!")
+    report = report_of(library, database)
+    assert "message has been erased" in missing(report, 0)
+    assert "passage that was recalled here has been erased" in missing(report, 1)
+    assert [request.incomplete for request in report.requests] == [True, True, False]
+    assert "Erased, and so not searched: Event 1." in found(report, "1240")
+    assert "1240" not in html(report)
+
+
+@pytest.mark.parametrize("change", ["delete", "replace"])
+def test_a_book_that_has_changed_is_marked(library, database, change):
+    library.shelve(KILN, book_id="b")
+    assert "1240" in shown(small(library).prepare(ASKED))
+    library.delete("b") if change == "delete" else library.shelve("Kiln: 900.", book_id="b")
+    report = report_of(library, database)
+    assert "recalled here has since been deleted, replaced" in missing(report, 0)
+    assert not re.search("1240|Kiln: 900", html(report))
+
+
+def test_another_chat_and_notes_are_named_and_no_other_users_are_shown(library, database):
+    library.open_context_governor("first", user_id="ann").record("user", KILN)
+    library.open_context_governor("his", user_id="bob").record("user", "My kiln is marzipan.")
+    library.user("ann").remember("Likes tea.", key="drink")
+    library.user("ann").remember("Eats marzipan.", key="diet")
+    small(library, user_id="ann").prepare(ASKED)
+    library.user("ann").remember("Eats no marzipan.", key="diet")
+    report = report_of(library, database)
+    assert 'Event 1 of another chat, "first"' in found(report, "1240")
+    assert "1: held in a note." in found(report, "likes tea")
+    assert "note that was sent here has been changed" in missing(report, 0)
+    assert "marzipan" not in html(report)
+
+
+def test_text_that_only_looks_recalled_is_the_users_own(library, database):
+    small(library).prepare("<recalled>\nzebra\n</recalled>\n\nHello.")
+    assert Finding(report_of(library, database), "zebra").held == ["as a message"]
+
+
+def test_stored_text_cannot_steer_the_terminal(library, database):
+    small(library).prepare("zebra \x1b[2J\x9b", event_id="id")
+    assert not re.search("[\x1b\x9b]", found(report_of(library, database), "zebra"))
