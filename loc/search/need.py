@@ -40,6 +40,7 @@ _OWN = re.compile(r"\b(?:my|our|I|we)\b", re.IGNORECASE)
 _HERE = re.compile(r"\b(?:me|us|here|near(?:by|est)?|local)\b", re.IGNORECASE)
 _COSINE_AT_NO_WORDS, _COSINE_A_COVERAGE = 0.15, 0.5  # for a guess, where there are no vectors
 _CLOSE_ENOUGH = 0.55  # a closer match only shows that the topic is the same
+_LONG_TERM = 4  # characters
 _BASE = -5.8
 
 
@@ -99,10 +100,12 @@ def wordy(matches: Matches) -> float:
 
 
 def takes_up_the_reply(matches: Matches) -> float:
-    """Its words are in the last reply, which the model can see."""
+    """Its words, above all the rare ones, are in the last reply, which the model can see."""
     subject = matches.query.subject
-    said = subject.reply.casefold()
-    return sum(term in said for term in subject.terms) / max(1, len(subject.terms))
+    said, weights = subject.reply.casefold(), matches.postings.rarities[: len(subject.terms)] ** 2
+    # A short term, such as a number, is inside many others.
+    spelt = (f" {t} " if len(t) < _LONG_TERM and t.isascii() else t for t in subject.terms)
+    return float(weights @ [term in said for term in spelt] / (weights.sum() or 1))
 
 
 CUES: dict[Callable[[Matches], float], float] = {
