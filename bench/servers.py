@@ -144,7 +144,7 @@ class Bouncer(_Program):
             f"[databases]\n* = host=127.0.0.1 port={server.port}\n"
             f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {self.port}\nunix_socket_dir =\n"
             "auth_type = scram-sha-256\nauth_file = users\n"
-            "pool_mode = transaction\nserver_round_robin = 1\n"
+            "pool_mode = transaction\nserver_round_robin = 1\nserver_login_retry = 1\n"
         )
         url = f"postgresql://{ROLE}:{server.password}@127.0.0.1:{self.port}/postgres"
         self._launch([program("pgbouncer"), "settings"], url)

@@ -12,7 +12,7 @@ import pytest
 
 from bench.crashes import crash
 from bench.ledger import FAULTS, Hashed
-from bench.servers import Relay, free_port, through
+from bench.servers import Bouncer, Relay, free_port, through
 from library_of_context import LibraryOfContext
 from library_of_context.core.errors import DeadlineError, InputError, StaleError, StorageError
 from library_of_context.core.values import ThreadKey
@@ -196,6 +196,15 @@ def test_a_library_carries_on_after_a_restart(postgres, postgres_url):
             assert during.result().sequence == 2
         said = [message["content"] for message in thread.prepare("After.").messages]
         assert said[-3:] == ["Before.", "During.", "After."] and thread.flush()
+
+
+def test_a_pooler_with_no_server_behind_it_is_not_waited_for(postgres, pgbouncer, postgres_url):
+    with Bouncer(postgres) as own:  # the shared one would go on refusing for a moment
+        postgres.stop()
+        try:
+            assert "Cannot reach" in refusal(f"{through(own.port, postgres_url)}?connect_timeout=1")
+        finally:
+            postgres.start()
 
 
 def test_kills_of_workers_and_of_the_server_lose_nothing(postgres, postgres_url):

@@ -4,7 +4,9 @@ Nothing outside a transaction depends on which server process a connection reach
 such as PgBouncer may stand between. Work that loses its connection is repeated on another.
 """
 
+import logging
 import os
+import selectors
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -14,6 +16,7 @@ from typing import Any, Self, TypeVar
 import psycopg
 from psycopg import errors
 from psycopg.conninfo import conninfo_to_dict
+from psycopg.pq import ExecStatus
 from psycopg_pool import ConnectionPool, PoolClosed, PoolTimeout
 
 from library_of_context import forking
@@ -25,15 +28,16 @@ R = TypeVar("R")
 MOST_CONNECTIONS = 4  # the writer's and three readers'; more only wait for the interpreter
 OUTAGE_SECONDS = 10  # calls wait out a restart; in a longer outage they fail at once
 _BUSY_SECONDS = 30  # how long a call waits for a connection that others are using
+_CONNECT_SECONDS = 4
 _RETRY_SECONDS = 0.25
+_NAME = "library-of-context"
 # The URL overrides these. Without them a silent network would hang a call for many minutes.
 _DEFAULTS = {
-    "connect_timeout": "4",
     "keepalives_idle": "5",
     "keepalives_interval": "2",
     "keepalives_count": "5",
     "tcp_user_timeout": "15000",
-    "fallback_application_name": "library-of-context",
+    "fallback_application_name": _NAME,
 }
 _FIXED = {"client_encoding": "UTF8", "autocommit": True, "prepare_threshold": None}
 # A prepared statement keeps its plan, so it must not get one that suits an empty table. And the
@@ -48,6 +52,9 @@ _ADVICE: dict[type[Exception], str] = {
     errors.UndefinedTable: "The library's tables were dropped. Restore them, and open it again.",
 }
 
+# In an outage our pool would print each failed attempt. The caller's error gives the cause.
+logging.getLogger("psycopg.pool").addFilter(lambda record: _NAME not in (record.args or ()))
+
 
 class ConnectionLostError(Exception):
     """What was asked may or may not have been done."""
@@ -55,10 +62,8 @@ class ConnectionLostError(Exception):
 
 def _settings(server: Server) -> dict[str, Any]:
     with suppress(psycopg.Error, UnicodeError):  # their text would quote the password
-        defaults = dict(_DEFAULTS)
-        if "PGCONNECT_TIMEOUT" in os.environ:
-            del defaults["connect_timeout"]
-        return {**defaults, **conninfo_to_dict(server.url), **_FIXED}
+        timeout = {"connect_timeout": os.environ.get("PGCONNECT_TIMEOUT") or _CONNECT_SECONDS}
+        return {**_DEFAULTS, **timeout, **conninfo_to_dict(server.url), **_FIXED}
     raise InputError(
         "The database URL has an unknown setting, or a `%` or a space that is not percent-encoded."
     )
@@ -67,6 +72,32 @@ def _settings(server: Server) -> dict[str, Any]:
 def _cause(error: BaseException) -> str:
     """Only the first line: the details may quote a row."""
     return " ".join(str(error).partition("\n")[0].split())
+
+
+def _await_answer(connection: Connection, seconds: float) -> None:
+    """A pooler lets a client in while its server is down, and then keeps it waiting for minutes."""
+    connection.pgconn.send_query(b"SELECT")
+    with selectors.DefaultSelector() as selector:
+        selector.register(connection, selectors.EVENT_READ)
+        if not selector.select(seconds or None):
+            raise errors.ConnectionTimeout("it lets us in, but no server answers behind it")
+    for result in list(iter(connection.pgconn.get_result, None)):
+        if result.status == ExecStatus.FATAL_ERROR:
+            raise psycopg.OperationalError(result.get_error_message())
+
+
+class _Answering(Connection):
+    """A connection that has had an answer from the server."""
+
+    @classmethod
+    def connect(cls, *args: Any, **settings: Any) -> Self:
+        connection = super().connect(*args, **settings)
+        try:
+            _await_answer(connection, float(settings["connect_timeout"]))
+        except BaseException:
+            connection.close()
+            raise
+        return connection
 
 
 def _configure(connection: Connection) -> None:
@@ -111,7 +142,7 @@ class Connections:
     def connect(self) -> Connection:
         """One outside the pool. It fails at once, and with the server's own reason."""
         try:
-            return psycopg.connect(**self._settings)
+            return _Answering.connect(**self._settings)
         except psycopg.Error as error:
             refusal = self._unreachable(error)
         raise refusal  # outside the handler, as psycopg's error holds the password
@@ -125,7 +156,7 @@ class Connections:
                     connection_class=self._noting_refusals(),
                     kwargs=self._settings,
                     configure=_configure,
-                    name="library-of-context",
+                    name=_NAME,
                     min_size=0,
                     max_size=MOST_CONNECTIONS,
                     num_workers=1,
@@ -138,7 +169,7 @@ class Connections:
         """The pool connects on a thread of its own, and tells a caller only that it timed out."""
         connections = self
 
-        class Noting(Connection):
+        class Noting(_Answering):
             @classmethod
             def connect(cls, *args: Any, **kwargs: Any) -> Self:
                 try:
