@@ -1,10 +1,10 @@
 """Importing this loads what a worker's first turn would, so that its forks start at once."""
 
-import usearch.index  # noqa: F401
-
 import bench.crashes  # noqa: F401
 import library_of_context.actors.session.prompts
 import library_of_context.store.sqlite.store  # noqa: F401
 from library_of_context.search.tokenizers import counter
+from library_of_context.search.vector_index import load_usearch
 
+load_usearch()
 counter()("Load the vocabulary.")
