@@ -132,3 +132,12 @@ def test_the_prompts_that_codex_keeps_through_a_compaction_are_stored_once(libra
     prompt = thread.govern([*prompts, summary, user("Again.")], dialect="responses")
     assert prompt.event_count == before + 2
     assert [match.abandoned for match in thread.search("pallets")] == [False] * 3
+
+
+def test_a_secret_that_was_paged_out_is_not_on_the_index_card(library):
+    thread = library.open_context_governor("s", token_budget=8000)
+    messages = [user(TASK), *step("anthropic", filler(300), command=f"deploy {TOKEN}")]
+    for number in range(11):
+        messages += step("anthropic", filler(500, number), command=f"cat {number}")
+        prompt = thread.govern(messages, dialect="anthropic", tools=[TOOL])
+    assert "run deploy [redacted]" in rules.text_of(prompt.messages)

@@ -16,6 +16,7 @@ from library_of_context.core.paging.items import Thread, leading
 from library_of_context.core.paging.layout import LEAD_IN, Layout
 from library_of_context.core.paging.survey import Survey
 from library_of_context.core.paging.working_set import quoted_text
+from library_of_context.core.redaction import redacted
 
 _EXIT = re.compile(r"exit(?:ed with)?[ _](?:code|status)\W{0,3}[1-9]", re.IGNORECASE)
 _LAST_CALLS = 4
@@ -32,7 +33,8 @@ class Section(NamedTuple):
 
 
 def _brief(text: str, chars: int) -> str:
-    line = " ".join(text[: 4 * chars].split())
+    """The card is in every request until the next cut, so it quotes no credential."""
+    line = " ".join(redacted(text[: 4 * chars]).split())
     return line if len(line) <= chars else line[:chars] + "…"
 
 
