@@ -1,6 +1,7 @@
 // Which requests held a phrase, and why the others did not. It follows finding.py line by line.
 
 const KINDS = ["", ...Object.keys(HELD)];
+const UNTIL_A_CUT = [HELD.card, HELD.quoted, HELD.recalled];
 
 class Finding {
   constructor(phrase) {
@@ -37,6 +38,13 @@ class Finding {
 
   /** A sentence in pieces, in which a number stands for the name of that source. */
   whyNot(request) {
+    const before = this.held[request - 1], { cut } = requests[request], told = this.fate(request);
+    if (!cut || !UNTIL_A_CUT.includes(before)) return told;
+    return [...told, ` The request before held it ${before}, until this one's cut (${cut}).`];
+  }
+
+  /** What became of the source that came closest to being sent. */
+  fate(request) {
     const said = this.sources.filter((i) => sources[i].since <= request);
     if (!said.length && this.sources.length) return ["It had not been said yet."];
     if (!said.length) return ["It is in no event, only in text that was added to other requests."];

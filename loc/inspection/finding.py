@@ -17,6 +17,7 @@ from library_of_context.inspection.values import HELD, STATES, Form, Message, Re
 
 _RANKS = {kind: rank for rank, kind in enumerate(HELD, 1)}
 _WAYS = ["", *HELD.values()]
+_UNTIL_A_CUT = HELD["card"], HELD["quoted"], HELD["recalled"]
 # What to add when a source has the phrase, and a request with the source in this state does not.
 BUT = {
     "whole": ", but this part of it is not in the form that was sent",
@@ -87,7 +88,15 @@ class Finding:
         return None
 
     def why_not(self, request: int) -> str:
-        """For a request that did not hold it. Of several sources, the closest to being sent."""
+        """For a request that did not hold it."""
+        before, cut = request and self.held[request - 1], self._report.requests[request].cut
+        told = self._fate(request)
+        if cut and before in _UNTIL_A_CUT:
+            return f"{told} The request before held it {before}, until this one's cut ({cut})."
+        return told
+
+    def _fate(self, request: int) -> str:
+        """What became of the source that came closest to being sent."""
         report = self._report
         forms = {
             index: form_in(report, source, request)

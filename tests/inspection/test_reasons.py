@@ -23,7 +23,11 @@ def test_paged_out_at_a_cut_and_recalled_later(library, database):
     chatter(thread)
     cut = thread.prepare("Thanks!").account["cut"]
     thread.prepare(ASKED)
-    assert found(report_of(library, database), "FIRES  at").splitlines()[4:7] == [
+    chatter(thread)
+    thread.prepare("Which van left the depot?")
+    *lines, last = found(report_of(library, database), "FIRES  at").splitlines()[4:8]
+    assert "The request before held it by recall, until this one's cut" in last
+    assert lines == [
         "1: held as a message.",
         f"2: not held. Event 1 was paged out at the cut in request 2 ({cut}), "
         "and recall did not bring it back.",
