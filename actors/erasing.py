@@ -4,7 +4,6 @@ Any actor may do this for any thread. Its session, in this process or another, s
 the store before its next operation.
 """
 
-import math
 from collections import Counter as Multiset
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -14,7 +13,8 @@ from library_of_context.core.books import Book
 from library_of_context.core.corpus import CorpusKey
 from library_of_context.core.events import Event, id_mark, record_id
 from library_of_context.core.passages import to_embed
-from library_of_context.core.quotes import quoted_ids, search_word
+from library_of_context.core.quotes import may_quote, quoted_ids, search_word
+from library_of_context.core.records import decode_request
 from library_of_context.core.values import ThreadKey
 from library_of_context.search.cache import VectorCache
 from library_of_context.store.protocol import Store
@@ -59,8 +59,23 @@ class Eraser:
 
     def _erase_events(self, key: ThreadKey, version: int, events: Sequence[Event]) -> None:
         shells = tuple(event.erased() for event in events)
-        committed = self._writer.commit(ChangeThread(key, version, erased=shells))
+        kept = self._unquoting_system_texts(key, events)
+        committed = self._writer.commit(ChangeThread(key, version, erased=shells, kept_system=kept))
         self.uncache(committed.erased_books, events)
+
+    def _unquoting_system_texts(self, key: ThreadKey, events: Sequence[Event]) -> tuple[int, ...]:
+        """Their hashes. Any other, even one that is stored after this has looked, is erased."""
+        self._writer.drain()
+        if not (texts := self._store.system_texts(key)):
+            return ()
+        first_sent: dict[int, float] = {}
+        for _, record in self._store.requests(key):
+            request = decode_request(record)
+            for mark in texts.keys() & request.system:
+                first_sent.setdefault(mark, request.at)
+            if len(first_sent) == len(texts):
+                break
+        return tuple(set(texts).difference(*(may_quote(e, texts, first_sent) for e in events)))
 
     def _erase_quotes(self, corpus: CorpusKey, ids: set[str]) -> None:
         """The results of our own tools repeat what they found. The ids share their search word."""

@@ -32,6 +32,7 @@ class ChangeThread(Write[Committed], frozen=True):
     released: tuple[int, ...] = ()  # sequences
     # What is left of these events. Their copies and the thread's system texts go too.
     erased: tuple[Event, ...] = ()
+    kept_system: tuple[int, ...] = ()  # but not the system texts with these hashes
     aliases: Pairs = ()  # a fingerprint and a sequence
     tombstones: Pairs = ()  # a hash, and how often it stood in the thread
     shared: tuple[Book, ...] = ()  # shelved unless their ids are taken or they were erased

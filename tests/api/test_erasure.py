@@ -8,6 +8,7 @@ from library_of_context.search.postings import run_of
 from tests.support import rules
 from tests.support.dialogue import DIALECTS, call, filler, reply, results, step, user
 from tests.support.embedders import Words
+from tests.support.inspection import blocks_of, report_of
 from tests.support.programs import cli, stored_bytes
 from tests.support.threads import chatter, shown, small
 
@@ -188,3 +189,18 @@ def test_an_erased_word_is_in_no_segment(open_library, database):
     assert postings in stored_bytes(database)
     thread.forget("e")
     assert postings not in stored_bytes(database)
+
+
+def test_forgetting_an_event_erases_only_the_system_text_that_may_quote_it(library, database):
+    thread = small(library)
+    older, unrelated = "You keep the safe.", "Be brief."
+    thread.prepare("Hello.", system_prompt=older)
+    thread.build_prompt(system_prompt="Expect this: The safe opens with marzipan.")
+    thread.prepare("The safe opens with marzipan.", event_id="e", system_prompt="Word: Marzipan")
+    for system in older, unrelated:
+        thread.build_prompt(system_prompt=system)
+    thread.forget("e")
+    report = report_of(library, database)
+    assert [request.incomplete for request in report.requests[:2]] == [False, True]
+    shown_first = [blocks_of(report, index)[0] for index in range(5)]
+    assert [text for kind, text in shown_first if kind != "gone"] == [older, older, unrelated]

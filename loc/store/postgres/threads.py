@@ -69,11 +69,13 @@ def _advance(db: Db, key: ThreadKey, version: int, new: Sequence[Event] = ()) ->
     )
 
 
-def _erase_events(db: Db, key: ThreadKey, thread: _Thread, shells: Sequence[Event]) -> list[Book]:
+def _erase_events(db: Db, write: writes.ChangeThread, thread: _Thread) -> list[Book]:
+    key, shells = write.key, write.erased
     at, sequences = thread.at, [shell.sequence for shell in shells]
     db.run(f"DELETE FROM @events WHERE {listed('events', 'sequence')}", *at, sequences)
     db.run(f"{_INSERT} FROM {_EVENTS}", *at, _as_json(shells))
-    db.run(f"DELETE FROM @system_texts WHERE {AT}", *at)  # they may quote it
+    quoting = f"DELETE FROM @system_texts WHERE {AT} AND hash <> ALL($3::bigint[])"
+    db.run(quoting, *at, list(write.kept_system))
     outbox.drop(db, at, sequences)
     corpora.note_erasure(db, at, sequences)
     if thread.user:
@@ -129,7 +131,7 @@ def change_thread(db: Db, write: writes.ChangeThread) -> Committed:
         )
     if not write.erased:
         return Committed(write.version + 1, thread.watermarks, [])
-    erased_books = _erase_events(db, write.key, thread, write.erased)
+    erased_books = _erase_events(db, write, thread)
     return Committed(write.version + 1, outbox.watermarks(db, write.key), erased_books)
 
 

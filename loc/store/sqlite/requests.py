@@ -6,19 +6,21 @@ from library_of_context.core.values import ThreadKey
 from library_of_context.store import rows, writes
 from library_of_context.store.sqlite import slots
 from library_of_context.store.sqlite.corpora import ID_OF, NAMED
-from library_of_context.store.sqlite.sql import Db
+from library_of_context.store.sqlite.sql import Db, as_json
 
 
 def add_aliases(db: Db, corpus: int, pairs: writes.Pairs) -> None:
     db.executemany("INSERT OR IGNORE INTO aliases VALUES (?, ?, ?)", [(corpus, *p) for p in pairs])
 
 
-def erase_system_texts(db: Db, corpus: int, last_used_by: int | None = None) -> None:
-    """All of them, or those that no request after that one has used."""
+def erase_system_texts(
+    db: Db, corpus: int, last_used_by: int | None = None, kept: tuple[int, ...] = ()
+) -> None:
+    """All but the `kept` hashes, or those that no request after that one has used."""
     gone = db.execute(
         """DELETE FROM system_texts WHERE corpus = ? AND coalesce(last_request <= ?, true)
-        RETURNING slot""",
-        (corpus, last_used_by),
+        AND hash NOT IN (SELECT value FROM json_each(?)) RETURNING slot""",
+        (corpus, last_used_by, as_json(kept)),
     )
     slots.erase(db, [slot for (slot,) in gone])
 

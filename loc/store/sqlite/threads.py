@@ -55,7 +55,8 @@ def _append(db: Db, corpus: int, new: Sequence[Event]) -> None:
     )
 
 
-def _erase_events(db: Db, key: ThreadKey, thread: _Thread, shells: Sequence[Event]) -> list[Book]:
+def _erase_events(db: Db, write: writes.ChangeThread, thread: _Thread) -> list[Book]:
+    key, shells = write.key, write.erased
     copies: list[Book] = []
     user_keys = []
     for shell in shells:
@@ -68,7 +69,7 @@ def _erase_events(db: Db, key: ThreadKey, thread: _Thread, shells: Sequence[Even
         _insert(db, thread.corpus, shell)
         user_keys += [user_key] if user_key else []
         copies += books.copies(db, key, shell.sequence)
-    requests.erase_system_texts(db, thread.corpus)  # they may quote it
+    requests.erase_system_texts(db, thread.corpus, kept=write.kept_system)
     corpora.note_erasure(db, thread.corpus, [shell.sequence for shell in shells])
     if thread.user:
         corpora.note_erasure(db, thread.user, user_keys)
@@ -115,7 +116,7 @@ def change_thread(db: Db, write: writes.ChangeThread) -> Committed:
         books.shelve_books(
             db, writes.ShelveBooks(write.key.collection, write.shared, only_new=True)
         )
-    erased_books = _erase_events(db, write.key, thread, write.erased) if write.erased else []
+    erased_books = _erase_events(db, write, thread) if write.erased else []
     return Committed(write.version + 1, outbox.watermarks(db, write.key), erased_books)
 
 
