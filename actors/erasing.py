@@ -4,6 +4,7 @@ Any actor may do this for any thread. Its session, in this process or another, s
 the store before its next operation.
 """
 
+import math
 from collections import Counter as Multiset
 from collections.abc import Iterable, Iterator, Sequence
 
