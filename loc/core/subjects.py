@@ -18,6 +18,8 @@ from library_of_context.core.wrappers import own_words
 
 _CHARS = 4000
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s|\n")
+# A capital inside a sentence or a word; or joined parts, with more than a hyphen between words.
+_NAME = re.compile(r"(?<=[a-z,] )[A-Z][a-z]\w+|\b[a-z]+[A-Z]\w+|\b[A-Za-z]\w*(?:[_./]\w{2,}|-\d+)+")
 _FEW_TERMS = 4
 # The weight of the earlier request's words and meaning; the message's own weigh 1.
 _LEAN_FOLLOWING, _LEAN_ALONE = 0.7, 0.25
@@ -75,6 +77,11 @@ class Subject:
     earlier: str = ""  # the request that it leans on
     lean: float = 0.0
     reply: str = ""  # what the assistant last said
+
+    @cached_property
+    def names(self) -> set[str]:
+        """The terms that name a person, a file, a ticket or the like."""
+        return {name.casefold() for name in _NAME.findall(self.text)}
 
     @cached_property
     def questions(self) -> str:

@@ -16,6 +16,7 @@ from library_of_context.search.index import Index
 from library_of_context.search.samples import Samples
 
 _SMOOTHING = 30  # imagined unrelated passages, which keep a small index's statistics sane
+RARE = 0.6  # the rarity of a word that is in about 15 passages of 1,000
 _ENOUGH = 2  # this many rare words are a full match, however long the query
 _COMPARED_BY_WORDS = 256  # in a large index, the best by words are compared by meaning too
 _EARLIER_TERMS = 8  # an earlier request with more terms than this shares out their weight
@@ -126,6 +127,14 @@ class Matches:
         """The share of the subject's own words that a passage holds, the rare counting for more."""
         own = len(self.query.subject.terms)
         return np.minimum(self.words / (self.postings.rarities[:own].sum() or 1), 1)
+
+    @property
+    def named(self) -> Array:
+        """True for a passage that holds a rare name from the subject."""
+        subject, rarities = self.query.subject, self.postings.rarities
+        weights = np.zeros(len(rarities))
+        weights[: len(subject.terms)] = [term in subject.names for term in subject.terms]
+        return self.summed(self.postings, weights * (rarities >= RARE)) > 0
 
     @cached_property
     def dates(self) -> Array | None:

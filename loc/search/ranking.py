@@ -17,7 +17,7 @@ from msgspec import Struct
 
 from library_of_context.core.frames import Candidate, Piece, Scores
 from library_of_context.search.column import Array
-from library_of_context.search.matches import Matches, top
+from library_of_context.search.matches import RARE, Matches, top
 from library_of_context.search.need import need, question, speaks_of_the_past
 from library_of_context.search.profile import Profile
 from library_of_context.search.signals import Shortlist, best_near
@@ -27,7 +27,7 @@ from library_of_context.search.traits import Trait
 _WORDS, _MEANING, _GUESS = 0.4, 0.6, 0.5
 _MATCH, _IMPORTANCE, _RECENCY = 0.9, 0.07, 0.03
 _RECENCY_SECONDS = 30 * 86_400  # its half-life
-_RARE, _ALL_WORDS, _CLOSE = 0.6, 0.9, 0.28  # any one of these makes a passage a direct match
+_ALL_WORDS, _CLOSE = 0.9, 0.28  # either of these, or a rare word, makes a passage a direct match
 
 # Allowances.
 _FOR_THE_PAST = 4000  # for a turn that surely needs it; more finds little more
@@ -81,7 +81,7 @@ def _hits(matches: Matches, rows: Array, *, weak: bool = False) -> list[Hit]:
 
 
 def _direct(matches: Matches) -> Array:
-    by_words = (matches.words >= _RARE) | (matches.lexical > _ALL_WORDS)
+    by_words = (matches.words >= RARE) | (matches.lexical > _ALL_WORDS)
     direct: Array = by_words | (matches.cosines.plain >= _CLOSE)
     return direct
 
@@ -113,6 +113,7 @@ def _passages(matches: Matches, tokens: int, allowance: float, least: float) -> 
     """The rows to recall, best first, and the near misses."""
     relevance = _relevance(matches)
     sure = (matches.coverage >= _SURE_COVERAGE) | (matches.cosines.centred >= _SURE_COSINE)
+    sure |= matches.named
     rows = np.zeros(0, np.intp)
     if allowance or sure.any():
         most = _SHORTLIST + int(min(allowance, 2 * tokens)) // _TOKENS_A_ROW

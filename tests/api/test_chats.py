@@ -87,6 +87,13 @@ def test_a_chat_costs_no_more_than_its_cached_history_and_then_less(modelled):
     assert ours.total < whole.total
 
 
+def test_a_name_brings_its_passage_even_to_a_long_request_for_advice(modelled):
+    thread = modelled.open_context_governor("t", token_budget=1500)
+    record(thread, [("Any news?", "Ticket RX-204 was traced to a worn gasket."), *lessons(20)])
+    asked = "Sunday was lovely, and the garden party went on late. Can you suggest how to word a "
+    assert "worn gasket" in shown(thread.prepare(f"{asked}polite, upbeat note about RX-204?"))
+
+
 def test_a_follow_up_keeps_its_subject(library):
     thread = library.open_context_governor("t", token_budget=500)
     drives = [(f"The drive to stop {n} took {n} hours", "A long way.") for n in range(25)]
