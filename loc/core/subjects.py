@@ -22,7 +22,7 @@ _SENTENCE_END = re.compile(r"(?<=[.!?])\s|\n")
 _NAME = re.compile(r"(?<=[a-z,] )[A-Z][a-z]\w+|\b[a-z]+[A-Z]\w+|\b[A-Za-z]\w*(?:[_./]\w{2,}|-\d+)+")
 _FEW_TERMS = 4
 # The weight of the earlier request's words and meaning; the message's own weigh 1.
-_LEAN_FOLLOWING, _LEAN_ALONE = 0.7, 0.25
+_LEAN_FOLLOWING, _LEAN_ALONE = 0.7, 0.3
 
 
 def _vocabulary(words: str) -> frozenset[str]:

@@ -50,8 +50,8 @@ _SHORTLIST, _TOKENS_A_ROW = 60, 10  # rows that are scored: the least, and one m
 _SHOWN_WHOLE = 200  # characters; of a longer message, only the statement is shown
 _NEAR_MISSES = 3
 # In a turn, a book needs this share of the best one's score. Under this cosine even the best is a
-# guess: a chat's unrelated turns seldom reach it, and nine in ten questions about the books do.
-_OF_THE_BEST_BOOK, _BOOK_COSINE = 0.5, 0.4
+# guess: most of a chat's unrelated turns stay under it, and 19 in 20 questions on the books pass.
+_OF_THE_BEST_BOOK, _BOOK_COSINE = 0.45, 0.36
 
 
 class Hit(Struct, frozen=True, gc=False):
