@@ -26,6 +26,9 @@ R = TypeVar("R", covariant=True)
 T = TypeVar("T")
 _EXIT_SECONDS = 10  # a model loads from disk in less; a hung call is not worth more
 
+# Set when this process could start no thread, or had no memory, until idle actors have made room.
+shortage = threading.Event()
+
 
 class Message(Generic[R]):
     """A message between actors whose reply is an `R`."""
@@ -65,10 +68,23 @@ def wait(future: Future[T], seconds: float) -> T:
     return future.result()
 
 
+def as_busy(error: BaseException) -> BusyError | None:
+    """If the system had no thread or memory to give, which is no defect and may pass."""
+    no_thread = type(error) is RuntimeError and str(error) == "can't start new thread"
+    if not (no_thread or isinstance(error, MemoryError)):
+        return None
+    shortage.set()
+    return BusyError(
+        "The process is at its limit of threads or memory. Try again, or raise that limit."
+    )
+
+
 def failure(error: BaseException, actor: str) -> Exception:
     """The error that a caller should see."""
     if isinstance(error, LibraryError):
         return error
+    if busy := as_busy(error):
+        return busy
     log_defect("actor_failed", error, actor=actor)
     wrapped = LibraryError(f"The {actor} actor failed with {type(error).__name__}. Try again.")
     wrapped.__cause__ = error
@@ -104,6 +120,7 @@ class Actor(pykka.ThreadingActor):
         super().__init__()
         self.actor_inbox = self.actor_ref.actor_inbox = _Inbox(self)
         self.thread: Future[threading.Thread] = new_future()
+        self.starter = threading.get_ident()
         self.cached_bytes = 0
 
     def on_start(self) -> None:
@@ -179,8 +196,20 @@ def _outcome(done: Future[Any]) -> tuple[Any, BaseException | None]:
 Start = Callable[[], "pykka.ActorRef[Any]"]  # an actor class's `start`, with its arguments
 
 
+def _unregister_unstarted() -> None:
+    """pykka registers an actor before it starts its thread, and keeps it if that fails."""
+    for ref in pykka.ActorRegistry.get_by_class(Actor):
+        actor = ref.actor_inbox.actor if isinstance(ref.actor_inbox, _Inbox) else None
+        if actor and actor.starter == threading.get_ident() and not actor.thread.done():
+            pykka.ActorRegistry.unregister(ref)
+
+
 def _started(start: Start) -> Actor:
-    inbox = start().actor_inbox
+    try:
+        inbox = start().actor_inbox
+    except (RuntimeError, MemoryError) as error:
+        _unregister_unstarted()
+        raise as_busy(error) or error from None
     assert isinstance(inbox, _Inbox) and inbox.actor
     actor = inbox.actor
     actor.thread.result()

@@ -32,8 +32,9 @@ class Registry(Generic[K]):
             if self._closed:
                 raise ClosedError("The library is closed. Open it again.")
             mailbox = self._live.pop(key, None) or self._admit(key)
+            reply = mailbox.send(message)  # first, so that an actor that cannot start is not kept
             self._live[key] = mailbox
-            return mailbox.send(message)
+            return reply
 
     def _admit(self, key: K) -> Mailbox:
         if len(self._live) >= self._settings.max_active_threads:
@@ -49,6 +50,14 @@ class Registry(Generic[K]):
         mailbox = self._live.pop(key)
         mailbox.stop()
         self._retiring = [old for old in self._retiring if old.running] + [mailbox]
+
+    def halve(self) -> list[Mailbox]:
+        """Retire the less recently used half of the idle. Returns the mailboxes to wait for."""
+        with self._lock:
+            idle = [key for key, mailbox in self._live.items() if not mailbox.depth]
+            for key in idle[: (len(idle) + 1) // 2]:
+                self._retire(key)
+            return self._retiring
 
     def sweep(self, excess_bytes: int) -> int:
         """Retire the long idle, then the least recently used until that many bytes are free."""

@@ -10,7 +10,7 @@ from typing import Any
 import pykka
 
 from library_of_context.actors.accounts import Accounts
-from library_of_context.actors.base import Mailbox, Task, Worker, new_future
+from library_of_context.actors.base import Mailbox, Task, Worker, new_future, shortage
 from library_of_context.actors.clerk import Clerk, Errand
 from library_of_context.actors.embedding.client import Embeddings
 from library_of_context.actors.erasing import Eraser
@@ -25,6 +25,7 @@ from library_of_context.actors.writer import Writes
 from library_of_context.core import ops
 from library_of_context.core.books import Shelf
 from library_of_context.core.counting import Counter
+from library_of_context.core.errors import BusyError
 from library_of_context.core.limits import RuntimeSettings
 from library_of_context.core.plain import Json
 from library_of_context.core.values import ContextScope, ThreadKey
@@ -36,6 +37,7 @@ RAM_BYTES = 256 * 2**20
 _CLOSE_SECONDS = 30
 _ERASING = ""  # no user's id, so that a long erasure holds up no listing
 _CHORES_SECONDS = 0.5  # how late an idle actor may be retired
+_RETIRE_SECONDS = 1  # the thread of an idle actor ends in far less
 
 
 @dataclass(frozen=True)
@@ -88,6 +90,26 @@ class ActorSystem:
         return Shelves.start(self._services.store, self._services.embeddings, collection)
 
     def route(self, op: ops.Op[Any], count: Counter | None) -> Future[Any]:
+        try:
+            return self._route(op, count)
+        except BusyError:
+            if not shortage.is_set():
+                raise
+        self._make_room()
+        return self._route(op, count)
+
+    @property
+    def _registries(self) -> list[Registry[Any]]:
+        return [self._sessions, self._services.shelves, self._clerks, self._accounts]
+
+    def _make_room(self) -> None:
+        """For more than one actor, as the work that it does needs threads and memory too."""
+        shortage.clear()
+        deadline = time.monotonic() + _RETIRE_SECONDS
+        for mailbox in [each for registry in self._registries for each in registry.halve()]:
+            mailbox.join(deadline - time.monotonic())
+
+    def _route(self, op: ops.Op[Any], count: Counter | None) -> Future[Any]:
         self._scheduler.start()
         collection = op.collection or self._options.namespace
         if isinstance(op, ops.ThreadOp):
@@ -124,9 +146,11 @@ class ActorSystem:
         return self._clerks.send(collection, Errand(op))
 
     def _chores(self) -> float:
+        if shortage.is_set():
+            self._make_room()
         excess = self._cached_bytes() - self._options.ram_bytes
         excess = self._services.user_indexes.sweep(excess)
-        for registry in self._sessions, self._services.shelves, self._clerks, self._accounts:
+        for registry in self._registries:
             excess = registry.sweep(excess)
         self._services.indexing.keep_alive()
         idle_seconds = self._options.settings.thread_idle_ttl_seconds

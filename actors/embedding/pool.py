@@ -19,7 +19,7 @@ from library_of_context.actors.embedding import calls
 from library_of_context.actors.embedding.calls import Adopt, Model, OtherModelError
 from library_of_context.actors.embedding.queue import Order, Queue, Slice
 from library_of_context.actors.log import log
-from library_of_context.core.errors import ClosedError, EmbedderError, LibraryError
+from library_of_context.core.errors import BusyError, ClosedError, EmbedderError, LibraryError
 from library_of_context.core.limits import RuntimeSettings
 from library_of_context.search.cache import VectorCache
 from library_of_context.search.embedders import Embed, Source
@@ -151,7 +151,11 @@ class EmbedderPool(Actor):
 
         lane.started = time.monotonic()
         lane.then, lane.deadline = then, lane.started + limit
-        lane.outcome = lane.worker.send(Task(task))
+        try:
+            lane.outcome = lane.worker.send(Task(task))
+        except BusyError as error:  # its thread cannot start
+            lane.outcome = new_future()
+            lane.outcome.set_exception(error)
         lane.outcome.add_done_callback(report)
 
     def _finish(self, lane: _Lane, outcome: Future[Any]) -> None:

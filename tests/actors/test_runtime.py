@@ -1,5 +1,7 @@
 import asyncio
 import logging
+import subprocess
+import sys
 import threading
 from contextlib import closing
 
@@ -167,3 +169,35 @@ def test_a_request_that_cannot_be_built_stores_nothing(library):
     with pytest.raises(BudgetError):
         thread.govern([{"role": "user", "content": "Go."}, *calls, *outputs], dialect="responses")
     assert not thread.search("kiln") and thread.commit("Hello.").sequence == 1
+
+
+UNDER_A_CAP = """
+import resource, sys, threading
+import psutil, pykka
+from library_of_context import BusyError, LibraryOfContext
+
+def cap(stacks):
+    limit = psutil.Process().memory_info().vms + int(stacks * threading.stack_size(2**30))
+    resource.setrlimit(resource.RLIMIT_AS, (limit, -1))
+
+def record(name):
+    try:
+        return bool(library.open_context_governor(name).record("user", "Hello."))
+    except BusyError:
+        return False
+
+with LibraryOfContext(sys.argv[1], embedder="none") as library:
+    assert record("first") and library.open_context_governor("first").flush(timeout=60)
+    threading.stack_size(2**30)
+    cap(0.5)
+    assert not record("with no room")
+    cap(6.5)
+    assert sum(record(f"chat {n}") for n in range(30)) >= 25
+    assert library.shelve("Another kind of actor gets room too.")
+assert not pykka.ActorRegistry.get_all()
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux enforces the limit.")
+def test_when_no_thread_can_start_idle_ones_make_room_or_the_answer_is_busy(tmp_path):
+    subprocess.run([sys.executable, "-c", UNDER_A_CAP, tmp_path / "db"], check=True, timeout=120)
