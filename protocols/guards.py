@@ -10,9 +10,10 @@ import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
+from library_of_context.actors.base import as_busy
 from library_of_context.actors.log import log_defect
 from library_of_context.core.errors import InputError, LibraryError
-from library_of_context.core.plain import Json, decoded
+from library_of_context.core.plain import MAX_JSON_VALUES, Json, decoded, has_too_many_values
 from library_of_context.protocols.client import ERROR_HEADER
 from library_of_context.protocols.identity import TOKEN_HEADER
 from library_of_context.protocols.tokens import is_loopback
@@ -60,8 +61,16 @@ async def read_body(request: web.Request, limit: int) -> bytes:
     return b"".join(chunks)
 
 
+def check_values(body: bytes) -> None:
+    if has_too_many_values(body):
+        raise HttpError(
+            413, f"The body has over {MAX_JSON_VALUES:,} JSON values. Send it in smaller parts."
+        )
+
+
 async def parsed(body: bytes, parse: Callable[[Json], T]) -> T:
     def run() -> T:
+        check_values(body)
         if not isinstance(fields := decoded(body), dict):
             raise InputError("The body must be a JSON object.")
         return parse(fields)
@@ -110,6 +119,8 @@ def guards(token: str, *, has_proxy: bool) -> Middleware:
             )
             return response
         except Exception as error:
+            if busy := as_busy(error):
+                return _refusal(busy)
             log_defect("request_failed", error)
             return _refusal(
                 LibraryError(f"The daemon failed with {type(error).__name__}. See its log.")

@@ -9,7 +9,7 @@ from aiohttp import web
 
 from library_of_context.core.limits import MAX_BODY_BYTES
 from library_of_context.core.plain import mended_json
-from library_of_context.protocols.guards import read_body
+from library_of_context.protocols.guards import check_values, read_body
 from library_of_context.protocols.mcp_tools import Offer
 from library_of_context.protocols.views import Call
 
@@ -49,12 +49,12 @@ class McpEndpoint:
             self._ready.set()
 
     async def _handle(self, request: web.Request) -> web.Response:
-        body = mended_json(await read_body(request, MAX_BODY_BYTES))
+        check_values(body := await read_body(request, MAX_BODY_BYTES))
         self._task = self._task or asyncio.create_task(self._run())
         await self._ready.wait()
         response, chunks = web.Response(), []
         incoming: asyncio.Queue[Any] = asyncio.Queue()
-        incoming.put_nowait({"type": "http.request", "body": body})
+        incoming.put_nowait({"type": "http.request", "body": mended_json(body)})
 
         async def send(message: Any) -> None:
             chunks.append(message.get("body", b""))

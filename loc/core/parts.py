@@ -13,6 +13,8 @@ from typing import Any, Literal
 
 import msgspec
 
+from library_of_context.core.plain import has_too_many_values
+
 Path = tuple[str | int, ...]
 Kind = Literal[
     "text",
@@ -79,7 +81,7 @@ def call_parts(call_id: str, name: str, arguments: Any, path: Path) -> list[Part
     """A call whose arguments are an object, or the JSON text of one."""
     call = Part("call", name=name, call_id=call_id)
     named = arguments
-    if isinstance(arguments, str):
+    if isinstance(arguments, str) and not has_too_many_values(arguments):
         try:
             named = msgspec.json.decode(arguments)
         except (ValueError, RecursionError):

@@ -14,6 +14,9 @@ from library_of_context.core.errors import InputError
 Json = dict[str, Any]
 T = TypeVar("T")
 _ESCAPES = re.compile(rb"\\(?:\\|ud[89ab]..\\ud[c-f]..|(ud[89a-f]..))", re.IGNORECASE)
+# In one JSON text. Parsed, a value takes about 70 bytes, though `{},` takes three to write.
+MAX_JSON_VALUES = 1_000_000
+_SCAN_BYTES = 2**18
 
 
 def _dump(value: Any) -> Any:
@@ -50,8 +53,27 @@ def plain(value: Any) -> Any:
     return msgspec.json.decode(encode(value))
 
 
+def has_too_many_values(data: bytes | str) -> bool:
+    """Without parsing it: outside strings, a bracket or a comma comes before each value."""
+    if len(data) <= MAX_JSON_VALUES:
+        return False
+    if isinstance(data, str):
+        data = data.encode(errors="replace")
+    data = data.replace(b"\\\\", b"").replace(b'\\"', b"")  # each quote now opens or closes
+    values = quotes = 0
+    for start in range(0, len(data), _SCAN_BYTES):
+        pieces = data[start : start + _SCAN_BYTES].split(b'"')
+        values += sum(map(b"".join(pieces[quotes % 2 :: 2]).count, (b"{", b"[", b",")))
+        quotes += len(pieces) - 1
+        if values > MAX_JSON_VALUES:
+            return True
+    return False
+
+
 def loads(data: bytes | str) -> Any:
     """Unlike msgspec, this takes a byte-order mark and unpaired surrogates."""
+    if has_too_many_values(data):
+        raise InputError(f"That JSON has over {MAX_JSON_VALUES:,} values. Give it in parts.")
     try:
         return json.loads(data)
     except (ValueError, RecursionError) as error:

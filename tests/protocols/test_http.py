@@ -59,6 +59,17 @@ def test_a_bad_body_is_a_400_in_the_callers_own_terms(daemon, body, cause):
     assert response.status == 400 and cause in response.value["error"]
 
 
+@pytest.mark.parametrize("path", ["/context/govern", "/mcp", "/ops/Govern"])
+def test_a_body_of_a_million_values_is_refused_unparsed(daemon, path):
+    response = daemon.request("POST", path, "[" + "{}," * 500_001 + "no JSON")
+    assert response.status == 413 and "values" in response.value["error"]
+
+
+def test_brackets_and_commas_in_text_are_not_values(daemon):
+    body = {"session_id": "text", "content": "\\", "event_id": '"{},' * 600_000}
+    assert "event_id" in daemon.request("POST", "/context/commit", body).value["error"]
+
+
 def test_bodies_may_take_ten_mebibytes(daemon):
     body = json.dumps({"session_id": "large", "content": "Hi."}).ljust(10 * 2**20)
     assert daemon.request("POST", "/context/commit", body).status == 201

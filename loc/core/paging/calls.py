@@ -15,7 +15,7 @@ import msgspec
 
 from library_of_context.core.paging.items import Thread
 from library_of_context.core.parts import Part
-from library_of_context.core.plain import nests_deeper
+from library_of_context.core.plain import has_too_many_values, nests_deeper
 
 _FILE = re.compile(r"(?:\w*(?:path|file|filename|file_name)|uri)", re.IGNORECASE)
 _RECORD = re.compile(r"(?:\w+_)?(?:id|key|name|url|slug|title)|\w+Id|doc|document|page|note")
@@ -213,7 +213,7 @@ def holds_new_text(argument: str) -> bool:
 
 
 def _decoded(text: str) -> Any:
-    if not text.startswith(("[", "{")):
+    if not text.startswith(("[", "{")) or has_too_many_values(text):
         return text
     try:
         value = msgspec.json.decode(text)
