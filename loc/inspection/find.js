@@ -18,7 +18,10 @@ class Finding {
       }
       return upTo;
     });
-    this.held = requests.map(({ transcript, length }) => HELD[KINDS[best[transcript][length]]] ?? "");
+    this.held = requests.map(({ head, transcript, length }) => {
+      const rank = Math.max(best[transcript][length], ...head.map((i) => ranks[i]));
+      return HELD[KINDS[rank]] ?? "";
+    });
   }
 
   /** From the first request that could have held it. The key of a run is how it was held. */

@@ -42,7 +42,8 @@ def form_in(report: Report, source: Source, request: int) -> Form:
 
 def messages_of(report: Report, request: int) -> list[Message]:
     sent = report.requests[request]
-    return [report.messages[m] for m in spread(report.transcripts[sent.transcript])[: sent.length]]
+    body = spread(report.transcripts[sent.transcript])[: sent.length]
+    return [report.messages[index] for index in (*sent.head, *body)]
 
 
 class Finding:
@@ -67,7 +68,10 @@ class Finding:
             list(accumulate(chain(*(ranks[a : b + 1] for a, b in runs)), max, initial=0))
             for runs in report.transcripts
         ]
-        self.held = [_WAYS[best[sent.transcript][sent.length]] for sent in report.requests]
+        self.held = [
+            _WAYS[max([best[sent.transcript][sent.length], *(ranks[m] for m in sent.head)])]
+            for sent in report.requests
+        ]
 
     def runs(self) -> Iterator[Run]:
         """From the first request that could have held it."""

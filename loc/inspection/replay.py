@@ -6,7 +6,7 @@ or replaced since. A `gone` block then says so, in that place.
 """
 
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from library_of_context.core.counting import Counter
@@ -48,7 +48,10 @@ _NOTE_GONE = "A note that was sent here has been changed or erased since."
 
 @dataclass
 class Rebuilt:
+    """What follows the system text, and the means to rebuild that for any request of the run."""
+
     view: View
+    head: Callable[[Request], list[Message]]
     messages: list[Message]
     places: list[int]  # for each message, the position of its event or of the next one; rising
 
@@ -104,13 +107,12 @@ class _Request:
         self._replay, self._sources, self._index = replay, replay.sources, index
         self._record, self._layout, self._view = record, record.layout, view
         self._clips = record.layout.clips
-        kept = self._sources.system
-        system = "\n\n".join(kept[block] for block in record.system if block in kept) or None
         self._protected = [self._sources.all[sequence] for sequence in record.protected]
         self._notes = [note for note in self._sources.notes if note.updated_at in record.notes]
         self._notes_text = notes_text(self._notes)
-        render = Renderer(view, Fixed(system, [], self._protected, self._notes_text), view.pieces)
-        self._first, self._rendering = render.first, render(record.layout, card)
+        render = Renderer(view, Fixed(None, [], self._protected, self._notes_text), view.pieces)
+        self._rendering = render(record.layout, card)
+        self._heads: dict[tuple[int, ...], list[Message]] = {}
 
     def _differs(self, place: int) -> bool:
         if self._record.approximate:  # its marks were made in another way
@@ -124,20 +126,22 @@ class _Request:
         return Message(role, source, (self._sources.gone(what),))
 
     def rebuilt(self) -> Rebuilt:
-        head, body = list(self._head()), self._rendering.body
+        notices, body = [], self._rendering.body
         if self._record.approximate and self._record.tokens["index_card"]:
-            head.append(self._notice("user", _OLD_CARD))
+            notices.append(self._notice("user", _OLD_CARD))
         roles = (self._view.dialect.read(line.message)[0] for line in body)
         with_notes = None
         if self._record.notes:
             with_notes = next((at for at, role in enumerate(roles) if role == "user"), None)
             if with_notes is None:
-                head.append(self._notice("user", _NOTE_GONE))
+                notices.append(self._notice("user", _NOTE_GONE))
         messages = [self._message(line, has_notes=at == with_notes) for at, line in enumerate(body)]
         places, following = [], self._layout.length - 1
         for line in reversed(body):
             places.append(following := following if line.position is None else line.position)
-        rebuilt = Rebuilt(self._view, head + messages, [-1] * len(head) + places[::-1])
+        rebuilt = Rebuilt(
+            self._view, self._head, notices + messages, [-1] * len(notices) + places[::-1]
+        )
         self._add_vanished(rebuilt)
         return rebuilt
 
@@ -155,9 +159,20 @@ class _Request:
         forgotten = self._view[position].event.forgotten
         return forgotten and (self._record.approximate or self._differs(position))
 
-    def _head(self) -> Iterator[Message]:
-        dialect, rendering = self._view.dialect, self._rendering
-        if not all(block in self._sources.system for block in self._record.system):
+    def _head(self, record: Request) -> list[Message]:
+        if record.system not in self._heads:
+            self._heads[record.system] = list(self._system_messages(record.system))
+        return self._heads[record.system]
+
+    def _system_messages(self, hashes: Sequence[int]) -> Iterator[Message]:
+        view, dialect, kept = self._view, self._view.dialect, self._sources.system
+        system = "\n\n".join(kept[block] for block in hashes if block in kept) or None
+        lines = self._rendering.body if self._protected else ()
+        sent = {view.path[line.position] for line in lines if line.position is not None}
+        protected = [event for event in self._protected if event.sequence not in sent]
+        render = Renderer(view, Fixed(system, [], protected), view.pieces)
+        rendering = render.without_conversation()
+        if not all(block in kept for block in hashes):
             yield self._notice("system", _SYSTEM_GONE)
         if texts := dialect.system_texts(rendering.system):
             yield Message("system", None, tuple(self._block("system", text) for text in texts))
@@ -166,7 +181,7 @@ class _Request:
             source = None if line.position is None else self._view.path[line.position] - 1
             found = reading.labelled(line.message, parts)
             yield Message(role, source, tuple(self._block("system", t, name) for name, t in found))
-        opening = (self._view[position].event for position in range(self._first))
+        opening = (self._view[position].event for position in range(render.first))
         if any(event.forgotten for event in (*opening, *self._protected)):
             yield self._notice("system", _PROTECTED_GONE)
 

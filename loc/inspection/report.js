@@ -21,9 +21,9 @@ const sum = (values) => values.reduce((a, b) => a + b, 0);
 const tokensSent = (request) => sum(Object.values(request.tokens));
 
 function messagesOf(request) {
-  const { transcript, length } = requests[request];
+  const { head, transcript, length } = requests[request];
   const all = report.transcripts[transcript].flatMap(([first, last]) => messages.slice(first, last + 1));
-  return all.slice(0, length);
+  return [...head.map((i) => messages[i]), ...all.slice(0, length)];
 }
 
 /** Undefined if the source came after the request. */

@@ -2,9 +2,10 @@
 
 Between cuts a request is the last one with more at its end. So only the last request of such a
 run is rebuilt, and the others are beginnings of it. The time then grows with the thread, and not
-with the sum of its requests.
+with the sum of its requests. System text is rebuilt apart, as it may hold the time of day.
 """
 
+import math
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, takewhile
@@ -27,9 +28,13 @@ def _cost(tokens: int, cached: float) -> int:
     return round(CACHE_READ * cached + CACHE_WRITE * (tokens - cached))
 
 
+def _has_gone(message: Message) -> bool:
+    return any(block.kind == "gone" for block in message.blocks)
+
+
 def _extends(before: Request, after: Request) -> bool:
     def setting(record: Request) -> object:
-        return record.dialect, record.system, record.protected, record.notes, record.abandoned
+        return record.dialect, record.protected, record.notes, record.abandoned
 
     length = before.layout.length
     return (
@@ -53,7 +58,8 @@ class _Gathering:
         self.messages = Pool[Message]()
         self.transcripts: list[Ranges] = []
         self.requests: list[Sent] = []
-        self._last: list[int] = []  # the messages of the last request
+        self._last_head: list[Message] = []
+        self._last_body: list[int] = []
 
     def add(self, run: range) -> None:
         records = self._records[run.start : run.stop]
@@ -72,31 +78,39 @@ class _Gathering:
         self._forms.follow(run.start, self._numbers[run.start], records[0].cut, records[-1], view)
         messages = list(map(self.messages, rebuilt.messages))
         self.transcripts.append(ranges(messages))
-        gone = (at for at, m in enumerate(rebuilt.messages) for b in m.blocks if b.kind == "gone")
-        first_gone = next(gone, len(messages))
-        for index, record in zip(run, records, strict=True):
-            length = bisect_left(rebuilt.places, record.layout.length)
-            if index == run.start:
-                cached = self._cached(record, messages[:length])
-            else:
-                cached = self._records[index - 1].token_count
-            self.requests.append(self._sent(index, length, cached, first_gone < length))
-        self._last = messages
-
-    def _cached(self, record: Request, messages: list[int]) -> float:
-        """The tokens of the beginning that it shares with the last request, by their characters."""
-        if not self._last:
-            return 0
-        texts, listed = self._sources.text.values, self.messages.values
-        sizes = [sum(len(texts[block.text]) for block in listed[m].blocks) for m in messages]
-        pairs = zip(messages, self._last, strict=False)
+        first_gone = next((at for at, m in enumerate(rebuilt.messages) if _has_gone(m)), math.inf)
+        sizes = list(accumulate(map(self._size, rebuilt.messages), initial=0))
+        pairs = zip(messages, self._last_body, strict=False)
         shared = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
-        tools = record.tokens["tools"]
-        return tools + (record.token_count - tools) * sum(sizes[:shared]) / (sum(sizes) or 1)
+        for index, record in zip(run, records, strict=True):
+            head, length = rebuilt.head(record), bisect_left(rebuilt.places, record.layout.length)
+            cached = self._cached(record, head, sizes[min(shared, length)], sizes[length])
+            incomplete = first_gone < length or any(map(_has_gone, head))
+            self.requests.append(self._sent(index, head, length, cached, incomplete))
+            self._last_head, shared = head, length
+        self._last_body = messages
 
-    def _sent(self, index: int, length: int, cached: float, incomplete: bool) -> Sent:
+    def _size(self, message: Message) -> int:
+        return sum(len(self._sources.text.values[block.text]) for block in message.blocks)
+
+    def _cached(self, record: Request, head: list[Message], shared: int, whole: int) -> float:
+        """The tokens of the beginning that it has in common with the last request.
+
+        They are estimated from characters: after the head it has `whole`, and shares `shared`.
+        """
+        if not self.requests:
+            return 0
+        tools, in_head = record.tokens["tools"], sum(map(self._size, head))
+        share = (in_head + shared) / (in_head + whole or 1) if head == self._last_head else 0
+        return tools + share * (record.token_count - tools)
+
+    def _sent(
+        self, index: int, head: list[Message], length: int, cached: float, incomplete: bool
+    ) -> Sent:
         record = self._records[index]
-        earlier_history = self._records[index - 1].history_tokens if index else 0
+        # The whole history would lose its cache to new system text, too.
+        same_system = index and record.system == self._records[index - 1].system
+        earlier_history = self._records[index - 1].history_tokens if same_system else 0
         return Sent(
             number=self._numbers[index],
             at=round(record.at),
@@ -105,6 +119,7 @@ class _Gathering:
             history=record.history_tokens,
             cost=_cost(record.token_count, cached),
             whole_cost=_cost(record.history_tokens, earlier_history),
+            head=tuple(map(self.messages, head)),
             transcript=len(self.transcripts) - 1,
             length=length,
             cut=record.cut,

@@ -79,7 +79,7 @@ class Source(Struct, omit_defaults=True):
 
 
 class Sent(Struct, omit_defaults=True):
-    """A request. Its messages are the first `length` of one of the report's `transcripts`."""
+    """A request. Its messages are its `head`, and the first `length` of one of the transcripts."""
 
     number: int
     at: float
@@ -88,6 +88,7 @@ class Sent(Struct, omit_defaults=True):
     history: int
     cost: int
     whole_cost: int
+    head: tuple[int, ...]
     transcript: int
     length: int
     cut: str | None = None

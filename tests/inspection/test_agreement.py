@@ -87,9 +87,9 @@ def test_requests_and_searches_agree_with_the_prompts(open_library, database, di
 
     def words(sources):
         texts = (report.texts[block.text] for source in sources for block in source.blocks)
-        return set(re.findall(r"w\d+x", " ".join(texts)))
+        return set(re.findall(r"\bw\d+x\b", " ".join(texts)))
 
     left = {source.id for source in after.sources if not source.erased}
     gone = words(s for s in report.sources if s.id not in left)
     gone -= words(s for s in report.sources if s.id in left)
-    assert not gone & set(re.findall(r"w\d+x", html(after)))
+    assert not gone & set(re.findall(r"\bw\d+x\b", html(after)))
