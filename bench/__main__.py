@@ -22,6 +22,14 @@ def main() -> None:
     """Benchmarks of Library of Context. Peers and plots need `pip install -e '.[bench]'`."""
 
 
+def _save(table: Table, folder: Path) -> None:
+    report.save(table, folder)
+    if table.lines or table.bars:
+        from bench.plots import draw  # Matplotlib is slow to import, and is only in the extra
+
+        draw(table).savefig(folder / f"{table.name}.png", dpi=100)
+
+
 def table(epilog: str | None = None) -> Callable[[Callable[..., Any]], click.Command]:
     """Make a command of a function that returns a table, or several."""
 
@@ -36,7 +44,7 @@ def table(epilog: str | None = None) -> Callable[[Callable[..., Any]], click.Com
                     for one in [found] if isinstance(found, Table) else found:
                         click.echo(report.markdown(one))
                         if output:
-                            report.save(one, output)
+                            _save(one, output)
                         if one.failed:
                             raise click.ClickException("The table shows a broken promise.")
             except ModuleNotFoundError as error:

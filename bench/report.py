@@ -75,11 +75,7 @@ def markdown(table: Table) -> str:
 
 
 def save(table: Table, folder: Path) -> None:
-    from bench.plots import draw
-
     folder.mkdir(parents=True, exist_ok=True)
     result = {**asdict(table), "setting": setting(table.packages)}
     (folder / f"{table.name}.json").write_text(json.dumps(result, indent=1), encoding="utf-8")
     (folder / f"{table.name}.md").write_text(markdown(table), encoding="utf-8")
-    if table.lines or table.bars:
-        draw(table).savefig(folder / f"{table.name}.png", dpi=100)
