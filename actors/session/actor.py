@@ -1,4 +1,10 @@
-"""The session actor. It answers one thread's operations in the order that they arrive."""
+"""The session actor. It answers one thread's operations in the order that they arrive.
+
+Every operation goes the same way. `_attempt` first catches up with what other processes have
+committed. Then the operation's `case` does the work: in `_budgeted` if it carries token budgets,
+and in `_other` if not. If another process commits in between, the store refuses our commit as
+stale, and `retrying` starts the attempt again.
+"""
 
 from dataclasses import dataclass
 from functools import partial
@@ -11,6 +17,7 @@ from library_of_context.actors.retrying import retrying
 from library_of_context.actors.services import Services
 from library_of_context.actors.session import branch, briefing, importing, recording
 from library_of_context.actors.session.parts import Parts
+from library_of_context.actors.session.status import status
 from library_of_context.core import ops
 from library_of_context.core.budgets import Budgets
 from library_of_context.core.corpus import CorpusKey
@@ -19,13 +26,12 @@ from library_of_context.core.dialects import DIALECTS
 from library_of_context.core.errors import DeadlineError, InputError, LibraryError
 from library_of_context.core.events import ThreadState
 from library_of_context.core.limits import FRESHNESS_SECONDS
-from library_of_context.core.plain import Json
 from library_of_context.core.users import Note
-from library_of_context.core.values import CONTEXT_MODE, GovernedPrompt, Receipt, ThreadKey
+from library_of_context.core.values import GovernedPrompt, Receipt, ThreadKey
 from library_of_context.search.tokenizers import DEFAULT, counter
 from library_of_context.store.writes import RetryJob
 
-_FAILURES_SHOWN = 100
+# Operations that give a thread with no user to the `user_id` that they name. Others only check it.
 _BINDING = (
     ops.Record,
     ops.Protect,
@@ -88,20 +94,18 @@ class Session(Actor):
 
     def _budgeted(self, parts: Parts, op: ops.Budgeted[Any], count: Counter) -> Any:
         history, services = parts.history, self._services
-        budgets = op.budgets.over(history.state.budgets if op.remember else Budgets())
-        state = replace(history.state, budgets=budgets) if op.remember else history.state
-        match op:
+        if op.remember:
+            budgets = op.budgets.over(history.state.budgets)
+            state = replace(history.state, budgets=budgets)
+        else:
+            budgets, state = op.budgets.over(Budgets()), history.state
+        match op:  # these store the budgets with their events, so that a refusal stores nothing
             case ops.Record() | ops.Protect():
-                draft = recording.draft_of(op, count)
-                if isinstance(op, ops.RecordReply) and op.event_id:
-                    event = history.stored.find(op.event_id)
-                else:
-                    event = recording.earlier_attempt(history, draft)
-                event = event or recording.stage(history, draft, budgets, count, parts.notes)
-                history.append(state=state)
-                return Receipt(recording.public(history, event, count), history.watermarks())
-            case ops.Prepare() | ops.Build() | ops.Govern():
-                return self._prompt(parts, op, state, budgets, count)
+                return self._record(parts, op, state, budgets, count)
+            case ops.Govern():
+                return self._govern(parts, op, state, budgets, count)
+            case ops.Prepare() | ops.Build():
+                return self._prepare(parts, op, state, budgets, count)
         history.append(state=state)
         match op:
             case ops.Release():
@@ -130,8 +134,26 @@ class Session(Actor):
                 services.indexing.nudge()
                 return bool(retried)
             case ops.Status():
-                return self._status(parts)
+                return status(services, history, parts.requests.last)
         raise TypeError(type(op))
+
+    def _record(
+        self,
+        parts: Parts,
+        op: ops.Record | ops.Protect,
+        state: ThreadState,
+        budgets: Budgets,
+        count: Counter,
+    ) -> Receipt:
+        history, draft = parts.history, recording.draft_of(op, count)
+        if isinstance(op, ops.RecordReply) and op.event_id:
+            event = history.stored.find(op.event_id)
+        else:
+            event = recording.earlier_attempt(history, draft)
+        if event is None:
+            event = recording.stage(history, draft, budgets, count, parts.notes)
+        history.append(state=state)
+        return Receipt(recording.public(history, event, count), history.watermarks())
 
     def _keep_note(self, parts: Parts, op: ops.KeepNote, budgets: Budgets, count: Counter) -> Note:
         if (notebook := parts.notebook()) is None:
@@ -173,30 +195,42 @@ class Session(Actor):
                 return None
         raise TypeError(type(op))
 
-    def _prompt(
+    def _govern(
+        self, parts: Parts, op: ops.Govern, state: ThreadState, budgets: Budgets, count: Counter
+    ) -> GovernedPrompt:
+        """What is new is only staged here. `Prompts.build` commits it once the request fits."""
+        from library_of_context.actors.session.prompts import Order
+
+        dialect = DIALECTS[op.dialect]
+        order = Order(
+            budgets,
+            count,
+            op.team_ids,
+            op.system,
+            dialect=dialect,
+            tools=dialect.charged_tools(op.tools or [], op.messages),
+            transcript=op.messages,
+            notes=parts.notes(),
+        )
+        parts.prompts.check(order)
+        given = parts.transcripts.sync(
+            dialect, op.messages, state, count, op.dropped, redact=op.redact
+        )
+        return parts.prompts.build(order, given)
+
+    def _prepare(
         self,
         parts: Parts,
-        op: ops.Prepare | ops.Build | ops.Govern,
+        op: ops.Prepare | ops.Build,
         state: ThreadState,
         budgets: Budgets,
         count: Counter,
     ) -> GovernedPrompt:
-        """What is new is only staged here. `Prompts.build` commits it once the prompt fits."""
+        """As `_govern`, for one new message or none."""
         from library_of_context.actors.session.prompts import Order
 
-        history, prompts, notes = parts.history, parts.prompts, parts.notes()
-        if isinstance(op, ops.Govern):
-            dialect = DIALECTS[op.dialect]
-            tools = dialect.charged_tools(op.tools or [], op.messages)
-            order = Order(
-                budgets, count, op.team_ids, op.system, None, dialect, tools, op.messages, notes
-            )
-            prompts.check(order)
-            given = parts.transcripts.sync(
-                dialect, op.messages, state, count, op.dropped, redact=op.redact
-            )
-            return prompts.build(order, given)
-        order = Order(budgets, count, op.team_ids, op.system_prompt, op.focus, notes=notes)
+        history, prompts = parts.history, parts.prompts
+        order = Order(budgets, count, op.team_ids, op.system_prompt, op.focus, notes=parts.notes())
         history.stage(state=state)
         parts.recall.expect(op.focus or getattr(op, "user_message", ""))
         if isinstance(op, ops.Prepare):
@@ -214,38 +248,9 @@ class Session(Actor):
         parts.history.commit()
         corpus = CorpusKey.of_thread(self._key)
         caught_up = self._services.indexing.caught_up(corpus, FRESHNESS_SECONDS)
-        if not wait(caught_up, 2 * FRESHNESS_SECONDS):
+        if not wait(caught_up, 2 * FRESHNESS_SECONDS):  # its own deadline comes first
             raise DeadlineError(
                 f"Indexing did not catch up in {FRESHNESS_SECONDS:g} seconds, or has failed. The "
                 "event is stored. See `status`, or go on without `strict_freshness`."
             )
         parts.history.expire_watermarks()
-
-    def _status(self, parts: Parts) -> Json:
-        history, services = parts.history, self._services
-        marks, last = history.watermarks(), parts.requests.last
-        failures = services.store.failures(self._key, _FAILURES_SHOWN)
-        recent = history.stored.ring.values()
-        capacity = services.settings.max_waiting_requests
-        return {
-            "session_id": self._key.session_id,
-            "collection": self._key.collection,
-            "context_mode": CONTEXT_MODE,
-            "replaces_compaction": True,
-            "watermarks": marks.to_dict(),
-            "failed_events": failures,
-            "recent_ring": {
-                "events": len(recent),
-                "tokens": sum(event.tokens or 0 for event in recent),
-            },
-            "work_ring": {
-                "queued": marks.pending_events,
-                "capacity": capacity,
-                "occupancy": min(1.0, marks.pending_events / capacity),
-            },
-            "worker_alive": services.indexing.mailbox.alive,
-            "embedder": services.embeddings.status(),
-            "last_error": failures[-1]["error"] if failures else services.embeddings.error,
-            "last_prompt_tokens": last and sum(last.tokens.values()),
-            "last_prompt_at": last and last.at,
-        }
