@@ -15,8 +15,8 @@ from library_of_context.core.values import ThreadKey
 from library_of_context.search.tokenizers import counter
 from library_of_context.store.writes import EraseCollection, EraseUser
 
-_LISTED_TOGETHER = 500
-_DAY_SECONDS = 86_400
+_LISTED_TOGETHER = 500  # threads; a collection may have millions, so they are read in pages
+_DAY_SECONDS = 24 * 60 * 60
 
 
 class Accounts(Actor):

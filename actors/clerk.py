@@ -26,12 +26,18 @@ from library_of_context.core.values import ContextRecord, ContextScope, Document
 from library_of_context.search.tokenizers import counter
 from library_of_context.store.writes import DeleteBooks, DeleteExpired, ShelveBooks
 
-_MOST_CHAPTERS = 50_000
+_ID_CHARS = 24  # of a hash in hex: 96 bits do not collide. Stored ids depend on it.
+_MOST_CHAPTERS = 50_000  # of one document, which is stored in one transaction
 
 
 @dataclass(frozen=True)
 class Errand(Message[Any]):
     op: ops.Op[Any]
+
+
+def _derived_id(*values: object) -> str:
+    """The same values give the same id, so that repeating an operation stores nothing twice."""
+    return hashlib.sha256(encode(values)).hexdigest()[:_ID_CHARS]
 
 
 class Clerk(Actor):
@@ -103,11 +109,11 @@ class Clerk(Actor):
             for text in chapters(page, op.chapter_tokens, op.overlap_tokens, counter())
         )
         for index, (page, text) in enumerate(texts):
-            book_id = hashlib.sha256(encode((edition, index, text))).hexdigest()[:24]
+            book_id = _derived_id(edition, index, text)
             book = self._book(op, book_id, text)
-            place = {"chunk_index": index, "source": op.source} | (
-                {"page": page} if op.paged else {}
-            )
+            place = {"chunk_index": index, "source": op.source}
+            if op.paged:
+                place["page"] = page
             yield replace(book, metadata=book.metadata | place)
 
     def _documents(self, shelves: Sequence[Shelf]) -> list[Document]:
@@ -145,16 +151,19 @@ class Clerk(Actor):
         store = self._services.store
         known = store.book(self._collection, op.book_id)
         shelves = visible([ContextScope.THREAD], op.source_session_id, ())
-        shelves += (known.shelf,) if known and known.shelf.scope != ContextScope.THREAD else ()
-        corpus = CorpusKey(self._collection, "history", op.source_session_id or "")
-        corpus = CorpusKey.of_shelf(self._collection, known.shelf) if known else corpus
+        if known is None:  # the id may be an event's
+            corpus = CorpusKey(self._collection, "history", op.source_session_id or "")
+        else:
+            corpus = CorpusKey.of_shelf(self._collection, known.shelf)
+            if known.shelf.scope != ContextScope.THREAD:
+                shelves += (known.shelf,)
         (cursor,) = store.cursors([corpus])  # before the source, so that no erasure comes between
         if (source := self._lookup(op.book_id, shelves)) is None:
             if (known and known.shelf not in shelves) or sequence_in(op.book_id):
                 raise AccessError("A thread's book needs its owner as `source_session_id`.")
             raise NotFoundError(f"The collection has no book {op.book_id!r}.")
         target = Shelf.of(op.target_scope, None, op.target_team_id)
-        name = op.promoted_book_id or hashlib.sha256(encode((source.id, target))).hexdigest()[:24]
+        name = op.promoted_book_id or _derived_id(source.id, target)
         copy = source.promoted(name, target, time.time())
         write = ShelveBooks(self._collection, (copy,), copied_from=(corpus, cursor.erasures))
         return self._shelve(write)[0]

@@ -26,14 +26,16 @@ from library_of_context.store import writes
 from library_of_context.store.protocol import Store
 from library_of_context.store.values import Job
 
-_BATCH, _BATCH_CHARS = 32, 2_000_000
+_BATCH = 32  # jobs in one lease: few, so that other processes get a share of a backlog
+_BATCH_CHARS = 2_000_000  # bounds the memory of one lease
 _GATHER_SECONDS = 0.05  # lets a turn finish first, and a batch fill
 _LOADING_SECONDS = 0.02  # between looks at a model that is loading
 _POLL_SECONDS = 1  # between looks for the jobs of processes that embed nothing
 _LEASE_SECONDS = 5  # a restart after a kill catches up within `flush`'s default timeout
-_RENEW_SECONDS = 1
-_BACKOFF_SECONDS, _MOST_DOUBLINGS = 0.1, 8
-_OUTAGE_SECONDS = 30
+_RENEW_SECONDS = 1  # between renewals, so that a lease survives a few that are late
+_BACKOFF_SECONDS = 0.1  # before a failed job's second attempt; it then doubles
+_MOST_DOUBLINGS = 8  # which is about 25 seconds
+_OUTAGE_SECONDS = 30  # between attempts at a job that failed because the embedder was down
 
 
 @dataclass(frozen=True)
@@ -58,17 +60,17 @@ class Indexer(Actor):
         self._awaited: list[CorpusKey] = []
         self._leased: tuple[Job, ...] = ()
         self._resumed = False
-        self._noted: Future[None] = new_future()
+        self._about_to_read: Future[None] = new_future()
 
     def handle(self, message: _Work) -> Future[None]:
         if message.awaited and message.awaited not in self._awaited:
             self._awaited.append(message.awaited)
         self.wake_in(0 if message.urgent else _GATHER_SECONDS)
-        return self._noted
+        return self._about_to_read
 
     def reset(self) -> None:
-        noted, self._noted = self._noted, new_future()
-        settle(noted)
+        waiting, self._about_to_read = self._about_to_read, new_future()
+        settle(waiting)
 
     def on_timer(self) -> None:
         try:
@@ -79,7 +81,7 @@ class Indexer(Actor):
             self.wake_in(_POLL_SECONDS)
 
     def _pass(self) -> float:
-        """Returns the seconds until the next."""
+        """Work off one batch, and build one segment. Returns the seconds until the next pass."""
         if not self._resumed:
             self._writer.commit(writes.ResumeJobs(), durable=False)
             self._resumed = True
@@ -154,7 +156,7 @@ class Indexer(Actor):
         self._writer.commit(writes.FinishJobs(model, done, time.time()), durable=False)
 
     def _failed(self, jobs: list[Job], error: str) -> None:
-        """Tell an embedder that is down from a text that it chokes on, and spare the others."""
+        """Tell an embedder that is down from one text that it fails on, and spare the others."""
         try:
             self._embed([PROBE])
         except EmbedderError:

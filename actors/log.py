@@ -11,6 +11,8 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
+_FRAMES_LOGGED = 3  # the innermost, which find the place and still fit on one line
+
 _logger = logging.getLogger("library_of_context")
 _logger.addHandler(logging.NullHandler())
 
@@ -30,7 +32,7 @@ def log() -> Any:
 
 def log_defect(event: str, error: BaseException, **context: object) -> None:
     """An exception's own text may quote the user's, so only its type and place are logged."""
-    frames = traceback.extract_tb(error.__traceback__)[-3:]
+    frames = traceback.extract_tb(error.__traceback__)[-_FRAMES_LOGGED:]
     place = " < ".join(f"{frame.name}:{frame.lineno}" for frame in reversed(frames))
     log().error(event, error=type(error).__name__, at=place, **context)
 

@@ -10,7 +10,7 @@ from library_of_context.core.values import ContextScope, ThreadKey
 from library_of_context.store.protocol import Store
 from library_of_context.store.values import Seen
 
-_LISTED_TOGETHER = 200
+_LISTED_TOGETHER = 200  # threads; one read covers all of most users'
 
 
 def lookup(store: Store, collection: str, book_id: str, shelves: Sequence[Shelf]) -> Book | None:

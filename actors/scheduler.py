@@ -7,7 +7,9 @@ from dataclasses import dataclass
 
 from library_of_context.actors.base import Actor, Message, failure, new_future, settle
 
-_POLL_SECONDS = 0.005
+# A wait is polled quickly at first, and then at a share of the time that it has taken so far.
+_POLL_SECONDS, _SLOWEST_POLL_SECONDS, _POLL_SHARE = 0.005, 0.1, 1 / 20
+_FIRST_CHORES_SECONDS = 0.1  # the actors that the chores look at are made first
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ class Scheduler(Actor):
         super().__init__()
         self._chores, self._chores_at = chores, 0.0
         self._waits: list[tuple[Until, float, Future[bool]]] = []
-        self.wake_in(0.1)
+        self.wake_in(_FIRST_CHORES_SECONDS)
 
     def handle(self, message: Until | Tick) -> Future[bool] | None:
         self.wake_in(0)
@@ -47,10 +49,14 @@ class Scheduler(Actor):
                 settle(reply, error=failure(error, "Scheduler"))
                 continue
             if outlook is None and now < since + until.seconds:
-                self.wake_in(min(0.1, _POLL_SECONDS + (now - since) / 20))
+                self.wake_in(
+                    min(_SLOWEST_POLL_SECONDS, _POLL_SECONDS + _POLL_SHARE * (now - since))
+                )
             else:
                 settle(reply, bool(outlook))
-        self._waits = [wait for wait in self._waits if not wait[2].done()]
+        self._waits = [
+            (until, since, reply) for until, since, reply in self._waits if not reply.done()
+        ]
         if now >= self._chores_at:
             self._chores_at = now + self._chores()
         self.wake_in(self._chores_at - now)

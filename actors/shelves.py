@@ -23,7 +23,9 @@ from library_of_context.search.ranking import Hit, best
 from library_of_context.search.tokenizers import counter
 from library_of_context.store.protocol import Store
 
-_OPEN_SHELVES = 128
+_OPEN_SHELVES = 128  # whose indexes stay in memory; each thread and team may have a shelf
+_PASSAGES_A_BOOK = 3  # a first guess at how many passages must be ranked for each book wanted
+_WIDENING = 8  # if that was too few; ranking again costs more than ranking too many
 _EMBEDDED_AT_ONCE = 48  # books; a larger backlog is searched by words until the indexer is done
 _SHOWN_WHOLE = 4000  # characters; of a longer book, the best passages are shown
 
@@ -102,12 +104,12 @@ class Shelves(Actor):
         if find.not_from:
             allowed &= index["origin"] != origin_code(find.not_from)
         matches = Matches(index, find.query, allowed)
-        most = 3 * find.most
+        most = _PASSAGES_A_BOOK * find.most
         while True:  # many passages may be of one book
             hits = best(matches, most, relevant_only=find.relevant_only)
             if len(hits) < most or len({hit.key for hit in hits}) >= find.most:
                 return hits
-            most *= 8
+            most *= _WIDENING
 
     def _embed_newest(self, key: CorpusKey, index: Index, query: Pending | None) -> None:
         """A book that was shelved a moment ago should be found by its meaning too."""

@@ -22,15 +22,19 @@ class _Watch:
     due: float
     refresh: Future[WorkingSet]
 
+    @property
+    def last_error(self) -> str | None:
+        error = self.refresh.exception() if self.refresh.done() else None
+        return str(error) if error else None
+
 
 class Watches:
     def __init__(
         self, send: Callable[[ThreadKey, ops.ThreadOp[WorkingSet]], Future[WorkingSet]]
     ) -> None:
         self._send = send
-        self._lock = (
-            threading.Lock()
-        )  # held while sending, so an old subject never follows a new one
+        # Held while sending, so that an old subject never follows a new one.
+        self._lock = threading.Lock()
         self._watches: dict[ThreadKey, _Watch] = {}
 
     def lay_out(self, key: ThreadKey, op: ops.LayOut | ops.ChangeSubject) -> Future[WorkingSet]:
@@ -71,9 +75,7 @@ class Watches:
                     "namespace": collection,
                     "focus": watch.op.subject,
                     "interval_seconds": watch.op.interval_seconds,
-                    "last_error": str(watch.refresh.exception() or "") or None
-                    if watch.refresh.done()
-                    else None,
+                    "last_error": watch.last_error,
                 }
                 for key, watch in self._watches.items()
                 if key.collection == collection

@@ -1,4 +1,9 @@
-"""The process's one writer. It commits whatever is waiting in one transaction."""
+"""The process's one writer. It commits whatever is waiting in one transaction.
+
+Writes that arrive while a commit lasts make up the next batch, so many threads share one flush to
+the disk. A deferred write has no caller waiting, and is held briefly in the hope of sharing the
+next batch. The writer never waits for another actor, so no cycle of waits can pass through it.
+"""
 
 import time
 from dataclasses import dataclass
@@ -14,7 +19,8 @@ T = TypeVar("T")
 _BATCH = 256  # writes; other processes wait while one transaction lasts
 _DEFERRED_SECONDS = 0.01  # the next write of a busy thread comes within this
 _QUIET_SECONDS = 1  # then the database's log is emptied
-_SCRUB_SECONDS, _SCRUB_PAUSE_SECONDS = 30, 0.1
+_SCRUB_SECONDS = 30  # how long an erasure waits for readers to let go of the database's log
+_SCRUB_PAUSE_SECONDS = 0.1  # between its attempts
 
 
 @dataclass(frozen=True)
@@ -98,7 +104,7 @@ class Writes:
         return self.mailbox.ask(_Commit(write, durable))
 
     def defer(self, write: Write[Any]) -> None:
-        """For what nobody waits for. It shares the next write's transaction."""
+        """For a write whose result is not needed. It shares the next write's transaction."""
         self.mailbox.send(_Commit(write, durable=False, deferred=True))
 
     def drain(self) -> None:

@@ -119,12 +119,14 @@ class GovernedTextAgent:
         )
 
     def _begin(self, ask: _Ask, waited: bool) -> _Begun:
-        turn = finding.run() if (finding := self._finding(ask, waited)) else ()
+        finding = self._finding(ask, waited)
+        turn = finding.run() if finding else ()
         self.last_prompt = prompt = self._prompting(ask).run()
         return _Begun(prompt.messages, *turn)
 
     async def _abegin(self, ask: _Ask, waited: bool) -> _Begun:
-        turn = await finding.arun() if (finding := self._finding(ask, waited)) else ()
+        finding = self._finding(ask, waited)
+        turn = await finding.arun() if finding else ()
         self.last_prompt = prompt = await self._prompting(ask).arun()
         return _Begun(prompt.messages, *turn)
 
@@ -149,9 +151,8 @@ class GovernedTextAgent:
                 given = self.call_model(begun.messages)
             else:
                 given = await asyncio.to_thread(self.call_model, begun.messages)
-            return await self._finishing(
-                begun, await given if inspect.isawaitable(given) else given
-            ).arun()
+            reply = await given if inspect.isawaitable(given) else given
+            return await self._finishing(begun, reply).arun()
 
     def _stream(self, ask: _Ask) -> Iterator[str]:
         with alone(self._name(ask)) as waited:

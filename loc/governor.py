@@ -328,14 +328,18 @@ class LibraryContextGovernor:
         A call that the model got wrong is answered with what was wrong.
         """
         asked = self._asked(call, dialect)
+        if asked is None:
+            return None
         try:
-            return asked and asked.result(self._call(asked.kind, **asked.fields).run())
+            return asked.result(self._call(asked.kind, **asked.fields).run())
         except (InputError, NotFoundError) as error:
-            return asked and asked.result(error)
+            return asked.result(error)
 
     async def aanswer(self, call: Any, *, dialect: str = "openai") -> Any:
         asked = self._asked(call, dialect)
+        if asked is None:
+            return None
         try:
-            return asked and asked.result(await self._call(asked.kind, **asked.fields).arun())
+            return asked.result(await self._call(asked.kind, **asked.fields).arun())
         except (InputError, NotFoundError) as error:
-            return asked and asked.result(error)
+            return asked.result(error)

@@ -13,7 +13,10 @@ from library_of_context.store.protocol import Store
 from library_of_context.store.writes import AdoptModel
 
 PROBE = "Virtual memory keeps 3 red apples near the harbour; what does the library remember?"
+_LABEL_CHARS = 16  # of the probe's hash in hex, which tells two models of one name apart
+_TINY = 1e-12  # in place of a length of zero
 _SAME_MODEL = 0.15  # the distance between two probes; processors differ a little
+# Of an embedder's own message, which is stored with the job and shown in `status`.
 _ERROR_CHARS = 300
 
 
@@ -63,7 +66,7 @@ def checked(embed: Embed, texts: list[str], dimensions: int | None) -> list[byte
             f"The embedder failed: it must give {len(texts)} finite vectors of {dimensions} "
             f"numbers, and gave the shape {rows.shape}"
         )
-    rows = rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-12)
+    rows = rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), _TINY)
     return [row.tobytes() for row in rows.astype(np.float16)]
 
 
@@ -109,5 +112,5 @@ def adopt(store: Store, writes: Writes, source: Source, embed: Embed, take_over:
 
         load_usearch()  # here, and not in the first turn that compares vectors
 
-        label = f"{source.name}:{hashlib.sha256(probe).hexdigest()[:16]}"
-        return Model(number, len(probe) // 2, label)
+        label = f"{source.name}:{hashlib.sha256(probe).hexdigest()[:_LABEL_CHARS]}"
+        return Model(number, len(probe) // 2, label)  # a float16 takes two bytes

@@ -1,8 +1,8 @@
 """What waits for the embedder, and the order in which it is served.
 
 Queries go first. A call of the model cannot be interrupted, so the backlog is served in slices
-that are short beside a query's timeout. While queries queue up, the backlog waits; if that lasts,
-it competes with them, or recall would go stale.
+that are short beside a query's timeout. While queries queue up, which is called a rush here, the
+backlog waits. If a rush lasts, the backlog competes with the queries, or recall would go stale.
 """
 
 from collections import deque
@@ -13,10 +13,12 @@ from typing import NamedTuple
 from library_of_context.actors.base import settle
 from library_of_context.core.errors import BusyError, DeadlineError
 
+_MOST_GROWTH = 2  # a slice at most doubles, as one quick call may have been luck
+_TINY_SECONDS = 1e-9  # in place of a time of zero
 _RUSH_SECONDS = 0.25  # queries that queued up this recently make a rush
 _BURST_SECONDS = 30  # a rush that lasts longer no longer holds the backlog
-_LARGEST_SLICE = 64  # texts
-_SLICE_SHARE = 8  # of a query's timeout
+_LARGEST_SLICE = 64  # texts; this bounds how long one call holds a worker
+_SLICE_SHARE = 8  # a slice may take one part in this many of a query's timeout
 _OVERHEAD = 1.5  # where each call is slow by itself, a slice may take this times the fastest
 
 
@@ -62,7 +64,8 @@ class Queue:
         if len(self._queries) >= self._most:
             raise BusyError("Too many queries are waiting for the embedder.")
         if self._queries:
-            self._rush_began = self._rush_began if self.in_rush(now) else now
+            if not self.in_rush(now):
+                self._rush_began = now
             self._rushed_at = now
         self._asked_at = now
         self._queries.append(order)
@@ -106,7 +109,8 @@ class Queue:
         if seconds > allowed:
             self._slice_texts = max(1, min(self._slice_texts, int(texts * allowed / seconds)))
         elif texts >= self._slice_texts:
-            grown = max(texts + 1, int(texts * min(2, allowed / max(seconds, 1e-9))))
+            growth = min(_MOST_GROWTH, allowed / max(seconds, _TINY_SECONDS))
+            grown = max(texts + 1, int(texts * growth))
             self._slice_texts = min(grown, _LARGEST_SLICE)
 
     def fail_all(self, error: Exception) -> None:

@@ -26,9 +26,12 @@ if TYPE_CHECKING:
 
 _BYTES = Counter("bytes", lambda text: len(text.encode()))  # hosts limit hooks by size, not tokens
 _READER = "library_context_read"  # `setup` installs the MCP server beside the hooks
-_STRONG = 0.47
-_MOST_MATCHES = 5
-_REMEMBERED = 500
+_STRONG = 0.47  # the least score; a hook's text stays in the host's context, so it must be sure
+_MOST_MATCHES = 5  # for one message of the user's, for the same reason
+_REMEMBERED = 500  # passages that are not given again; they are stored in the thread's state
+_EVENTS_FOR_DIALECT = 20  # the newest, among which a message in the host's own form is sought
+_RESERVED_BYTES = 200  # kept free for a line that names a protected text by its id
+_CARD_TENTHS = 9  # of the room left; the card's entries do not quite add up to its size
 
 
 def brief(store: Store, history: History, op: ops.Brief, recall: Callable[[], "Recall"]) -> str:
@@ -59,7 +62,7 @@ def brief(store: Store, history: History, op: ops.Brief, recall: Callable[[], "R
 
 
 def _survey(history: History) -> Survey:
-    newest = history.stored.events(history.path[-20:]).values()
+    newest = history.stored.events(history.path[-_EVENTS_FOR_DIALECT:]).values()
     dialect = DIALECTS[next((event.dialect for event in newest if event.dialect), TEXT.name)]
     view = View(history.stored, history.path, dialect, _BYTES)
     return Survey(view, range(len(view)))
@@ -70,7 +73,7 @@ def _standing(history: History, room: int) -> str:
     lines = []
     for event in history.protected.values():
         line = f"Protected note: {event.content}\n"
-        if _BYTES(line) > room - 200:
+        if _BYTES(line) > room - _RESERVED_BYTES:
             line = (
                 f"A protected note too long to repeat is stored under the id {event.event_id!r}.\n"
             )
@@ -79,6 +82,6 @@ def _standing(history: History, room: int) -> str:
             room -= _BYTES(line)
     if history.path:
         card = Card(_survey(history), (), _READER)
-        if taken := card.sized(room * 9 // 10, _BYTES):
+        if taken := card.sized(room * _CARD_TENTHS // 10, _BYTES):
             lines.append(card.text(taken))
     return "".join(lines)

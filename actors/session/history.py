@@ -23,6 +23,7 @@ from library_of_context.store.protocol import Store
 from library_of_context.store.values import ThreadChanges
 from library_of_context.store.writes import ChangeThread, Pairs
 
+_ID_MASK = 0xFFFF  # four hex digits, so that an id from another thread is unlikely to match here
 _SUMMED_BY_THE_STORE = 1024  # events; for more, that is quicker than reading their facts
 
 
@@ -84,7 +85,7 @@ class History:
             replace(
                 draft,
                 sequence=sequence,
-                event_id=draft.event_id or f"{sequence}-{draft.fingerprint & 0xFFFF:04x}",
+                event_id=draft.event_id or f"{sequence}-{draft.fingerprint & _ID_MASK:04x}",
                 created_at=draft.created_at or now,
             )
             for sequence, draft in enumerate(drafts, len(self.facts) + 1)
@@ -124,7 +125,8 @@ class History:
             tombstones=tombstones,
             shared=shared,
         )
-        self.version, self._watermarks, _ = self._writer.commit(change)
+        committed = self._writer.commit(change)
+        self.version, self._watermarks = committed.version, committed.watermarks
         self._committed_state = self.state
         self._bound_to, self._binding = self._bound_to or change.user_id, False
         self.stored.note_commit()

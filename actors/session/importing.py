@@ -30,8 +30,8 @@ from library_of_context.core.wrappers import is_from_host
 from library_of_context.store.protocol import Store
 
 _PROXY_SECONDS = 600  # a host runs one tool, or waits for one reply, for about this long at most
-_EVENTS_A_TURN = 1000
-_IDS_TRIED_TOGETHER = 64
+_EVENTS_A_TURN = 1000  # more than one turn of an agent has; a hook reports only on the last turn
+_IDS_TRIED_TOGETHER = 64  # in one read of the store
 
 
 def _barred(store: Store, history: History, ids: Sequence[str]) -> tuple[set[str], Multiset[int]]:

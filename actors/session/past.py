@@ -16,7 +16,7 @@ from library_of_context.search.matches import Matches, Query
 from library_of_context.search.ranking import Hit
 
 Rank = Callable[[Matches], list[Hit]]
-_FETCHED_TOGETHER = 96
+_FETCHED_TOGETHER = 96  # events: about what one request recalls, so the rest are seldom read
 
 
 class Ranked(NamedTuple):

@@ -37,8 +37,10 @@ from library_of_context.search.tokenizers import counter
 
 _MOST_KEPT = 96  # of the passages that the last request recalled
 _TURNS_READ = 12  # how far back a chain of follow-ups is traced
-_MOST_BOOKS = 100
+_MOST_BOOKS = 100  # for one request, as for one search
 _FAINT = 0.15  # a cosine that unrelated texts reach
+_SPARE_BOOKS = 3  # besides those that could fit, as some will be left out as repeats
+_PASSAGES_A_SOURCE = 3  # that are ranked for each event wanted, as several may be of one event
 _TOKENS_A_BOOK = 30  # the least that one is likely to take
 
 
@@ -112,7 +114,7 @@ class Recall:
         query, pending = self._query(subject, turns[0].day if is_turn else None)
         recollect = partial(ranking.recollect, tokens=tokens, asked_for=not is_turn)
         hits, candidates = self.past.all(query, recollect, hidden)
-        most = min(_MOST_BOOKS, tokens // _TOKENS_A_BOOK + 3)
+        most = min(_MOST_BOOKS, tokens // _TOKENS_A_BOOK + _SPARE_BOOKS)
         session_id = self._history.key.session_id
         books = self._books(
             Find(shelves, query, pending, most, relevant_only=True, not_from=session_id)
@@ -135,7 +137,7 @@ class Recall:
         if not shelves and len(hidden) >= len(self._history.facts):
             return []
         query, pending = self._query(stated(subject))
-        rank = partial(ranking.best, most=3 * most, relevant_only=False)
+        rank = partial(ranking.best, most=_PASSAGES_A_SOURCE * most, relevant_only=False)
         own = self.past.own(query, rank, hidden, filters).candidates
         found = self._books(Find(shelves, query, pending, most, filters, not_from=not_from))
         return sorted([*found, *own], key=lambda candidate: -candidate.scores.total)

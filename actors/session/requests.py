@@ -10,11 +10,13 @@ from library_of_context.core.values import ThreadKey
 from library_of_context.store.values import ThreadChanges
 from library_of_context.store.writes import RecordRequest
 
+_AUTHOR_BITS = 62  # it must fit a signed 64-bit column, in which 0 stands for no author
+
 
 class RequestLog:
     def __init__(self, writer: Writes, key: ThreadKey) -> None:
         self._writer, self._key = writer, key
-        self.author = 1 + secrets.randbits(62)  # tells our records from other sessions'
+        self.author = 1 + secrets.randbits(_AUTHOR_BITS)  # tells our records from other sessions'
         self.seen = 0
         self.last: Request | None = None
         self._erasures = 0
@@ -37,7 +39,9 @@ class RequestLog:
 
         System text is kept only to be shown by `inspect`, so it never needs its credentials.
         """
-        self._system = {m: self._system.get(m) or redacted(text) for m, text in system.items()}
+        self._system = {
+            code: self._system.get(code) or redacted(text) for code, text in system.items()
+        }
         record = encode_request(request)
         write = RecordRequest(
             self._key, self._erasures, self.author, record, self._system, tuple(aliases)
