@@ -14,9 +14,11 @@ was committed. The server holds back that answer until the transaction has ended
 import os
 import secrets
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
+import psycopg
 from psycopg import errors
 
 from library_of_context.core.errors import DeadlineError, LibraryError
@@ -106,10 +108,8 @@ class Committer:
             if last == self._number:
                 return results
         for _ in range(_DEADLOCKS):
-            try:
+            with suppress(errors.DeadlockDetected):
                 return self._transaction(writes, durable, connection)
-            except errors.DeadlockDetected:
-                connection.rollback()
         return self._transaction(writes, durable, connection)
 
     def _transaction(
@@ -128,7 +128,10 @@ class Committer:
                 self._in_doubt = results
                 db.run("COMMIT")
         except Exception:
-            if not connection.closed:  # the server has answered, and it was no
+            # An error may be the last words of a server that has committed. If it still answers,
+            # the error was a refusal.
+            with suppress(psycopg.Error):
+                connection.execute("ROLLBACK")
                 self._in_doubt = None
             raise
         self._in_doubt = None
