@@ -88,6 +88,8 @@ def crash(
                 crew.listen(_PATIENCE_SECONDS, until_writing=victim)
             crew.listen(chance.uniform(0, _LONGEST_SECONDS))
             if server and kill % _SERVER_EVERY == 0:
+                for worker in range(_WORKERS):  # one that finds no server at its start gives up
+                    crew.listen(_PATIENCE_SECONDS, until_writing=worker)
                 server.kill()
                 server.start()
             victims = range(_WORKERS) if chance.random() < _ALL_AT_ONCE else [victim]
