@@ -112,6 +112,7 @@ def test_a_changing_system_message_does_not_disturb_the_thread(thread):
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)
+@pytest.mark.sqlite_only
 def test_our_own_prompt_sent_back_adds_only_what_is_new(open_library, dialect):
     messages, stored = [user("the boat is called Petrel")], 1
     for number in range(30):

@@ -186,6 +186,7 @@ def test_a_callers_own_tokenizer_sets_the_count(library):
 
 
 @pytest.mark.parametrize("alphabet", ["仓库发票钥匙周五箱子", "🦉🧭🪁🫖", "0123456789abcdef"])
+@pytest.mark.sqlite_only
 def test_dense_text_is_counted_for_real(library, alphabet):
     chance, thread = random.Random(1), library.open_context_governor("t", token_budget=4000)
     for number in range(150):

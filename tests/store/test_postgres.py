@@ -198,6 +198,16 @@ def test_a_library_carries_on_after_a_restart(postgres, postgres_url):
         assert said[-3:] == ["Before.", "During.", "After."] and thread.flush()
 
 
+def test_a_session_drops_what_a_restored_database_no_longer_has(postgres, postgres_url):
+    with LibraryOfContext(database_url=postgres_url, embedder="none") as library:
+        thread = library.open_context_governor("chat")
+        thread.record("user", "Lost in the restore.")
+        assert thread.flush()
+        empty = "TRUNCATE library_of_context.corpora, library_of_context.events"
+        postgres.as_admin(empty, name_of(postgres_url))
+        assert [message["content"] for message in thread.prepare("New.").messages] == ["New."]
+
+
 def test_a_pooler_with_no_server_behind_it_is_not_waited_for(postgres, pgbouncer, postgres_url):
     with Bouncer(postgres) as own:  # the shared one would go on refusing for a moment
         postgres.stop()
