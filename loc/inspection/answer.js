@@ -1,8 +1,10 @@
 // The answer to a search.
 
+const runLink = ({ first, last }) => requestLink(first, span(requests[first].number, requests[last].number));
+const withCommas = (nodes) => nodes.flatMap((node) => [", ", node]).slice(1);
+
 function runEntry({ first, last, key: held }) {
-  const { finding } = state;
-  const name = requestLink(first, span(requests[first].number, requests[last].number));
+  const { finding } = state, name = runLink({ first, last });
   if (held) return [make("p", { className: "form held" }, name, `: held ${held}.`)];
   const entry = make("p", { className: "form absent" }, name, ": not held. ", ...sentence(finding.whyNot(first)));
   const close = range(first + 1, last).filter((request) => finding.nearMiss(request));
@@ -16,8 +18,11 @@ function runEntry({ first, last, key: held }) {
 function verdict(runs) {
   if (!requests.length) return [line("No prompt has been built from this thread yet.")];
   const { finding } = state, lost = runs.find((run) => !run.key);
+  const unknown = runsOf(finding.unknown(), () => true).map(runLink);
+  const verb = unknown.length ? "are known to have held" : "held";
   return [
-    make("h2", {}, `${number(finding.held.filter(Boolean).length)} of ${number(requests.length)} requests held it.`),
+    make("h2", {}, `${number(finding.held.filter(Boolean).length)} of ${number(requests.length)} requests ${verb} it.`),
+    unknown.length > 0 && gone("These may have, in text that can no longer be shown: ", ...withCommas(unknown), "."),
     lost && line("The first that did not is ", requestLink(lost.first), ". ", ...sentence(finding.whyNot(lost.first))),
   ];
 }
@@ -25,11 +30,9 @@ function verdict(runs) {
 /** What the search could not see. */
 function limits() {
   const erased = [...sources.keys()].filter((i) => sources[i].erased);
-  const count = (flag) => requests.filter((request) => request[flag]).length;
-  const [incomplete, approximate] = [count("incomplete"), count("approximate")];
+  const approximate = requests.filter((request) => request.approximate).length;
   return [
-    erased.length > 0 && gone("Erased, and so not searched: ", ...erased.flatMap((i) => [", ", sourceLink(i)]).slice(1), "."),
-    incomplete > 0 && gone(`${number(incomplete)} of the requests held text that can no longer be shown or searched.`),
+    erased.length > 0 && gone("Erased, and so not searched: ", ...withCommas(erased.map(sourceLink)), "."),
     approximate > 0 && gone(`${number(approximate)} of the requests are approximate: release 1.0.0 built them.`),
   ];
 }

@@ -34,6 +34,11 @@ class Finding {
     return runsOf(range(start, requests.length - 1), (request) => this.held[request]);
   }
 
+  /** The requests that may have held it in text that can no longer be shown. */
+  unknown() {
+    return [...requests.keys()].filter((i) => requests[i].incomplete && !this.held[i]);
+  }
+
   nearMiss(request, named) {
     const passage = requests[request].missed.find(({ source, text }) => source !== null && this.found[text]);
     return passage && [passage.source === named ? "It" : passage.source, ` ${texts[passage.reason]}.`];

@@ -82,6 +82,11 @@ class Finding:
             requests = list(same)
             yield Run(requests[0], requests[-1], way)
 
+    def unknown(self) -> list[int]:
+        """The requests that may have held it in text that can no longer be shown."""
+        requests = enumerate(self._report.requests)
+        return [index for index, sent in requests if sent.incomplete and not self.held[index]]
+
     def near_miss(self, request: int, named: int | None = None) -> str | None:
         """`named` is the source that the sentence before this one is about."""
         report = self._report

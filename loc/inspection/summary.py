@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 
+from library_of_context.core.events import ranges
 from library_of_context.inspection.finding import Finding
 from library_of_context.inspection.report import CACHE_READ, CACHE_WRITE
 from library_of_context.inspection.values import Report
@@ -54,12 +55,21 @@ def _one_line(text: str) -> str:
     return _CONTROLS.sub(" ", text)
 
 
+def _span(first: int, last: int) -> str:
+    return f"{first}–{last}" if last > first else f"{first}"
+
+
 def _answer(report: Report, finding: Finding) -> Iterator[str]:
     numbers, runs = [request.number for request in report.requests], list(finding.runs())
     if not numbers:
         yield "No prompt has been built from this thread yet."
         return
-    yield f"{sum(map(bool, finding.held)):,} of {len(numbers):,} requests held it."
+    unknown = ranges(numbers[request] for request in finding.unknown())
+    verb = "are known to have held" if unknown else "held"
+    yield f"{sum(map(bool, finding.held)):,} of {len(numbers):,} requests {verb} it."
+    if unknown:
+        listed = ", ".join(_span(first, last) for first, last in unknown)
+        yield f"These may have, in text that can no longer be shown: {listed}."
     if (lost := next((run.first for run in runs if not run.held), None)) is not None:
         yield f"The first that did not is request {numbers[lost]}. {finding.why_not(lost)}"
     last = len(numbers) - 1
@@ -69,7 +79,7 @@ def _answer(report: Report, finding: Finding) -> Iterator[str]:
         yield f"The last request, {numbers[last]}, did not hold it. {finding.why_not(last)}"
     yield from [""] * bool(runs)
     for first, last, held in runs:
-        name = f"{numbers[first]}" + f"–{numbers[last]}" * (last > first)
+        name = _span(numbers[first], numbers[last])
         yield f"{name}: held {held}." if held else f"{name}: not held. {finding.why_not(first)}"
         for request in () if held else range(first + 1, last + 1):
             if missed := finding.near_miss(request):
@@ -79,8 +89,6 @@ def _answer(report: Report, finding: Finding) -> Iterator[str]:
 def _limits(report: Report) -> Iterator[str]:
     if erased := [source for source in report.sources if source.erased]:
         yield f"Erased, and so not searched: {', '.join(source.name for source in erased)}."
-    if incomplete := sum(request.incomplete for request in report.requests):
-        yield f"{incomplete:,} of the requests held text that can no longer be shown or searched."
     if approximate := sum(request.approximate for request in report.requests):
         yield f"{approximate:,} of the requests are approximate: release 1.0.0 built them."
 

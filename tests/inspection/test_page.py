@@ -74,7 +74,9 @@ def test_a_phrase_is_traced_by_keyboard(show, report):
     page = show(report)
     page.keyboard.type("/fires at 1240\n")
     expect(page.locator("#verdict")).to_contain_text("is request 2. Event 1 was paged out at the")
-    page.keyboard.press("Tab")
+    while page.evaluate("document.activeElement.textContent") != "request 2":
+        assert page.evaluate("Boolean(document.activeElement.closest('#bar, #answer'))")
+        page.keyboard.press("Tab")
     page.keyboard.press("Enter")
     expect(page.locator("#title")).to_have_text("Request 2, as sent")
     expect(page.locator("#title")).to_be_focused()
@@ -115,7 +117,7 @@ def test_recalled_text_is_folded_listed_and_linked_by_mouse(show, report):
 def test_an_excerpt_links_to_its_whole_event_and_the_link_opens_it_again(show, report):
     page = show(report)
     page.fill("#search", "zebra crossing")
-    expect(page.locator("#verdict")).to_contain_text("0 of 5 requests held it.")
+    expect(page.locator("#verdict")).to_contain_text("0 of 5 requests are known to have held")
     expect(page.locator("#verdict")).to_contain_text("Event 76 was excerpted")
     expect(page.locator("#verdict")).to_contain_text("Erased, and so not searched: Event 74.")
     page.locator("#shortened summary").click()

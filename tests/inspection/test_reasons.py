@@ -1,9 +1,12 @@
 """Each reason for which a request can lack a phrase, and each thing that can go missing later."""
 
 import re
+import shutil
+from pathlib import Path
 
 import pytest
 
+from library_of_context.core import ops
 from library_of_context.inspection.finding import Finding
 from library_of_context.inspection.page import html
 from tests.support.dialogue import filler, step, user
@@ -90,7 +93,11 @@ def test_an_erased_event_is_marked_where_it_was_sent_or_recalled(library, databa
     assert "message has been erased" in missing(report, 0)
     assert "passage that was recalled here has been erased" in missing(report, 1)
     assert [request.incomplete for request in report.requests] == [True, True, False]
-    assert "Erased, and so not searched: Event 1." in found(report, "1240")
+    assert found(report, "1240").splitlines()[:3] == [
+        "0 of 3 requests are known to have held it.",
+        "These may have, in text that can no longer be shown: 1–2.",
+        "Erased, and so not searched: Event 1.",
+    ]
     assert "1240" not in html(report)
 
 
@@ -126,3 +133,22 @@ def test_text_that_only_looks_recalled_is_the_users_own(library, database):
 def test_stored_text_cannot_steer_the_terminal(library, database):
     small(library).prepare("zebra \x1b[2J\x9b", event_id="id")
     assert not re.search("[\x1b\x9b]", found(report_of(library, database), "zebra"))
+
+
+def test_what_the_first_release_sent_is_shown_as_approximate(open_library, database):
+    database.parent.mkdir()
+    shutil.copy(Path(__file__).parents[1] / "store" / "format-1.sqlite", database)
+    library = open_library()
+    names = [thread.session_id for thread in library.threads()]
+    reports = [r for name in names if (r := report_of(library, database, name)).requests]
+    assert reports and all(request.approximate for r in reports for request in r.requests)
+    assert all(blocks_of(r, index) for r in reports for index in range(len(r.requests)))
+    assert "approximate: release 1.0.0" in found(reports[0], "the")
+
+
+def test_a_message_that_was_redacted_for_storage_is_marked(library, database):
+    library._call(
+        ops.Govern, session_id="thread", messages=[user("PASSWORD=zebra123")], redact=True
+    )
+    assert "sent, but not stored" in missing(report := report_of(library, database), 0)
+    assert "zebra123" not in html(report)
