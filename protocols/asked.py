@@ -135,5 +135,6 @@ def read_request(
     if question:
         # Like a tool's definition, it takes room in the request and is not stored.
         room = dialect.tool("question", words, {"type": "object"})
-        op = msgspec.structs.replace(op, messages=transcript, tools=[*(op.tools or ()), room])
+        tools, fill = [*(op.tools or ()), room], purpose == "summary"
+        op = msgspec.structs.replace(op, messages=transcript, tools=tools, fill=fill)
     return Asked(endpoint, data, body, op, purpose, question, maybe_alone)

@@ -211,6 +211,7 @@ class Session(Actor):
             tools=dialect.charged_tools(op.tools or [], op.messages),
             transcript=op.messages,
             notes=parts.notes(),
+            fill=op.fill,
         )
         parts.prompts.check(order)
         given = parts.transcripts.sync(

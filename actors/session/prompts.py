@@ -56,6 +56,7 @@ class Order:
     tools: list[Json] = field(default_factory=list)
     transcript: Sequence[Json] = ()
     notes: Sequence[Note] = ()
+    fill: bool = False
 
 
 class Prompts:
@@ -85,7 +86,7 @@ class Prompts:
         fixed = Fixed(order.system, order.tools, protected, notes_text(order.notes))
         focus = order.focus if order.focus and order.focus.strip() else None
         scale = self._scale(order.dialect, order.count)
-        return pager.Settings(order.budgets, fixed, scale, focus, order.team_ids)
+        return pager.Settings(order.budgets, fixed, scale, focus, order.team_ids, fill=order.fill)
 
     def check(self, order: Order) -> None:
         """Refuse a prompt that cannot be built, before anything is stored for it."""

@@ -57,6 +57,7 @@ def test_a_hosts_question_about_the_thread_fits_and_is_not_stored(daemon, provid
     claude_sends(daemon, session, asking, x_claude_code_request_class=label, **budget)
     sent = provider.seen[-1].messages
     assert TASK in rules.text_of(sent) and sent[-1] == question
+    assert (provider.seen[-1].tokens > 2000) == (label != "auxiliary"), "a summary gets more"
     assert events(daemon, session) == len(messages) + 1
 
 

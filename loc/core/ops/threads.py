@@ -121,6 +121,9 @@ class Govern(Budgeted[GovernedPrompt], frozen=True, kw_only=True):
         Dropped | None, Meta(description="Why stored turns are missing from `messages`.")
     ] = None
     redact: Annotated[bool, Meta(description="Store a marker in place of each credential.")] = False
+    fill: Annotated[
+        bool, Meta(description="Use the whole budget, as for a summary that nothing will follow.")
+    ] = False
 
     def check(self) -> None:
         DIALECTS[self.dialect].system_texts(self.system)
