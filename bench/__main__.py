@@ -206,6 +206,22 @@ def turns(
 
 
 @table()
+@numbers("--threads", "10,18")
+@number("--events", 10_000, "In each thread.")
+@number("--turns", 180, "For each number of threads.")
+@chat
+@distinct
+@cache
+def rotating(
+    threads: list[int], events: int, turns: int, chat: list[Path], distinct: int, cache: Path
+) -> Table:
+    """The time of a turn and resident memory, when turns go round several long threads."""
+    from bench.rotating import rotating
+
+    return rotating(Talk(chat, distinct), cache, threads or [1], events, turns)
+
+
+@table()
 @number("--events", 1000, "For the turns and the first prompt.", least=10)
 @number("--memory-events", 10_000, "For resident memory.", least=10)
 @number("--turns", 100)
