@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from library_of_context.actors.session.recall import Recall
 
 _BYTES = Counter("bytes", lambda text: len(text.encode()))  # hosts limit hooks by size, not tokens
-_READER = "library_context_read"  # `setup` installs the MCP server beside the hooks
+_READ_TOOL = "library_context_read"  # `setup` installs the MCP server beside the hooks
 _STRONG = 0.47  # the least score; a hook's text stays in the host's context, so it must be sure
 _MOST_MATCHES = 5  # for one message of the user's, for the same reason
 _REMEMBERED = 500  # passages that are not given again; they are stored in the thread's state
@@ -48,15 +48,15 @@ def brief(store: Store, history: History, op: ops.Brief, recall: Callable[[], "R
         return ""
     found = recall().best(shelves, op.subject, 2 * _MOST_MATCHES, None, held)
     found = list(filter(Currency(_survey(history)), found))
-    marks = {c.piece.ref: crc32(repr(tuple(c.piece.ref[:3])).encode()) for c in found}
+    codes = {c.piece.ref: crc32(repr(tuple(c.piece.ref[:3])).encode()) for c in found}
     strong = (
-        c for c in found if c.scores.total >= _STRONG and marks[c.piece.ref] not in state.briefed
+        c for c in found if c.scores.total >= _STRONG and codes[c.piece.ref] not in state.briefed
     )
     chosen, _ = pack(
         (c for c in strong if c.piece.text != op.subject), op.max_bytes // 2, _BYTES, _MOST_MATCHES
     )
     if chosen:
-        briefed = (*state.briefed, *(marks.get(c.piece.ref, 0) for c in chosen))
+        briefed = (*state.briefed, *(codes.get(c.piece.ref, 0) for c in chosen))
         history.append(state=replace(state, briefed=briefed[-_REMEMBERED:]))
     return frame(candidate.piece for candidate in chosen)
 
@@ -81,7 +81,7 @@ def _standing(history: History, room: int) -> str:
             lines.append(line)
             room -= _BYTES(line)
     if history.path:
-        card = Card(_survey(history), (), _READER)
+        card = Card(_survey(history), (), _READ_TOOL)
         if taken := card.sized(room * _CARD_TENTHS // 10, _BYTES):
             lines.append(card.text(taken))
     return "".join(lines)

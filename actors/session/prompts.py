@@ -117,7 +117,7 @@ class Prompts:
         request = self._record(order, paged, settings.scale, tuple(system))
         aliases = self._aliases(view, paged, order)
         # Only a change to a governed layout is waited for: the next request must repeat it.
-        durable = order.dialect is not TEXT and paged.layout.marks != previous.marks
+        durable = order.dialect is not TEXT and paged.layout.checksums != previous.checksums
         self._requests.keep(request, system, aliases, durable=durable)
         self._fingerprints.learn(aliases)
 
@@ -180,18 +180,22 @@ class Prompts:
         )
 
     def _shown(self, paged: Paged) -> list[Candidate]:
-        """All that the request recalls: the newest desk first, and any that it still carries."""
-        desks = [*paged.rendering.pieces.values()][: -1 if paged.chosen else None]
+        """All that the request recalls: the newest frame first, and any that it still carries."""
+        frames = [*paged.rendering.pieces.values()][: -1 if paged.chosen else None]
         known, unknown = self._desk.scores, Scores(0.0, carried=True)
         return paged.chosen + [
-            Candidate(p, known.get(p.ref, unknown)) for pieces in reversed(desks) for p in pieces
+            Candidate(p, known.get(p.ref, unknown)) for pieces in reversed(frames) for p in pieces
         ]
 
     def _lay_desk(self, paged: Paged, shown: list[Candidate]) -> WorkingSet:
         context = "\n".join(filter(None, paged.rendering.frames.values()))
         tokens = paged.rendering.spending["recalled"]
         return self._desk.replace(
-            paged.subject[:_FOCUS_CHARS], shown, context, tokens, max(tokens, paged.desk_room or 0)
+            paged.subject[:_FOCUS_CHARS],
+            shown,
+            context,
+            tokens,
+            max(tokens, paged.recall_room or 0),
         )
 
     def _aliases(self, view: View, paged: Paged, order: Order) -> set[tuple[int, int]]:
@@ -200,9 +204,9 @@ class Prompts:
         for line in paged.rendering.body if order.system else paged.rendering.lines:
             item = None if line.position is None else view[line.position]
             if item is None or line.message is not item.given or not item.verbatim:
-                print_ = fingerprint(*order.dialect.read(line.message))
-                if item is None or print_ != item.event.fingerprint:
-                    pairs.add((print_, item.event.sequence if item else OURS))
+                sent_as = fingerprint(*order.dialect.read(line.message))
+                if item is None or sent_as != item.event.fingerprint:
+                    pairs.add((sent_as, item.event.sequence if item else OURS))
         new, self._aliased = pairs - self._aliased, pairs
         return new
 

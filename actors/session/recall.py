@@ -83,8 +83,8 @@ class Recall:
 
     def _last_recalled(self, shelves: Sequence[Shelf], hidden: Set[int]) -> list[Piece]:
         """The newest turn's first, and each turn's best first."""
-        desks = self._requests.last.layout.desks if self._requests.last else {}
-        refs = [ref for place in sorted(desks, reverse=True) for ref in desks[place]]
+        recalled = self._requests.last.layout.recalled if self._requests.last else {}
+        refs = [ref for place in sorted(recalled, reverse=True) for ref in recalled[place]]
         return [
             piece
             for piece in pieces(self._history.stored, refs[:_MOST_KEPT])

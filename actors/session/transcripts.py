@@ -96,7 +96,7 @@ class Transcripts:
         seen = (_parse(dialect, message, index).seen for index, message in enumerate(messages))
         turns = (one.fingerprint for one in seen if one.role not in INSTRUCTION_ROLES)
         return bool(self._history.facts) and not any(
-            print_ in self._fingerprints.known for print_ in turns
+            turn in self._fingerprints.known for turn in turns
         )
 
     def is_latest(self, dialect: Dialect, messages: Sequence[Json]) -> bool:

@@ -201,9 +201,9 @@ def _citable(pieces: Iterable[Piece]) -> list[Book]:
     return [book for piece in _joined(p for p in pieces if p.citable) if (book := piece.citable)]
 
 
-def citations(desks: Iterable[Iterable[Piece]]) -> list[Citation]:
+def citations(frames: Iterable[Iterable[Piece]]) -> list[Citation]:
     """What the markers stand for in a request whose frames hold these pieces."""
-    books = (book for pieces in desks for book in _citable(pieces))
+    books = (book for pieces in frames for book in _citable(pieces))
     return [
         Citation(f"[{number}]", book.source, page_of(book), book.id)
         for number, book in enumerate(books, 1)

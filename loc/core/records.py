@@ -79,7 +79,7 @@ def decode_request(record: bytes) -> Request:
 def _layout_of_version_1(old: dict[str, Any]) -> Layout:
     """It had a window, single events kept from before it, and clips as bare stretches.
 
-    The new layout has no key, so that the next request is laid out afresh.
+    The new layout has no `settings_hash`, so that the next request is laid out afresh.
     """
     length, clips = old.get("length", 0), old.get("clips", {})
     sent = (*old.get("rules", ()), *old.get("kept", ()), *range(old.get("start", 0), length))
@@ -94,6 +94,6 @@ def _layout_of_version_1(old: dict[str, Any]) -> Layout:
         length=length,
         cut_at=old.get("cut_at", 0),
         reasoning_from=old.get("reasoning_from", 0),
-        desks={p: tuple(Ref(*ref) for ref in refs) for p, refs in old.get("desks", {}).items()},
-        marks=old.get("marks", {}),
+        recalled={p: tuple(Ref(*ref) for ref in refs) for p, refs in old.get("desks", {}).items()},
+        checksums=old.get("marks", {}),
     )

@@ -1,8 +1,8 @@
 """Rebuild a request from its record, with the renderer that first built it.
 
 A record has a checksum, or mark, of each thing that the pager changed or added. Rendering it again
-gives new marks, and where the two differ, the text is not what was sent: something has been erased
-or replaced since. A `gone` block then says so, in that place.
+gives new checksums, and where the two differ, the text is not what was sent: something has been
+erased or replaced since. A `gone` block then says so, in that place.
 """
 
 from bisect import bisect_left
@@ -15,11 +15,11 @@ from library_of_context.core.events import spread
 from library_of_context.core.frames import Ref
 from library_of_context.core.paging import markers
 from library_of_context.core.paging.card import card_text
+from library_of_context.core.paging.chooser import quoted_text
 from library_of_context.core.paging.items import Item
 from library_of_context.core.paging.layout import LEAD_IN
 from library_of_context.core.paging.render import Fixed, Line, Renderer
 from library_of_context.core.paging.view import View
-from library_of_context.core.paging.working_set import quoted_text
 from library_of_context.core.parts import fingerprint
 from library_of_context.core.plain import Json
 from library_of_context.core.records import Request
@@ -85,7 +85,7 @@ class Replay:
         if self._view and self._view.dialect is view.dialect:
             view.items = self._view.items  # a card reads events that no request since has held
         self._view, layout = view, record.layout
-        made_from = record.dialect, layout.cut_at, layout.card, layout.reader
+        made_from = record.dialect, layout.cut_at, layout.card, layout.read_tool
         if records[0].cut or made_from != self._card[0]:
             self._card = made_from, card_text(view, layout)
         return _Request(self, first, record, view, self._card[1]).rebuilt()
@@ -115,9 +115,9 @@ class _Request:
         self._heads: dict[tuple[int, ...], list[Message]] = {}
 
     def _differs(self, place: int) -> bool:
-        if self._record.approximate:  # its marks were made in another way
+        if self._record.approximate:  # its checksums were made in another way
             return False
-        return self._rendering.marks.get(place) != self._layout.marks.get(place)
+        return self._rendering.checksums.get(place) != self._layout.checksums.get(place)
 
     def _block(self, kind: Kind, text: str, label: str = "") -> Block:
         return Block(kind, label, self._sources.text(text))
@@ -148,7 +148,7 @@ class _Request:
     def _add_vanished(self, rebuilt: Rebuilt) -> None:
         """Nothing is left to render of some erased events, such as an item of reasoning."""
         shown = {line.position for line in self._rendering.body}
-        for position in sorted(self._rendering.marks.keys() - shown):
+        for position in sorted(self._rendering.checksums.keys() - shown):
             if position >= 0 and self._erased_since(position):
                 event, at = self._view[position].event, bisect_left(rebuilt.places, position)
                 notice = self._notice(event.role, _EVENT_GONE, event.sequence - 1)
@@ -190,7 +190,7 @@ class _Request:
         if position is None:
             return self._made_up(line.message, has_notes=has_notes)
         item = self._view[position]
-        changed = has_notes or position in layout.marks or position in layout.desks
+        changed = has_notes or position in layout.checksums or position in layout.recalled
         if line.message is item.given and not (changed or item.event.forgotten):
             return self._replay.plain(self._view, position)
         role, parts = self._view.dialect.read(line.message)
@@ -212,8 +212,8 @@ class _Request:
         texts = reading.labelled(message, parts)
         # Recalled text has a message of its own when the one that it is for was not sent.
         frames = self._rendering.frames
-        desks = [p for p in frames if any(text.startswith(frames[p]) for _, text in texts)]
-        blocks, passages = self._take_front(texts, desks[-1:], has_notes=has_notes)
+        framed = [p for p in frames if any(text.startswith(frames[p]) for _, text in texts)]
+        blocks, passages = self._take_front(texts, framed[-1:], has_notes=has_notes)
         for label, text in texts:
             if text and text == self._rendering.card:
                 unsure = self._differs(LEAD_IN)
@@ -225,7 +225,7 @@ class _Request:
         return Message(role, None, tuple(blocks), tuple(passages))
 
     def _take_front(
-        self, texts: list[reading.Labelled], desks: Sequence[int], *, has_notes: bool
+        self, texts: list[reading.Labelled], framed: Sequence[int], *, has_notes: bool
     ) -> tuple[list[Block], list[Passage]]:
         """Take the recalled text and the notes out of `texts`.
 
@@ -241,11 +241,11 @@ class _Request:
                     blocks.append(self._block(kind, added))
                     return
 
-        for position in desks:
+        for position in framed:
             take("recalled", self._rendering.frames.get(position, ""))
-            # Where the marks agree, what is gone now was gone then, and was not sent.
+            # Where the checksums agree, what is gone now was gone then, and was not sent.
             was_sent = self._record.approximate or self._differs(position)
-            for ref in self._layout.desks.get(position, ()):
+            for ref in self._layout.recalled.get(position, ()):
                 if (gone := self._sources.is_gone(ref)) and not was_sent:
                     continue
                 blocks += [self._sources.gone(_PASSAGE_GONE[ref.is_book])] * gone
@@ -268,7 +268,7 @@ class _Request:
         erased = any(self._view[quote.position].event.forgotten for quote in quotes)
         blocks = [self._sources.gone(_QUOTE_GONE)] * (erased and self._differs(position))
         if quoted := quotes and quoted_text(self._view, quotes):
-            added = markers.paged_in(quoted, self._layout.reader)
+            added = markers.paged_in(quoted, self._layout.read_tool)
             for at, (label, text) in enumerate(texts):
                 if text.endswith(added):
                     texts[at] = label, text.removesuffix(f"\n\n{added}")

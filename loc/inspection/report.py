@@ -133,7 +133,7 @@ class _Gathering:
 
 
 def _book_keys(records: Sequence[Request]) -> list[int]:
-    refs = {ref for record in records for desk in record.layout.desks.values() for ref in desk}
+    refs = {ref for record in records for some in record.layout.recalled.values() for ref in some}
     refs.update(found.ref for record in records for found in record.missed)
     return sorted({ref.key for ref in refs if ref.is_book})
 

@@ -47,5 +47,5 @@ def test_a_record_of_the_first_release_is_read_as_spans():
     record = decode_request(zlib.compress(msgspec.msgpack.encode(old)))
     excerpt = Span(6, 7, {0: Clip(((0, 10),))})
     assert record.layout.spans == (Span(0, 1), Span(2, 3), Span(5, 6), excerpt, Span(7, 9))
-    assert record.layout.desks == {0: (Ref(False, 4, 0, 12),)} == {0: (record.recalled[0].ref,)}
-    assert record.approximate and not record.layout.key
+    assert record.layout.recalled == {0: (Ref(False, 4, 0, 12),)} == {0: (record.recalled[0].ref,)}
+    assert record.approximate and not record.layout.settings_hash

@@ -23,12 +23,12 @@ from msgspec.structs import replace
 
 from library_of_context.core.paging.calls import calls_in
 from library_of_context.core.paging.card import Card
+from library_of_context.core.paging.chooser import Chooser
 from library_of_context.core.paging.draft import Draft, Situation
 from library_of_context.core.paging.items import Thread, groups_back, leading
 from library_of_context.core.paging.layout import LEAD_IN, Clips, Layout, Quote
 from library_of_context.core.paging.shortening import MARKER_TOKENS, level
 from library_of_context.core.paging.survey import Survey
-from library_of_context.core.paging.working_set import Chooser
 from library_of_context.core.wrappers import is_from_host
 
 
@@ -93,7 +93,7 @@ def cut(situation: Situation) -> Layout:
     free = draft.free
     for step in stubbed:
         draft.take(step, _clips(survey, chooser, step))
-    card = Card(survey, draft.held.keys(), situation.reader)
+    card = Card(survey, draft.held.keys(), situation.read_tool)
     quotes = chooser.quotes(paged_out)
     entries = card.sized(for_todos + min(for_card, free), thread.count)
     return replace(
@@ -143,7 +143,7 @@ def _take_user_words(situation: Situation, survey: Survey, draft: Draft, chooser
     """Whole if they fit in their share. If not, the longest become excerpts."""
     room = max(0, min(int(_USER_WORDS * situation.room), draft.spare))
     limit = draft.tokens + room
-    first, later = survey.requests[:1], survey.requests[1:]  # the first usually states the task
+    first, later = survey.user_turns[:1], survey.user_turns[1:]  # the first usually states the task
     positions = [*first, *reversed(later)][: room // MARKER_TOKENS]
     groups = [situation.group_at(p) for p in positions if p not in draft.held]
     sizes = [draft.size(group) + MARKER_TOKENS for group in groups]  # with the gap after each

@@ -42,7 +42,7 @@ _REFUSAL = re.compile(
 _REFUSAL_CHARS = 120  # of a result; after these it may quote the file
 _PATCH_HEADER = re.compile(r"^\*\*\* (Add|Update|Delete) File: (.+)$", re.MULTILINE)
 
-_SHELL_WRAPPER = re.compile(r"^\S*sh -l?c ")
+_SHELL_PREFIX = re.compile(r"^\S*sh -l?c ")
 _HERE_DOCUMENT = re.compile(r"<<-? ?['\"]?(\w+)['\"]?([^\n]*)\n.*?(?:\n\1\b|\Z)", re.DOTALL)
 _SHELL_SEPARATOR = re.compile(r"&&|\|\||[;|\n]")
 _SHELL_FILE = re.compile(r"(?:[\w.~@-]*[/\\])*[\w.@-]*\.[A-Za-z]\w{0,9}|(?:[\w.~@-]*/)+[\w-]+")
@@ -71,7 +71,7 @@ class Change(NamedTuple):
 
 
 @dataclass(eq=False)
-class Call:
+class ToolCall:
     """A call with its result."""
 
     name: str
@@ -121,7 +121,7 @@ class Call:
     def command(self) -> str:
         """The shell command, without the text of its here-documents."""
         commands = [] if self.file else self._texts(_COMMAND)
-        command = _SHELL_WRAPPER.sub("", " ".join(commands))
+        command = _SHELL_PREFIX.sub("", " ".join(commands))
         return _HERE_DOCUMENT.sub(r"\2", command)[:_COMMAND_CHARS]
 
     @cached_property
@@ -179,17 +179,17 @@ class Call:
         return whole and not self.changes
 
 
-def calls_in(thread: Thread, step: range) -> list[Call]:
+def calls_in(thread: Thread, step: range) -> list[ToolCall]:
     """A group's calls. A result that has no call, as in plain text, counts as one with no name."""
-    calls: list[Call] = []
-    waiting: list[tuple[Part, Call]] = []
+    calls: list[ToolCall] = []
+    waiting: list[tuple[Part, ToolCall]] = []
     for position in step:
         item, index, call = thread[position], 0, None
         if item.event.role == "tool" and not item.results:
-            calls.append(call := Call("", step, answered_at=position))
+            calls.append(call := ToolCall("", step, answered_at=position))
         for part in item.parts:
             if part.kind == "call":
-                calls.append(call := Call(part.name, step))
+                calls.append(call := ToolCall(part.name, step))
                 waiting.append((part, call))
             elif part.kind == "result":
                 answered = (pair for pair in waiting if thread.dialect.answers(part, pair[0]))
@@ -197,7 +197,7 @@ def calls_in(thread: Thread, step: range) -> list[Call]:
                     waiting.remove(pair)
                     call = pair[1]
                 else:
-                    calls.append(call := Call("", step))
+                    calls.append(call := ToolCall("", step))
                 call.answered_at, call.failed = position, part.failed
             elif index < len(item.clippable) and part is item.clippable[index]:
                 if call and (part.kind != "text" or not (item.calls or item.results)):

@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 from library_of_context.core.excerpts import TROUBLE
 from library_of_context.core.frames import defused
-from library_of_context.core.paging.calls import Call
+from library_of_context.core.paging.calls import ToolCall
+from library_of_context.core.paging.chooser import quoted_text
 from library_of_context.core.paging.items import Thread, leading
 from library_of_context.core.paging.layout import LEAD_IN, Layout
 from library_of_context.core.paging.survey import Survey
-from library_of_context.core.paging.working_set import quoted_text
 from library_of_context.core.redaction import redacted
 
 _EXIT = re.compile(r"exit(?:ed with)?[ _](?:code|status)\W{0,3}[1-9]", re.IGNORECASE)
@@ -38,7 +38,7 @@ def _brief(text: str, chars: int) -> str:
     return line if len(line) <= chars else line[:chars] + "…"
 
 
-def _outcome(call: Call, *, outdated: bool) -> str:
+def _outcome(call: ToolCall, *, outdated: bool) -> str:
     """How a call ended. It quotes no file, whose text may have changed since."""
     output = call.output
     if call.answered_at is None:
@@ -70,20 +70,20 @@ def card_text(thread: Thread, layout: Layout) -> str:
         return ""
     survey = Survey(thread, range(leading(thread), layout.cut_at))
     quotes = quoted_text(thread, layout.quotes.get(LEAD_IN, ()))
-    return Card(survey, set(layout.positions()), layout.reader).text(layout.card, quotes)
+    return Card(survey, set(layout.positions()), layout.read_tool).text(layout.card, quotes)
 
 
 class Card:
     """Everything that could go on a card. `sized` says how much of it does."""
 
-    def __init__(self, survey: Survey, sent: Collection[int], reader: str) -> None:
+    def __init__(self, survey: Survey, sent: Collection[int], read_tool: str) -> None:
         """The card is for the events of the survey that are not among the positions `sent`."""
         thread, steps, calls = survey.thread, survey.steps, survey.calls
-        self._thread, self._reader = thread, reader
+        self._thread, self._read_tool = thread, read_tool
         self._paged_out = len(survey.run) - sum(position in survey.run for position in sent)
         out = [p for step in reversed(steps) for p in reversed(step) if p not in sent]
         out = [p for p in out if not thread[p].event.forgotten]
-        first = next(iter(survey.requests), None)
+        first = next(iter(survey.user_turns), None)
         asked = [p for p in out if thread.role(p) == "user" and p != first]
         if first is not None and first not in sent:  # it usually states the task
             asked.insert(1, first)
@@ -125,7 +125,7 @@ class Card:
                 entries.setdefault(call.identity if call.name else (name,), entry)
         return list(entries.values())
 
-    def _files(self, calls: Sequence[Call]) -> Iterator[Section]:
+    def _files(self, calls: Sequence[ToolCall]) -> Iterator[Section]:
         """The last touched first, each with the id of its last change or its last read."""
         changed: dict[str, int] = {}
         read: dict[str, int] = {}
@@ -174,7 +174,9 @@ class Card:
         if quotes:
             sections.append(f"Text from those steps, less what has changed since:\n{quotes}")
         how = (
-            f"; {self._reader} reads one by its [id]" if self._reader else ", under the [ids] shown"
+            f"; {self._read_tool} reads one by its [id]"
+            if self._read_tool
+            else ", under the [ids] shown"
         )
         note = (
             f"{self._paged_out} earlier messages are paged out{how}. "

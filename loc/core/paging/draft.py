@@ -12,7 +12,7 @@ from library_of_context.core.paging.items import (
     group_at,
     groups_back,
     leading,
-    newest_request,
+    newest_user_turn,
 )
 from library_of_context.core.paging.layout import Clip, Clips, Layout, spans_of
 
@@ -33,7 +33,7 @@ class Situation:
     recent: int | None = None  # `recent_token_budget`, if the caller gave one
     for_recall: int = 0  # tokens of the room to leave free
     terms: Sequence[str] = ()  # of the subject; excerpts keep the lines that have them
-    reader: str = ""  # the tool that reads an event back
+    read_tool: str = ""  # the tool that reads an event back
     has_tools: bool = False
     is_last: bool = False  # nothing will be appended to this request, so it may fill the room
     protected: Set[int] = frozenset()  # sequences of events that are paid for already
@@ -45,7 +45,7 @@ class Situation:
 
     @cached_property
     def request(self) -> int:
-        return newest_request(self.thread)
+        return newest_user_turn(self.thread)
 
     @cached_property
     def newest(self) -> range:
@@ -82,7 +82,7 @@ class Draft:
         if self._is_protected(group):
             return 0
         clips = self._allowed(group, clips)
-        tokens = shortening.size(self._thread, group, clips, self._situation.reader)
+        tokens = shortening.size(self._thread, group, clips, self._situation.read_tool)
         return tokens - sum(self._thread[p].tokens for p in group if p in self._unseen)
 
     def _is_protected(self, group: range) -> bool:
@@ -97,8 +97,8 @@ class Draft:
     def clips_to_fit(self, group: range, tokens: float) -> dict[int, Clips]:
         if self._is_protected(group):
             return {}
-        terms, reader = self._situation.terms, self._situation.reader
-        return shortening.fit(self._thread, group, int(tokens), terms, reader)
+        terms, read_tool = self._situation.terms, self._situation.read_tool
+        return shortening.fit(self._thread, group, int(tokens), terms, read_tool)
 
     def take(self, group: range, clips: Mapping[int, Clips] | None = None) -> None:
         """Add a group, or change its clips. Groups that are tied to it come along as stubs."""
@@ -195,14 +195,16 @@ class Draft:
             reasoning_from=self._situation.newest.start if self._keeps_reasoning() else length,
             unseen=tuple(sorted(self._unseen.intersection(self.held))),
             dropped=tuple(sorted(set(self._dropped) - self.held.keys())),
-            reader=self._situation.reader,
+            read_tool=self._situation.read_tool,
         )
 
     def _keeps_reasoning(self) -> bool:
         """Only the newest step can, and only where no signature covers what was cut."""
         thread, situation = self._thread, self._situation
         with_it, without = (
-            shortening.size(thread, situation.newest, self.held, situation.reader, reasoning=kept)
+            shortening.size(
+                thread, situation.newest, self.held, situation.read_tool, reasoning=kept
+            )
             for kept in (True, False)
         )
         room = min(self.free, _REASONING * situation.room)

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 
-from library_of_context.core.paging.calls import Call, Change, Slot, holds_new_text
+from library_of_context.core.paging.calls import Change, Slot, ToolCall, holds_new_text
 from library_of_context.core.paging.markers import LINE_NUMBER, line_numbers
 
 # A passage ends at an empty line once it is long enough: sooner before a line with no indent,
@@ -74,7 +74,7 @@ class Passage:
 class CallView:
     """One output of a call, or a text that it wrote."""
 
-    def __init__(self, call: Call, slot: Slot, files: Sequence[str], later: "Files") -> None:
+    def __init__(self, call: ToolCall, slot: Slot, files: Sequence[str], later: "Files") -> None:
         self.call, self.slot, self.files, self._later = call, slot, files, later
         self.text = slot.part.text
         self.is_written = slot.part.kind in ("argument", "arguments")
@@ -157,19 +157,19 @@ class CallView:
 class Files:
     """The views of a run of calls, which come oldest first."""
 
-    def __init__(self, calls: Sequence[Call]) -> None:
+    def __init__(self, calls: Sequence[ToolCall]) -> None:
         self.views: list[CallView] = []
-        self.touched: dict[str, Call] = {}  # the last call that showed or changed each file
+        self.touched: dict[str, ToolCall] = {}  # the last call that showed or changed each file
         self._order = {call: number for number, call in enumerate(calls)}
         self._paths: dict[str, list[str]] = defaultdict(list)  # by file name
-        self._changes: dict[str, list[tuple[Call, Change]]] = defaultdict(list)
+        self._changes: dict[str, list[tuple[ToolCall, Change]]] = defaultdict(list)
         self._outputs: dict[Hashable, list[CallView]] = defaultdict(
             list
         )  # by file, and by identity
         for call in calls:
             self._add(call)
 
-    def _add(self, call: Call) -> None:
+    def _add(self, call: ToolCall) -> None:
         shown = [self._path(path) for path in call.shows]
         changed = [self._path(change.file) for change in call.changes]
         for file, change in zip(changed, call.changes, strict=True):
@@ -189,7 +189,7 @@ class Files:
             known.append(path)
         return next(other for other in known if same_file(path, other))
 
-    def _is_after(self, call: Call, view: CallView) -> bool:
+    def _is_after(self, call: ToolCall, view: CallView) -> bool:
         return self._order[call] > self._order[view.call]
 
     def changes_after(self, view: CallView) -> Iterator[Change]:

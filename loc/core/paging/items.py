@@ -131,7 +131,7 @@ def sent_positions(thread: Thread, layout: Layout) -> list[int]:
     return sorted({*range(leading(thread)), *layout.positions()})
 
 
-def newest_request(thread: Thread) -> int:
+def newest_user_turn(thread: Thread) -> int:
     """The position of the user's newest message, or -1."""
     asked = (p for p in range(len(thread) - 1, -1, -1) if thread.role(p) == "user")
     return next((p for p in asked if thread[p].message), -1)

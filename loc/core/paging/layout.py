@@ -75,12 +75,14 @@ class Layout(Struct, frozen=True, omit_defaults=True):
     card: tuple[int, ...] = ()  # how many entries of each section the index card has
     # On the card, under LEAD_IN, or after the output of the result at a position.
     quotes: dict[int, tuple[Quote, ...]] = field(default_factory=dict)
-    desks: dict[int, tuple[Ref, ...]] = field(default_factory=dict)  # by the message they are in
+    recalled: dict[int, tuple[Ref, ...]] = field(default_factory=dict)  # by position
     unseen: tuple[int, ...] = ()  # results that go to the provider's code, and are not charged
     dropped: tuple[int, ...] = ()  # items that may still be in force, but had no room
-    reader: str = ""  # the tool that markers name for reading an event back
-    key: int = 0  # stands for the dialect and budgets; under others the layout is not extended
-    marks: dict[int, int] = field(default_factory=dict)  # a checksum of each thing that we changed
+    read_tool: str = ""  # the tool that markers name for reading an event back
+    settings_hash: int = 0  # of the dialect and budgets; under others the layout is not extended
+    # One for each place where the request differs from the events. When one changes, signed
+    # reasoning after that place is no longer valid.
+    checksums: dict[int, int] = field(default_factory=dict)
 
     @property
     def clips(self) -> dict[int, Clips]:
@@ -110,13 +112,13 @@ class Layout(Struct, frozen=True, omit_defaults=True):
             return self
         spans = joined(replace(span, end=min(span.end, length)) for span in self.spans)
         if length < self.cut_at or not spans:
-            return replace(self, spans=spans, length=length, key=0)
+            return replace(self, spans=spans, length=length, settings_hash=0)
         return replace(
             self,
             spans=spans,
             length=length,
             reasoning_from=min(self.reasoning_from, length),
             quotes={p: quotes for p, quotes in self.quotes.items() if p < length},
-            desks={p: desk for p, desk in self.desks.items() if p < length},
-            marks={p: mark for p, mark in self.marks.items() if p < length},
+            recalled={p: refs for p, refs in self.recalled.items() if p < length},
+            checksums={p: one for p, one in self.checksums.items() if p < length},
         )

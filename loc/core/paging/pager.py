@@ -21,7 +21,7 @@ from library_of_context.core.frames import Candidate, frame, pack, trimmed
 from library_of_context.core.paging import agent, chat, markers
 from library_of_context.core.paging.card import card_text
 from library_of_context.core.paging.draft import Situation
-from library_of_context.core.paging.items import newest_request, sent_positions
+from library_of_context.core.paging.items import newest_user_turn, sent_positions
 from library_of_context.core.paging.layout import Layout
 from library_of_context.core.paging.recalling import Currency, Recall, step_subject, unshown
 from library_of_context.core.paging.render import Fixed, Renderer, Rendering
@@ -54,7 +54,7 @@ class Paged:
     rendering: Rendering
     cut: str | None = None  # why, if this request was cut
     subject: str = ""
-    desk_room: int | None = None  # None if no new desk was laid
+    recall_room: int | None = None  # None if nothing was recalled anew
     chosen: list[Candidate] = field(default_factory=list)
     missed: list[Candidate] = field(default_factory=list)
     outside_tokens: int = 0  # of the caller's system text and tools
@@ -105,30 +105,34 @@ class _Pager:
         self._limit = int(budgets.total / settings.scale)
         self._room = _room_left(self._render, settings)
         self._recent = budgets.recent_token_budget
-        self._request = newest_request(thread)
+        self._user_turn = newest_user_turn(thread)
         newest_first = range(len(thread) - 1, -1, -1)
         last_result = next(
             (p for p in newest_first[:_STEPS_WITHIN] if thread.role(p) == "tool"), -1
         )
-        self._has_steps, self._looping = last_result >= 0, last_result > self._request
+        self._has_steps, self._looping = last_result >= 0, last_result > self._user_turn
         named = thread.dialect.name, thread.count.name, budgets.total, self._recent
-        self._key = 1 + crc32(encode((*named, settings.team_ids)))
+        self._settings_hash = 1 + crc32(encode((*named, settings.team_ids)))
 
     def page(self, card: str | None) -> Paged:
         thread, base = self._thread, self._previous
-        if base.key != self._key:
+        if base.settings_hash != self._settings_hash:
             stripped = base.reasoning_from and len(thread)
             base = Layout(length=self._render.first, reasoning_from=stripped)
-        new_desk = bool(self._settings.focus) or self._request >= base.length or not self._looping
-        if new_desk:
-            base = replace(base, desks={p: d for p, d in base.desks.items() if p != self._request})
+        recalls_anew = (
+            bool(self._settings.focus) or self._user_turn >= base.length or not self._looping
+        )
+        if recalls_anew:
+            base = replace(
+                base, recalled={p: d for p, d in base.recalled.items() if p != self._user_turn}
+            )
         if self._settings.fill and base.cut_at:
             base = Layout(length=self._render.first, reasoning_from=len(thread))
         paged = self._extended(base, card)
         if isinstance(paged, str):
-            paged = self._with_desk(self._cut(paged), from_thread=new_desk)
-        elif new_desk:
-            paged = self._with_desk(paged, from_thread=True)
+            paged = self._with_recall(self._cut(paged), from_thread=recalls_anew)
+        elif recalls_anew:
+            paged = self._with_recall(paged, from_thread=True)
         elif base.length < len(thread):
             paged = self._with_files_back(paged)
         paged.subject, paged.outside_tokens = self._subject, self._render.outside_tokens
@@ -136,7 +140,7 @@ class _Pager:
 
     @cached_property
     def _subject(self) -> str:
-        asked = self._thread[self._request].event.content if self._request >= 0 else ""
+        asked = self._thread[self._user_turn].event.content if self._user_turn >= 0 else ""
         return self._settings.focus or (
             step_subject(self._thread, asked) if self._looping else asked
         )
@@ -145,13 +149,13 @@ class _Pager:
     def _survey(self) -> Survey:
         return Survey(self._thread, range(self._render.first, len(self._thread)))
 
-    def _reader(self, sent: Iterable[int]) -> str:
+    def _read_tool(self, sent: Iterable[int]) -> str:
         """The read-back tool, among the request's tools or those that its items declare."""
         thread = self._thread
         names = [n for tool in self._settings.fixed.tools for n in thread.dialect.tool_names(tool)]
         states = (state for p in thread.native(sent) for state in thread[p].standing.states)
         names += (s.topic.split()[-1] for s in states if s.reason in ("tools", "loaded tools"))
-        return markers.reader_among(names)
+        return markers.read_tool_among(names)
 
     def _extended(self, base: Layout, card: str | None) -> Paged | str:
         """The last request and what is new since; or why that will not do."""
@@ -165,8 +169,8 @@ class _Pager:
                 return full
         layout = base.extended(len(thread))
         if layout.cut_at:  # before the first cut there are no markers
-            layout = replace(layout, reader=self._reader(sent_positions(thread, layout)))
-        if card is None or not layout.card or layout.reader != base.reader:
+            layout = replace(layout, read_tool=self._read_tool(sent_positions(thread, layout)))
+        if card is None or not layout.card or layout.read_tool != base.read_tool:
             card = card_text(thread, layout)
         rendering = self._render(layout, card)
         if rendering.tokens > self._limit or self._outgrows_window(layout, rendering):
@@ -205,7 +209,7 @@ class _Pager:
         if self._recent is None:
             return agent.cut
         free = self._room
-        for position in reversed(range(max(0, self._request), len(self._thread))):
+        for position in reversed(range(max(0, self._user_turn), len(self._thread))):
             if (free := free - self._thread[position].tokens) < 0:
                 return agent.cut
         return chat.cut
@@ -214,7 +218,7 @@ class _Pager:
     def _ledger(self) -> Ledger:
         """What was in force at the last cut is in the last layout, so the rest need not be read."""
         thread, previous = self._thread, self._previous
-        since = previous.length if previous.key == self._key else 0
+        since = previous.length if previous.settings_hash == self._settings_hash else 0
         if self._has_steps:
             since = min(since, max(0, len(thread) - SCANNED_EVENTS))
         known = thread.native(sent_positions(thread, previous), range(since, len(thread)))
@@ -229,7 +233,7 @@ class _Pager:
             recent=self._recent,
             for_recall=for_recall,
             terms=terms(self._subject),
-            reader=self._reader(kept.position for kept in self._ledger.in_force),
+            read_tool=self._read_tool(kept.position for kept in self._ledger.in_force),
             has_tools=bool(fixed.tools) or any(k.reason == "tools" for k in self._ledger.in_force),
             is_last=self._settings.fill,
             protected={event.sequence for event in fixed.protected},
@@ -248,7 +252,7 @@ class _Pager:
         what = "the current request, what carries state and the newest step, at their shortest,"
         raise _too_large(rendering, self._settings, {what: needed})
 
-    def _with_desk(self, paged: Paged, *, from_thread: bool) -> Paged:
+    def _with_recall(self, paged: Paged, *, from_thread: bool) -> Paged:
         """Recall for the request, and cut if the turn needs much more room than is free."""
         if self._policy is agent.cut and not self._settings.focus:
             offer = agent.recall_room(self._room, looping=not from_thread)
@@ -263,12 +267,12 @@ class _Pager:
                 paged, offer = cut, min(offer, self._free(cut))
                 found = self._candidates(paged, offer, from_thread)
                 chosen, missed = pack(found, offer, count, most)
-        paged.desk_room = min(offer, self._free(paged))
-        if wanted > paged.desk_room:
-            chosen, too_large = pack(chosen, paged.desk_room, count, most)
+        paged.recall_room = min(offer, self._free(paged))
+        if wanted > paged.recall_room:
+            chosen, too_large = pack(chosen, paged.recall_room, count, most)
             missed = too_large or missed
         paged.missed = missed
-        return self._laid(paged, chosen)
+        return self._with_chosen(paged, chosen)
 
     def _with_files_back(self, paged: Paged) -> Paged:
         quotes = agent.page_in(self._thread, paged.layout, self._room, self._free(paged))
@@ -283,13 +287,15 @@ class _Pager:
     def _free(self, paged: Paged) -> int:
         return max(0, self._limit - paged.rendering.tokens - _JOIN_TOKENS)
 
-    def _laid(self, paged: Paged, chosen: list[Candidate]) -> Paged:
+    def _with_chosen(self, paged: Paged, chosen: list[Candidate]) -> Paged:
         while chosen:
             pieces = [candidate.piece for candidate in chosen]
-            rendering = self._render.with_desk(paged.rendering, self._request, pieces)
+            rendering = self._render.with_recall(paged.rendering, self._user_turn, pieces)
             if rendering.tokens <= self._limit:
-                desks = paged.layout.desks | {self._request: tuple(piece.ref for piece in pieces)}
-                paged.layout = replace(paged.layout, desks=desks)
+                recalled = paged.layout.recalled | {
+                    self._user_turn: tuple(piece.ref for piece in pieces)
+                }
+                paged.layout = replace(paged.layout, recalled=recalled)
                 paged.rendering, paged.chosen = rendering, chosen
                 break
             chosen = trimmed(chosen, rendering.tokens - self._limit, self._thread.count)
@@ -300,7 +306,7 @@ class _Pager:
         thread, layout = self._thread, paged.layout
         clips = layout.clips
         sent = sent_positions(thread, layout)
-        whole = [thread[p].event for p in sent if p not in clips or p == self._request]
+        whole = [thread[p].event for p in sent if p not in clips or p == self._user_turn]
         whole += self._settings.fixed.protected
         texts = {event.content for event in whole}
         texts |= {piece.text for pieces in paged.rendering.pieces.values() for piece in pieces}
@@ -313,12 +319,16 @@ class _Pager:
     def _sealed(self, paged: Paged) -> Paged:
         """Drop signed reasoning if anything of ours before it differs from when it was signed."""
         thread, layout = self._thread, paged.layout
-        marks, before = paged.rendering.marks, self._previous.marks
-        if thread.dialect.binds_reasoning and marks != before:
-            changed = min(p for p in marks.keys() | before.keys() if marks.get(p) != before.get(p))
+        checksums, before = paged.rendering.checksums, self._previous.checksums
+        if thread.dialect.binds_reasoning and checksums != before:
+            changed = min(
+                p for p in checksums.keys() | before.keys() if checksums.get(p) != before.get(p)
+            )
             since = max(changed + 1, layout.reasoning_from)
             if any(thread[p].reasons for p in layout.positions() if p >= since):
                 layout = replace(layout, reasoning_from=len(thread))
                 paged.rendering = self._render(layout, paged.rendering.card)
-        paged.layout = replace(layout, key=self._key, marks=paged.rendering.marks)
+        paged.layout = replace(
+            layout, settings_hash=self._settings_hash, checksums=paged.rendering.checksums
+        )
         return paged

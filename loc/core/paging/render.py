@@ -17,10 +17,10 @@ from library_of_context.core.counting import REPLY_FRAME
 from library_of_context.core.events import Event
 from library_of_context.core.frames import Piece, Ref, frame
 from library_of_context.core.paging import markers
+from library_of_context.core.paging.chooser import quoted_text
 from library_of_context.core.paging.items import Thread, groups_back, leading
 from library_of_context.core.paging.layout import HEAD, LEAD_IN, Clips, Layout
 from library_of_context.core.paging.shortening import shaped
-from library_of_context.core.paging.working_set import quoted_text
 from library_of_context.core.plain import Json
 from library_of_context.core.values import INSTRUCTION_ROLES
 
@@ -47,7 +47,7 @@ class Rendering:
     head: list[Line] = field(default_factory=list)
     body: list[Line] = field(default_factory=list)
     card: str = ""
-    marks: dict[int, int] = field(default_factory=dict)  # see `Layout.marks`
+    checksums: dict[int, int] = field(default_factory=dict)  # see `Layout.checksums`
     pieces: dict[int, list[Piece]] = field(default_factory=dict)  # recalled, by position
     frames: dict[int, str] = field(default_factory=dict)
     spending: dict[str, int] = field(default_factory=dict)
@@ -94,9 +94,9 @@ class Renderer:
         out, clips = Rendering(card=card), layout.clips
         shown_to, runs = self.first, layout.runs
         for run in runs:
-            if lines := list(self._run(run, layout, clips, out.marks)):
+            if lines := list(self._run(run, layout, clips, out.checksums)):
                 gap = range(shown_to, run.start)
-                self._add_gap(out, gap, lines[0], layout.reader, card if run == runs[-1] else "")
+                self._add_gap(out, gap, lines[0], layout.read_tool, card if run == runs[-1] else "")
                 out.body += self._bridged(lines)
                 shown_to = run.stop
         self._add_head(out)
@@ -104,35 +104,35 @@ class Renderer:
             out.spending["index_card" if line.position is None else "recent"] += line.tokens
         self._add_notes(out)
         self._add_quotes(out, layout)
-        for position, refs in layout.desks.items():
-            out = self.with_desk(out, position, self._pieces(refs))
+        for position, refs in layout.recalled.items():
+            out = self.with_recall(out, position, self._pieces(refs))
         return out
 
     def _line(self, message: Json, position: int | None = None) -> Line:
         return Line(message, position, self._dialect.tokens(message, self._count))
 
     def _run(
-        self, run: range, layout: Layout, clips: dict[int, Clips], marks: dict[int, int]
+        self, run: range, layout: Layout, clips: dict[int, Clips], checksums: dict[int, int]
     ) -> Iterator[Line]:
         for group in reversed(list(groups_back(self._thread, run))):
             item = self._thread[group.start]
             if len(group) == 1 and item.ordinary and group.start not in clips:
                 yield Line(item.given, group.start, item.tokens)
             else:
-                yield from self._group(group, layout, clips, marks)
+                yield from self._group(group, layout, clips, checksums)
 
     def _group(
-        self, group: range, layout: Layout, clips: dict[int, Clips], marks: dict[int, int]
+        self, group: range, layout: Layout, clips: dict[int, Clips], checksums: dict[int, int]
     ) -> Iterator[Line]:
         thread = self._thread
         reasoning = group.start >= layout.reasoning_from
-        messages = shaped(thread, group, clips, layout.reader, reasoning=reasoning)
+        messages = shaped(thread, group, clips, layout.read_tool, reasoning=reasoning)
         sent: list[tuple[int | None, Json]] = []
         for position, message in zip(group, messages, strict=True):
             item, event = thread[position], thread[position].event
             if position in clips or event.forgotten or item.message is not item.given:
-                named = layout.reader if position in clips else ""
-                marks[position] = _checksum((clips.get(position), named, event.forgotten))
+                named = layout.read_tool if position in clips else ""
+                checksums[position] = _checksum((clips.get(position), named, event.forgotten))
             in_head = event.role in INSTRUCTION_ROLES and event.sequence in self._protected
             if message and not in_head:
                 sent.append((position, message))
@@ -142,7 +142,7 @@ class Renderer:
             paired = self._dialect.pair([message for _, message in sent], apart)
             if [message for _, message in paired] != [message for _, message in sent]:
                 sent = [(None if index is None else sent[index][0], m) for index, m in paired]
-                marks[group[-1]] = marks.get(group[-1], 0) + 1
+                checksums[group[-1]] = checksums.get(group[-1], 0) + 1
         for place, message in sent:
             if place in layout.unseen:
                 yield Line(message, place)
@@ -160,7 +160,9 @@ class Renderer:
                 yield from map(self._line, between)
             yield line
 
-    def _add_gap(self, out: Rendering, gap: range, following: Line, reader: str, card: str) -> None:
+    def _add_gap(
+        self, out: Rendering, gap: range, following: Line, read_tool: str, card: str
+    ) -> None:
         """Add what stands for the paged-out events ahead of a line.
 
         Two turns of one side get a turn of the other between them, or the model would take an
@@ -169,7 +171,7 @@ class Renderer:
         dialect, body, added = self._dialect, out.body, len(out.body)
         text = markers.BEGINNING
         if gap:
-            text = markers.gap(len(gap), self._thread[gap[-1]].event.event_id, reader)
+            text = markers.gap(len(gap), self._thread[gap[-1]].event.event_id, read_tool)
 
         def add(message: Json) -> None:
             before = body[-1].message if body else None
@@ -190,7 +192,9 @@ class Renderer:
         add(following.message)
         if gap or len(body) > added:
             said = [line.message for line in body[added:]]
-            out.marks[LEAD_IN] = _checksum((out.marks.get(LEAD_IN), gap.start, gap.stop, said))
+            out.checksums[LEAD_IN] = _checksum(
+                (out.checksums.get(LEAD_IN), gap.start, gap.stop, said)
+            )
 
     def _add_head(self, out: Rendering) -> None:
         thread, dialect, system = self._thread, self._dialect, self._fixed.system
@@ -207,7 +211,7 @@ class Renderer:
         out.spending |= dict.fromkeys(("protected", "index_card", "recalled", "recent"), 0)
         if texts := self._protected_texts(out.body):
             out.spending["protected"] = place("\n\n".join(texts)) - out.spending["system"]
-            out.marks[HEAD] = _checksum(texts)
+            out.checksums[HEAD] = _checksum(texts)
 
     def _protected_texts(self, body: Sequence[Line]) -> list[str]:
         """Those that the request does not hold already, as a message or in its system text."""
@@ -229,7 +233,7 @@ class Renderer:
             roles = (self._dialect.read(line.message)[0] for line in out.body)
             at = next((index for index, role in enumerate(roles) if role == "user"), None)
             self._attach(out, at, "protected", notes)
-            out.marks[HEAD] = _checksum((out.marks.get(HEAD), notes))
+            out.checksums[HEAD] = _checksum((out.checksums.get(HEAD), notes))
 
     def _add_quotes(self, out: Rendering, layout: Layout) -> None:
         """They follow a result's own output, as a message of ours would end the model's turn."""
@@ -241,11 +245,11 @@ class Renderer:
                 part for part in self._dialect.read(line.message)[1] if part.kind == "output"
             ]
             if quotes and outputs:
-                text = f"{outputs[-1].text}\n\n{markers.paged_in(quotes, layout.reader)}"
+                text = f"{outputs[-1].text}\n\n{markers.paged_in(quotes, layout.read_tool)}"
                 message = self._dialect.rewritten(line.message, outputs[-1], text)
                 out.body[at] = self._line(message, line.position)
                 out.spending["index_card"] += out.body[at].tokens - line.tokens
-                out.marks[line.position] = _checksum((text, out.marks.get(line.position)))
+                out.checksums[line.position] = _checksum((text, out.checksums.get(line.position)))
 
     def _attach(self, out: Rendering, at: int | None, purpose: str, text: str) -> None:
         """Put text ahead of a line's own words; with no line, in a user message at the start."""
@@ -257,7 +261,7 @@ class Renderer:
             out.body[at] = self._line(self._dialect.attach(old.message, before=text), old.position)
             out.spending[purpose] += out.body[at].tokens - old.tokens
 
-    def with_desk(self, base: Rendering, position: int, pieces: list[Piece]) -> Rendering:
+    def with_recall(self, base: Rendering, position: int, pieces: list[Piece]) -> Rendering:
         """A copy with recalled text ahead of the words of the message at `position`."""
         earlier = [some for at, some in sorted(base.pieces.items()) if at < position]
         if not (text := frame(pieces, earlier)):
@@ -265,7 +269,7 @@ class Renderer:
         out = replace(
             base,
             body=[*base.body],
-            marks={**base.marks},
+            checksums={**base.checksums},
             spending={**base.spending},
             pieces=base.pieces | {position: pieces},
             frames=base.frames | {position: text},
@@ -273,5 +277,5 @@ class Renderer:
         at = next((i for i, line in enumerate(out.body) if line.position == position), None)
         self._attach(out, at, "recalled", text)
         place = LEAD_IN if at is None else position
-        out.marks[place] = _checksum((text, out.marks.get(place)))
+        out.checksums[place] = _checksum((text, out.checksums.get(place)))
         return out

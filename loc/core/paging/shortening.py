@@ -13,24 +13,24 @@ MARKER_TOKENS = 35  # about the most that a marker takes, so a shorter text is n
 _MEDIA_SHARE = 0.85  # media cannot be shortened, only left out, so it is served first
 
 
-def _clipped(item: Item, clips: Clips, dialect: Dialect, reader: str) -> Json | None:
+def _clipped(item: Item, clips: Clips, dialect: Dialect, read_tool: str) -> Json | None:
     message = item.message
     if message is None or item.event.forgotten:
         return message
     for index, clip in clips.items():
         if index < len(item.clippable):
             part = item.clippable[index]
-            text = markers.shortened(part, clip, item.event.event_id, reader)
+            text = markers.shortened(part, clip, item.event.event_id, read_tool)
             message = dialect.rewritten(message, part, text)
     return message
 
 
 def shaped(
-    thread: Thread, group: range, clips: Mapping[int, Clips], reader: str, *, reasoning: bool
+    thread: Thread, group: range, clips: Mapping[int, Clips], read_tool: str, *, reasoning: bool
 ) -> list[Json | None]:
     """The group's messages as they will be sent, one for each position."""
     dialect, items = thread.dialect, [thread[position] for position in group]
-    messages = [_clipped(thread[p], clips.get(p, {}), dialect, reader) for p in group]
+    messages = [_clipped(thread[p], clips.get(p, {}), dialect, read_tool) for p in group]
     if not any(item.reasons for item in items):
         return messages
     replies = [item for item in items if item.event.role == "assistant"]
@@ -45,11 +45,11 @@ def size(
     thread: Thread,
     group: range,
     clips: Mapping[int, Clips],
-    reader: str,
+    read_tool: str,
     *,
     reasoning: bool = False,
 ) -> int:
-    messages = shaped(thread, group, clips, reader, reasoning=reasoning)
+    messages = shaped(thread, group, clips, read_tool, reasoning=reasoning)
     return sum(
         thread[p].tokens
         if message is thread[p].message
@@ -78,13 +78,13 @@ def excerpt_of(item: Item, index: int, tokens: int, terms: Sequence[str]) -> Cli
 
 
 def fit(
-    thread: Thread, group: range, tokens: int, terms: Sequence[str], reader: str
+    thread: Thread, group: range, tokens: int, terms: Sequence[str], read_tool: str
 ) -> dict[int, Clips]:
     """Shorten the largest parts, until the group without its reasoning is within `tokens`.
 
     If it cannot be, the group is as short as it gets.
     """
-    whole = size(thread, group, {}, reader)
+    whole = size(thread, group, {}, read_tool)
     if whole <= tokens:
         return {}
     texts: dict[tuple[int, int], int] = {}
@@ -112,6 +112,6 @@ def fit(
             if cost > cap:
                 clip = excerpt_of(thread[position], index, cap, terms)
                 clips.setdefault(position, {})[index] = clip
-        if cap == 0 or size(thread, group, clips, reader) <= tokens:
+        if cap == 0 or size(thread, group, clips, read_tool) <= tokens:
             return clips
         cap = cap * 7 // 8  # escapes or a long id made the excerpts dearer than their text

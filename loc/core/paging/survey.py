@@ -3,7 +3,7 @@
 from functools import cached_property
 from itertools import islice
 
-from library_of_context.core.paging.calls import Call, calls_in
+from library_of_context.core.paging.calls import ToolCall, calls_in
 from library_of_context.core.paging.files import MOST_CHARS, CallView, Files
 from library_of_context.core.paging.items import Thread, group_at, groups_back
 from library_of_context.core.paging.todos import Todo, open_todos
@@ -11,8 +11,8 @@ from library_of_context.core.wrappers import own_words
 
 # These bound the time of a cut, however long a thread is. Older steps come back through recall.
 SCANNED_EVENTS, _SCANNED_CHARS = 1000, 2_000_000
-_REQUESTS_WITHIN = 10_000  # events; only their roles are read
-_SHORT_REQUEST = 40  # tokens; a message such as "yes, all five" leans on the reply before it
+_USER_TURNS_WITHIN = 10_000  # events; only their roles are read
+_SHORT_TURN = 40  # tokens; a message such as "yes, all five" leans on the reply before it
 _AGREED_TURNS = 3  # how far back a row of such messages is followed
 
 
@@ -37,7 +37,7 @@ class Survey:
         return {step: age for age, step in enumerate(reversed(self.steps))}
 
     @cached_property
-    def calls(self) -> list[Call]:
+    def calls(self) -> list[ToolCall]:
         return [call for step in self.steps for call in calls_in(self.thread, step)]
 
     @cached_property
@@ -57,9 +57,9 @@ class Survey:
         return open_todos(self.calls)
 
     @cached_property
-    def requests(self) -> list[int]:
+    def user_turns(self) -> list[int]:
         """The positions of the user's messages. In a very long thread, the first and the latest."""
-        latest = self.run[-_REQUESTS_WITHIN:]
+        latest = self.run[-_USER_TURNS_WITHIN:]
         earlier = self.run[: len(self.run) - len(latest)][:SCANNED_EVENTS]
         first = islice((p for p in earlier if self.thread.role(p) == "user"), 1)
         return [*first, *(p for p in latest if self.thread.role(p) == "user")]
@@ -69,18 +69,18 @@ class Survey:
         """The latest plan that was put to the user, and the replies that the request leans on."""
         thread = self.thread
         groups = [call.step for call in self.calls if isinstance(call.values.get("plan"), str)][-1:]
-        turns = (p for p in reversed(self.requests) if p > self.run.start)
+        turns = (p for p in reversed(self.user_turns) if p > self.run.start)
         for position in islice((p for p in turns if thread.role(p - 1) != "user"), _AGREED_TURNS):
             if thread.role(position - 1) == "assistant":
                 groups.append(group_at(thread, position - 1, self.run.start))
-            if thread.count(own_words(thread[position].text)) > _SHORT_REQUEST:
+            if thread.count(own_words(thread[position].text)) > _SHORT_TURN:
                 break
         return groups
 
     @cached_property
     def task(self) -> str:
         """The text of the user's messages, of what was agreed, and of the open to-dos."""
-        asked = [position for position in self.requests if position >= self.steps[0].start]
+        asked = [position for position in self.user_turns if position >= self.steps[0].start]
         positions = [*asked, *(position for group in self.agreed for position in group)]
         said = (part.text for p in positions for part in self.thread[p].clippable)
         return "\n".join([*said, *(todo.text for todo in self.todos)])

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from library_of_context.core.paging.calls import Call
+from library_of_context.core.paging.calls import ToolCall
 
 _TITLES = ("content", "subject", "title", "step", "task", "text", "description")
 _DETAILS = ("description", "details")
@@ -43,7 +43,7 @@ def _updated(todo: Todo | None, fields: Mapping[str, Any]) -> Todo:
     return Todo(text or old.text, _status(fields) or old.status)
 
 
-def _listed(call: Call) -> list[dict[str, Any]] | None:
+def _listed(call: ToolCall) -> list[dict[str, Any]] | None:
     for name, value in call.values.items():
         about_tasks = call.plans or name in ("todos", "tasks", "plan")
         if about_tasks and isinstance(value, list) and all(isinstance(v, dict) for v in value):
@@ -51,7 +51,7 @@ def _listed(call: Call) -> list[dict[str, Any]] | None:
     return None
 
 
-def open_todos(calls: Iterable[Call]) -> list[Todo]:
+def open_todos(calls: Iterable[ToolCall]) -> list[Todo]:
     """What is still to do after these calls, which come oldest first."""
     todos: dict[str, Todo] = {}
     created = 0

@@ -51,7 +51,7 @@ _PLACE = re.compile(r"(?<![\w.-])([\w.-]{1,80}\.\w{1,8})(?::|\", line )(\d+)")
 class Worth:
     def __init__(self, survey: Survey) -> None:
         self._thread, self._files, self._ages = survey.thread, survey.files, survey.ages
-        self._request = max(survey.requests, default=-1)
+        self._user_turn = max(survey.user_turns, default=-1)
         self._task, self._doing = survey.task, survey.doing
         looks = [call for call in survey.calls if not (call.changes or call.plans)]
         sought = [s.part.text for call in looks for s in call.arguments if s.part.text != call.file]
@@ -82,7 +82,7 @@ class Worth:
     def _of_text(self, step: range, chars: int) -> dict[str, float]:
         return {
             "age": math.log1p(self._ages[step]),
-            "this_turn": step.start > self._request,
+            "this_turn": step.start > self._user_turn,
             "size": math.log1p(chars / _TYPICAL_CHARS),
             "overhead": math.log1p(_HEADING_CHARS / max(1, chars)),
         }
