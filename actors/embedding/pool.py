@@ -24,7 +24,7 @@ from library_of_context.core.limits import RuntimeSettings
 from library_of_context.search.cache import VectorCache
 from library_of_context.search.embedders import Embed, Source
 
-_RELOAD_SECONDS = 30
+_RELOAD_SECONDS = 30  # between attempts to load a model that has failed
 _MOST_ABANDONED = 8  # workers stuck in a call that never returned
 _NICENESS = 5  # only a little lower, as a worker holds the interpreter now and then
 _LOOK_AGAIN_SECONDS = 0.05  # while the backlog is held

@@ -40,7 +40,8 @@ from library_of_context.core.values import (
     WorkingSet,
 )
 
-_FOCUS_CHARS = 4000
+_WORTH_STORING = 0.99  # a scale that falls by less than 1% is not worth a commit
+_FOCUS_CHARS = 4000  # of the subject, as the desk reports it; a search reads no more
 
 
 @dataclass(frozen=True)
@@ -218,7 +219,7 @@ class Prompts:
         if reported:
             counted = last.token_count - last.tokens["margin"]
             new = usage.corrected(scale, counted, reported, last.budget)
-            if new > scale or new < 0.99 * scale:
+            if new > scale or new < _WORTH_STORING * scale:
                 history.append(
                     state=replace(history.state, scales={**history.state.scales, last.dialect: new})
                 )

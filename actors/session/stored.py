@@ -14,9 +14,11 @@ from library_of_context.core.events import Event
 from library_of_context.core.values import ThreadKey
 from library_of_context.store.protocol import Store
 
-_FACTS_TOGETHER = 512
-_FACT_BYTES = 200
+_FACTS_TOGETHER = 512  # in one read, as their neighbours are usually wanted next
+_FACT_BYTES = 200  # about what one takes in memory
 _RING_BYTES = 4 * 2**20  # a window of 128,000 tokens, with its provider's form
+_LARGEST_IN_RING = _RING_BYTES // 4  # so that one event does not push out all the others
+_POINTER_BYTES = 8
 _EVENT_BYTES = 400  # besides its text
 _ERASED = "Another process has erased the thread."
 
@@ -63,7 +65,7 @@ class Facts(Sequence[Fact]):
 
     @property
     def held_bytes(self) -> int:
-        return 8 * len(self) + _FACT_BYTES * self._read
+        return _POINTER_BYTES * len(self) + _FACT_BYTES * self._read
 
     def grow_to(self, length: int) -> None:
         self._facts += [None] * (length - len(self))
@@ -113,7 +115,7 @@ class StoredEvents:
 
     def _hold(self, some: Iterable[Event]) -> None:
         for event in some:
-            if (size := _bytes(event)) < _RING_BYTES // 4:
+            if (size := _bytes(event)) < _LARGEST_IN_RING:
                 self.ring[event.sequence] = event
                 self._ring_sizes.append((event.sequence, size))
                 self._ring_bytes += size

@@ -34,7 +34,7 @@ from library_of_context.core.values import INSTRUCTION_ROLES, Dropped
 from library_of_context.core.wrappers import SUMMARY_OPENINGS
 from library_of_context.store.protocol import Store
 
-_DISTINCTIVE_CHARS = 80
+_DISTINCTIVE_CHARS = 80  # a longer text is unlikely to be typed twice
 
 
 class Parsed(NamedTuple):

@@ -29,8 +29,8 @@ _OUR_TAGS = re.compile(r"<(?=\s{0,9}/?\s{0,9}(?:recalled|paged_out))", re.IGNORE
 _ABSOLUTE_PATH = re.compile(r"[/\\]|[A-Za-z]:[/\\]")
 _A_MARKER = "[10] "  # for counting, before the number is known
 _GIVE_UP_AFTER = 12  # candidates in a row that are too large for the room left
-_NEAR_MISSES = 5
-_CLOSE = 0.3
+_NEAR_MISSES = 5  # that the account shows, so that a user can see where the line fell
+_CLOSE = 0.3  # the cosine from which a reason says "close in meaning"
 
 
 class Ref(NamedTuple):

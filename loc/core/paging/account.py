@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable
-from operator import attrgetter
 
 from library_of_context.core.events import Ranges, ranges
 from library_of_context.core.frames import Candidate
@@ -21,9 +20,13 @@ def spending(rendering: Rendering, scale: float) -> dict[str, int]:
 
 
 def choices(candidates: Iterable[Candidate], *, missed: bool = False) -> list[Choice]:
-    reason = attrgetter("reason_missed" if missed else "reason")
     return [
-        {"id": c.piece.id, "score": c.scores.total, "reason": reason(c.scores)} for c in candidates
+        {
+            "id": candidate.piece.id,
+            "score": candidate.scores.total,
+            "reason": candidate.scores.reason_missed if missed else candidate.scores.reason,
+        }
+        for candidate in candidates
     ]
 
 
@@ -61,9 +64,11 @@ def _without(runs: Ranges, holes: Ranges) -> Ranges:
     for first, last in runs:
         for low, high in holes:
             if low <= last and high >= first:
-                left += [(first, low - 1)] * (low > first)
+                if low > first:
+                    left.append((first, low - 1))
                 first = high + 1
-        left += [(first, last)] * (first <= last)
+        if first <= last:
+            left.append((first, last))
     return tuple(left)
 
 

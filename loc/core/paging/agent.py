@@ -2,7 +2,7 @@
 
 A cut takes these in order, each as far as the room allows:
 
-1. What carries state, and the current request.
+1. What carries state, and the user's newest message.
 2. The user's earlier messages, as the user's own turns.
 3. The open to-dos, and the plan or list that the user agreed to.
 4. The newest step, whole if it fits, and the few before it with their long outputs as stubs.
@@ -53,7 +53,7 @@ _PAGE_IN = 0.12  # at one step
 _LEAST_FILL = 0.2  # of what is free, when 1 to 4 alone pass the size after a cut
 # Tokens.
 _LEAST_CARD, _MOST_CARD = 150, 2000  # besides the to-dos and the quotes
-_MOST_RECALL = 4000
+_MOST_RECALL = 4000  # more finds little more
 _LEAST_OF_A_MESSAGE = 150  # when there are too many messages for this much each, the oldest go
 
 _WORTH_PAGING_IN = -0.9  # about a passage of a long file that has just been touched
@@ -74,10 +74,12 @@ def cut(situation: Situation) -> Layout:
     draft.take_state_and_request()
     _take_user_words(situation, survey, draft, chooser)
     for_todos = sum(thread.count(f"{todo}\n") for todo in survey.todos)
-    for_todos = draft.set_aside(min(for_todos + _LEAST_CARD // 2, draft.spare // 2))
+    for_todos += _LEAST_CARD // 2  # for the card's own frame and heading
+    for_todos = draft.set_aside(min(for_todos, draft.spare // 2))
     _take_agreed(situation, survey, draft)
     _take_newest(situation, survey, draft, chooser)
 
+    # Steps 4 and 5 share what is left under `target`.
     sizes = _LAST_REQUEST if situation.is_last else _USUAL
     for_card = min(max(int(sizes.card * room), _LEAST_CARD), _MOST_CARD)
     most = room - situation.for_recall - for_card
@@ -93,6 +95,7 @@ def cut(situation: Situation) -> Layout:
     free = draft.free
     for step in stubbed:
         draft.take(step, _clips(survey, chooser, step))
+
     card = Card(survey, draft.held.keys(), situation.read_tool)
     quotes = chooser.quotes(paged_out)
     entries = card.sized(for_todos + min(for_card, free), thread.count)

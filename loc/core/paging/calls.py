@@ -175,8 +175,11 @@ class ToolCall:
     def reads_all(self) -> bool:
         """Whether it asked for one whole file."""
         words = self.command.split()
-        whole = not self._texts(_LINES) if self.file else len(words) == 2 and words[0] == "cat"
-        return whole and not self.changes
+        if self.changes:
+            return False
+        if self.file:
+            return not self._texts(_LINES)
+        return len(words) == 2 and words[0] == "cat"
 
 
 def calls_in(thread: Thread, step: range) -> list[ToolCall]:

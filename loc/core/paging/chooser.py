@@ -23,7 +23,7 @@ _KEPT_CHARS = 500  # a shorter output stays whole with its call, as a stub would
 _HEADING_TOKENS, _GAP_TOKENS = 30, 6  # about what each quoted view and each passage adds
 _SHOWN_ALREADY = 0.8  # share of its lines; a passage with more is a repeat
 _GIVE_UP_AFTER = 20  # passages in a row that are too large for the room left
-_TITLE_CHARS = 160
+_TITLE_CHARS = 160  # of a quote's heading, which may be a whole command
 
 
 class Chooser:

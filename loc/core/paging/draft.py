@@ -17,9 +17,11 @@ from library_of_context.core.paging.items import (
 from library_of_context.core.paging.layout import Clip, Clips, Layout, spans_of
 
 # Shares of the room.
-_RESERVE = 0.25  # of the request, the task and the newest step, none is crowded out of this much
+_RESERVE = 0.25  # the user's turn, the task and the newest step can each count on this much
 _OVERSIZED = 0.7  # for a message that cannot fit whole; the rest is for recall and for appending
 _NEEDED_STATE, _OTHER_STATE = 0.5, 0.2  # for state that is kept only while there is room
+_UNSEEN = 0.5  # a larger result for the provider's own code is not charged, or nothing would fit
+_OLDER_MEDIA = 0.5  # of the provider's limit, and not of the room
 _REASONING = 0.25  # the newest step keeps its reasoning up to this size, where it is allowed to
 
 
@@ -49,7 +51,7 @@ class Situation:
 
     @cached_property
     def newest(self) -> range:
-        """The newest group: a step in a tool loop, and otherwise the request itself."""
+        """The newest group: a step in a tool loop, and otherwise the user's turn."""
         return next(self.groups_back(), range(self.first, self.first))
 
     def groups_back(self) -> Iterator[range]:
@@ -71,7 +73,7 @@ class Draft:
         self.tokens = 0
         self._dropped: list[int] = []
         self._unseen = {
-            p for p in self._ledger.unseen if self._thread[p].tokens > situation.room / 2
+            p for p in self._ledger.unseen if self._thread[p].tokens > _UNSEEN * situation.room
         }
 
     @property
@@ -214,7 +216,7 @@ class Draft:
         """Keep the newest, up to half of the provider's limit, so that more can be appended."""
         limits, sent = self._thread.dialect.media_limits, Counter[str]()
         for position in sorted(self.held, reverse=True) if limits else ():
-            share = 1 if position in self._situation.newest else 0.5
+            share = 1 if position in self._situation.newest else _OLDER_MEDIA
             for index, part in reversed(self._thread[position].media):
                 if part.medium in limits and index not in self.held[position]:
                     sent[part.medium] += 1

@@ -23,7 +23,7 @@ MOST_CHARS = 300_000  # a longer text is not cut into passages
 _EMPTY_LINE = re.compile(r"\n(?: *\d{1,7}[→\t])?\n(?: *\d{1,7}[→\t])?(?=(\s)?)")
 _MOST_LATER = 100  # changes and views; one that has had more is given up, to bound the time
 _COMMON = 3  # a line that a view has more often than this does not say where an edit was
-_CONFIRMATION = 2  # lines
+_CONFIRMATION = 2  # lines; a result with no more only says that an edit went well
 _INCOMPLETE = re.compile(r"truncated|abbreviated|omitted", re.IGNORECASE)
 
 
@@ -163,9 +163,8 @@ class Files:
         self._order = {call: number for number, call in enumerate(calls)}
         self._paths: dict[str, list[str]] = defaultdict(list)  # by file name
         self._changes: dict[str, list[tuple[ToolCall, Change]]] = defaultdict(list)
-        self._outputs: dict[Hashable, list[CallView]] = defaultdict(
-            list
-        )  # by file, and by identity
+        # By file, and by the identity of the call.
+        self._outputs: dict[Hashable, list[CallView]] = defaultdict(list)
         for call in calls:
             self._add(call)
 

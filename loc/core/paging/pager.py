@@ -4,6 +4,9 @@ A request extends the last one for as long as that fits, so that the provider's 
 signed reasoning stay good. When it no longer fits, a policy cuts: the agent's if tools have been
 used lately, and otherwise the chat's. A new turn then gets its recalled text, which also stays
 until the next cut.
+
+`_Pager.page` reads from the top: `_extended` or `_cut`, then `_with_recall` for a new turn or
+`_with_files_back` for an agent's step, and last `_sealed`. `_policy` chooses the cut policy.
 """
 
 from collections import Counter
@@ -33,6 +36,7 @@ from library_of_context.core.words import terms
 _STEPS_WITHIN = 40  # events; a thread with a tool result among its newest is an agent's
 _ATTEMPTS = 6  # at a cut, each with less room than the last, before the smallest request is tried
 _JOIN_TOKENS = 6  # for the break between recalled text and the user's words
+_NEGLIGIBLE_TOKENS = 3  # an empty part takes this much for its frame, and an error leaves it out
 _ENOUGH_RECALL = 0.75  # of what a turn wants; with less room than this, it is worth a cut
 
 
@@ -84,7 +88,9 @@ def _too_large(rendering: Rendering, settings: Settings, more: dict[str, int]) -
     names = {"system": "system text", "tools": "tool definitions", "protected": "protected text"}
     sizes = {label: rendering.spending[name] for name, label in names.items()} | more
     sizes["the safety margin"] = round(sum(sizes.values()) * (settings.scale - 1))
-    listed = ", ".join(f"{label} {tokens}" for label, tokens in sizes.items() if tokens > 3)
+    listed = ", ".join(
+        f"{label} {tokens}" for label, tokens in sizes.items() if tokens > _NEGLIGIBLE_TOKENS
+    )
     total, budget = sum(sizes.values()), settings.budgets.total
     return BudgetError(
         f"The request needs {total} tokens ({listed}), which is {max(1, total - budget)} over the "
@@ -94,12 +100,8 @@ def _too_large(rendering: Rendering, settings: Settings, more: dict[str, int]) -
 
 class _Pager:
     def __init__(self, thread: View, settings: Settings, previous: Layout, recall: Recall) -> None:
-        self._thread, self._settings, self._previous, self._recall = (
-            thread,
-            settings,
-            previous,
-            recall,
-        )
+        self._thread, self._settings = thread, settings
+        self._previous, self._recall = previous, recall
         self._render = Renderer(thread, settings.fixed, thread.pieces)
         budgets = settings.budgets
         self._limit = int(budgets.total / settings.scale)
@@ -112,13 +114,14 @@ class _Pager:
         )
         self._has_steps, self._looping = last_result >= 0, last_result > self._user_turn
         named = thread.dialect.name, thread.count.name, budgets.total, self._recent
-        self._settings_hash = 1 + crc32(encode((*named, settings.team_ids)))
+        self._settings_hash = 1 + crc32(encode((*named, settings.team_ids)))  # 0 stands for none
 
     def page(self, card: str | None) -> Paged:
         thread, base = self._thread, self._previous
         if base.settings_hash != self._settings_hash:
-            stripped = base.reasoning_from and len(thread)
-            base = Layout(length=self._render.first, reasoning_from=stripped)
+            # Start afresh. Reasoning that was dropped once is not sent again.
+            reasoning_from = len(thread) if base.reasoning_from else 0
+            base = Layout(length=self._render.first, reasoning_from=reasoning_from)
         recalls_anew = (
             bool(self._settings.focus) or self._user_turn >= base.length or not self._looping
         )

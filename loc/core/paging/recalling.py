@@ -21,7 +21,7 @@ class Recall(Protocol):
 
 
 def step_subject(thread: Thread, asked: str) -> str:
-    """In a tool loop: what the model last said and did, and the request."""
+    """In a tool loop: what the model last said and did, and what the user asked."""
     step = next(groups_back(thread, range(leading(thread), len(thread))))
     did = [
         part.text[:_SUBJECT_CHARS]

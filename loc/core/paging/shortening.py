@@ -10,6 +10,7 @@ from library_of_context.core.paging.layout import Clip, Clips
 from library_of_context.core.plain import Json
 
 MARKER_TOKENS = 35  # about the most that a marker takes, so a shorter text is never clipped
+_SHRINK = 7 / 8  # at each attempt that is still too large
 _MEDIA_SHARE = 0.85  # media cannot be shortened, only left out, so it is served first
 
 
@@ -114,4 +115,4 @@ def fit(
                 clips.setdefault(position, {})[index] = clip
         if cap == 0 or size(thread, group, clips, read_tool) <= tokens:
             return clips
-        cap = cap * 7 // 8  # escapes or a long id made the excerpts dearer than their text
+        cap = int(cap * _SHRINK)  # escapes or a long id made the excerpts cost more than their text

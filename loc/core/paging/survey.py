@@ -12,7 +12,7 @@ from library_of_context.core.wrappers import own_words
 # These bound the time of a cut, however long a thread is. Older steps come back through recall.
 SCANNED_EVENTS, _SCANNED_CHARS = 1000, 2_000_000
 _USER_TURNS_WITHIN = 10_000  # events; only their roles are read
-_SHORT_TURN = 40  # tokens; a message such as "yes, all five" leans on the reply before it
+_SHORT_TURN = 40  # tokens; a message such as "yes, all five" refers to the reply before it
 _AGREED_TURNS = 3  # how far back a row of such messages is followed
 
 
@@ -66,7 +66,7 @@ class Survey:
 
     @cached_property
     def agreed(self) -> list[range]:
-        """The latest plan that was put to the user, and the replies that the request leans on."""
+        """The latest plan that was put to the user, and the replies that their turn refers to."""
         thread = self.thread
         groups = [call.step for call in self.calls if isinstance(call.values.get("plan"), str)][-1:]
         turns = (p for p in reversed(self.user_turns) if p > self.run.start)

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 from library_of_context.core.paging.calls import ToolCall
 
-_TITLES = ("content", "subject", "title", "step", "task", "text", "description")
+_NEW_TASK_TITLES = ("content", "subject", "title")  # a call with one of these creates a task
+_TITLES = (*_NEW_TASK_TITLES, "step", "task", "text", "description")
 _DETAILS = ("description", "details")
 _IDS = ("id", "taskId", "task_id", "todoId", "todo_id")
 _CLOSED = re.compile(r"complete|done|finish|delete|cancel|close|remove", re.IGNORECASE)
@@ -69,7 +70,7 @@ def open_todos(calls: Iterable[ToolCall]) -> list[Todo]:
         elif (key := _first(fields, _IDS)) in todos:
             closes = {"status": call.name} if _CLOSED.search(call.name) else {}
             todos[key] = _updated(todos[key], closes | fields)
-        elif _first(fields, _TITLES[:3]):
+        elif _first(fields, _NEW_TASK_TITLES):
             created += 1
             named = _ID_IN_RESULT.search(call.output)
             key = key or (named[1] if named else str(created))

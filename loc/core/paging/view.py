@@ -14,7 +14,7 @@ from library_of_context.core.paging.items import Item, sent_positions
 from library_of_context.core.paging.layout import LEAD_IN, Layout
 from library_of_context.core.plain import Json
 
-_FETCHED_TOGETHER = 32
+_FETCHED_TOGETHER = 32  # events before the one wanted, as the pager reads from the newest back
 _ITEM_BYTES = 2000  # and its text four times: read back, stored, as given, and in parts
 
 

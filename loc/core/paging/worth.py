@@ -60,8 +60,8 @@ class Worth:
         self._sought, self._printed = _names_in("\n".join(sought)), _names_in(printed)
         self._doing_names = _names_in(self._doing)
         self._named_lines: dict[str, set[str]] = defaultdict(set)
-        notes = map(self._said, survey.steps[-_LATELY:])
-        for file, line in _PLACE.findall("\n".join([self._task, printed, *notes])):
+        replies = map(self._said, survey.steps[-_LATELY:])
+        for file, line in _PLACE.findall("\n".join([self._task, printed, *replies])):
             self._named_lines[file].add(line)
         self._mentions = {file: self._task.count(file_name(file)) for file in self._files.touched}
         self._names = {
