@@ -342,5 +342,15 @@ def soak(threads: int, events: int, large: int, rest: int, distinct: int) -> Tab
     return soak(Talk((), distinct), threads, events, large, rest)
 
 
+@table()
+@number("--requests", 5000)
+@cache
+def inspect(requests: int, cache: Path) -> Table:
+    """Writing, opening and searching the `inspect` page of a long thread. It needs Chromium."""
+    from bench.inspecting import inspecting
+
+    return inspecting(Talk(), requests, cache)
+
+
 if __name__ == "__main__":
     main(prog_name="python -m bench")
