@@ -24,8 +24,8 @@ from library_of_context.core.corpus import CorpusKey
 from library_of_context.core.counting import Counter
 from library_of_context.core.dialects import DIALECTS
 from library_of_context.core.errors import DeadlineError, InputError, LibraryError
-from library_of_context.core.events import ThreadState
 from library_of_context.core.limits import FRESHNESS_SECONDS
+from library_of_context.core.thread_state import ThreadState
 from library_of_context.core.users import Note
 from library_of_context.core.values import GovernedPrompt, Receipt, ThreadKey
 from library_of_context.search.tokenizers import DEFAULT, counter

@@ -12,7 +12,8 @@ from library_of_context.core import ops
 from library_of_context.core.books import visible
 from library_of_context.core.counting import Counter
 from library_of_context.core.dialects import DIALECTS, TEXT
-from library_of_context.core.frames import frame, pack
+from library_of_context.core.frames import frame
+from library_of_context.core.packing import pack
 from library_of_context.core.paging.card import Card
 from library_of_context.core.paging.recalling import Currency
 from library_of_context.core.paging.survey import Survey

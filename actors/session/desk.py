@@ -12,7 +12,8 @@ from library_of_context.core import ops
 from library_of_context.core.books import visible
 from library_of_context.core.counting import Counter
 from library_of_context.core.desks import DeskOptions
-from library_of_context.core.frames import Candidate, Piece, Ref, Scores, frame, pack, trimmed
+from library_of_context.core.frames import Candidate, Piece, Ref, Scores, frame
+from library_of_context.core.packing import pack, trimmed
 from library_of_context.core.paging.view import pieces
 from library_of_context.core.values import ContextScope, SearchHit, WorkingSet
 

@@ -15,7 +15,8 @@ from library_of_context.actors.session.stored import StoredEvents
 from library_of_context.actors.writer import Writes
 from library_of_context.core.books import Book
 from library_of_context.core.counting import MESSAGE_FRAME
-from library_of_context.core.events import Event, ThreadState, spread
+from library_of_context.core.events import Event
+from library_of_context.core.thread_state import ThreadState, spread
 from library_of_context.core.users import check_user
 from library_of_context.core.values import INSTRUCTION_ROLES, ContextWatermarks, ThreadKey
 from library_of_context.search.tokenizers import counter

@@ -18,13 +18,13 @@ from library_of_context.core.events import (
     id_mark,
     moment,
     native_event,
-    ranges,
     read_message,
 )
 from library_of_context.core.ops.transfer import nth_id
 from library_of_context.core.parts import Part, fingerprint
 from library_of_context.core.records import Request
 from library_of_context.core.redaction import redacted
+from library_of_context.core.thread_state import ranges
 from library_of_context.core.values import INSTRUCTION_ROLES, ContextScope
 from library_of_context.core.wrappers import is_from_host
 from library_of_context.store.protocol import Store

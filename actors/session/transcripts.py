@@ -18,17 +18,16 @@ from library_of_context.core.dialects import Dialect
 from library_of_context.core.errors import InputError
 from library_of_context.core.events import (
     Event,
-    ThreadState,
     echoes_the_store,
     moment,
     native_event,
-    ranges,
     read_message,
 )
 from library_of_context.core.parts import fingerprint, readable
 from library_of_context.core.plain import Json
 from library_of_context.core.redaction import redacted
 from library_of_context.core.subjects import is_small_talk
+from library_of_context.core.thread_state import ThreadState, ranges
 from library_of_context.core.tombstones import Said, unforgotten
 from library_of_context.core.values import INSTRUCTION_ROLES, Dropped
 from library_of_context.core.wrappers import SUMMARY_OPENINGS

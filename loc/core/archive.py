@@ -15,7 +15,8 @@ from msgspec.structs import replace
 from library_of_context.core import ops
 from library_of_context.core.books import Book
 from library_of_context.core.errors import InputError
-from library_of_context.core.events import Event, ThreadState
+from library_of_context.core.events import Event
+from library_of_context.core.thread_state import ThreadState
 from library_of_context.core.users import Note
 
 FORMAT = 2

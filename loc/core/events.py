@@ -2,15 +2,13 @@
 
 import hashlib
 import re
-from collections.abc import Container, Iterable
+from collections.abc import Container
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from library_of_context.core.budgets import Budgets
-from library_of_context.core.desks import DeskOptions
 from library_of_context.core.dialects import DIALECTS, Dialect
 from library_of_context.core.dialects.base import FORGOTTEN
 from library_of_context.core.errors import InputError
@@ -19,7 +17,6 @@ from library_of_context.core.parts import Part, fingerprint, readable
 from library_of_context.core.plain import Json, encode, nests_deeper
 from library_of_context.core.values import INSTRUCTION_ROLES, Role
 
-Ranges = tuple[tuple[int, int], ...]
 _RECORD_ID = re.compile(r"event:[0-9a-f]{12}:([0-9]{1,15})")
 # Their calls and results repeat stored text. Hosts put a prefix on the names of MCP tools.
 _OWN_TOOLS = re.compile(
@@ -62,52 +59,6 @@ class Event(Struct, frozen=True, kw_only=True, omit_defaults=True):
         )
         gone = {"content": FORGOTTEN, "metadata": {}, "native": native, "tokens": 0}
         return replace(self, forgotten=True, released=self.protected, **gone)
-
-
-class ThreadState(Struct, frozen=True, omit_defaults=True):
-    budgets: Budgets = Budgets()
-    desk: DeskOptions | None = None  # None for the defaults
-    # The conversation as it now stands is `path`, then every event after `through`.
-    path: Ranges = ()
-    through: int = 0
-    abandoned: Ranges = ()  # edited or regenerated away: stored, but in no prompt
-    scales: dict[str, float] = field(default_factory=dict)  # by dialect, from reported usage
-    compacted: int = 0  # the host of a hook no longer holds the events up to here
-    briefed: tuple[int, ...] = ()  # passages that a hook has given it since
-
-    def sequences(self, count: int) -> list[int]:
-        return spread(self.runs(count))
-
-    def runs(self, count: int) -> Ranges:
-        if count == self.through:
-            return self.path
-        if self.path and self.path[-1][1] == self.through:
-            return (*self.path[:-1], (self.path[-1][0], count))
-        return (*self.path, (self.through + 1, count))
-
-
-def ranges(numbers: Iterable[int]) -> Ranges:
-    runs: list[list[int]] = []
-    for number in numbers:
-        if runs and runs[-1][1] + 1 == number:
-            runs[-1][1] = number
-        else:
-            runs.append([number, number])
-    return tuple((first, last) for first, last in runs)
-
-
-def spread(runs: Ranges) -> list[int]:
-    return [number for first, last in runs for number in range(first, last + 1)]
-
-
-def shared_start(first: Ranges, second: Ranges) -> int:
-    """How many numbers the two have in common before they part."""
-    shared = 0
-    for a, b in zip(first, second, strict=False):
-        shared += (min(a[1], b[1]) - a[0] + 1) * (a[0] == b[0])
-        if a != b:
-            break
-    return shared
 
 
 def moment(text: str | None, now: float) -> tuple[float, int]:

@@ -12,7 +12,7 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from library_of_context.core.errors import InputError
-from library_of_context.core.events import spread
+from library_of_context.core.thread_state import spread
 from library_of_context.inspection.values import HELD, STATES, Form, Message, Report, Source
 
 _RANKS = {kind: rank for rank, kind in enumerate(HELD, 1)}

@@ -5,11 +5,11 @@ from itertools import pairwise
 
 from msgspec.structs import replace
 
-from library_of_context.core.events import Ranges, spread
 from library_of_context.core.paging import account
 from library_of_context.core.paging.items import sent_positions
 from library_of_context.core.paging.view import View
 from library_of_context.core.records import Found, Request
+from library_of_context.core.thread_state import Ranges, spread
 from library_of_context.inspection.sources import Sources
 from library_of_context.inspection.values import Form
 

@@ -11,7 +11,6 @@ from dataclasses import dataclass
 
 from library_of_context.core.counting import Counter
 from library_of_context.core.dialects import DIALECTS
-from library_of_context.core.events import spread
 from library_of_context.core.frames import Ref
 from library_of_context.core.paging import markers
 from library_of_context.core.paging.card import card_text
@@ -23,6 +22,7 @@ from library_of_context.core.paging.view import View
 from library_of_context.core.parts import fingerprint
 from library_of_context.core.plain import Json
 from library_of_context.core.records import Request
+from library_of_context.core.thread_state import spread
 from library_of_context.core.users import notes_text
 from library_of_context.inspection import reading
 from library_of_context.inspection.forms import why_recalled

@@ -10,9 +10,9 @@ from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, takewhile
 
-from library_of_context.core.events import Ranges, ranges, shared_start
 from library_of_context.core.paging.items import starts_group
 from library_of_context.core.records import Request, decode_request
+from library_of_context.core.thread_state import Ranges, ranges, shared_start
 from library_of_context.core.values import ThreadKey
 from library_of_context.inspection.forms import Forms, newest_event, why_missed
 from library_of_context.inspection.replay import Replay

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 
-from library_of_context.core.events import ranges
+from library_of_context.core.thread_state import ranges
 from library_of_context.inspection.finding import Finding
 from library_of_context.inspection.report import CACHE_READ, CACHE_WRITE
 from library_of_context.inspection.values import Report

@@ -13,8 +13,9 @@ from library_of_context.core.archive import Line
 from library_of_context.core.books import Book, Shelf
 from library_of_context.core.corpus import CorpusKey
 from library_of_context.core.errors import StorageError
-from library_of_context.core.events import Event, Ranges
+from library_of_context.core.events import Event
 from library_of_context.core.plain import Json
+from library_of_context.core.thread_state import Ranges
 from library_of_context.core.users import ThreadSummary
 from library_of_context.core.values import ContextWatermarks, ThreadKey
 from library_of_context.store.values import (

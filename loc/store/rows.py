@@ -10,8 +10,9 @@ from typing import Any
 import msgspec
 
 from library_of_context.core.books import Book, Shelf
-from library_of_context.core.events import Event, ThreadState
+from library_of_context.core.events import Event
 from library_of_context.core.plain import Json
+from library_of_context.core.thread_state import ThreadState
 from library_of_context.core.users import Note
 from library_of_context.core.values import ContextScope
 

@@ -6,7 +6,8 @@ from msgspec import Struct
 
 from library_of_context.core.books import Book, Shelf
 from library_of_context.core.corpus import CorpusKey, Text
-from library_of_context.core.events import Event, ThreadState
+from library_of_context.core.events import Event
+from library_of_context.core.thread_state import ThreadState
 from library_of_context.core.users import Note
 from library_of_context.core.values import ContextWatermarks
 

@@ -10,7 +10,8 @@ from library_of_context.core.archive import BookLine, EventLine, UserLine
 from library_of_context.core.books import Book, Shelf
 from library_of_context.core.corpus import CorpusKey
 from library_of_context.core.errors import InputError, StaleError
-from library_of_context.core.events import Event, ThreadState
+from library_of_context.core.events import Event
+from library_of_context.core.thread_state import ThreadState
 from library_of_context.core.users import Note
 from library_of_context.core.values import ContextScope, ThreadKey
 from library_of_context.store import location, open_store, writes

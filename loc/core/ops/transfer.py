@@ -7,10 +7,11 @@ from msgspec import Meta, Struct
 from library_of_context.core.books import Book
 from library_of_context.core.dialects import DIALECTS
 from library_of_context.core.errors import InputError
-from library_of_context.core.events import Event, ThreadState
+from library_of_context.core.events import Event
 from library_of_context.core.ops.base import Id, Op, R, Text, ThreadOp
 from library_of_context.core.ops.threads import DialectName, ForAUser, When
 from library_of_context.core.plain import Json
+from library_of_context.core.thread_state import ThreadState
 from library_of_context.core.values import check_id
 
 _DAYS = (-719_162, 2_932_896)  # since 1970: the years 1 to 9999

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable
 
-from library_of_context.core.events import Ranges, ranges
 from library_of_context.core.frames import Candidate
 from library_of_context.core.paging.items import Thread, sent_positions
 from library_of_context.core.paging.layout import LEAD_IN, Clip, Layout
@@ -11,6 +10,7 @@ from library_of_context.core.paging.render import Rendering
 from library_of_context.core.paging.view import View
 from library_of_context.core.parts import Part
 from library_of_context.core.records import Request
+from library_of_context.core.thread_state import Ranges, ranges
 from library_of_context.core.values import Absence, Choice, Shortening
 
 

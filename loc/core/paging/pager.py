@@ -20,7 +20,8 @@ from msgspec.structs import replace
 from library_of_context.core.budgets import MIN_ROOM, Budgets
 from library_of_context.core.dialects.state import Ledger
 from library_of_context.core.errors import BudgetError
-from library_of_context.core.frames import Candidate, frame, pack, trimmed
+from library_of_context.core.frames import Candidate, frame
+from library_of_context.core.packing import pack, trimmed
 from library_of_context.core.paging import agent, chat, markers
 from library_of_context.core.paging.card import card_text
 from library_of_context.core.paging.draft import Situation

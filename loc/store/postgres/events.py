@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from library_of_context.core.alignment import Fact
 from library_of_context.core.books import Book
 from library_of_context.core.corpus import CorpusKey
-from library_of_context.core.events import Event, Ranges
+from library_of_context.core.events import Event
+from library_of_context.core.thread_state import Ranges
 from library_of_context.core.users import ThreadSummary, title_of
 from library_of_context.core.values import ThreadKey
 from library_of_context.store import rows, rules

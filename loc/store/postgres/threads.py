@@ -8,7 +8,8 @@ import msgspec
 from library_of_context.core.books import Book
 from library_of_context.core.corpus import CorpusKey
 from library_of_context.core.errors import StaleError
-from library_of_context.core.events import Event, spread
+from library_of_context.core.events import Event
+from library_of_context.core.thread_state import spread
 from library_of_context.core.values import ContextWatermarks, ThreadKey
 from library_of_context.store import rows, rules, writes
 from library_of_context.store.postgres import books, corpora, outbox, requests, users

@@ -6,7 +6,8 @@ from typing import NamedTuple
 from library_of_context.core.books import Book
 from library_of_context.core.corpus import CorpusKey
 from library_of_context.core.errors import StaleError
-from library_of_context.core.events import Event, ThreadState, spread
+from library_of_context.core.events import Event
+from library_of_context.core.thread_state import ThreadState, spread
 from library_of_context.core.values import ThreadKey
 from library_of_context.store import rows, rules, writes
 from library_of_context.store.sqlite import books, corpora, outbox, requests, slots, users
