@@ -23,6 +23,13 @@ def claim_stdout() -> TextIO:
     return wire
 
 
+def _defer_models() -> None:
+    """The SDK defines some 600 pydantic models, and we use a few dozen. Build each at first use."""
+    from pydantic import BaseModel
+
+    BaseModel.model_config["defer_build"] = True
+
+
 async def _lines() -> AsyncIterator[str]:
     loop, lines = asyncio.get_running_loop(), asyncio.Queue[bytes]()
 
@@ -44,6 +51,7 @@ async def serve(
     on_ready: Callable[[], None],
 ) -> None:
     """`call` may block. `on_ready` runs once the slow imports are behind us."""
+    _defer_models()
     import anyio
     from mcp.server.stdio import stdio_server
 
