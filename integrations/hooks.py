@@ -1,5 +1,6 @@
 """Answer one hook event of Claude Code or Codex: record it, and give back what the host lost."""
 
+import json
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -8,11 +9,13 @@ from msgspec.structs import replace
 from library_of_context.core import ops
 from library_of_context.core.errors import InputError
 from library_of_context.core.parts import as_text
-from library_of_context.core.plain import Json
+from library_of_context.core.plain import Json, loads
 from library_of_context.core.redaction import redacted
+from library_of_context.core.values import check_id
 from library_of_context.core.wrappers import is_from_host
 from library_of_context.integrations.entries import Checker
 from library_of_context.integrations.transcripts import claude_code, codex
+from library_of_context.protocols.hook_calls import HookCall
 
 _COMMON = ("SessionStart", "UserPromptSubmit", "PostToolUse", "Stop", "SubagentStop")
 EVENTS = {"claude-code": (*_COMMON, "PostToolUseFailure"), "codex": _COMMON}
@@ -111,3 +114,21 @@ def answer(
         case "Stop" | "SubagentStop":
             record(_said(host, "assistant", event.get("last_assistant_message")))
     return ""
+
+
+def output(asked: HookCall, call: Callable[[ops.Op[Any]], Any]) -> bytes:
+    """What the hook prints."""
+    check_id("--namespace", asked.collection)
+    if not isinstance(event := loads(asked.event), dict):
+        raise InputError("A hook's input is a JSON object. `setup` registers the hook.")
+    context = answer(
+        asked.host,
+        event,
+        lambda op: call(replace(op, collection=asked.collection)),
+        share=asked.share,
+        proxied=asked.proxied,
+    )
+    if not context:
+        return b""
+    added = {"hookEventName": event["hook_event_name"], "additionalContext": context}
+    return f"{json.dumps({'hookSpecificOutput': added})}\n".encode()

@@ -10,7 +10,7 @@ import msgspec
 from library_of_context.core import archive, ops
 from library_of_context.core.errors import InputError
 from library_of_context.core.limits import MAX_MESSAGE_BYTES
-from library_of_context.integrations import transcripts
+from library_of_context.integrations.transcripts import reading
 from library_of_context.integrations.transcripts.files import Progress, lines
 from library_of_context.integrations.transcripts.found import Said, Skipped
 from library_of_context.integrations.transcripts.packing import unpacked
@@ -37,7 +37,7 @@ class Tally:
 def files_under(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
-    return sorted(p for p in path.rglob("*") if transcripts.looks_like_one(p) and p.is_file())
+    return sorted(p for p in path.rglob("*") if reading.looks_like_one(p) and p.is_file())
 
 
 def _export_lines(file: BinaryIO, progress: Progress) -> Iterator[bytes]:
@@ -104,7 +104,7 @@ class Importer:
         batch: list[Said] = []
         size, skipped = 0, 0
         try:
-            for found in transcripts.read(
+            for found in reading.read(
                 path, into=self._session_id, keep_secrets=self._keep_secrets, progress=progress
             ):
                 if isinstance(found, Said):

@@ -1,4 +1,4 @@
-"""Send operations to a running owner. It uses little but the standard library, to start fast."""
+"""Send operations to a running daemon. It uses little but the standard library."""
 
 import http.client
 from collections.abc import Callable

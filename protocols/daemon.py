@@ -1,7 +1,8 @@
 """The HTTP daemon: each request becomes an operation, and its reply a view."""
 
+import asyncio
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from functools import partial
 from typing import Any
@@ -13,6 +14,7 @@ from library_of_context.core import ops
 from library_of_context.core.errors import InputError, LibraryError, NotFoundError
 from library_of_context.core.limits import MAX_BODY_BYTES, MAX_TRANSCRIPT_BODY_BYTES
 from library_of_context.core.plain import Json
+from library_of_context.protocols import hook_calls
 from library_of_context.protocols.client import PROTOCOL
 from library_of_context.protocols.guards import guards, json_response, parsed, read_body
 from library_of_context.protocols.mcp_http import McpEndpoint
@@ -26,6 +28,7 @@ from library_of_context.protocols.views import Views
 
 _DRAIN_SECONDS = 20
 _BACKLOG = 1024
+AnswerHook = Callable[[hook_calls.HookCall, Callable[[ops.Op[Any]], Any]], bytes]
 
 
 def _operation(route: Route, fields: Json) -> ops.Op[Any]:
@@ -54,7 +57,13 @@ async def _answer(views: Views, route: Route, request: web.Request) -> web.Respo
     return json_response(result, 202 if unfinished else route.status)
 
 
-def application(runtime: Runtime, token: str, proxy: Proxy | None = None) -> web.Application:
+def application(
+    runtime: Runtime,
+    token: str,
+    proxy: Proxy | None = None,
+    *,
+    answer_hook: AnswerHook | None = None,
+) -> web.Application:
     call = Turnstile(runtime)
     metrics, views = Metrics(runtime), Views(call, brief=False)
     app = web.Application(middlewares=[metrics.measure, guards(token, has_proxy=proxy is not None)])
@@ -67,7 +76,7 @@ def application(runtime: Runtime, token: str, proxy: Proxy | None = None) -> web
         return json_response(description())
 
     async def any_operation(request: web.Request) -> web.Response:
-        """For our own bridges and hooks. It changes with the protocol version."""
+        """For our own bridges. It changes with the protocol version."""
         kind = getattr(ops, request.match_info["name"], None)
         if not (isinstance(kind, type) and issubclass(kind, ops.Op)):
             raise NotFoundError("The server runs another release. Restart it.")
@@ -76,6 +85,13 @@ def application(runtime: Runtime, token: str, proxy: Proxy | None = None) -> web
         )
         return json_response(await call(op))
 
+    async def hook(answer: AnswerHook, request: web.Request) -> web.Response:
+        event = await read_body(request, hook_calls.MAX_EVENT_BYTES)
+        asked = hook_calls.HookCall.received(request.query, event)
+        return web.Response(body=await asyncio.to_thread(answer, asked, runtime.call))
+
+    if answer_hook:
+        app.router.add_post(hook_calls.PATH, partial(hook, answer_hook))
     for route in ROUTES:
         app.router.add_route(
             route.method, route.path.replace("}", ":[^/]+}"), partial(_answer, views, route)

@@ -2,10 +2,9 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from library_of_context.core.errors import InputError
-from library_of_context.core.plain import Json, loads
 
 SESSION_HEADER = "X-Library-Session"
 TOKEN_HEADER = "X-Library-Token"
@@ -29,15 +28,21 @@ class Identity(NamedTuple):
     from_host: bool  # so the host's side calls may come under the same id
 
 
-def _in_body(body: Json) -> object:
+def _field(text: str, name: str) -> Any:
+    from library_of_context.core.plain import loads  # a hook needs this module, and not msgspec
+
+    return loads(text)[name]
+
+
+def _in_body(body: Mapping[str, Any]) -> object:
     with suppress(LookupError, TypeError):
         return body["client_metadata"]["thread_id"]
     with suppress(LookupError, TypeError, InputError):
-        return loads(body["metadata"]["user_id"])["session_id"]
+        return _field(body["metadata"]["user_id"], "session_id")
     return None
 
 
-def identify(headers: Mapping[str, str], body: Json) -> Identity | None:
+def identify(headers: Mapping[str, str], body: Mapping[str, Any]) -> Identity | None:
     given = headers.get(SESSION_HEADER)
     session = given or next(filter(None, map(headers.get, _HOST_HEADERS)), None) or _in_body(body)
     if not isinstance(session, str):
@@ -49,7 +54,7 @@ def identify(headers: Mapping[str, str], body: Json) -> Identity | None:
 def purpose_of(headers: Mapping[str, str], last_words: str) -> Purpose:
     label = headers.get("x-claude-code-request-class")
     with suppress(LookupError, TypeError, InputError):
-        label = label or loads(headers["x-codex-turn-metadata"])["request_kind"]
+        label = label or _field(headers["x-codex-turn-metadata"], "request_kind")
     if label is None:
         asks = any(question in last_words[:_OPENING_CHARS] for question in _SUMMARY_QUESTIONS)
         return "summary" if asks else "turn"

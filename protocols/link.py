@@ -1,31 +1,22 @@
-"""How a program reaches a database: with actors of its own, or through a daemon."""
+"""How a program opens a database, from its global flags."""
 
 import threading
-import time
-import uuid
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Self, TypeVar
 
-from msgspec.structs import replace
-
 from library_of_context.core import ops
-from library_of_context.core.errors import ClosedError, DeadlineError
+from library_of_context.core.errors import ClosedError
 from library_of_context.core.limits import RuntimeSettings
-from library_of_context.protocols.client import Client, UnreachableError
-from library_of_context.protocols.tokens import read_token
-from library_of_context.store import Location, posts
+from library_of_context.store import Location
 from library_of_context.store.locations import side_path
 
-if TYPE_CHECKING:  # a hook that finds a server never loads it
+if TYPE_CHECKING:  # a bridge never loads it
     from library_of_context.actors.runtime import Runtime
 
 R = TypeVar("R")
-Kind = Literal["MCP server", "command", "hook"]
+Kind = Literal["MCP server", "command"]
 DEFAULT_EMBEDDER = "minilm"
-_RETRY_SECONDS = 0.05
-_RESTART_SECONDS = 5  # how long a bridge waits for its daemon to come back
 
 
 @dataclass(frozen=True)
@@ -60,27 +51,11 @@ class Config:
         return Runtime(self.database, options)
 
 
-def _addressed(op: ops.Op[R], collection: str | None) -> ops.Op[R]:
-    """With its collection, and with an id, so that sending it again stores it once."""
-    return replace(op, collection=op.collection or collection).idempotent(uuid.uuid4().hex[:16])
-
-
-def _timed_out(error: DeadlineError, op: ops.Op[R]) -> DeadlineError:
-    ids = [
-        f"{name}={value!r}"
-        for name in ("event_id", "book_id")
-        if (value := getattr(op, name, None))
-    ]
-    return DeadlineError(f"{error} It is safe to repeat the call with {ids[0]}.") if ids else error
-
-
 class Link:
-    """It opens the database at its first call. A hook first tries a server that is running on it,
-    whose model is loaded.
-    """
+    """It opens the database at its first call."""
 
-    def __init__(self, config: Config, kind: Kind, timeout: float = 120) -> None:
-        self._config, self._kind, self._timeout = config, kind, timeout
+    def __init__(self, config: Config, kind: Kind) -> None:
+        self._config, self._kind = config, kind
         self._lock = threading.Lock()
         self._runtime: Runtime | None = None
         self._closed = False
@@ -101,14 +76,6 @@ class Link:
             return self._runtime
 
     def call(self, op: ops.Op[R]) -> R:
-        if self._kind == "hook" and not self._runtime:
-            op = _addressed(op, self._config.namespace)
-            for name in posts.NAMES:
-                if (server := posts.holder(self._config.database, name)) and server.url:
-                    with suppress(UnreachableError, ClosedError):  # it is exiting
-                        return Client(server.url, (server.token or "").strip, self._timeout).call(
-                            op
-                        )
         return self.runtime().call(op)
 
     def close(self) -> None:
@@ -116,24 +83,3 @@ class Link:
             self._closed = True
             if self._runtime:
                 self._runtime.close()
-
-
-class Bridge:
-    """Forwards every call to one daemon. It opens no database."""
-
-    def __init__(self, url: str, token_file: Path, timeout: float, namespace: str | None) -> None:
-        self._client = Client(url, lambda: read_token(token_file), timeout)
-        self._namespace, self._patience = namespace, min(timeout, _RESTART_SECONDS)
-        self.runtime_id = str(self._client.health()["runtime"]["id"])
-
-    def call(self, op: ops.Op[R]) -> R:
-        op, deadline = _addressed(op, self._namespace), time.monotonic() + self._patience
-        while True:
-            try:
-                return self._client.call(op)
-            except (UnreachableError, ClosedError):
-                if time.monotonic() > deadline:
-                    raise
-                time.sleep(_RETRY_SECONDS)
-            except DeadlineError as error:
-                raise _timed_out(error, op) from None

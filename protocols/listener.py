@@ -5,6 +5,7 @@ One MCP server of a database listens. When it exits, another takes its post.
 
 import asyncio
 import threading
+from typing import TYPE_CHECKING
 
 from library_of_context.actors.log import log
 from library_of_context.core.errors import ClosedError, LibraryError
@@ -13,13 +14,16 @@ from library_of_context.protocols.tokens import new_token
 from library_of_context.store import Location
 from library_of_context.store.posts import Post
 
+if TYPE_CHECKING:  # it brings in aiohttp, which can wait until the handshake is over
+    from library_of_context.protocols.daemon import AnswerHook
+
 _STAND_BY_SECONDS = 1
 _STOP_SECONDS = 60
 
 
 class Listener:
-    def __init__(self, link: Link, database: Location) -> None:
-        self._link, self._database = link, database
+    def __init__(self, link: Link, database: Location, answer_hook: "AnswerHook") -> None:
+        self._link, self._database, self._answer_hook = link, database, answer_hook
         self._stopping = threading.Event()
         self._thread = threading.Thread(
             target=self._run, name="library-of-context-Listener", daemon=True
@@ -47,7 +51,8 @@ class Listener:
         from library_of_context.protocols.daemon import application, serving
 
         token = new_token()
-        async with serving(application(self._link.runtime(), token), "127.0.0.1", 0) as url:
+        app = application(self._link.runtime(), token, answer_hook=self._answer_hook)
+        async with serving(app, "127.0.0.1", 0) as url:
             post.announce(url, token)
             await asyncio.to_thread(self._stopping.wait)
 

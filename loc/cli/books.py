@@ -7,7 +7,8 @@ from typing import Any
 import click
 from tqdm import tqdm
 
-from library_of_context.cli.common import call, json_object, options, print_json, printable
+from library_of_context.cli.common import call, json_object, options, print_json
+from library_of_context.cli.terminal import printable
 from library_of_context.core import ops
 from library_of_context.core.excerpts import around_match
 from library_of_context.core.values import WorkingSet

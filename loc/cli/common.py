@@ -1,10 +1,7 @@
 """What the commands share: the global flags, output, and errors without tracebacks."""
 
-import io
 import json
-import os
 import signal
-import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -14,8 +11,9 @@ import click
 import msgspec
 
 from library_of_context.actors.log import log_to_stderr
+from library_of_context.cli.terminal import report, write_utf_8
 from library_of_context.core import ops
-from library_of_context.core.errors import InputError, LibraryError
+from library_of_context.core.errors import InputError
 from library_of_context.core.plain import Json, loads
 from library_of_context.core.values import check_id
 from library_of_context.protocols.link import Config, Link
@@ -127,18 +125,9 @@ def print_json(value: Any) -> None:
     click.echo(json.dumps(msgspec.to_builtins(value), indent=2, ensure_ascii=False))
 
 
-def printable(text: str) -> str:
-    """Stored text must not drive the terminal."""
-    return "".join(
-        c if c in "\n\t" or not (c < " " or "\x7f" <= c <= "\x9f") else " " for c in text
-    )
-
-
 def run(command: click.Command, name: str) -> int:
     """The exit status: 0 for success, 1 for failure, 2 for a usage error."""
-    for stream in sys.stdout, sys.stderr:
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(encoding="utf-8", errors="replace")
+    write_utf_8()
     log_to_stderr()
     try:
         return int(command.main(prog_name=name, standalone_mode=False) or 0)
@@ -147,11 +136,6 @@ def run(command: click.Command, name: str) -> int:
         return error.exit_code
     except click.Abort:
         click.echo("Stopped.", err=True)
-    except (LibraryError, OSError) as error:
-        click.echo(f"Error: {printable(str(error))}", err=True)
     except Exception as error:
-        if os.environ.get("LIBRARY_OF_CONTEXT_DEBUG"):
-            raise
-        advice = "Set LIBRARY_OF_CONTEXT_DEBUG=1 for the details, and report it."
-        click.echo(f"Error: a defect, {type(error).__name__}. {advice}", err=True)
+        report(error)
     return 1

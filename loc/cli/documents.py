@@ -8,7 +8,8 @@ import click
 from tqdm import tqdm
 
 from library_of_context.cli.books import described
-from library_of_context.cli.common import call, print_json, printable
+from library_of_context.cli.common import call, print_json
+from library_of_context.cli.terminal import printable
 from library_of_context.core import ops
 from library_of_context.core.errors import InputError
 from library_of_context.core.plain import Json

@@ -8,7 +8,8 @@ from pathlib import Path
 import click
 from click.core import ParameterSource
 
-from library_of_context.cli.common import call, printable
+from library_of_context.cli.common import call
+from library_of_context.cli.terminal import printable
 from library_of_context.core import ops
 from library_of_context.integrations.hosts import commands, plans, proxying
 from library_of_context.integrations.hosts.edits import Change

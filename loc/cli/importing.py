@@ -8,7 +8,8 @@ from typing import Never
 import click
 from tqdm import tqdm
 
-from library_of_context.cli.common import print_json, printable, whose
+from library_of_context.cli.common import print_json, whose
+from library_of_context.cli.terminal import printable
 from library_of_context.core.errors import InputError
 from library_of_context.core.values import check_id
 from library_of_context.integrations.importer import Importer, files_under

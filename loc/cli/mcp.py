@@ -12,8 +12,10 @@ import click
 
 from library_of_context.cli.common import config_of, global_flags, run, variable
 from library_of_context.core.errors import LibraryError
+from library_of_context.integrations import hooks
 from library_of_context.protocols import mcp_stdio
-from library_of_context.protocols.link import Bridge, Link
+from library_of_context.protocols.bridge import Bridge
+from library_of_context.protocols.link import Link
 from library_of_context.protocols.listener import Listener
 
 
@@ -44,7 +46,7 @@ def command(
     """The Library of Context as an MCP server on standard input and output."""
     config, wire = config_of(**flags), mcp_stdio.claim_stdout()
     backend: Bridge | Link = (link := Link(config, "MCP server"))
-    listener = Listener(link, config.database)
+    listener = Listener(link, config.database, hooks.output)
     if daemon_url:
         if not daemon_token_file:
             raise click.UsageError("`--daemon-url` needs `--daemon-token-file`.")

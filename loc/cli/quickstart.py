@@ -10,7 +10,7 @@ import click
 from tqdm import tqdm
 
 from library_of_context.cli import sample
-from library_of_context.cli.common import printable
+from library_of_context.cli.terminal import printable
 from library_of_context.core.errors import InputError
 from library_of_context.core.values import GovernedPrompt
 from library_of_context.core.words import terms
@@ -21,7 +21,7 @@ _INDEXING_SECONDS = 40
 
 
 def _own_turns(path: Path) -> list[Turn]:
-    from library_of_context.integrations.transcripts import turns_in
+    from library_of_context.integrations.transcripts.reading import turns_in
 
     turns: list[Turn] = [*turns_in(path)]
     if not turns:

@@ -66,6 +66,7 @@ def serve(
     keep_secrets: bool,
 ) -> None:
     """Run the daemon: HTTP, MCP at /mcp, and the provider proxy."""
+    from library_of_context.integrations import hooks
     from library_of_context.protocols.daemon import application, serving
     from library_of_context.protocols.proxy import Proxy
     from library_of_context.protocols.relay import Upstreams, upstream_url
@@ -95,7 +96,8 @@ def serve(
         if openai or anthropic:
             upstreams = Upstreams(openai, anthropic)
             proxy = Proxy(runtime, token, upstreams, budget=proxy_budget, keep_secrets=keep_secrets)
-        async with serving(application(runtime, token, proxy), host, port) as url:
+        app = application(runtime, token, proxy, answer_hook=hooks.output)
+        async with serving(app, host, port) as url:
             if post:
                 post.announce(url, token, token_file)
             click.echo(f"Listening on {url}\nToken file: {token_file}")

@@ -3,10 +3,8 @@
 A URL may hold a password. It is taken apart once, here, and only `Server.url` ever has it.
 """
 
-import hashlib
 import os
 import re
-from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -33,12 +31,12 @@ _FORM = (
 )
 
 
-@dataclass(frozen=True)
 class Server:
-    name: str  # the URL without its secrets
-    url: str = field(repr=False)
+    def __init__(self, name: str, url: str) -> None:
+        """`name` is the URL without its secrets."""
+        self.name, self.url = name, url
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         return self.name
 
     @property
@@ -83,6 +81,8 @@ def side_path(where: Location, suffix: str = "") -> Path:
     """A file that goes with a database, such as a daemon's token. A server's are the user's own."""
     if isinstance(where, Path):
         return Path(f"{where}{suffix}")
+    import hashlib  # slow to import, and a hook on a file can spare it
+
     state = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")  # noqa: PTH111
     digest = hashlib.sha256(where.name.encode()).hexdigest()[:16]
     return Path(state, "library-of-context", f"postgresql-{digest}{suffix}")

@@ -4,23 +4,22 @@ A post is a lock on a side file, which the system drops when its holder dies, an
 The lock is taken through SQLite, so that it works on every system.
 """
 
+import json
 import os
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import apsw
-import msgspec
 
 from library_of_context.store.locations import Location, side_path
-from library_of_context.store.sqlite.connections import explained
-from library_of_context.store.sqlite.formats import create_private
+from library_of_context.store.sqlite.files import create_private, explained
 
 Name = Literal["daemon", "mcp"]
 NAMES: tuple[Name, ...] = ("daemon", "mcp")
 _PROBE_MILLISECONDS = 100  # someone who only looks holds the lock for far less
 
 
-class Holder(msgspec.Struct, frozen=True):
+class Holder(NamedTuple):
     pid: int
     url: str | None = None
     token: str | None = None
@@ -43,8 +42,8 @@ def _lock(database: Location, name: Name, statement: str, wait: int) -> apsw.Con
 def holder(database: Location, name: Name) -> Holder | None:
     """None unless it is alive: its port may be anyone's by now."""
     try:
-        note = msgspec.json.decode(side_path(database, f".{name}").read_bytes(), type=Holder)
-    except (OSError, ValueError):
+        note = Holder(**json.loads(side_path(database, f".{name}").read_bytes()))
+    except (OSError, ValueError, TypeError):
         return None
     if free := _lock(database, name, "SELECT count(*) FROM sqlite_schema", 0):
         free.close()
@@ -68,7 +67,7 @@ class Post:
     ) -> None:
         note = Holder(os.getpid(), url, token, str(token_file.resolve()) if token_file else None)
         create_private(self._note)
-        self._note.write_bytes(msgspec.json.encode(note))
+        self._note.write_bytes(json.dumps(note._asdict()).encode())
 
     def release(self) -> None:
         self._note.unlink(missing_ok=True)

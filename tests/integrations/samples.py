@@ -129,7 +129,7 @@ def saved(path, content):
 
 
 def link_to(database):
-    return Link(Config(database, embedder="none"), "hook")
+    return Link(Config(database, embedder="none"), "command")
 
 
 def imported(database, *paths, **options):

@@ -168,6 +168,19 @@ def test_the_command_calls_a_running_server_and_speaks_the_hosts_json(tmp_path):
     assert "marzipan" in output["hookSpecificOutput"]["additionalContext"]
 
 
+def test_with_a_server_a_hook_loads_no_library_and_keeps_its_flags_and_errors(database):
+    def hook(event):
+        words = "--db", database, "--namespace", "a & b", "hook", "codex", "--share"
+        return cli(*words, stdin=event, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+
+    with Daemon(database) as daemon:
+        event = {"session_id": "s1", "hook_event_name": "UserPromptSubmit", "prompt": FACT}
+        imported = hook(json.dumps(event))
+        assert "apsw" in imported and "msgspec" not in imported and "click" not in imported
+        assert daemon.post("/query", query="harbour gate", collection="a & b")["hits"]
+        assert "Error: A hook's input is a JSON object" in hook("[]")
+
+
 def test_a_stale_note_of_a_server_does_not_stop_a_hook(database):
     saved(database.with_name("library.sqlite.daemon-lock"), b"")
     saved(database.with_name("library.sqlite.daemon"), {"pid": 1})

@@ -20,7 +20,7 @@ from library_of_context.core.errors import InputError
 from library_of_context.core.redaction import redacted
 from library_of_context.integrations import hooks
 from library_of_context.integrations.importer import Importer
-from library_of_context.integrations.transcripts import turns_in
+from library_of_context.integrations.transcripts.reading import turns_in
 from tests.integrations import samples
 from tests.support import dialogue
 

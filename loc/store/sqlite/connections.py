@@ -16,7 +16,8 @@ from pathlib import Path
 import apsw
 
 from library_of_context import forking
-from library_of_context.core.errors import BusyError, ClosedError, LibraryError, StorageError
+from library_of_context.core.errors import ClosedError, StorageError
+from library_of_context.store.sqlite.files import explained
 from library_of_context.store.sqlite.locks import DATABASE_IN_USE, WAL_INDEX_IN_USE, Bytes, LockFile
 from library_of_context.store.sqlite.sql import Db
 
@@ -27,26 +28,6 @@ _IDLE_READERS = 8
 _CHECKPOINT_PAGES = 1000  # SQLite's own default
 _CHECKPOINT_SECONDS = 0.05  # how long a checkpoint waits for readers, while writers wait for it
 _WAL_BYTES = 8 * 2**20  # the WAL is cut back to this after each checkpoint
-_RESTORE = "Restore a backup, or give another path. `library-of-context doctor` tells more."
-_ADVICE: dict[type[Exception], str] = {
-    apsw.FullError: "The disk is full. Free some space and try again; nothing stored is lost.",
-    apsw.IOError: "The disk refused a read or write. Check its free space and try again.",
-    apsw.CorruptError: f"The file is damaged. {_RESTORE}",
-    apsw.NotADBError: f"The file is damaged, or is not a SQLite database. {_RESTORE}",
-}
-
-
-@contextmanager
-def explained(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except apsw.BusyError:
-        raise BusyError(f"Another program has locked {path}. Close it, or try again.") from None
-    except (LibraryError, apsw.ConstraintError, apsw.SQLError, apsw.MisuseError):
-        raise  # not the file's fault
-    except (apsw.Error, OSError) as error:
-        advice = _ADVICE.get(type(error), "Check that the file and its folder can be written.")
-        raise StorageError(f"Cannot use {path} ({error}). {advice}") from None
 
 
 def _identity(path: Path) -> tuple[int, int] | None:

@@ -8,6 +8,7 @@ import apsw
 from library_of_context.core.errors import StorageError
 from library_of_context.store.sqlite import format_1
 from library_of_context.store.sqlite.connections import LOCK_SECONDS, Connections
+from library_of_context.store.sqlite.files import create_private
 from library_of_context.store.sqlite.locks import Bytes, LockFile
 from library_of_context.store.sqlite.sql import Db
 
@@ -15,12 +16,6 @@ FORMAT = 2
 _APPLICATION_ID = int.from_bytes(b"LoCx")
 _CREATING = Bytes(0x40000202, 1)  # beside the bytes of connections.py
 _MIGRATION_SECONDS = 3600  # how long to wait while another process migrates a large file
-
-
-def create_private(path: Path) -> None:
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with suppress(FileExistsError):
-        path.touch(mode=0o600, exist_ok=False)
 
 
 def format_of(db: Db, path: Path) -> int:

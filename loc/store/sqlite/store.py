@@ -22,7 +22,8 @@ from library_of_context.store.sqlite import (
     upkeep,
     users,
 )
-from library_of_context.store.sqlite.connections import Connections, explained
+from library_of_context.store.sqlite.connections import Connections
+from library_of_context.store.sqlite.files import explained
 from library_of_context.store.sqlite.sql import Db, transaction
 
 P = ParamSpec("P")

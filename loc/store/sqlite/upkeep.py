@@ -12,7 +12,7 @@ from library_of_context.core.plain import Json
 from library_of_context.core.values import ThreadKey
 from library_of_context.store import rows, rules
 from library_of_context.store.sqlite import books, corpora, events, slots, users
-from library_of_context.store.sqlite.connections import explained
+from library_of_context.store.sqlite.files import explained
 from library_of_context.store.sqlite.sql import Db, all_rows
 from library_of_context.store.values import Seen, ThreadChanges
 

@@ -1,0 +1,31 @@
+"""Text and errors on the terminal."""
+
+import io
+import os
+import sys
+
+from library_of_context.core.errors import LibraryError
+
+
+def write_utf_8() -> None:
+    for stream in sys.stdout, sys.stderr:
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="replace")
+
+
+def printable(text: str) -> str:
+    """Stored text must not drive the terminal."""
+    return "".join(
+        c if c in "\n\t" or not (c < " " or "\x7f" <= c <= "\x9f") else " " for c in text
+    )
+
+
+def report(error: Exception) -> None:
+    """With no traceback."""
+    if isinstance(error, LibraryError | OSError):
+        print(f"Error: {printable(str(error))}", file=sys.stderr)
+    elif os.environ.get("LIBRARY_OF_CONTEXT_DEBUG"):
+        raise error
+    else:
+        advice = "Set LIBRARY_OF_CONTEXT_DEBUG=1 for the details, and report it."
+        print(f"Error: a defect, {type(error).__name__}. {advice}", file=sys.stderr)
