@@ -14,12 +14,12 @@ from bench.report import Row, Table, percentiles
 from bench.stored import event_ids
 from bench.talk import Talk
 
-_RATE, _INDEXED = "Turns a second", "With indexing"
+_RATE, INDEXED = "Turns a second", "With indexing"
 # Threads stay the same length however many clients share the work, and every turn must recall.
 _EVENTS, _TURNS, _BUDGET, _SPARE_THREADS = 100, 20, 2000, 128
 
 
-async def _load(
+async def load(
     daemon: Daemon, talk: Talk, clients: int, threads: int, seconds: float, acked: set[str]
 ) -> Row:
     times: list[float] = []
@@ -51,7 +51,7 @@ async def _load(
         answered = time.perf_counter() - started
         await http.indexed()
         indexed = time.perf_counter() - started
-    rates = {_RATE: len(times) / answered, _INDEXED: len(times) / indexed}
+    rates = {_RATE: len(times) / answered, INDEXED: len(times) / indexed}
     return rates | percentiles(times) | {"Errors": errors}
 
 
@@ -61,7 +61,7 @@ def clients(talk: Talk, cache: Path, counts: Sequence[int], seconds: float) -> T
         acked: set[str] = set()
         with database(cache, talk, events=0, others=threads, each=_EVENTS) as folder:
             with serving(folder) as daemon:
-                row = asyncio.run(_load(daemon, talk, count, threads, seconds, acked))
+                row = asyncio.run(load(daemon, talk, count, threads, seconds, acked))
             rows.append({"Clients": count, **row, "Lost": len(acked - set(event_ids(folder)))})
     for row in rows:
         row["Against the first"] = row[_RATE] / (rows[0][_RATE] or 1)
@@ -74,4 +74,4 @@ def clients(talk: Talk, cache: Path, counts: Sequence[int], seconds: float) -> T
         talk.note,
     ]
     failed = any(row["Lost"] for row in rows)
-    return Table("clients", "HTTP clients", rows, notes, (_RATE, _INDEXED, "p99 ms"), failed=failed)
+    return Table("clients", "HTTP clients", rows, notes, (_RATE, INDEXED, "p99 ms"), failed=failed)

@@ -3,7 +3,7 @@
 import asyncio
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -23,6 +23,13 @@ class Daemon(NamedTuple):
     def client(self, header: str = "Authorization") -> "Client":
         value = f"Bearer {self.token}" if header == "Authorization" else self.token
         return Client(self.url, {header: value})
+
+    async def settled(self) -> None:
+        """Wait until the model has loaded and the backlog is indexed."""
+        async with self.client() as http:
+            await http.post("/context/commit", session_id="settling", content="Hello there.")
+            await http.flush("settling")
+            await http.indexed()
 
 
 class Client:
@@ -65,9 +72,11 @@ def command(folder: Path, *arguments: str) -> list[str]:
 
 
 @contextmanager
-def serving(folder: Path, *flags: str) -> Iterator[Daemon]:
+def serving(
+    folder: Path, *flags: str, environment: Mapping[str, str] | None = None
+) -> Iterator[Daemon]:
     serve = command(folder, "serve", "--port", "0", *flags)
-    with subprocess.Popen(serve, stdout=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(serve, env=environment, stdout=subprocess.PIPE, text=True) as process:
         try:
             if not (greeting := process.stdout.readline()):
                 raise RuntimeError("The daemon did not start.")
