@@ -13,6 +13,7 @@ from langchain.agents.middleware import (
     ModelResponse,
     ToolCallRequest,
 )
+from langchain.agents.structured_output import AutoStrategy, ProviderStrategy, ToolStrategy
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import (
     AIMessage,
@@ -46,6 +47,15 @@ def _tool_definition(tool: Any) -> Json:
     return convert_to_openai_tool(tool) | ({"defer_loading": True} if deferred else {})
 
 
+def _output_schemas(wanted: Any) -> list[Json]:
+    """The schemas of a structured reply, as tools, so that they are counted."""
+    if wanted is None:
+        return []
+    is_strategy = isinstance(wanted, AutoStrategy | ProviderStrategy | ToolStrategy)
+    specs = ToolStrategy(wanted.schema if is_strategy else wanted).schema_specs
+    return [DIALECTS["openai"].tool("output", spec.description, spec.json_schema) for spec in specs]
+
+
 class _Call:
     """One model call, on its way to the governor and back."""
 
@@ -63,6 +73,7 @@ class _Call:
             {**each, _SOURCE: index} for index, some in enumerate(self._converted) for each in some
         ]
         tools = [_tool_definition(tool) for tool in self._request.tools]
+        tools += _output_schemas(self._request.response_format)
         return {"messages": messages, "tools": tools, "dialect": self.dialect}
 
     def governed(self, prompt: GovernedPrompt) -> Request:

@@ -4,12 +4,22 @@ from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from typing import Any
 
-from agents import AgentHooks, FunctionTool, Handoff, ModelResponse, RunContextWrapper, handoff
+from agents import (
+    AgentHooks,
+    AgentOutputSchema,
+    AgentOutputSchemaBase,
+    FunctionTool,
+    Handoff,
+    ModelResponse,
+    RunContextWrapper,
+    handoff,
+)
 from agents.models.openai_responses import Converter
 from agents.run import CallModelData, ModelInputData
 from agents.tool_context import ToolContext
 
 from library_of_context import GovernedPrompt, LibraryOfContext
+from library_of_context.core.dialects import DIALECTS
 from library_of_context.core.dialects.responses import is_one_pass
 from library_of_context.core.errors import InputError
 from library_of_context.core.plain import Json
@@ -54,6 +64,14 @@ def _governors(source: Source, options: dict[str, Any]) -> Callable[[Any], Libra
     return lambda context: threads.governor(named("session_id", context), context)
 
 
+def _output_schemas(wanted: Any) -> list[Json]:
+    """The schema of a structured reply, as a tool, so that it is counted."""
+    output = wanted if isinstance(wanted, AgentOutputSchemaBase) else AgentOutputSchema(wanted)
+    if output.is_plain_text():
+        return []
+    return [DIALECTS["responses"].tool("output", "", output.json_schema())]
+
+
 def input_filter(
     governor: Source, **options: Any
 ) -> Callable[[CallModelData[Any]], Awaitable[ModelInputData]]:
@@ -68,11 +86,12 @@ def input_filter(
         agent, thread = data.agent, governor_of(data.context)
         tools = await agent.get_all_tools(RunContextWrapper(data.context))
         handoffs = [h if isinstance(h, Handoff) else handoff(h) for h in agent.handoffs]
+        definitions = Converter.convert_tools(tools, handoffs).tools
         prompt = await thread.agovern(
             data.model_data.input,
             dialect="responses",
             system=data.model_data.instructions,
-            tools=Converter.convert_tools(tools, handoffs).tools,
+            tools=[*definitions, *_output_schemas(agent.output_type)],
         )
         if not isinstance(agent.hooks, _StoresReply):
             agent.hooks = _StoresReply(agent.hooks)

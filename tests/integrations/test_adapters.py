@@ -5,10 +5,12 @@ import itertools
 from dataclasses import dataclass
 
 import agents
+import pydantic
 import pydantic_ai
 import pytest
 from anthropic import AsyncAnthropic
 from langchain.agents import create_agent
+from langchain.agents.structured_output import ProviderStrategy
 from langchain_anthropic import ChatAnthropic
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage
 from langchain_openai import ChatOpenAI
@@ -21,6 +23,7 @@ from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
 from pydantic_ai.providers.anthropic import AnthropicProvider
 from pydantic_ai.providers.openai import OpenAIProvider
 
+from library_of_context import BudgetError
 from library_of_context.integrations.langchain import LibraryMiddleware
 from library_of_context.integrations.openai_agents import history_tools, input_filter
 from library_of_context.integrations.pydantic_ai import LibraryCapability
@@ -241,6 +244,39 @@ def test_pydantic_media_is_charged_as_media_and_sent_as_it_was(library, provider
     asyncio.run(agent.run(["When was this quay rebuilt?", image]))
     sent = str(provider.seen[0].messages)
     assert image.data_uri in sent and "in May" in sent
+
+
+class Report(pydantic.BaseModel):
+    verdict: str = pydantic.Field(description=dialogue.filler(BUDGET, 0))
+
+
+def report_by_langchain(library, provider, response_format=Report):
+    memory = LibraryMiddleware(library, "depot", token_budget=BUDGET)
+    model = langchain_model(provider)
+    agent = create_agent(model, middleware=[memory], response_format=response_format)
+    agent.invoke({"messages": TASK})
+
+
+def report_by_langchains_provider(library, provider):
+    report_by_langchain(library, provider, ProviderStrategy(Report))
+
+
+def report_by_openai_agent(library, provider):
+    client = AsyncOpenAI(base_url=f"{provider.url}/v1", api_key="dummy")
+    model = agents.OpenAIResponsesModel("stand-in", client)
+    governed = input_filter(library, session_id="depot", token_budget=BUDGET)
+    config = agents.RunConfig(call_model_input_filter=governed, tracing_disabled=True)
+    agent = agents.Agent("clerk", model=model, output_type=Report)
+    asyncio.run(agents.Runner.run(agent, TASK, run_config=config))
+
+
+@pytest.mark.parametrize(
+    "report", [report_by_langchain, report_by_langchains_provider, report_by_openai_agent]
+)
+def test_the_schema_of_a_structured_reply_counts_against_the_budget(library, provider, report):
+    with pytest.raises(BudgetError):
+        report(library, provider)
+    assert not provider.seen
 
 
 @dataclass
