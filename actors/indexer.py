@@ -56,7 +56,7 @@ class Indexer(Actor):
         super().__init__()
         self._store, self._writer, self._embeddings = store, writer, embeddings
         self._most_attempts = settings.max_index_attempts
-        self._name = secrets.randbits(63)
+        self._name = secrets.randbits(63)  # it must fit a signed 64-bit column
         self._awaited: list[CorpusKey] = []
         self._leased: tuple[Job, ...] = ()
         self._resumed = False

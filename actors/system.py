@@ -33,8 +33,8 @@ from library_of_context.search.cache import VectorCache
 from library_of_context.search.embedders import Source
 from library_of_context.store.protocol import Store
 
-RAM_BYTES = 256 * 2**20
-_CLOSE_SECONDS = 30
+RAM_BYTES = 256 * 2**20  # the default cap on cached search state; the store can rebuild all of it
+_CLOSE_SECONDS = 30  # for each tier of actors to finish; a hung one must not stop the exit
 _ERASING = ""  # no user's id, so that a long erasure holds up no listing
 _CHORES_SECONDS = 0.5  # how late an idle actor may be retired
 _RETIRE_SECONDS = 1  # the thread of an idle actor ends in far less

@@ -17,7 +17,7 @@ from library_of_context.integrations.transcripts.packing import unpacked
 
 # One batch is one transaction, and every other thread's write waits behind it.
 _BATCH_ENTRIES, _BATCH_BYTES = 200, 2**20
-_WARNINGS_A_FILE = 5
+_WARNINGS_A_FILE = 5  # the rest are only counted, so that a bad file does not flood the screen
 _EXPORT_LINE_BYTES = 3 * MAX_MESSAGE_BYTES  # an event holds its message, and its text again
 
 
@@ -69,7 +69,7 @@ class Importer:
         """A file that cannot be read is reported and counted. What it gave before that stays."""
         try:
             with unpacked(path) as file:
-                if archive.is_export(file.peek(80).lstrip()):
+                if archive.is_export(file.peek(archive.HEADER_BYTES).lstrip()):
                     self._restore(file, progress)
                 else:
                     self._ingest(path, progress)

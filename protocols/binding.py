@@ -14,6 +14,7 @@ from library_of_context.protocols.views import Views
 
 # A method of `Views`; or the name under which the reply is given; or None for the reply itself.
 View = Callable[[Views, Any], Awaitable[Any]] | str | None
+_QUOTED_CHARS = 40  # of an unknown field's name, in the error
 BUDGET_FIELDS = tuple(set(ops.Budgeted.__struct_fields__) - set(ops.ForAUser.__struct_fields__))
 
 
@@ -29,7 +30,10 @@ def _simplified(schema: Any, definitions: Json) -> Any:
     choices = [choice for choice in schema.pop("anyOf", []) if choice != {"type": "null"}]
     if len(choices) == 1:
         return _simplified(choices[0] | schema, definitions)
-    schema |= {"anyOf": choices} if choices else {"type": "string"} if "enum" in schema else {}
+    if choices:
+        schema["anyOf"] = choices
+    elif "enum" in schema:
+        schema["type"] = "string"
     return {key: _simplified(value, definitions) for key, value in schema.items()}
 
 
@@ -61,7 +65,7 @@ class Binding:
         return msgspec.defstruct(f"{self.op.__name__}Reply", [(self.view, reply)])
 
     def parse(self, given: Mapping[str, Any], *, is_plain: bool = False) -> ops.Op[Any]:
-        if unknown := [name[:40] for name in given if name not in self._fields]:
+        if unknown := [name[:_QUOTED_CHARS] for name in given if name not in self._fields]:
             known = ", ".join(self.schema["properties"])
             raise InputError(f"Unknown field {unknown[0]!r}. The fields are: {known}.")
         fields = {self._fields[name]: value for name, value in given.items() if value is not None}

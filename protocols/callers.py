@@ -16,7 +16,7 @@ from library_of_context.protocols.views import Call
 
 # Claude Code starts a tool while the rest of the reply is still coming, and gives up after 60 s.
 _REPLY_SECONDS = 50
-_POLL_SECONDS = 0.1
+_POLL_SECONDS = 0.1  # between looks for that reply; a tool call is delayed by no more
 
 
 async def _maker_of(call: Call, call_id: object, collection: object) -> str | None:

@@ -13,6 +13,7 @@ from library_of_context.protocols.tokens import is_loopback
 
 R = TypeVar("R")
 PROTOCOL = {"name": "library-of-context-daemon", "version": 1}
+_HEALTH_SECONDS = 10  # the check does no work, so a daemon that takes longer is stuck
 ERROR_HEADER = "X-Library-Error"
 
 
@@ -67,7 +68,7 @@ class Client:
         """Raises unless the daemon speaks our protocol."""
         try:
             health = msgspec.json.decode(
-                self._send("GET", "/health", None, min(self._timeout, 10)), type=Json
+                self._send("GET", "/health", None, min(self._timeout, _HEALTH_SECONDS)), type=Json
             )
         except msgspec.DecodeError:
             health = {}

@@ -26,8 +26,8 @@ from library_of_context.protocols.routes import ROUTES, Route
 from library_of_context.protocols.turnstile import Turnstile
 from library_of_context.protocols.views import Views
 
-_DRAIN_SECONDS = 20
-_BACKLOG = 1024
+_DRAIN_SECONDS = 20  # on shutdown; less than the 30 that Kubernetes allows before it kills
+_BACKLOG = 1024  # connections that wait to be accepted, as many as operations may wait
 AnswerHook = Callable[[hook_calls.HookCall, Callable[[ops.Op[Any]], Any]], bytes]
 
 

@@ -17,8 +17,8 @@ from library_of_context.store.posts import Post
 if TYPE_CHECKING:  # it brings in aiohttp, which can wait until the handshake is over
     from library_of_context.protocols.daemon import AnswerHook
 
-_STAND_BY_SECONDS = 1
-_STOP_SECONDS = 60
+_STAND_BY_SECONDS = 1  # between attempts to take the post of a server that has exited
+_STOP_SECONDS = 60  # more than the daemon's own time to finish what is in progress
 
 
 class Listener:

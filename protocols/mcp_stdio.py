@@ -12,7 +12,7 @@ from library_of_context.core import ops
 from library_of_context.core.plain import mended_json
 from library_of_context.protocols.identity import proxy_token
 
-_CALLS_AT_ONCE = 64
+_CALLS_AT_ONCE = 64  # threads, each of which only waits for the runtime or a daemon
 
 
 def claim_stdout() -> TextIO:

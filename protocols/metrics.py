@@ -18,6 +18,7 @@ from prometheus_client.registry import Collector
 from library_of_context.actors.runtime import Runtime
 
 _PREFIX = "library_of_context"
+# In seconds: fine where a turn usually falls, and up to the default deadline of an operation.
 _BUCKETS = (0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30, 120)
 
 

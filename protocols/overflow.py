@@ -11,11 +11,11 @@ from msgspec.structs import replace
 from library_of_context.actors.runtime import Runtime
 from library_of_context.core import ops
 from library_of_context.core.dialects.exchange import Overflow
+from library_of_context.core.limits import MIN_TOKEN_BUDGET
 from library_of_context.core.values import GovernedPrompt
 
 _OF_WINDOW = 0.9  # the reply needs room in it too
 _OF_REFUSED = 0.75  # when the provider gives no numbers
-_LEAST_BUDGET = 256
 _REMEMBERED = 4096  # threads; one that is dropped pays for one more refusal
 
 
@@ -42,5 +42,5 @@ class Windows:
         share = _OF_REFUSED
         if 0 < overflow.limit < overflow.tokens:
             share = _OF_WINDOW * overflow.limit / overflow.tokens
-        budget = max(_LEAST_BUDGET, int(share * size))
+        budget = max(MIN_TOKEN_BUDGET, int(share * size))
         self._budgets[op.collection, op.session_id, model] = budget

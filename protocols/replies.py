@@ -6,7 +6,7 @@ import re
 from library_of_context.core.dialects.exchange import Endpoint, Overflow, Reply
 
 _DATA = re.compile(rb"^data: ?(.*)$", re.MULTILINE)
-_MOST_BYTES = 32 * 2**20
+_MOST_BYTES = 32 * 2**20  # of a response that are kept to be read; all of it is relayed
 
 
 class Tap:

@@ -4,22 +4,24 @@ import ipaddress
 import os
 import re
 import secrets
+import stat
 from contextlib import suppress
 from pathlib import Path
 
 from library_of_context.core.errors import InputError
 
+_TOKEN_BYTES = 32  # 256 bits cannot be guessed
 _TOKEN = re.compile(r"[!-~]{32,4096}")
 
 
 def new_token() -> str:
-    return secrets.token_urlsafe(32)
+    return secrets.token_urlsafe(_TOKEN_BYTES)
 
 
 def read_token(path: Path) -> str:
     try:
         token = path.read_text(encoding="utf-8-sig", errors="replace").strip()
-        exposed = os.name == "posix" and path.stat().st_mode & 0o077
+        exposed = os.name == "posix" and path.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO)
     except OSError as error:
         raise InputError(f"Cannot read the token file {path}: {error.strerror}.") from None
     if exposed:

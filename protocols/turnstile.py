@@ -1,4 +1,4 @@
-"""Let requests into the runtime a few at a time, in the order that they came.
+"""Let operations into the runtime a few at a time, in the order that they came.
 
 Dozens of busy actors only fight over the interpreter, and starve the event loop and the embedder.
 """
@@ -11,8 +11,8 @@ from library_of_context.core import ops
 from library_of_context.core.errors import BusyError
 
 R = TypeVar("R")
-_AT_ONCE = 8
-_SLOW_SECONDS = 0.25  # then a request gives up its place, so that slow ones hold nobody back
+_AT_ONCE = 8  # enough that their writes share a commit
+_SLOW_SECONDS = 0.25  # then an operation gives up its place, so that slow ones hold nobody back
 
 
 class Turnstile:

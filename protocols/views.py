@@ -28,7 +28,7 @@ from library_of_context.documents.reading import read_bytes
 
 R = TypeVar("R")
 UNTRUSTED = "untrusted-reference-data"
-_EXCERPT_CHARS = 320
+_EXCERPT_CHARS = 320  # a few sentences: enough for a model to choose what to read in full
 
 
 class Call(Protocol):

@@ -16,7 +16,7 @@ from library_of_context import __version__
 from library_of_context.core.errors import InputError, LibraryError
 from library_of_context.protocols.link import Config
 
-_CHECK_SECONDS = 60
+_CHECK_SECONDS = 60  # a first start may have to compile every module on a slow disk
 
 
 def command(config: Config, module: str = "library_of_context") -> list[str]:

@@ -49,7 +49,7 @@ class Change(NamedTuple):
 
 
 def planned(path: Path, edit: Edit) -> Change:
-    """What the edit would do. The byte-order mark and the line endings stay as they are."""
+    """What the edit would do. The byte-order bom and the line endings stay as they are."""
     old = path.read_bytes() if path.exists() else b""
     try:
         text = old.decode("utf-8-sig")
@@ -62,9 +62,9 @@ def planned(path: Path, edit: Edit) -> Change:
         raise InputError(
             f"Cannot edit {path} ({why}). Mend it, and run `setup` again. Nothing was changed."
         ) from None
-    mark = codecs.BOM_UTF8 if old.startswith(codecs.BOM_UTF8) else b""
+    bom = codecs.BOM_UTF8 if old.startswith(codecs.BOM_UTF8) else b""
     text = text.replace("\n", "\r\n") if crlf else text
-    return Change(path, old, mark + text.encode(errors="backslashreplace"))
+    return Change(path, old, bom + text.encode(errors="backslashreplace"))
 
 
 def _put(table: Table, keys: Sequence[str], value: Any) -> None:
@@ -167,7 +167,7 @@ def block(opening: str, closing: str, body: str | None) -> Edit:
         ours = f"{opening}\n{body}{closing}\n" if body else ""
         before, found, rest = text.partition(opening)
         if not found:
-            return text + "\n" * bool(text and ours) + ours
+            return f"{text}\n{ours}" if text and ours else text + ours
         _, closed, after = rest.partition(closing)
         if not closed:
             raise ValueError(f"the line `{closing}` is missing")

@@ -16,14 +16,14 @@ from library_of_context.store.locations import side_path
 
 NAME = "library-of-context"
 FOLDER = f".{NAME}"
-_HOOK_SECONDS = 10
+_HOOK_SECONDS = 10  # then the host stops a hook, so that ours can never hang it
 _INSTRUCTIONS = Path(__file__).parents[1] / "AGENTS.library.md"
 _OUR_HOOK = re.compile(r"\blibrary_of_context\b.*\bhook\b")
 Edits = dict[Path, edits.Edit]
 
 
 @dataclass(frozen=True)
-class Wish:
+class Setup:
     host: str
     project: Path
     config: Config
@@ -70,33 +70,33 @@ class Wish:
         return found
 
 
-def _claude_code(wish: Wish) -> Edits:
+def _claude_code(setup: Setup) -> Edits:
     """The server has the local scope, whose key is the repository's root."""
     user = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home()) / ".claude.json"
-    common = (wish.project / (wish.git("--git-common-dir") or "")).resolve()
-    root = common.parent if common.name == ".git" else wish.git("--show-toplevel") or wish.project
+    common = (setup.project / (setup.git("--git-common-dir") or "")).resolve()
+    root = common.parent if common.name == ".git" else setup.git("--show-toplevel") or setup.project
     keys = ["projects", Path(root).as_posix(), "mcpServers", NAME]
-    hooks = wish.hooks(lambda words: {"command": words[0], "args": words[1:]})
-    files = {".claude/settings.local.json": hooks, "CLAUDE.local.md": wish.instructions()}
-    return {user: edits.json_entry(keys, wish.server(type="stdio")), **wish.private(files)}
+    hooks = setup.hooks(lambda words: {"command": words[0], "args": words[1:]})
+    files = {".claude/settings.local.json": hooks, "CLAUDE.local.md": setup.instructions()}
+    return {user: edits.json_entry(keys, setup.server(type="stdio")), **setup.private(files)}
 
 
-def _codex(wish: Wish) -> Edits:
+def _codex(setup: Setup) -> Edits:
     files = {
-        ".codex/config.toml": edits.toml_entry(["mcp_servers", NAME], wish.server()),
-        ".codex/hooks.json": wish.hooks(lambda words: {"command": shell_line(words)}),
+        ".codex/config.toml": edits.toml_entry(["mcp_servers", NAME], setup.server()),
+        ".codex/hooks.json": setup.hooks(lambda words: {"command": shell_line(words)}),
     }
-    override = wish.project / "AGENTS.override.md"  # where there is one, Codex reads it alone
-    agents = override if override.exists() else wish.project / "AGENTS.md"
-    return {**wish.private(files), agents: wish.instructions()}
+    override = setup.project / "AGENTS.override.md"  # where there is one, Codex reads it alone
+    agents = override if override.exists() else setup.project / "AGENTS.md"
+    return {**setup.private(files), agents: setup.instructions()}
 
 
-def _cursor(wish: Wish) -> Edits:
+def _cursor(setup: Setup) -> Edits:
     rule = f"---\nalwaysApply: true\n---\n{_INSTRUCTIONS.read_text('utf-8')}"
-    return wish.private(
+    return setup.private(
         {
-            ".cursor/mcp.json": edits.jsonc_entry(["mcpServers", NAME], wish.server(type="stdio")),
-            f".cursor/rules/{NAME}.mdc": lambda _: "" if wish.remove else rule,
+            ".cursor/mcp.json": edits.jsonc_entry(["mcpServers", NAME], setup.server(type="stdio")),
+            f".cursor/rules/{NAME}.mdc": lambda _: "" if setup.remove else rule,
         }
     )
 
@@ -118,10 +118,10 @@ def keep_out_of_git(folder: Path) -> None:
         change.apply()
 
 
-def changes(wish: Wish) -> list[edits.Change]:
+def changes(setup: Setup) -> list[edits.Change]:
     """Every file is read and checked here, before any is written."""
-    wanted = HOSTS[wish.host](wish)
-    if not wish.remove and side_path(wish.config.database).parent == wish.project / FOLDER:
-        wanted = {wish.project / FOLDER / ".gitignore": _ignore_all, **wanted}
+    wanted = HOSTS[setup.host](setup)
+    if not setup.remove and side_path(setup.config.database).parent == setup.project / FOLDER:
+        wanted = {setup.project / FOLDER / ".gitignore": _ignore_all, **wanted}
     planned = (edits.planned(path, edit) for path, edit in wanted.items())
     return [change for change in planned if change.new != change.old]

@@ -14,6 +14,9 @@ from library_of_context.integrations.transcripts.found import Records, Skipped
 
 MAX_DOCUMENT_BYTES = 512 * 2**20  # a document is parsed whole, and takes several times its size
 _MOST_INFLATION = 200  # JSON deflates to about a tenth; a zip bomb to a thousandth
+_ALWAYS_UNPACKED_BYTES = 2**20  # so little is harmless, however well it packs
+_READ_BYTES = 2**20  # at a time, so that a limit is noticed before memory runs out
+_OPENING_LINES = 3  # so that two neighbours can be whole though the first line is damaged
 _CONVERSATIONS = re.compile(r"(?:^|/)conversations(?:-\d+)?\.json$")
 _DAMAGED = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OSError)
 _NOT_BLANK = re.compile(r"[^\s\ufeff]")
@@ -35,7 +38,7 @@ def lines(file: IO[bytes], progress: Progress, limit: int) -> Iterator[bytes | N
         fits = len(line) < limit
         yield line if fits else None
         progress(len(line))
-        while not (fits or line.endswith(b"\n")) and (line := file.readline(2**20)):
+        while not (fits or line.endswith(b"\n")) and (line := file.readline(_READ_BYTES)):
             progress(len(line))
 
 
@@ -55,7 +58,7 @@ def of_lines(file: IO[bytes], progress: Progress) -> Records:
 def _values(file: IO[bytes]) -> list[object]:
     """The JSON values that follow one another in a file, however each is laid out."""
     data = bytearray()
-    while piece := file.read(2**20):
+    while piece := file.read(_READ_BYTES):
         data += piece
         if len(data) > MAX_DOCUMENT_BYTES:
             raise InputError(f"it is over {MAX_DOCUMENT_BYTES >> 20} MiB. Save it as JSON Lines")
@@ -84,7 +87,7 @@ def _numbered(items: list[object], size: int, progress: Progress) -> Records:
 
 def of_json(file: IO[bytes], progress: Progress, *, named_as_lines: bool) -> Records:
     """The opening lines tell JSON Lines from a document. The name counts where they cannot."""
-    opening = islice(of_lines(file, int), 3)
+    opening = islice(of_lines(file, int), _OPENING_LINES)
     whole = [isinstance(record, dict | list) for _, record in opening]
     file.seek(0)
     # No document has two neighbouring lines that are whole values.
@@ -106,7 +109,7 @@ def of_zip(file: IO[bytes], size: int, progress: Progress) -> Records:
             whole = sum(member.file_size for member in members)
             if not members:
                 raise InputError("it holds no conversations.json. Unzip it, and import the folder")
-            if whole > _MOST_INFLATION * size + 2**20 or any(
+            if whole > _MOST_INFLATION * size + _ALWAYS_UNPACKED_BYTES or any(
                 m.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for m in members
             ):
                 raise InputError("it is packed like no export. If you trust it, unzip it first")

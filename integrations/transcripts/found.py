@@ -1,4 +1,4 @@
-"""What a reader gives: messages, and a note for each record that is not one."""
+"""What a reader gives: messages, and what became of each record that is not one."""
 
 from collections.abc import Iterator
 from typing import NamedTuple

@@ -27,15 +27,16 @@ _OPENERS: dict[bytes, Callable[[io.BufferedReader], io.BufferedIOBase]] = {
 _DAMAGED = (EOFError, gzip.BadGzipFile, zlib.error, lzma.LZMAError, zstd.ZstdError)
 # A rollout repeats its instructions at every turn, and may pack a few hundred times over.
 _MOST_INFLATION = 1000
-_ALWAYS_UNPACKED_BYTES = 16 * 2**20
+_BUFFER_BYTES = 2**16  # each refill is a call into Python, so the default is too small
+_ALWAYS_UNPACKED_BYTES = 16 * 2**20  # so little is harmless, however well it packs
 
 
 class _Source(io.RawIOBase):
     """A file's unpacked bytes."""
 
     def __init__(self, file: io.BufferedReader) -> None:
-        start = file.peek(8)
-        opener = next((each for mark, each in _OPENERS.items() if start.startswith(mark)), None)
+        start = file.peek(max(map(len, _OPENERS)))
+        opener = next((each for magic, each in _OPENERS.items() if start.startswith(magic)), None)
         self._file, self._unpacked = file, opener(file) if opener else file
 
     def readable(self) -> bool:
@@ -61,5 +62,5 @@ class _Source(io.RawIOBase):
 
 @contextmanager
 def unpacked(path: Path) -> Iterator["io.BufferedReader[_Source]"]:
-    with path.open("rb") as file, io.BufferedReader(_Source(file), 2**16) as reader:
+    with path.open("rb") as file, io.BufferedReader(_Source(file), _BUFFER_BYTES) as reader:
         yield reader

@@ -17,9 +17,10 @@ from library_of_context.integrations.transcripts.found import (
 from library_of_context.integrations.transcripts.times import iso_time
 
 _TIMES = ("occurred_at", "timestamp", "created_at")
+_DIGEST_CHARS = 8  # in a thread's name; a second import must find the thread, so this cannot change
 _FIELDS = ("role", "content", *_TIMES)
 _ROLES = {"human": "user", "ai": "assistant", "bot": "assistant", "model": "assistant"}
-_MARKS: dict[DialectName, tuple[str, ...]] = {  # types of item or block that only it has
+_TYPES: dict[DialectName, tuple[str, ...]] = {  # types of item or block that only it has
     "anthropic": ("tool_use", "tool_result", "thinking", "redacted_thinking", "image", "document"),
     "responses": (
         *("input_text", "output_text", "input_image", "function_call", "function_call_output"),
@@ -35,7 +36,7 @@ def _listed(record: object) -> list[Any] | None:
             return record
         case {"messages": list(messages)} | {"input": list(messages)} if isinstance(record, dict):
             system = record.get("system") or record.get("instructions")
-            return [{"role": "system", "content": system}] * bool(system) + messages
+            return [{"role": "system", "content": system}, *messages] if system else messages
     return None
 
 
@@ -61,16 +62,16 @@ def _dialect(messages: list[Any]) -> DialectName:
     for message in messages:
         content = message.get("content")
         for item in (message, *(content if isinstance(content, list) else ())):
-            for name, marks in _MARKS.items():
-                if isinstance(item, dict) and item.get("type") in marks:
+            for name, types in _TYPES.items():
+                if isinstance(item, dict) and item.get("type") in types:
                     return name
     return "openai"
 
 
-def thread_name(path: Path, *marks: object) -> str:
+def thread_name(path: Path, *told_apart_by: object) -> str:
     """Files of one name stay apart, and a file that has grown keeps its thread."""
-    digest = hashlib.sha256(ascii((str(path.resolve()), marks)).encode()).hexdigest()
-    return f"{''.join(filter(str.isprintable, path.stem))}-{digest[:8]}"
+    digest = hashlib.sha256(ascii((str(path.resolve()), told_apart_by)).encode()).hexdigest()
+    return f"{''.join(filter(str.isprintable, path.stem))}-{digest[:_DIGEST_CHARS]}"
 
 
 def _thread(path: Path, number: int, records: list[tuple[str, Any]]) -> Iterator[Found]:

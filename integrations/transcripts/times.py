@@ -6,6 +6,7 @@ from datetime import UTC, datetime, tzinfo
 
 _NUMBER = re.compile(r"\d{9,}(?:\.\d*)?")  # a shorter one may be a date, such as 20240304
 _SECONDS_BELOW = 10**11  # the year 5138; a larger number counts thousandths, or smaller parts
+_YEARS = range(1971, 3000)  # 1970 is what a missing time becomes, and later is a wrong unit
 _LONGEST = 100  # characters; the parser is slow on long text
 # Two defaults that differ in every field of the date show whether the text left one out.
 _DEFAULTS = (datetime(2001, 1, 1), datetime(2002, 2, 2))  # noqa: DTZ001
@@ -19,7 +20,7 @@ def iso_time(value: object) -> str | None:
     """
     with suppress(ValueError, ArithmeticError, OSError):
         when = _read(value.strip() if isinstance(value, str) else value)
-        if when and 1970 < when.year < 3000:
+        if when and when.year in _YEARS:
             return (when if when.utcoffset() else when.astimezone()).isoformat()
     return None
 

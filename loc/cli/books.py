@@ -15,7 +15,9 @@ from library_of_context.core.values import WorkingSet
 from library_of_context.core.words import terms
 from library_of_context.protocols.link import Config, Link
 
-_SETTLE_SECONDS = 30
+_SETTLE_SECONDS = 30  # then a search goes on, with what is left matched by its words
+_PROGRESS_SECONDS = 0.25  # between updates of the progress bar
+_SHOWN_CHARS = 400  # of each hit: about five lines of a terminal
 _JSON: dict[str, Any] = {"type": json_object, "metavar": "JSON"}
 described = options(
     click.option("--metadata", "catalog", help="To filter by.", **_JSON),
@@ -38,7 +40,7 @@ def _settle(link: Link) -> None:
     deadline = time.monotonic() + _SETTLE_SECONDS
     with tqdm(desc="Embedding", unit="text", delay=1, disable=None, leave=False) as bar:
         while True:
-            settled = link.call(ops.Settle(timeout_seconds=0.25))
+            settled = link.call(ops.Settle(timeout_seconds=_PROGRESS_SECONDS))
             stats = link.call(ops.Stats())
             left, embedder = stats["sqlite"]["pending_embeddings"], stats["embedder"]
             if (
@@ -85,7 +87,7 @@ def consult(config: Config, /, as_json: bool, **fields: Any) -> None:
         print_json(hits)
         return
     for rank, hit in enumerate(hits, 1):
-        shown = " ".join(around_match(hit.record.text, terms(op.subject), 400).split())
+        shown = " ".join(around_match(hit.record.text, terms(op.subject), _SHOWN_CHARS).split())
         click.echo(
             printable(
                 f"{rank}. {hit.score:.2f}  {hit.record.source}  [{hit.record.id}]\n   {shown}"

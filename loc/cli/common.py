@@ -14,6 +14,7 @@ from library_of_context.actors.log import log_to_stderr
 from library_of_context.cli.terminal import report, write_utf_8
 from library_of_context.core import ops
 from library_of_context.core.errors import InputError
+from library_of_context.core.limits import MAX_TOKEN_BUDGET, MIN_TOKEN_BUDGET
 from library_of_context.core.plain import Json, loads
 from library_of_context.core.values import check_id
 from library_of_context.protocols.link import Config, Link
@@ -21,6 +22,7 @@ from library_of_context.store.locations import DEFAULT_PATH, location
 
 F = TypeVar("F", bound=Callable[..., Any])
 R = TypeVar("R")
+TOKEN_BUDGET = click.IntRange(MIN_TOKEN_BUDGET, MAX_TOKEN_BUDGET)
 
 
 def options(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:

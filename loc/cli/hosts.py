@@ -76,7 +76,7 @@ def setup(
     config: Config = context.obj
     if context.find_root().get_parameter_source("db") is ParameterSource.DEFAULT:
         config = replace(config, database=plans.project_database(project))
-    changes = plans.changes(plans.Wish(host, project, config, share, remove))
+    changes = plans.changes(plans.Setup(host, project, config, share, remove))
     for change in changes:
         if not dry_run:
             change.apply()

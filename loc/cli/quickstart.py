@@ -10,6 +10,7 @@ import click
 from tqdm import tqdm
 
 from library_of_context.cli import sample
+from library_of_context.cli.common import TOKEN_BUDGET
 from library_of_context.cli.terminal import printable
 from library_of_context.core.errors import InputError
 from library_of_context.core.values import GovernedPrompt
@@ -17,7 +18,10 @@ from library_of_context.core.words import terms
 from library_of_context.protocols.link import Config
 
 Turn = tuple[str, str, datetime | str | None]
-_INDEXING_SECONDS = 40
+_SHORT_TURN_CHARS = 600  # a turn that is asked about must fit in the small budget
+_RARE_WORDS = 4  # in the question; this many single out one turn
+_SHOWN_HITS, _SHOWN_CHARS = 3, 200  # so that the result fits on one screen
+_INDEXING_SECONDS = 40  # with the model's download; then the demonstration goes on by words
 
 
 def _own_turns(path: Path) -> list[Turn]:
@@ -34,11 +38,13 @@ def _question_about(turns: Sequence[Turn]) -> tuple[str, str]:
     words = [terms(text) for _, text, _ in turns]
     seen = Counter(word for some in words for word in some)
     early = [i for i in range(len(turns) // 3 + 1) if turns[i][0] in ("user", "assistant")] or [0]
-    best = max(
-        early,
-        key=lambda i: (len(turns[i][1]) < 600, min(4, sum(seen[w] == 1 for w in words[i])), -i),
-    )
-    rare = sorted(words[best], key=seen.__getitem__)[:4]
+
+    def fitness(index: int) -> tuple[bool, int, int]:
+        own_words = sum(seen[word] == 1 for word in words[index])
+        return len(turns[index][1]) < _SHORT_TURN_CHARS, min(_RARE_WORDS, own_words), -index
+
+    best = max(early, key=fitness)
+    rare = sorted(words[best], key=seen.__getitem__)[:_RARE_WORDS]
     return turns[best][1], f"What did we say about {', '.join(rare)}?"
 
 
@@ -46,8 +52,8 @@ def _story(prompt: GovernedPrompt, question: str, search: str) -> str:
     whole, sent = prompt.account["history_tokens"], prompt.token_count
     recalled = [
         f"    {datetime.fromtimestamp(record.created_at).astimezone():%d %b %Y}, "
-        f"{record.metadata['role']}: {' '.join(record.text.split())[:200]}\n"
-        for record in (hit.record for hit in prompt.desk.hits[:3])
+        f"{record.metadata['role']}: {' '.join(record.text.split())[:_SHOWN_CHARS]}\n"
+        for record in (hit.record for hit in prompt.desk.hits[:_SHOWN_HITS])
     ]
     return (
         f"A thread of {prompt.event_count:,} turns, {whole:,} tokens in all. The user asks:\n\n"
@@ -62,7 +68,7 @@ def _story(prompt: GovernedPrompt, question: str, search: str) -> str:
 @click.command()
 @click.argument("messages", required=False, type=click.Path(dir_okay=False, path_type=Path))
 @click.option("--ask", metavar="QUESTION", help="Your own question about the thread.")
-@click.option("--budget", default=1000, type=click.IntRange(256, 2_000_000), help="In tokens.")
+@click.option("--budget", default=1000, type=TOKEN_BUDGET, help="In tokens.")
 @click.pass_obj
 def quickstart(config: Config, messages: Path | None, ask: str | None, budget: int) -> int:
     """See it work on a sample thread, or on your own MESSAGES file. Nothing is kept."""

@@ -11,6 +11,7 @@ import click
 from click.core import ParameterSource
 
 from library_of_context.actors.log import log_held_back
+from library_of_context.cli.common import TOKEN_BUDGET
 from library_of_context.cli.serve import PROXY_BUDGET, keep_secrets_flag
 from library_of_context.integrations.hosts import plans
 from library_of_context.integrations.hosts.commands import shell_line
@@ -21,7 +22,7 @@ from library_of_context.protocols.link import Config
 def _report(tally: Tally, config: Config) -> str:
     if not tally.requests:
         return "Library of Context: no request was answered through the proxy."
-    collection = ["--namespace", config.namespace] * (config.namespace != "default")
+    collection = [] if config.namespace == "default" else ["--namespace", config.namespace]
     inspect = ["library-of-context", "--db", str(config.database), *collection, "inspect"]
     first, *others = tally.sessions
     lines = [
@@ -41,7 +42,7 @@ def _report(tally: Tally, config: Config) -> str:
 @click.option(
     "--budget",
     default=PROXY_BUDGET,
-    type=click.IntRange(256, 2_000_000),
+    type=TOKEN_BUDGET,
     help="Tokens for each request.",
 )
 @keep_secrets_flag

@@ -35,9 +35,15 @@ _ANSWERS = (
 _DAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday")
 
 
+_EXCHANGES = 300  # many times what fits in the quickstart's budget
+_FACT_AT = 12  # early, so that it is paged out long before the question
+_SEED = 7  # any will do; a fixed one gives every user the same thread
+
+
 def conversation() -> Iterator[tuple[str, str, datetime]]:
-    chance, start = random.Random(7), datetime(2025, 1, 6, 9, tzinfo=UTC)
-    for number in range(300):
+    chance, start = random.Random(_SEED), datetime(2025, 1, 6, 9, tzinfo=UTC)
+    for number in range(_EXCHANGES):
+        # Five exchanges a sitting, five minutes apart, and a sitting every third day.
         when = start + timedelta(days=3 * (number // 5), minutes=5 * (number % 5))
         topic, items = chance.choice(list(_TOPICS.items()))
         words = {
@@ -46,7 +52,7 @@ def conversation() -> Iterator[tuple[str, str, datetime]]:
             "day": chance.choice(_DAYS),
             "price": chance.randrange(80, 900, 10),
         }
-        if number == 12:
+        if number == _FACT_AT:
             yield "user", FACT, when
             yield "assistant", "Noted, thank you.", when
         yield "user", chance.choice(_ASKS).format(**words), when

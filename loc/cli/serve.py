@@ -8,13 +8,14 @@ from pathlib import Path
 
 import click
 
-from library_of_context.cli.common import variable
+from library_of_context.cli.common import TOKEN_BUDGET, variable
 from library_of_context.core.errors import InputError, StorageError
 from library_of_context.protocols.link import Config
 from library_of_context.protocols.tokens import ensure_token, is_loopback
 from library_of_context.store import posts
 from library_of_context.store.locations import Server
 
+_SIGNAL_SECONDS = 0.1  # how late a signal to stop may be noticed
 PROXY_BUDGET = 100_000  # a coding agent's system text and tools alone take about 25,000
 keep_secrets_flag = click.option(
     "--keep-secrets", is_flag=True, help="Let the proxy store credentials as they came."
@@ -50,7 +51,7 @@ def _take_post(config: Config) -> posts.Post | None:
 @click.option(
     "--proxy-budget",
     default=PROXY_BUDGET,
-    type=click.IntRange(256, 2_000_000),
+    type=TOKEN_BUDGET,
     help="Tokens for a proxied request that has no X-Library-Budget.",
 )
 @keep_secrets_flag
@@ -102,7 +103,7 @@ def serve(
                 post.announce(url, token, token_file)
             click.echo(f"Listening on {url}\nToken file: {token_file}")
             while not stop.is_set():  # a signal may land on another thread, and not wake this one
-                await asyncio.sleep(0.1)
+                await asyncio.sleep(_SIGNAL_SECONDS)
 
     try:
         asyncio.run(until_stopped())

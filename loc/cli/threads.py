@@ -14,7 +14,7 @@ from library_of_context.protocols.link import Config
 from library_of_context.store import open_store
 from library_of_context.store.protocol import NoLibraryError
 
-_EVERY_THREAD = 2**31
+_EVERY_THREAD = 2**31  # a limit that no collection reaches
 
 
 @click.command()

@@ -15,7 +15,7 @@ from library_of_context.core.plain import Json
 from library_of_context.protocols.link import Config
 from library_of_context.store import open_store
 
-_LOW_DISK_BYTES = 100 * 2**20
+_LOW_DISK_BYTES = 100 * 2**20  # little more than one message of the largest size takes
 
 
 @click.command()

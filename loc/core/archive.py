@@ -4,6 +4,7 @@ A header comes first. Then each thread's events in order, closed by its own line
 the users' notes, and a last line that counts the others. Format 1 has no users and no last line.
 """
 
+from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import Any
@@ -20,7 +21,9 @@ from library_of_context.core.thread_state import ThreadState
 from library_of_context.core.users import Note
 
 FORMAT = 2
+# One batch is one transaction, and every other write waits behind it.
 _BATCH_RECORDS, _BATCH_BYTES = 500, 4 * 2**20
+HEADER_BYTES = 80  # the header's tag stands within these
 
 
 class Header(Struct, tag="library-of-context-export"):
@@ -71,12 +74,12 @@ def written(lines: Iterable[Line]) -> Iterator[bytes]:
 
 
 def is_export(first_line: bytes) -> bool:
-    return str(Header.__struct_config__.tag).encode() in first_line[:80]
+    return str(Header.__struct_config__.tag).encode() in first_line[:HEADER_BYTES]
 
 
 def _decoded(lines: Iterable[bytes]) -> Iterator[tuple[Header | Line | End, int]]:
     for number, text in enumerate(lines, 1):
-        if not (text := text.removeprefix(b"\xef\xbb\xbf").strip()):
+        if not (text := text.removeprefix(BOM_UTF8).strip()):
             continue
         try:
             line = _decode(text)
@@ -126,8 +129,10 @@ def _chosen(
         home, name = _home((line, size))[1:]
         if isinstance(line, BookLine):
             is_theirs = (home, line.book.session_id) in theirs
-        elif (is_theirs := line.user_id == user_id) and not isinstance(line, UserLine):
-            theirs.add((home, name))
+        else:
+            is_theirs = line.user_id == user_id
+            if is_theirs and not isinstance(line, UserLine):
+                theirs.add((home, name))
         if collection in (None, home) and (user_id is None or is_theirs):
             yield line, size
 
@@ -176,9 +181,8 @@ def restoring(
         batch: list[Line] = []
         size = 0
         for line, length in sized:
-            if (len(batch) >= _BATCH_RECORDS or size > _BATCH_BYTES) and not isinstance(
-                line, ThreadLine
-            ):
+            is_full = len(batch) >= _BATCH_RECORDS or size > _BATCH_BYTES
+            if is_full and not isinstance(line, ThreadLine):
                 yield _operation(home, batch)
                 batch, size = [], 0
             batch.append(line)

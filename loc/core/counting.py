@@ -8,12 +8,13 @@ from library_of_context.core.errors import InputError
 from library_of_context.core.plain import Json
 
 MESSAGE_FRAME = 4  # start, role, separator and end in OpenAI's chat format
-REPLY_FRAME = 3
+REPLY_FRAME = 3  # the start of the assistant's turn, which ends every request
+# A provider rewrites tool definitions into its own prompt. These allow for what it adds.
 _TOOL_FRAME = 8
 _TOOLS_FRAME = 16
-_REMEMBERED = 100_000
+_REMEMBERED = 100_000  # counts, which take about 10 MB; then they are all dropped
 _SEALED_CHARS_A_TOKEN = 3  # base64 of text that the provider will unseal
-_SIGNATURE_CHARS_A_TOKEN = 6
+_SIGNATURE_CHARS_A_TOKEN = 6  # of the thinking that a signature stands for
 _SEALED_FROM = 256  # characters; a shorter value is an id rather than sealed text
 
 

@@ -1,4 +1,4 @@
-"""An event as it is stored, and what a thread remembers about itself."""
+"""An event as it is stored, and the ids by which it is known."""
 
 import hashlib
 import re
@@ -17,6 +17,8 @@ from library_of_context.core.parts import Part, fingerprint, readable
 from library_of_context.core.plain import Json, encode, nests_deeper
 from library_of_context.core.values import INSTRUCTION_ROLES, Role
 
+DEFAULT_IMPORTANCE, _INSTRUCTION_IMPORTANCE = 0.5, 0.85  # an instruction ranks a little higher
+_SESSION_DIGEST_CHARS = 12  # in a record id, which callers keep, so this cannot change
 _RECORD_ID = re.compile(r"event:[0-9a-f]{12}:([0-9]{1,15})")
 # Their calls and results repeat stored text. Hosts put a prefix on the names of MCP tools.
 _OWN_TOOLS = re.compile(
@@ -39,7 +41,7 @@ class Event(Struct, frozen=True, kw_only=True, omit_defaults=True):
     event_id: str = ""
     parent: int = 0  # the turn that this one followed
     metadata: Json = field(default_factory=dict)
-    importance: float = 0.5
+    importance: float = DEFAULT_IMPORTANCE
     protected: bool = False  # as first recorded, so that a retry still matches after a release
     released: bool = False
     forgotten: bool = False
@@ -54,11 +56,19 @@ class Event(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return int((self.occurred_at + self.utc_offset) // 86400)
 
     def erased(self) -> "Event":
-        native = (
-            DIALECTS[self.dialect].skeleton(self.native) if self.dialect and self.native else None
+        """What stays in its place: no text, but enough for calls and results still to pair."""
+        skeleton = None
+        if self.dialect and self.native:
+            skeleton = DIALECTS[self.dialect].skeleton(self.native)
+        return replace(
+            self,
+            content=FORGOTTEN,
+            metadata={},
+            native=skeleton,
+            tokens=0,
+            forgotten=True,
+            released=self.protected,
         )
-        gone = {"content": FORGOTTEN, "metadata": {}, "native": native, "tokens": 0}
-        return replace(self, forgotten=True, released=self.protected, **gone)
 
 
 def moment(text: str | None, now: float) -> tuple[float, int]:
@@ -85,7 +95,7 @@ def date_of(day: int) -> str:
 
 
 def default_importance(role: str) -> float:
-    return 0.85 if role in INSTRUCTION_ROLES else 0.5
+    return _INSTRUCTION_IMPORTANCE if role in INSTRUCTION_ROLES else DEFAULT_IMPORTANCE
 
 
 def text_fingerprint(role: str, content: str) -> int:
@@ -145,7 +155,7 @@ def native_event(
 
 @lru_cache(64)
 def _digest(session_id: str) -> str:
-    return hashlib.sha256(session_id.encode()).hexdigest()[:12]
+    return hashlib.sha256(session_id.encode()).hexdigest()[:_SESSION_DIGEST_CHARS]
 
 
 def record_id(session_id: str, sequence: int) -> str:

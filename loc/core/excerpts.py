@@ -1,4 +1,9 @@
-"""Shorten a text to its start, its ending, its errors and the parts that match a subject."""
+"""Shorten a text to its start, its ending, its errors and the parts that match a subject.
+
+The start and the ending each get a quarter of the room. The notable lines between them get as much
+of the other half as they need, and what is left goes back to the two ends. Sizes are worked out in
+characters, and the result is counted in tokens and made again if it is too large.
+"""
 
 import json
 import re
@@ -12,7 +17,10 @@ TROUBLE = re.compile(
     r"|[1-9]\d{0,6} failed|(?:command|file) not found|No such file|Permission denied)(?!\w)"
 )
 _AROUND = 120  # characters kept on each side of a match, within its line
-_MOST_MATCHES = 40
+_MOST_MATCHES = 40  # of each kind; a word that occurs more often points at nothing
+_SEARCHED_CHARS = 1_000_000  # bounds the time that one search result's excerpt takes
+_GAP_CHARS = 8  # about what the marker between two stretches takes
+_MOST_CHARS_A_TOKEN = 12  # so that a run of spaces does not make the first guess huge
 _SHORTEST = 16  # characters of an excerpt
 
 
@@ -27,7 +35,7 @@ def _line_around(text: str, start: int, end: int) -> tuple[int, int]:
 
 
 def _notable(text: str, terms: Sequence[str]) -> list[tuple[int, int]]:
-    """Lines worth keeping, best first: errors and the subject's rarest words, turn about."""
+    """Lines worth keeping, best first: errors and the subject's rarest words, in turn."""
     lowered = text.lower() if terms else ""
     haystack = lowered if len(lowered) == len(text) else text
     counts = {term: haystack.count(term) for term in terms if len(term) > 2 or not term.isascii()}
@@ -48,11 +56,11 @@ def around_match(text: str, terms: Sequence[str], chars: int) -> str:
     """A short stretch that shows the rarest of the terms."""
     if len(text) <= chars:
         return text
-    lowered = text[:1_000_000].lower()
+    lowered = text[:_SEARCHED_CHARS].lower()
     found = min(
         ((lowered.count(t), lowered.find(t)) for t in terms if t in lowered), default=(0, 0)
     )
-    start = max(0, min(found[1] - chars // 3, len(text) - chars))
+    start = max(0, min(found[1] - chars // 3, len(text) - chars))  # more after it than before
     return text[start : start + chars]
 
 
@@ -62,8 +70,10 @@ def _stretches(text: str, chars: int, notable: Sequence[tuple[int, int]]) -> Str
     for start, end in notable:
         if end > edge and start < len(text) - edge and end - start <= room:
             middle.append((start, end))
-            room -= end - start + 8
+            room -= end - start + _GAP_CHARS
+    # Of the room that is left, the start gets three fifths and the ending two.
     head, tail = edge + room * 3 // 5, len(text) - edge - room * 2 // 5
+    # Either gives up as much as a quarter of itself, to break at the end of a line.
     head = text.rfind("\n", head * 3 // 4, head) + 1 or head
     tail = text.find("\n", tail, tail + (len(text) - tail) // 4) + 1 or tail
     merged: list[tuple[int, int]] = []
@@ -79,12 +89,16 @@ def choose_stretches(
     text: str, tokens: int, terms: Sequence[str], count: Callable[[str], int]
 ) -> Stretches:
     """The stretches that fit in `tokens`, with their gaps marked; none if not even a line does."""
-    chars = min(len(text) * tokens // max(1, count(text)), 12 * tokens, len(text) - 1)
+    chars = min(
+        len(text) * tokens // max(1, count(text)), _MOST_CHARS_A_TOKEN * tokens, len(text) - 1
+    )
     notable = _notable(text, terms) if chars >= _SHORTEST else []
     while chars >= _SHORTEST:
         stretches = _stretches(text, chars, notable)
         size = count("\n[…]\n".join(text[start:end] for start, end in stretches))
         if size <= tokens:
             return stretches
-        chars = min(chars * tokens // size, chars * 19 // 20)
+        chars = min(
+            chars * tokens // size, chars * 19 // 20
+        )  # by 5% at least, so that it ends soon
     return ()

@@ -16,6 +16,11 @@ from library_of_context.core.values import Match, Page
 SEARCH, READ = "search_history", "read_history"
 REMEMBER = "remember"
 
+# A result grows with the budget, so that it is not itself shortened in the next request.
+_LEAST_RESULTS, _MOST_RESULTS, _BUDGET_A_RESULT = 2, 10, 2000
+_MOST_PAGE_CHARS = 20_000
+_BUDGET_A_PAGE_CHAR = 2  # so a page of prose takes about an eighth of the budget
+
 
 def definitions(dialect: Dialect, *, for_a_user: bool = False) -> list[Json]:
     def schema(required: str, **properties: Json) -> Json:
@@ -105,7 +110,7 @@ def read_call(dialect: Dialect, call: Any, budget: int) -> HistoryCall | None:
         ) from None
     given = {part.name: part.text for part in arguments}
     if head.name == SEARCH:
-        most = min(10, 2 + budget // 2000)
+        most = min(_MOST_RESULTS, _LEAST_RESULTS + budget // _BUDGET_A_RESULT)
         fields: Json = {"subject": given.get("subject"), "max_results": most, "with_books": True}
         return HistoryCall(dialect, head, Search, fields)
     if head.name == READ:
@@ -113,7 +118,7 @@ def read_call(dialect: Dialect, call: Any, budget: int) -> HistoryCall | None:
         fields = {
             "event_id": given.get("id"),
             "offset": offset,
-            "max_chars": min(20_000, budget // 2),
+            "max_chars": min(_MOST_PAGE_CHARS, budget // _BUDGET_A_PAGE_CHAR),
         }
         return HistoryCall(dialect, head, Read, fields)
     if head.name == REMEMBER:

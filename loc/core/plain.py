@@ -88,7 +88,7 @@ def mended_json(data: bytes) -> bytes:
 
 
 def decoded(data: bytes) -> Any:
-    """A request's body, as a value that is plain already."""
+    """The body of an HTTP request, as a value that is plain already."""
     try:
         return msgspec.json.decode(mended_json(data.removeprefix(BOM_UTF8)))
     except (ValueError, RecursionError) as error:

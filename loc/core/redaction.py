@@ -84,6 +84,7 @@ _NO_VALUE = re.compile(
 )
 _CALL = re.compile(r"[A-Za-z_][\w.]*[(\[<][\w.]*(?:[()\]>,]|$)")
 _ATTRIBUTE = re.compile(r"[A-Za-z_]+(?:\.[A-Za-z_]\w*)+$")
+# In characters. A shorter value is more likely a word or a name in code than a secret.
 _SHORTEST_PASSWORD, _SHORTEST_KEY, _SHORTEST_KEY_OF_LETTERS = 4, 10, 20
 
 

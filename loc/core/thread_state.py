@@ -52,8 +52,10 @@ def spread(runs: Ranges) -> list[int]:
 def shared_start(first: Ranges, second: Ranges) -> int:
     """How many numbers the two have in common before they part."""
     shared = 0
-    for a, b in zip(first, second, strict=False):
-        shared += (min(a[1], b[1]) - a[0] + 1) * (a[0] == b[0])
-        if a != b:
+    for (start, end), (other_start, other_end) in zip(first, second, strict=False):
+        if start != other_start:
+            break
+        shared += min(end, other_end) - start + 1
+        if end != other_end:
             break
     return shared

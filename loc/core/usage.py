@@ -6,8 +6,9 @@ from typing import Any
 from library_of_context.core.dialects import DIALECTS
 from library_of_context.core.errors import InputError
 
-_SAFETY = 1.03
+_SAFETY = 1.03  # the rate varies with the text, so we assume a little more than was seen
 _MOST = 2.5  # beyond this, the report must include work that was never in our request
+_MOST_TOKENS = 2**40  # no real count is larger, and sums of these still fit a 64-bit column
 _TELLING = 1000  # tokens; in a smaller request, the provider's fixed overhead hides the rate
 
 
@@ -21,7 +22,7 @@ def input_tokens(usage: Any) -> int | None:
         with suppress(TypeError, AttributeError, LookupError):  # a field of the wrong type
             readings = (dialect.input_tokens(usage) for dialect in DIALECTS.values())
             total = next((reading for reading in readings if reading is not None), None)
-    if not isinstance(total, int) or isinstance(total, bool) or not 0 <= total < 2**40:
+    if not isinstance(total, int) or isinstance(total, bool) or not 0 <= total < _MOST_TOKENS:
         raise InputError("`usage` must be the provider's usage object, or its input tokens.")
     return total or None
 
@@ -31,5 +32,6 @@ def corrected(scale: float, counted: int, reported: int, budget: int) -> float:
     if reported <= counted and scale == 1:
         return 1.0
     rate = _SAFETY * reported / counted
-    weight = 1.0 if rate > scale and counted >= _TELLING else min(1.0, counted * scale / budget)
+    filled = min(1.0, counted * scale / budget)  # the more of its budget, the more a request tells
+    weight = 1.0 if rate > scale and counted >= _TELLING else filled
     return round(min(_MOST, max(1.0, scale + weight * (rate - scale))), 3)

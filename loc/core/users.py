@@ -34,7 +34,7 @@ def check_user(bound_to: str | None, given: str | None) -> None:
 
 def title_of(text: str) -> str:
     """The opening words."""
-    line = " ".join(text[: 4 * TITLE_CHARS].split())
+    line = " ".join(text[: 4 * TITLE_CHARS].split())  # with room for runs of spaces
     if len(line) <= TITLE_CHARS:
         return line
     return (line[:TITLE_CHARS].rpartition(" ")[0] or line[:TITLE_CHARS]) + "…"

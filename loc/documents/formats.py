@@ -15,6 +15,7 @@ from library_of_context.core.chapters import PAGE_BREAK
 from library_of_context.core.errors import InputError
 from library_of_context.core.limits import MAX_TEXT_CHARS
 
+# For the parser's process, so that a hostile file cannot exhaust the machine.
 _MAX_MEMORY_BYTES = 2**30
 _MAX_DOCX_XML_BYTES = 24 * 2**20  # parsed, it takes up to 40 times its size
 # With fewer candidates, a short text is less often taken for a rare encoding.

@@ -20,11 +20,11 @@ from library_of_context.documents.formats import Contents
 
 MAX_FILE_BYTES = 256 * 2**20  # a long PDF with pictures; the text has its own limit
 _PARSE_SECONDS = 120  # thousands of pages take a few seconds
-_PAGES_NAMED = 20
+_PAGES_NAMED = 20  # in a warning, which should fit on a line or two
 _PDF = re.compile(rb"(?:\xef\xbb\xbf)?\s*%PDF-")
 _HTML = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:<\?xml[^>]*>\s*)?<(?:!doctype html|html)", re.I)
 _ZIP = b"PK\x03\x04"
-_OLD_OFFICE = b"\xd0\xcf\x11\xe0"  # also the wrapper of a DOCX that has a password
+_OLD_OFFICE = b"\xd0\xcf\x11\xe0"  # also the container of a DOCX that has a password
 _BY_SUFFIX = {".pdf": "PDF", ".docx": "DOCX", ".html": "HTML", ".htm": "HTML", ".xhtml": "HTML"}
 _TOO_LARGE = f"it is over {MAX_FILE_BYTES >> 20} MiB. Split it"
 

@@ -1,6 +1,6 @@
 """Rebuild a request from its record, with the renderer that first built it.
 
-A record has a checksum, or mark, of each thing that the pager changed or added. Rendering it again
+A record has a checksum of each thing that the pager changed or added. Rendering it again
 gives new checksums, and where the two differ, the text is not what was sent: something has been
 erased or replaced since. A `gone` block then says so, in that place.
 """

@@ -8,7 +8,7 @@ from library_of_context.inspection.finding import Finding
 from library_of_context.inspection.report import CACHE_READ, CACHE_WRITE
 from library_of_context.inspection.values import Report
 
-_LATEST = 10
+_LATEST = 10  # requests that are listed, so that the summary fits on one screen
 _AROUND = 60  # characters on each side of a match
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]+")  # stored text must not steer the terminal
 _COLUMNS = {

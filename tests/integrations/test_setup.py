@@ -33,7 +33,7 @@ def project(tmp_path):
 
 def set_up(host, project, share=False, remove=False):
     config = Config(project / plans.FOLDER / "library.sqlite", embedder="none")
-    changes = plans.changes(plans.Wish(host, project, config, share, remove))
+    changes = plans.changes(plans.Setup(host, project, config, share, remove))
     for change in changes:
         change.apply()
     return changes

@@ -37,9 +37,12 @@ _TOO_LONG = re.compile(
 )
 
 
+_PATCH_SIDE = 28  # pixels; each patch of an image is one token
+_MOST_PATCHES = 4784  # at the highest resolution of any model; a larger image is shrunk
+
+
 def _image_tokens(width: int, height: int) -> int:
-    """Patches of 28 pixels, up to the highest resolution of any model."""
-    return min(math.ceil(width / 28) * math.ceil(height / 28), 4784)
+    return min(math.ceil(width / _PATCH_SIDE) * math.ceil(height / _PATCH_SIDE), _MOST_PATCHES)
 
 
 CLAUDE_PRICES = Prices(_image_tokens)

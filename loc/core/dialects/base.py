@@ -277,16 +277,17 @@ class Dialect(ABC):
         changed: Json = replaced(message, part.path, new)
         return changed
 
-    def _without_media(self, message: Json, part: Part, note: str) -> Json:
+    def _without_media(self, message: Json, part: Part, marker: str) -> Json:
         old = value_at(message, part.path)
         new: Any
         if len(part.path) == 1 and "role" in message:  # an extra field
             rest = {name: value for name, value in message.items() if name != part.path[0]}
-            return self.attach(rest, after=note)
+            return self.attach(rest, after=marker)
         if isinstance(old, dict):
-            new = self.text_block(note)
+            new = self.text_block(marker)
         elif part.medium == "image":  # a field that must hold one, such as a screenshot
-            new = "data:image/png;base64," * old.startswith("data:") + media.BLANK_PNG
+            prefix = "data:image/png;base64," if old.startswith("data:") else ""
+            new = prefix + media.BLANK_PNG
         else:
             return message
         changed: Json = replaced(message, part.path, new)

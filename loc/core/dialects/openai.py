@@ -20,7 +20,7 @@ from library_of_context.core.parts import Kind, Medium, Part, Path, strings, val
 from library_of_context.core.plain import Json
 
 _LOW_DETAIL = 85  # tokens
-_TILE = 170
+_TILE = 170  # tokens for each tile, at high detail
 # Blocks that mostly hold a link or an id, in which no file is there to be recognised.
 _LINKED_MEDIA: dict[str, Medium] = {
     **dict.fromkeys(("video_url", "input_video", "input_video_reference"), "video"),
@@ -32,12 +32,19 @@ _FOR_REPLY = re.compile(r"(\d+) in the completion")
 _COUNTED = re.compile(r"resulted in (\d+) tokens|(\d+) in the messages|has (\d+) input tokens")
 
 
+# How OpenAI sizes an image. Sides are in pixels.
+_PATCH_SIDE, _TOKENS_A_PATCH, _MOST_FOR_PATCHES = 32, 1.2, 3000
+_TILE_SIDE, _LONGEST_SIDE, _SHORTEST_SIDE = 512, 2048, 768  # it is shrunk to these before tiling
+
+
 def _image_tokens(width: int, height: int) -> int:
     """At high detail: the dearer of the older models' tiles and the newer ones' patches."""
-    patches = math.ceil(1.2 * math.ceil(width / 32) * math.ceil(height / 32))
-    shrink = min(1, 2048 / max(width, height), 768 / min(width, height))
-    tiles = math.ceil(width * shrink / 512) * math.ceil(height * shrink / 512)
-    return max(_LOW_DETAIL + _TILE * tiles, min(patches, 3000))
+    patches = math.ceil(
+        _TOKENS_A_PATCH * math.ceil(width / _PATCH_SIDE) * math.ceil(height / _PATCH_SIDE)
+    )
+    shrink = min(1, _LONGEST_SIDE / max(width, height), _SHORTEST_SIDE / min(width, height))
+    tiles = math.ceil(width * shrink / _TILE_SIDE) * math.ceil(height * shrink / _TILE_SIDE)
+    return max(_LOW_DETAIL + _TILE * tiles, min(patches, _MOST_FOR_PATCHES))
 
 
 def overflow(error: str) -> Overflow | None:

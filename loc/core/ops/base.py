@@ -32,7 +32,7 @@ _OBJECTS = {"metadata", "catalog", "catalog_filters"}
 
 
 class Op(Struct, Generic[R], frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """A request whose reply is an `R`. With no `collection`, the runtime's own applies."""
+    """An operation whose reply is an `R`. With no `collection`, the runtime's own applies."""
 
     collection: Id | None = None
 
@@ -40,7 +40,7 @@ class Op(Struct, Generic[R], frozen=True, kw_only=True, forbid_unknown_fields=Tr
         """Raise InputError for what the field types cannot express."""
 
     def idempotent(self: OpT, new_id: str) -> OpT:
-        """This request in a form that can be sent twice and take effect once."""
+        """This operation in a form that can be sent twice and take effect once."""
         return self
 
 

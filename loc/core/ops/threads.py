@@ -5,10 +5,15 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 from msgspec import Meta
 from msgspec.structs import replace
 
-from library_of_context.core.budgets import Budgets
+from library_of_context.core.budgets import MIN_ROOM, Budgets
 from library_of_context.core.dialects import DIALECTS
 from library_of_context.core.dialects import DialectName as DialectName
-from library_of_context.core.limits import MAX_ID_CHARS, MAX_MESSAGES
+from library_of_context.core.limits import (
+    MAX_ID_CHARS,
+    MAX_MESSAGES,
+    MAX_TOKEN_BUDGET,
+    MIN_TOKEN_BUDGET,
+)
 from library_of_context.core.ops.base import (
     HowMany,
     Id,
@@ -38,18 +43,19 @@ When = Annotated[str, Meta(max_length=64, description="When it happened, in ISO 
 EventId = Annotated[Id, Meta(description="Makes a retry safe: the same id is stored once.")]
 
 
+UserId = Annotated[Id, Meta(description="The person, whose other chats it recalls.")]
+
+
 class ForAUser(ThreadOp[R], frozen=True, kw_only=True):
     """With no `user_id`, the thread keeps the user that it has, if any."""
 
-    user_id: Annotated[Id, Meta(description="The person, whose other chats it recalls.")] | None = (
-        None
-    )
+    user_id: UserId | None = None
 
 
 class Budgeted(ForAUser[R], frozen=True, kw_only=True):
-    token_budget: Annotated[int, Meta(ge=256, le=2_000_000)] | None = None
-    recent_token_budget: Annotated[int, Meta(ge=64, le=2_000_000)] | None = None
-    protected_token_budget: Annotated[int, Meta(ge=0, le=2_000_000)] | None = None
+    token_budget: Annotated[int, Meta(ge=MIN_TOKEN_BUDGET, le=MAX_TOKEN_BUDGET)] | None = None
+    recent_token_budget: Annotated[int, Meta(ge=MIN_ROOM, le=MAX_TOKEN_BUDGET)] | None = None
+    protected_token_budget: Annotated[int, Meta(ge=0, le=MAX_TOKEN_BUDGET)] | None = None
     max_books: HowMany | None = None
     team_ids: Ids = ()
     tokenizer: Literal["o200k_base", "cl100k_base"] = "o200k_base"

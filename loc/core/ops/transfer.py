@@ -14,6 +14,8 @@ from library_of_context.core.plain import Json
 from library_of_context.core.thread_state import ThreadState
 from library_of_context.core.values import check_id
 
+_REUSED_ID_CHARS = 500  # leaves room for the number within MAX_ID_CHARS
+_INT64 = range(-(2**63), 2**63)  # what a database's column holds
 _DAYS = (-719_162, 2_932_896)  # since 1970: the years 1 to 9999
 
 
@@ -34,7 +36,7 @@ class Entry(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 def nth_id(event_id: str, use: int) -> str:
     """The event id for a call or result whose id its provider has used before."""
-    return event_id if use == 1 else f"{event_id[:500]}:{use}"
+    return event_id if use == 1 else f"{event_id[:_REUSED_ID_CHARS]}:{use}"
 
 
 class Ingest(ForAUser[int], frozen=True, kw_only=True):
@@ -111,13 +113,13 @@ class RestoreThread(ForAUser[int], frozen=True, kw_only=True):
         for event in self.events:
             check_id("event_id", event.event_id)
             numbers += (event.fingerprint, event.parent, event.tokens or 0, event.utc_offset)
-        if (
-            not all(-(2**63) <= number < 2**63 for number in numbers)
-            or not all(_DAYS[0] <= event.day <= _DAYS[1] for event in self.events)
-            or not all(
-                e.native if e.dialect in DIALECTS else e.dialect is None for e in self.events
-            )
-        ):
+        numbers_fit = all(number in _INT64 for number in numbers)
+        days_fit = all(_DAYS[0] <= event.day <= _DAYS[1] for event in self.events)
+        dialects_fit = all(
+            event.native if event.dialect in DIALECTS else event.dialect is None
+            for event in self.events
+        )
+        if not (numbers_fit and days_fit and dialects_fit):
             raise InputError("The export holds a value that we never write. Export again.")
 
 

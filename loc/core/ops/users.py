@@ -5,6 +5,7 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from library_of_context.core.budgets import Budgets
+from library_of_context.core.limits import MAX_TOKEN_BUDGET
 from library_of_context.core.ops.base import Id, Op, R, Text, not_blank
 from library_of_context.core.users import Note, ThreadSummary
 from library_of_context.core.values import check_id
@@ -27,7 +28,7 @@ def check_note(text: str, key: str | None) -> None:
 class Remember(UserOp[Note], frozen=True, kw_only=True):
     text: Text
     key: NoteKey | None = None
-    protected_token_budget: Annotated[int, Meta(ge=0, le=2_000_000)] = Budgets().protected
+    protected_token_budget: Annotated[int, Meta(ge=0, le=MAX_TOKEN_BUDGET)] = Budgets().protected
 
     def check(self) -> None:
         check_note(self.text, self.key)

@@ -27,7 +27,7 @@ from library_of_context.store.postgres.sql import Connection, Db
 from library_of_context.store.writes import Write
 
 _BATCH_LOCK_MILLISECONDS = 100  # many commits long, and well under the server's deadlock check
-_LOCK_MILLISECONDS = 30_000
+_LOCK_MILLISECONDS = 30_000  # for one write by itself; then the caller is told to try again
 _DEADLOCKS = 5  # a writer that is not ours, or a change of model, can still cause one
 _SILENT_MILLISECONDS = 15_000  # then the server ends the transaction of a frozen or cut-off client
 _RECEIPT_DAYS = 1  # one is needed for the seconds in which its writer reconnects

@@ -28,8 +28,8 @@ R = TypeVar("R")
 MOST_CONNECTIONS = 4  # the writer's and three readers'; more only wait for the interpreter
 OUTAGE_SECONDS = 10  # calls wait out a restart; in a longer outage they fail at once
 _BUSY_SECONDS = 30  # how long a call waits for a connection that others are using
-_CONNECT_SECONDS = 4
-_RETRY_SECONDS = 0.25
+_CONNECT_SECONDS = 4  # for one attempt; libpq's own default is to wait for ever
+_RETRY_SECONDS = 0.25  # between attempts while the server is away
 _NAME = "library-of-context"
 # The URL overrides these. Without them a silent network would hang a call for many minutes.
 _DEFAULTS = {

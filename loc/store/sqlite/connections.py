@@ -23,8 +23,8 @@ from library_of_context.store.sqlite.sql import Db
 
 _WRITING, _READING = Bytes(0x40000200, 1), Bytes(0x40000201, 1)  # just past SQLite's own
 LOCK_SECONDS = 30  # the longest write of ours, a purge, takes about this for 3 GB
-_FOREIGN_LOCK_MILLISECONDS = 5000
-_IDLE_READERS = 8
+_FOREIGN_LOCK_MILLISECONDS = 5000  # for a program that takes SQLite's locks but not ours
+_IDLE_READERS = 8  # connections that are kept open; each holds a page cache
 _CHECKPOINT_PAGES = 1000  # SQLite's own default
 _CHECKPOINT_SECONDS = 0.05  # how long a checkpoint waits for readers, while writers wait for it
 _WAL_BYTES = 8 * 2**20  # the WAL is cut back to this after each checkpoint
