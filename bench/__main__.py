@@ -269,6 +269,30 @@ def governing(
 
 
 @table()
+@number("--runs", 15, "Of each hook and handshake.", least=0)
+@number("--seconds", 8, "Of each load on `serve`.", least=0)
+@chat
+@distinct
+@cache
+def programs(runs: int, seconds: int, chat: list[Path], distinct: int, cache: Path) -> Table:
+    """Hooks, the MCP handshake and turns through `serve`, beside release 1.0.0."""
+    from bench.programs import programs
+
+    return programs(chat, distinct, cache, runs, seconds)
+
+
+@table(datasets.WHERE)
+@paths
+@number("--messages", 2200, "In the long thread of each data set.")
+@cache
+def room(paths: list[Path], messages: int, cache: Path) -> Table:
+    """Database bytes for a byte of chat, beside release 1.0.0."""
+    from bench.room import room
+
+    return room(paths, messages, cache)
+
+
+@table()
 @number("--chats", 500, "Of one user.")
 @number("--others", 10_000, "Other users.")
 @number("--turns", 200)

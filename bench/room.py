@@ -4,11 +4,11 @@ import json
 import os
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from bench import release
-from bench.datasets import Turn
+from bench.datasets import Turn, chats
 from bench.filling import THREAD, settle
 from bench.places import DATABASE, ROOT, scratch
 from bench.report import Row, Table
@@ -26,18 +26,27 @@ def _hold(folder: str, cache: str) -> None:
 
 
 def _bytes(turns: Sequence[Turn], cache: Path, environment: Mapping[str, str]) -> int:
-    said = json.dumps([(turn.role, turn.text) for turn in turns])
+    said = json.dumps([(turn.role, turn.text) for turn in turns if turn.text.strip()])
     with scratch(fast=True) as folder:
         command = [sys.executable, "-m", "bench.room", str(folder), str(cache)]
         subprocess.run(command, input=said, text=True, env=environment, cwd=ROOT, check=True)
         return sum(file.stat().st_size for file in folder.iterdir())
 
 
-def room(chats: Mapping[str, Sequence[Turn]], cache: Path) -> Table:
+def _threads(paths: Sequence[Path], messages: int) -> Iterator[tuple[str, list[Turn]]]:
+    for path in paths:
+        found = chats([path])
+        yield f"{found[0].dataset}, one chat", found[0].turns
+        if messages > len(found[0].turns):
+            joined = [turn for chat in found for turn in chat.turns]
+            yield f"{found[0].dataset}, chats end to end", joined[:messages]
+
+
+def room(paths: Sequence[Path], messages: int, cache: Path) -> Table:
     rows = list[Row]()
     with scratch() as site:
         environments = release.environment(site), os.environ
-        for name, turns in chats.items():
+        for name, turns in _threads(paths, messages):
             text = sum(len(turn.text.encode()) for turn in turns)
             old, new = (_bytes(turns, cache, each) / text for each in environments)
             about = {"Chat": name, "Messages": len(turns), "Bytes a message": text // len(turns)}
