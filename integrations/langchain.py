@@ -29,7 +29,7 @@ from langgraph.runtime import get_runtime
 
 from library_of_context import GovernedPrompt, LibraryOfContext
 from library_of_context.core.dialects import DIALECTS
-from library_of_context.core.dialects.base import inner
+from library_of_context.core.dialects.blocks import inner
 from library_of_context.core.parts import strings
 from library_of_context.core.plain import Json, plain
 from library_of_context.governor import LibraryContextGovernor

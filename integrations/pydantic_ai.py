@@ -31,7 +31,7 @@ from pydantic_ai.toolsets import AbstractToolset, FunctionToolset
 
 from library_of_context import GovernedPrompt, LibraryOfContext
 from library_of_context.core.dialects import DIALECTS
-from library_of_context.core.dialects.base import objects
+from library_of_context.core.dialects.blocks import objects
 from library_of_context.core.media import medium_of_type
 from library_of_context.core.parts import digest
 from library_of_context.core.plain import Json, plain

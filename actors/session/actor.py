@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from library_of_context.actors.base import Actor, Message, wait
 from library_of_context.actors.retrying import retrying
 from library_of_context.actors.services import Services
-from library_of_context.actors.session import branch, briefing, importing, recording
+from library_of_context.actors.session import branch, briefing, importing, recording, results
 from library_of_context.actors.session.parts import Parts
 from library_of_context.actors.session.status import status
 from library_of_context.core import ops
@@ -115,7 +115,7 @@ class Session(Actor):
             case ops.Search():
                 return parts.recall.search(op)
             case ops.Read():
-                return parts.recall.read(op)
+                return results.read(services.store, history, op)
             case ops.FindTurn():
                 return branch.find_turn(history, op)
             case ops.ListEvents():

@@ -1,4 +1,9 @@
-"""Search a thread's past and the shelves that it may see."""
+"""Search a thread's past and the shelves that it may see.
+
+Each search makes one `Query`, whose embedding starts at once and is waited for as late as possible.
+`Past` ranks the events in this actor, and the collection's shelves actor ranks the books. The
+pager calls `for_prompt`, desks and hooks call `best`, and the history tools call `search`.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence, Set
 from functools import partial
@@ -8,18 +13,18 @@ from msgspec.structs import replace
 
 from library_of_context.actors.base import wait
 from library_of_context.actors.embedding.client import Pending
-from library_of_context.actors.lookup import event_of_user, lookup, stocked
+from library_of_context.actors.lookup import lookup, stocked
 from library_of_context.actors.searching import query_for, start_embedding
 from library_of_context.actors.services import Services
 from library_of_context.actors.session.history import History
 from library_of_context.actors.session.past import Past
 from library_of_context.actors.session.requests import RequestLog
+from library_of_context.actors.session.results import as_match
 from library_of_context.actors.shelves import Find, best_of_each
 from library_of_context.core import ops
 from library_of_context.core.books import Book, Shelf, event_record, visible
-from library_of_context.core.errors import NotFoundError
-from library_of_context.core.events import Event, date_of
-from library_of_context.core.frames import Candidate, Piece, Ref, day_of, page_of, short_name
+from library_of_context.core.events import Event
+from library_of_context.core.frames import Candidate, Piece, Ref
 from library_of_context.core.paging.view import pieces
 from library_of_context.core.plain import Json
 from library_of_context.core.subjects import (
@@ -30,7 +35,7 @@ from library_of_context.core.subjects import (
     stated,
     subject_of,
 )
-from library_of_context.core.values import ContextScope, Match, Page, SearchHit
+from library_of_context.core.values import ContextScope, Match, SearchHit
 from library_of_context.search import ranking
 from library_of_context.search.matches import Query
 from library_of_context.search.tokenizers import counter
@@ -176,53 +181,9 @@ class Recall:
             found += self._books(find)
         found.sort(key=lambda candidate: -candidate.scores.total)
         near = [c for c in found if c.scores.lexical or c.scores.vector > _FAINT]
-        return [self._match(candidate) for candidate in near[: op.max_results]]
-
-    def _match(self, candidate: Candidate) -> Match:
-        piece, source = candidate.smaller or candidate.piece, candidate.piece.source
-        passage = partial(
-            Match,
-            event_id=piece.id,
-            text=piece.text,
-            offset=piece.ref.start,
-            score=round(candidate.scores.total, 3),
-        )
-        if isinstance(source, Event):
-            return passage(
-                sequence=source.sequence,
-                role=source.role,
-                date=date_of(source.day),
-                abandoned=source.sequence in self._history.abandoned,
-            )
-        if source.origin and source.is_event:
-            return passage(
-                sequence=source.origin[1],
-                role=source.metadata["role"],
-                date=date_of(day_of(source)),
-                abandoned=False,
-                session_id=source.origin[0],
-            )
-        return passage(
-            sequence=0,
-            role="book",
-            date=date_of(day_of(source)),
-            abandoned=False,
-            source=short_name(source.source),
-            page=page_of(source),
-        )
-
-    def read(self, op: ops.Read) -> Page:
-        """An event of the thread or its user, or else a book that it may see."""
-        if event := self._history.stored.find(op.event_id):
-            return Page.of(event.event_id, event.content, op.offset, op.max_chars)
-        store, collection = self._services.store, self._history.key.collection
-        user_id = self._history.user_id
-        if user_id and (event := event_of_user(store, collection, user_id, op.event_id)):
-            return Page.of(op.event_id, event.content, op.offset, op.max_chars)
-        shelves = visible(ContextScope, op.session_id, op.team_ids)
-        if book := lookup(store, collection, op.event_id, shelves):
-            return Page.of(book.id, book.text, op.offset, op.max_chars)
-        raise NotFoundError(f"The thread has no event {op.event_id!r}. Find ids with a search.")
+        return [
+            as_match(candidate, self._history.abandoned) for candidate in near[: op.max_results]
+        ]
 
     def pinned(self, shelves: Sequence[Shelf], book_id: str) -> Piece | None:
         book = lookup(self._services.store, self._history.key.collection, book_id, shelves)

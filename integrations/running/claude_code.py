@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from library_of_context.core.dialects.base import inner
+from library_of_context.core.dialects.blocks import inner
 from library_of_context.core.errors import InputError
 from library_of_context.core.plain import Json, loads
 from library_of_context.integrations.running.launch import (

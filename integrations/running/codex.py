@@ -14,7 +14,7 @@ from typing import Any
 
 from aiohttp import web
 
-from library_of_context.core.dialects.base import inner
+from library_of_context.core.dialects.blocks import inner
 from library_of_context.core.errors import InputError
 from library_of_context.core.plain import Json
 from library_of_context.integrations.running.launch import (

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from library_of_context.core.dialects.base import inner
+from library_of_context.core.dialects.blocks import inner
 from library_of_context.core.ops import Entry
 from library_of_context.core.plain import Json
 from library_of_context.core.wrappers import is_from_host

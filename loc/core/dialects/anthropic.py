@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
 from library_of_context.core.counting import Fields
-from library_of_context.core.dialects.base import inner, objects, text_field
+from library_of_context.core.dialects.blocks import inner, objects, text_field
 from library_of_context.core.dialects.exchange import Endpoint, Overflow, Reply
 from library_of_context.core.dialects.state import Standing, State
 from library_of_context.core.dialects.turns import Turns

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 from library_of_context.core.counting import Fields
 from library_of_context.core.dialects.anthropic import CLAUDE_MARGIN, CLAUDE_PRICES
-from library_of_context.core.dialects.base import inline_media, inner, text_field
+from library_of_context.core.dialects.blocks import inline_media, inner, text_field
 from library_of_context.core.dialects.state import Standing, State
 from library_of_context.core.dialects.turns import Turns
 from library_of_context.core.errors import InputError

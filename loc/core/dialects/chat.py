@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from library_of_context.core.dialects import anthropic
-from library_of_context.core.dialects.base import FORGOTTEN, inner, objects, opaque, text_field
+from library_of_context.core.dialects.base import FORGOTTEN
+from library_of_context.core.dialects.blocks import inner, objects, opaque, text_field
 from library_of_context.core.dialects.exchange import Endpoint, Overflow, Reply
 from library_of_context.core.dialects.openai import OpenAI, overflow
 from library_of_context.core.errors import InputError

@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 
 from library_of_context.core import media
 from library_of_context.core.counting import Fields
-from library_of_context.core.dialects.base import inline_media, inner, objects, text_field
+from library_of_context.core.dialects.blocks import inline_media, inner, objects, text_field
 from library_of_context.core.dialects.turns import Turns
 from library_of_context.core.errors import InputError
 from library_of_context.core.parts import (

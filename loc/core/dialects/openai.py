@@ -7,13 +7,8 @@ from typing import ClassVar
 
 from library_of_context.core.counting import Fields
 from library_of_context.core.dialects import anthropic
-from library_of_context.core.dialects.base import (
-    INTERRUPTED,
-    TOOL_LABEL,
-    Dialect,
-    Paired,
-    media_part,
-)
+from library_of_context.core.dialects.base import INTERRUPTED, TOOL_LABEL, Dialect, Paired
+from library_of_context.core.dialects.blocks import media_part
 from library_of_context.core.dialects.exchange import Overflow
 from library_of_context.core.media import Prices
 from library_of_context.core.parts import Kind, Medium, Part, Path, strings, value_at

@@ -5,10 +5,8 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from library_of_context.core.dialects.base import (
-    FORGOTTEN,
-    INTERRUPTED,
-    Paired,
+from library_of_context.core.dialects.base import FORGOTTEN, INTERRUPTED, Paired
+from library_of_context.core.dialects.blocks import (
     inline_media,
     inner,
     media_part,

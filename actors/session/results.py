@@ -1,0 +1,63 @@
+"""What `search` and `read` give back to a caller, or to a model through its history tools."""
+
+from collections.abc import Set
+from functools import partial
+
+from library_of_context.actors.lookup import event_of_user, lookup
+from library_of_context.actors.session.history import History
+from library_of_context.core import ops
+from library_of_context.core.books import visible
+from library_of_context.core.errors import NotFoundError
+from library_of_context.core.events import Event, date_of
+from library_of_context.core.frames import Candidate, day_of, page_of, short_name
+from library_of_context.core.values import ContextScope, Match, Page
+from library_of_context.store.protocol import Store
+
+_SCORE_DIGITS = 3  # a model may have to read the score, and more would tell it nothing
+
+
+def as_match(candidate: Candidate, abandoned: Set[int]) -> Match:
+    piece, source = candidate.smaller or candidate.piece, candidate.piece.source
+    passage = partial(
+        Match,
+        event_id=piece.id,
+        text=piece.text,
+        offset=piece.ref.start,
+        score=round(candidate.scores.total, _SCORE_DIGITS),
+    )
+    if isinstance(source, Event):
+        return passage(
+            sequence=source.sequence,
+            role=source.role,
+            date=date_of(source.day),
+            abandoned=source.sequence in abandoned,
+        )
+    if source.origin and source.is_event:
+        return passage(
+            sequence=source.origin[1],
+            role=source.metadata["role"],
+            date=date_of(day_of(source)),
+            abandoned=False,
+            session_id=source.origin[0],
+        )
+    return passage(
+        sequence=0,
+        role="book",
+        date=date_of(day_of(source)),
+        abandoned=False,
+        source=short_name(source.source),
+        page=page_of(source),
+    )
+
+
+def read(store: Store, history: History, op: ops.Read) -> Page:
+    """An event of the thread or its user, or else a book that it may see."""
+    if event := history.stored.find(op.event_id):
+        return Page.of(event.event_id, event.content, op.offset, op.max_chars)
+    collection, user_id = history.key.collection, history.user_id
+    if user_id and (event := event_of_user(store, collection, user_id, op.event_id)):
+        return Page.of(op.event_id, event.content, op.offset, op.max_chars)
+    shelves = visible(ContextScope, op.session_id, op.team_ids)
+    if book := lookup(store, collection, op.event_id, shelves):
+        return Page.of(book.id, book.text, op.offset, op.max_chars)
+    raise NotFoundError(f"The thread has no event {op.event_id!r}. Find ids with a search.")
