@@ -14,7 +14,7 @@ from typing import NamedTuple
 from library_of_context.core.wrappers import stretches
 
 _SENTENCE = re.compile(
-    r"\S.*?(?:(?<!\b[A-Z])(?<!\b[DMS][rst])(?<!Mrs)[.!?]+(?=\s)|[。！？।؟]|$)", re.M
+    r"\S.*?(?:(?<!\b[A-Z])(?<!\b[DMS][rst])(?<!Mrs)[.!?](?=\s)|[。！？।؟]|$)", re.M
 )
 _CODE = re.compile(r"```.*?(?:```|\Z)", re.DOTALL)
 _ENDS_CHARS = 600  # what lies deeper inside a message than this was most likely pasted

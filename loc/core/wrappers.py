@@ -29,6 +29,7 @@ SUMMARY_OPENINGS = (
     "This session is being continued from a previous conversation",
     "Another language model started to solve this problem",
 )
+_MOST_UNCLOSED = 8  # kinds of tag; each costs a search to the end of the text
 
 
 def stretches(text: str) -> list[tuple[int, int, bool]]:
@@ -40,6 +41,8 @@ def stretches(text: str) -> list[tuple[int, int, bool]]:
             continue
         if (end := text.find(closing, opening.end())) < 0:
             unclosed.add(closing)
+            if len(unclosed) > _MOST_UNCLOSED:
+                break
             continue
         found += [(done, opening.start(), False), (opening.start(), end + len(closing), True)]
         done = end + len(closing)
