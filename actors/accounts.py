@@ -6,7 +6,6 @@ from contextlib import closing
 from typing import Any
 
 from library_of_context.actors.base import Actor
-from library_of_context.actors.clerk import Errand
 from library_of_context.actors.notes import Notebook
 from library_of_context.actors.retrying import retrying
 from library_of_context.actors.services import Services
@@ -26,8 +25,8 @@ class Accounts(Actor):
         self._store, self._writer, self._eraser = services.store, services.writer, services.eraser
         self._collection = home[0]
 
-    def handle(self, message: Errand) -> Any:
-        match op := message.op:
+    def handle(self, op: ops.Op[Any]) -> Any:
+        match op:
             case ops.ListThreads():
                 before = (op.before.updated_at, op.before.session_id) if op.before else None
                 return self._store.threads(self._collection, op.user_id, op.limit, before)

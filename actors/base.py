@@ -13,7 +13,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar, overload
+from typing import Any, Generic, TypeVar
 
 import pykka
 
@@ -252,10 +252,6 @@ class Mailbox:
                 self._actor = _started(self._start)
             return self._actor
 
-    @overload
-    def send(self, message: Message[T]) -> Future[T]: ...
-    @overload
-    def send(self, message: Op[T]) -> Future[T]: ...
     def send(self, message: Message[T] | Op[T]) -> Future[T]:
         reply = new_future()
         with self._lock:  # sending and stopping under one lock: no letter lands behind the stop

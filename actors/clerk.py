@@ -4,13 +4,12 @@ import hashlib
 import time
 import uuid
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
 
-from library_of_context.actors.base import Actor, Message
+from library_of_context.actors.base import Actor
 from library_of_context.actors.calls import caller_of
 from library_of_context.actors.lookup import lookup
 from library_of_context.actors.retrying import retrying
@@ -30,11 +29,6 @@ _ID_CHARS = 24  # of a hash in hex: 96 bits do not collide. Stored ids depend on
 _MOST_CHAPTERS = 50_000  # of one document, which is stored in one transaction
 
 
-@dataclass(frozen=True)
-class Errand(Message[Any]):
-    op: ops.Op[Any]
-
-
 def _derived_id(*values: object) -> str:
     """The same values give the same id, so that repeating an operation stores nothing twice."""
     return hashlib.sha256(encode(values)).hexdigest()[:_ID_CHARS]
@@ -45,8 +39,8 @@ class Clerk(Actor):
         super().__init__()
         self._services, self._collection = services, collection
 
-    def handle(self, message: Errand) -> Any:
-        match op := message.op:
+    def handle(self, op: ops.Op[Any]) -> Any:
+        match op:
             case ops.Shelve():
                 book = self._book(op, op.book_id or uuid.uuid4().hex, op.text)
                 life = op.shelf_life_seconds

@@ -72,8 +72,8 @@ class Eraser:
         first_sent: dict[int, float] = {}
         for _, record in self._store.requests(key):
             request = decode_request(record)
-            for mark in texts.keys() & request.system:
-                first_sent.setdefault(mark, request.at)
+            for code in texts.keys() & request.system:
+                first_sent.setdefault(code, request.at)
             if len(first_sent) == len(texts):
                 break
         return tuple(set(texts).difference(*(may_quote(e, texts, first_sent) for e in events)))
@@ -104,15 +104,16 @@ class Eraser:
         def attempt() -> tuple[ThreadChanges, list[Book]] | None:
             self._writer.drain()
             thread = self._thread(key)
-            marks = Multiset(self._store.tombstones(key))
-            marks.update({fingerprint for fingerprint, _ in self._store.aliases(key)})
+            tombstones = Multiset(self._store.tombstones(key))
+            tombstones.update({fingerprint for fingerprint, _ in self._store.aliases(key)})
             for events in self._every_event(key, thread.length):
                 if any(min(e.occurred_at, e.created_at) >= unless_active_since for e in events):
                     return None
-                marks.update(mark for e in events for mark in (e.fingerprint, id_mark(e.event_id)))
+                for event in events:
+                    tombstones.update((event.fingerprint, id_mark(event.event_id)))
                 self.uncache(events=events)
             return thread, self._writer.commit(
-                EraseThread(key, thread.version, tuple(marks.items()))
+                EraseThread(key, thread.version, tuple(tombstones.items()))
             )
 
         if (erased := retrying(attempt)) is None:

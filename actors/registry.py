@@ -12,6 +12,7 @@ import pykka
 from library_of_context.actors.base import Mailbox, Message
 from library_of_context.core.errors import BusyError, ClosedError
 from library_of_context.core.limits import RuntimeSettings
+from library_of_context.core.ops import Op
 
 K = TypeVar("K", bound=Hashable)
 T = TypeVar("T")
@@ -27,7 +28,7 @@ class Registry(Generic[K]):
         self._retiring: list[Mailbox] = []
         self._closed = False
 
-    def send(self, key: K, message: Message[T]) -> Future[T]:
+    def send(self, key: K, message: Message[T] | Op[T]) -> Future[T]:
         with self._lock:
             if self._closed:
                 raise ClosedError("The library is closed. Open it again.")

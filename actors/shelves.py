@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from cachetools import LRUCache
 
@@ -41,11 +40,6 @@ class Find(Message[list[Candidate]]):
     not_from: str | None = None  # a session has no use for copies of its own events
 
 
-@dataclass(frozen=True)
-class Consulting(Message[list[SearchHit]]):
-    op: ops.Consult
-
-
 def best_of_each(candidates: Sequence[Candidate], op: ops.Consult) -> list[Candidate]:
     first: dict[tuple[bool, int], Candidate] = {}
     for candidate in sorted(candidates, key=lambda candidate: -candidate.scores.total):
@@ -63,10 +57,10 @@ class Shelves(Actor):
     def reset(self) -> None:
         self._open.clear()
 
-    def handle(self, message: Find | Consulting) -> Any:
-        if isinstance(message, Find):
-            return self._find(message)
-        op = message.op
+    def handle(self, message: Find | ops.Consult) -> list[Candidate] | list[SearchHit]:
+        return self._find(message) if isinstance(message, Find) else self._consult(message)
+
+    def _consult(self, op: ops.Consult) -> list[SearchHit]:
         pending = start_embedding(self._embeddings, op.subject)
         query = query_for(stated(op.subject), self._embeddings, pending)
         found = self._find(Find(op.shelves, query, pending, op.max_books, op.catalog_filters))

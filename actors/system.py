@@ -11,14 +11,14 @@ import pykka
 
 from library_of_context.actors.accounts import Accounts
 from library_of_context.actors.base import Mailbox, Task, Worker, new_future, shortage
-from library_of_context.actors.clerk import Clerk, Errand
+from library_of_context.actors.clerk import Clerk
 from library_of_context.actors.embedding.client import Embeddings
 from library_of_context.actors.erasing import Eraser
 from library_of_context.actors.indexer import Indexing
 from library_of_context.actors.registry import Registry
 from library_of_context.actors.scheduler import Scheduler, Tick
 from library_of_context.actors.services import Services
-from library_of_context.actors.session import Call, Session
+from library_of_context.actors.session import Session, SessionCall
 from library_of_context.actors.user_indexes import UserIndexes
 from library_of_context.actors.watches import Watches
 from library_of_context.actors.writer import Writes
@@ -77,7 +77,7 @@ class ActorSystem:
             partial(Accounts.start, self._services), settings
         )
         self._counting = Mailbox(Worker.start, seconds)
-        self._watches = Watches(lambda key, op: self._sessions.send(key, Call(op)))
+        self._watches = Watches(lambda key, op: self._sessions.send(key, SessionCall(op)))
         self._scheduler.start()
         if options.background:
             embeddings.load()
@@ -122,28 +122,26 @@ class ActorSystem:
                 stopped = self._watches.stop(key)
                 if isinstance(op, ops.StopWatch):
                     return _ready(stopped)
-            return self._sessions.send(key, Call(op, count))
+            return self._sessions.send(key, SessionCall(op, count))
         match op:
             case ops.Consult(session_id=str(session)) if (
                 Shelf(ContextScope.THREAD, session) in op.shelves
             ):
-                return self._sessions.send(ThreadKey(collection, session), Call(op))
+                return self._sessions.send(ThreadKey(collection, session), SessionCall(op))
             case ops.Consult():
-                from library_of_context.actors.shelves import Consulting
-
-                return self._services.shelves.send(collection, Consulting(op))
+                return self._services.shelves.send(collection, op)
             case ops.UserOp() | ops.ListThreads():
-                return self._accounts.send((collection, op.user_id), Errand(op))
+                return self._accounts.send((collection, op.user_id), op)
             case ops.ForgetCollection() | ops.ForgetIdle():
                 name = op.name if isinstance(op, ops.ForgetCollection) else collection
-                return self._accounts.send((name, _ERASING), Errand(op))
+                return self._accounts.send((name, _ERASING), op)
             case ops.ListWatches():
                 return _ready(self._watches.status(collection))
             case ops.Settle():
                 return self._services.indexing.caught_up(None, op.timeout_seconds)
             case ops.Stats():
                 return self._counting.send(Task(partial(self._stats, collection)))
-        return self._clerks.send(collection, Errand(op))
+        return self._clerks.send(collection, op)
 
     def _chores(self) -> float:
         if shortage.is_set():

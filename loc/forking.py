@@ -18,7 +18,7 @@ from typing import Protocol
 _PATIENCE_SECONDS = 10  # a model loads from disk in less; a hung embedder must not stop a fork
 
 
-class Holder(Protocol):
+class ForkSensitive(Protocol):
     def before_fork(self) -> None:
         """Close what a child must not inherit. It is opened again when it is needed."""
 
@@ -26,7 +26,7 @@ class Holder(Protocol):
         """Drop what could not be closed in time."""
 
 
-holders: "weakref.WeakSet[Holder]" = weakref.WeakSet()
+holders: "weakref.WeakSet[ForkSensitive]" = weakref.WeakSet()
 
 
 class _Gate:

@@ -12,14 +12,14 @@ from typing import Any
 
 from library_of_context.core import ops
 from library_of_context.core.errors import InputError
-from library_of_context.protocols.views import Call
+from library_of_context.protocols.views import Perform
 
 # Claude Code starts a tool while the rest of the reply is still coming, and gives up after 60 s.
 _REPLY_SECONDS = 50
 _POLL_SECONDS = 0.1  # between looks for that reply; a tool call is delayed by no more
 
 
-async def _maker_of(call: Call, call_id: object, collection: object) -> str | None:
+async def _maker_of(call: Perform, call_id: object, collection: object) -> str | None:
     op = ops.parse(ops.FindCaller, {"call_id": call_id, "collection": collection})
     deadline = time.monotonic() + _REPLY_SECONDS
     while not (found := await call(op)) and time.monotonic() < deadline:
@@ -28,7 +28,7 @@ async def _maker_of(call: Call, call_id: object, collection: object) -> str | No
 
 
 async def calling_thread(
-    call: Call, arguments: Mapping[str, Any], meta: Mapping[str, Any], *, proxied: bool
+    call: Perform, arguments: Mapping[str, Any], meta: Mapping[str, Any], *, proxied: bool
 ) -> object:
     """A subagent that gives the id of its session, which it may have inherited, means itself."""
     given = arguments.get("session_id")

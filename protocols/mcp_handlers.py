@@ -11,14 +11,14 @@ from library_of_context.actors.log import log_defect
 from library_of_context.core.errors import InputError, LibraryError
 from library_of_context.protocols.callers import calling_thread
 from library_of_context.protocols.mcp_tools import Offer
-from library_of_context.protocols.views import Call, Views
+from library_of_context.protocols.views import Perform, Views
 
 
 def _result(text: str, **more: Any) -> types.CallToolResult:
     return types.CallToolResult(content=[types.TextContent(type="text", text=text)], **more)
 
 
-def server(call: Call, offer: Offer, *, proxied: bool) -> Server[Any]:
+def server(call: Perform, offer: Offer, *, proxied: bool) -> Server[Any]:
     """`proxied` says that the client's model calls go through our proxy."""
     tools = {tool.name: tool for tool in offer.tools}
     views = Views(call, brief=True)

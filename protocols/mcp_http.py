@@ -11,11 +11,11 @@ from library_of_context.core.limits import MAX_BODY_BYTES
 from library_of_context.core.plain import mended_json
 from library_of_context.protocols.guards import check_values, read_body
 from library_of_context.protocols.mcp_tools import Offer
-from library_of_context.protocols.views import Call
+from library_of_context.protocols.views import Perform
 
 
 class McpEndpoint:
-    def __init__(self, call: Call, offer: Offer, *, proxied: bool) -> None:
+    def __init__(self, call: Perform, offer: Offer, *, proxied: bool) -> None:
         self._call, self._offer, self._proxied = call, offer, proxied
         self._task: asyncio.Task[None] | None = None
         self._manager: Any = None

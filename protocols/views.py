@@ -31,7 +31,7 @@ UNTRUSTED = "untrusted-reference-data"
 _EXCERPT_CHARS = 320  # a few sentences: enough for a model to choose what to read in full
 
 
-class Call(Protocol):
+class Perform(Protocol):
     def __call__(self, op: ops.Op[R], /) -> Awaitable[R]: ...
 
 
@@ -148,7 +148,7 @@ def _book(record: ContextRecord, words: list[str] | None) -> Book:
 
 
 class Views:
-    def __init__(self, call: Call, *, brief: bool) -> None:
+    def __init__(self, call: Perform, *, brief: bool) -> None:
         """`brief` results are for a model to read: no part scores, and no text twice."""
         self._call, self._brief = call, brief
 

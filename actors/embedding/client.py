@@ -11,7 +11,7 @@ import pykka
 from library_of_context.actors.base import Mailbox, Message, new_future, wait
 from library_of_context.actors.embedding import calls
 from library_of_context.actors.embedding.calls import Model
-from library_of_context.actors.embedding.pool import Displace, EmbedderPool, Load, State, Submit
+from library_of_context.actors.embedding.pool import Displace, EmbedderPool, Load, PoolState, Submit
 from library_of_context.actors.embedding.queue import Order
 from library_of_context.actors.writer import Writes
 from library_of_context.core.errors import LibraryError
@@ -51,7 +51,7 @@ class Embeddings:
     ) -> None:
         """With `take_over`, this model replaces another that the store was embedded with."""
         self.cache, self._source, self._settings = cache, source, settings
-        self._state = State()  # only the pool replaces it
+        self._state = PoolState()  # only the pool replaces it
         self._grace_ends: float | None = None
         self._kept: dict[tuple[Model, tuple[str, ...]], Future[list[bytes]]] = {}
 
@@ -63,7 +63,7 @@ class Embeddings:
 
         self.mailbox = Mailbox(pool, settings.embed_timeout_seconds)
 
-    def _publish(self, state: State) -> None:
+    def _publish(self, state: PoolState) -> None:
         self._state = state
 
     def _send(self, message: Message[None]) -> Future[None]:

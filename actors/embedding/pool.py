@@ -31,7 +31,7 @@ _LOOK_AGAIN_SECONDS = 0.05  # while the backlog is held
 _CLOSE_SECONDS = 2  # a worker may be downloading, or hung, and holds nothing of ours
 
 
-class State(NamedTuple):
+class PoolState(NamedTuple):
     """What the pool tells the other actors."""
 
     model: Model | None = None
@@ -60,11 +60,11 @@ class _Finished(Message[None]):
     outcome: Future[Any]
 
 
-class Embedder(Worker):
+class EmbedWorker(Worker):
     pass
 
 
-class LowPriorityEmbedder(Worker):
+class LowPriorityEmbedWorker(Worker):
     def on_start(self) -> None:
         super().on_start()
         if sys.platform == "linux":  # elsewhere this would slow the whole process
@@ -89,7 +89,7 @@ class EmbedderPool(Actor):
         cache: VectorCache,
         adopt: Adopt,
         settings: RuntimeSettings,
-        publish: Callable[[State], None],
+        publish: Callable[[PoolState], None],
         send_to_self: Callable[[Message[None]], object],
         take_over: bool,
     ) -> None:
@@ -98,7 +98,11 @@ class EmbedderPool(Actor):
         self._publish, self._send_to_self = publish, send_to_self
         self._timeout = settings.embed_timeout_seconds
         self._queue = Queue(settings.max_waiting_requests, settings.query_timeout_seconds)
-        kinds = (Embedder, LowPriorityEmbedder, Embedder) if source.concurrent else (Embedder,)
+        kinds = (
+            (EmbedWorker, LowPriorityEmbedWorker, EmbedWorker)
+            if source.concurrent
+            else (EmbedWorker,)
+        )
         self._lanes = [_Lane(kind, Mailbox(kind.start, self._timeout)) for kind in kinds]
         self._abandoned: list[Mailbox] = []
         self._embed: Embed | None = None
@@ -136,7 +140,7 @@ class EmbedderPool(Actor):
         first = self._lanes[0]
         busy_since = first.started if first.outcome and self._model else None
         loaded = self._embed is not None
-        self._publish(State(self._model, loaded, self._error, busy_since, len(self._queue)))
+        self._publish(PoolState(self._model, loaded, self._error, busy_since, len(self._queue)))
 
     def _run(
         self,
@@ -264,7 +268,7 @@ class EmbedderPool(Actor):
             if new:
                 self._error = None
                 if not is_query:
-                    self._queue.note_time(new, time.monotonic() - lane.started)
+                    self._queue.record_time(new, time.monotonic() - lane.started)
             taken.finish(vectors)
 
         self._run(lane, task, then, self._timeout)
@@ -278,7 +282,7 @@ class EmbedderPool(Actor):
             lane.worker.stop()
             self._finish(lane, closed)
         super().on_stop()
-        self._publish(State())
+        self._publish(PoolState())
         deadline = time.monotonic() + _CLOSE_SECONDS
         for lane in self._lanes:
             lane.worker.join(deadline - time.monotonic())

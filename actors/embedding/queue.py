@@ -102,7 +102,7 @@ class Queue:
             orders.popleft()
         return taken
 
-    def note_time(self, texts: int, seconds: float) -> None:
+    def record_time(self, texts: int, seconds: float) -> None:
         """Size the next slices by how long the model took for this many texts."""
         self._fastest = min(self._fastest, seconds)
         allowed = max(self._slice_seconds, _OVERHEAD * self._fastest)

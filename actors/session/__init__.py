@@ -1,5 +1,5 @@
 """The session actor, one for each ThreadKey, and the state that it owns."""
 
-from library_of_context.actors.session.actor import Call, Session
+from library_of_context.actors.session.actor import Session, SessionCall
 
-__all__ = ["Call", "Session"]
+__all__ = ["Session", "SessionCall"]

@@ -44,7 +44,7 @@ _BINDING = (
 
 
 @dataclass(frozen=True)
-class Call(Message[Any]):
+class SessionCall(Message[Any]):
     op: ops.Op[Any]
     count: Counter | None = None  # a caller's own tokenizer
 
@@ -58,7 +58,7 @@ class Session(Actor):
     def reset(self) -> None:
         self._parts, self.cached_bytes = None, 0
 
-    def handle(self, message: Call) -> Any:
+    def handle(self, message: SessionCall) -> Any:
         op = message.op
         count = message.count or counter(op.tokenizer if isinstance(op, ops.Budgeted) else DEFAULT)
         return retrying(partial(self._attempt, op, count))

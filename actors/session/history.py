@@ -130,7 +130,7 @@ class History:
         self.version, self._watermarks = committed.version, committed.watermarks
         self._committed_state = self.state
         self._bound_to, self._binding = self._bound_to or change.user_id, False
-        self.stored.note_commit()
+        self.stored.after_commit()
         for sequence in released:
             del self.protected[sequence]
         if change.events or shared:

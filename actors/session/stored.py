@@ -98,7 +98,7 @@ class StoredEvents:
             self.facts.add(event)
             self.uncommitted[event.sequence] = event
 
-    def note_commit(self) -> None:
+    def after_commit(self) -> None:
         self._hold(self.uncommitted.values())
         self.uncommitted = {}
 

@@ -1,7 +1,7 @@
 """Which process serves a database on this machine: the daemon or MCP server that hooks may call.
 
-A post is a lock on a side file, which the system drops when its holder dies, and a note beside it.
-The lock is taken through SQLite, so that it works on every system.
+A post is a lock on a side file, which the system drops when its holder dies, and an
+announcement beside it. The lock is taken through SQLite, so that it works on every system.
 """
 
 import json
@@ -42,18 +42,18 @@ def _lock(database: Location, name: Name, statement: str, wait: int) -> apsw.Con
 def holder(database: Location, name: Name) -> Holder | None:
     """None unless it is alive: its port may be anyone's by now."""
     try:
-        note = Holder(**json.loads(side_path(database, f".{name}").read_bytes()))
+        announcement = Holder(**json.loads(side_path(database, f".{name}").read_bytes()))
     except (OSError, ValueError, TypeError):
         return None
     if free := _lock(database, name, "SELECT count(*) FROM sqlite_schema", 0):
         free.close()
         return None
-    return note
+    return announcement
 
 
 class Post:
-    def __init__(self, note: Path, lock: apsw.Connection) -> None:
-        self._note, self._lock = note, lock
+    def __init__(self, announcement: Path, lock: apsw.Connection) -> None:
+        self._announcement, self._lock = announcement, lock
         self.announce()
 
     @classmethod
@@ -65,10 +65,12 @@ class Post:
     def announce(
         self, url: str | None = None, token: str | None = None, token_file: Path | None = None
     ) -> None:
-        note = Holder(os.getpid(), url, token, str(token_file.resolve()) if token_file else None)
-        create_private(self._note)
-        self._note.write_bytes(json.dumps(note._asdict()).encode())
+        announcement = Holder(
+            os.getpid(), url, token, str(token_file.resolve()) if token_file else None
+        )
+        create_private(self._announcement)
+        self._announcement.write_bytes(json.dumps(announcement._asdict()).encode())
 
     def release(self) -> None:
-        self._note.unlink(missing_ok=True)
+        self._announcement.unlink(missing_ok=True)
         self._lock.close()

@@ -21,11 +21,11 @@ from library_of_context.core.values import ContextWatermarks, ThreadKey
 from library_of_context.store.values import (
     Backlog,
     Cursor,
+    DocumentRow,
     Notes,
     Outline,
     Seen,
     Segment,
-    Source,
     StoredModel,
     Stretch,
     ThreadChanges,
@@ -93,7 +93,7 @@ class BookReads(Protocol):
     def catalogs(self, corpus: CorpusKey, after: int) -> list[tuple[int, Json]]:
         """The metadata that filters see, for each text with a higher key."""
 
-    def sources(self, collection: str, shelves: Sequence[Shelf]) -> list[Source]: ...
+    def sources(self, collection: str, shelves: Sequence[Shelf]) -> list[DocumentRow]: ...
 
     def books_of_source(self, collection: str, shelf: Shelf, source: str) -> list[Book]: ...
 

@@ -54,7 +54,7 @@ def watermarks(recorded: int, first_job: int | None, jobs: int, failed: int) -> 
     return ContextWatermarks(recorded, through, through, jobs - failed, failed)
 
 
-def book_mark(book: Book) -> int:
+def book_fingerprint(book: Book) -> int:
     """Stands for a deleted book in a tombstone."""
     return id_mark(book.id, book.text)
 
@@ -89,5 +89,5 @@ def thread_lines(
     """A thread in an export."""
     for event in events:
         yield EventLine(key.collection, key.session_id, event, thread.user_id)
-    marks = list(tombstones.items())
-    yield ThreadLine(key.collection, key.session_id, thread.state, aliases, marks, thread.user_id)
+    pairs = list(tombstones.items())
+    yield ThreadLine(key.collection, key.session_id, thread.state, aliases, pairs, thread.user_id)

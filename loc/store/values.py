@@ -42,7 +42,7 @@ class Shelved(NamedTuple):
     replaced: list[Book]
 
 
-class Source(NamedTuple):
+class DocumentRow(NamedTuple):
     shelf: Shelf
     source: str
     chunks: int

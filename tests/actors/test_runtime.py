@@ -23,7 +23,16 @@ def ours():
 
 @pytest.mark.parametrize(
     "kind",
-    ["Writer", "Indexer", "Embedder", "EmbedderPool", "Session", "Shelves", "Clerk", "Scheduler"],
+    [
+        "Writer",
+        "Indexer",
+        "EmbedWorker",
+        "EmbedderPool",
+        "Session",
+        "Shelves",
+        "Clerk",
+        "Scheduler",
+    ],
 )
 def test_service_returns_after_the_death_of_any_actor(open_library, kind):
     thread = small(library := open_library(Words()))

@@ -14,7 +14,7 @@ from library_of_context.store import rows, rules, writes
 from library_of_context.store.postgres import corpora, events, outbox
 from library_of_context.store.postgres.corpora import AT, LOOSE, digest, place
 from library_of_context.store.postgres.sql import Db, as_json, decoded, each_of, encoded, looked_up
-from library_of_context.store.values import Shelved, Source
+from library_of_context.store.values import DocumentRow, Shelved
 
 _SELECT = f"""SELECT data, collection_name, id, kind, name, source, origin_session, origin_sequence,
         importance, tokens, created_at, books.updated_at, expires_at, key
@@ -58,11 +58,11 @@ def of_source(db: Db, collection: str, shelf: Shelf, source: str) -> list[Book]:
     return select(db, where, *place(CorpusKey.of_shelf(collection, shelf)), source.encode())
 
 
-def sources(db: Db, collection: str, shelves: Sequence[Shelf]) -> list[Source]:
+def sources(db: Db, collection: str, shelves: Sequence[Shelf]) -> list[DocumentRow]:
     query = f"""SELECT source, count(*), max(updated_at) FROM @books WHERE {AT}
         GROUP BY source ORDER BY source"""
     return [
-        Source(shelf, *decoded(row))
+        DocumentRow(shelf, *decoded(row))
         for shelf in shelves
         for row in db.rows(query, *place(CorpusKey.of_shelf(collection, shelf)))
     ]
@@ -99,7 +99,7 @@ def _delete(db: Db, doomed: Sequence[Book]) -> None:
         at, keys = place(shelf), [each.key for each in some]
         db.run(f"DELETE FROM @books WHERE {_WITH_KEYS}", at.collection, keys)
         outbox.drop(db, at, keys)
-        corpora.note_erasure(db, at, keys)
+        corpora.record_erasure(db, at, keys)
 
 
 def bury(db: Db, doomed: Sequence[Book]) -> list[Book]:
@@ -110,18 +110,18 @@ def bury(db: Db, doomed: Sequence[Book]) -> list[Book]:
             """INSERT INTO @tombstones SELECT $1, $2, unnest($3::bigint[]), 1
             ON CONFLICT DO NOTHING""",
             *place(corpora.project(doomed[0].collection)),
-            [rules.book_mark(each) for each in doomed],
+            [rules.book_fingerprint(each) for each in doomed],
         )
     return list(doomed)
 
 
 def _buried(db: Db, write: writes.ShelveBooks) -> Callable[[Book], bool]:
-    marks = set()
+    tombstones = set()
     if write.only_new:
         query = f"SELECT mark FROM @tombstones WHERE {corpora.listed('tombstones', 'mark')}"
-        wanted = [rules.book_mark(each) for each in write.books]
-        marks = set(db.column(query, *place(corpora.project(write.collection)), wanted))
-    return lambda new: rules.book_mark(new) in marks
+        wanted = [rules.book_fingerprint(each) for each in write.books]
+        tombstones = set(db.column(query, *place(corpora.project(write.collection)), wanted))
+    return lambda new: rules.book_fingerprint(new) in tombstones
 
 
 def _record(new: Book) -> Json:

@@ -116,7 +116,7 @@ def grow(db: Db, at: Place, loose: rules.Loose, added: Sequence[tuple[int, int]]
     )
 
 
-def note_erasure(db: Db, at: Place, keys: Sequence[int]) -> None:
+def record_erasure(db: Db, at: Place, keys: Sequence[int]) -> None:
     """Count it, and erase the data of the segments that hold these keys."""
     db.run(f"UPDATE @corpora SET erasures = erasures + 1 WHERE {AT}", *at)
     db.run(

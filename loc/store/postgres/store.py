@@ -56,7 +56,7 @@ class PostgresStore:
         with forking.working, connections.explained(), closing(connections.connect()) as first:
             formats.bring_up_to_date(first, server, read_only=read_only)
         self._committer = Committer(connections, lambda db, write: _WRITES[type(write)](db, write))
-        read = self._reader
+        read = self._reading
         self.changes = read(events.changes)
         self.facts = read(events.facts)
         self.events = read(events.by_sequence)
@@ -91,7 +91,7 @@ class PostgresStore:
         self.problems = read(upkeep.problems)
         self.compact = read(upkeep.compact)
 
-    def _reader(self, statement: Callable[Concatenate[Db, P], R]) -> Callable[P, R]:
+    def _reading(self, statement: Callable[Concatenate[Db, P], R]) -> Callable[P, R]:
         connections = self._connections
 
         def read(*args: P.args, **kwargs: P.kwargs) -> R:

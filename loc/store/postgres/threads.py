@@ -78,17 +78,17 @@ def _erase_events(db: Db, write: writes.ChangeThread, thread: _Thread) -> list[B
     quoting = f"DELETE FROM @system_texts WHERE {AT} AND hash <> ALL($3::bigint[])"
     db.run(quoting, *at, list(write.kept_system))
     outbox.drop(db, at, sequences)
-    corpora.note_erasure(db, at, sequences)
+    corpora.record_erasure(db, at, sequences)
     if thread.user:
         gone = f"DELETE FROM @user_events WHERE {listed('user_events', 'sequence')} RETURNING key"
         keys = db.column(gone, *at, sequences)
-        corpora.note_erasure(db, thread.user, keys)
+        corpora.record_erasure(db, thread.user, keys)
     books.lock(db, key.collection)
     return books.bury(db, books.copies(db, key, sequences))
 
 
-def _add_tombstones(db: Db, at: Place, marks: writes.Pairs) -> None:
-    times = dict(marks)
+def _add_tombstones(db: Db, at: Place, tombstones: writes.Pairs) -> None:
+    times = dict(tombstones)
     db.run(
         """INSERT INTO @tombstones SELECT $1, $2, * FROM unnest($3::bigint[], $4::bigint[])
         ON CONFLICT (collection, corpus, mark) DO UPDATE SET times = excluded.times""",
@@ -144,7 +144,7 @@ def erase_thread(db: Db, write: writes.EraseThread) -> list[Book]:
     corpora.drop_segments(db, at)
     if thread.user:
         keys = db.column(f"DELETE FROM @user_events WHERE {AT} RETURNING key", *at)
-        corpora.note_erasure(db, thread.user, keys)
+        corpora.record_erasure(db, thread.user, keys)
     db.run(
         f"""UPDATE @corpora SET state = DEFAULT, owner = NULL, updated_at = NULL, requests = 0,
             author = 0 WHERE {AT}""",

@@ -50,7 +50,7 @@ def mark_abandoned(db: Db, user: Place, thread: Place, abandoned: Sequence[int])
         WHERE {AT} AND abandoned != (sequence IN (SELECT unnest($3::bigint[]))) RETURNING key""",
         *(*thread, list(abandoned)),
     )
-    corpora.note_erasure(db, user, changed)
+    corpora.record_erasure(db, user, changed)
 
 
 def notes(db: Db, collection: str, user_id: str) -> Notes:

@@ -16,7 +16,7 @@ from library_of_context.store import rows, rules, writes
 from library_of_context.store.sqlite import corpora, outbox, slots
 from library_of_context.store.sqlite.corpora import ID_OF
 from library_of_context.store.sqlite.sql import Db, as_json
-from library_of_context.store.values import Shelved, Source
+from library_of_context.store.values import DocumentRow, Shelved
 
 _SELECT = """SELECT data, books.collection, books.id, kind, name, source, origin_session,
         origin_sequence, importance, tokens, created_at, books.updated_at, expires_at, key
@@ -48,11 +48,11 @@ def of_source(db: Db, collection: str, shelf: Shelf, source: str) -> list[Book]:
     return list(select(db, where, *CorpusKey.of_shelf(collection, shelf), source))
 
 
-def sources(db: Db, collection: str, shelves: Sequence[Shelf]) -> list[Source]:
+def sources(db: Db, collection: str, shelves: Sequence[Shelf]) -> list[DocumentRow]:
     query = f"""SELECT source, count(*), max(updated_at) FROM books WHERE corpus = {ID_OF}
         GROUP BY source ORDER BY source"""
     return [
-        Source(shelf, *row)
+        DocumentRow(shelf, *row)
         for shelf in shelves
         for row in db.execute(query, CorpusKey.of_shelf(collection, shelf))
     ]
@@ -81,20 +81,20 @@ def _delete(db: Db, doomed: Sequence[Book]) -> None:
         outbox.drop(db, corpus, each.key)
         keys.setdefault(corpus, []).append(each.key)
     for corpus in keys:
-        corpora.note_erasure(db, corpus, keys[corpus])
+        corpora.record_erasure(db, corpus, keys[corpus])
 
 
 def bury(db: Db, doomed: Sequence[Book]) -> list[Book]:
     """Delete books so that restoring an older export does not bring them back."""
     _delete(db, doomed)
-    marks = [(each.collection, rules.book_mark(each)) for each in doomed]
-    db.executemany("INSERT OR IGNORE INTO tombstones VALUES (?, '', ?, 1)", marks)
+    tombstones = [(each.collection, rules.book_fingerprint(each)) for each in doomed]
+    db.executemany("INSERT OR IGNORE INTO tombstones VALUES (?, '', ?, 1)", tombstones)
     return list(doomed)
 
 
 def _is_buried(db: Db, new: Book) -> bool:
     query = "SELECT 1 FROM tombstones WHERE (collection, session_id, mark) = (?, '', ?)"
-    return bool(db.execute(query, (new.collection, rules.book_mark(new))).get)
+    return bool(db.execute(query, (new.collection, rules.book_fingerprint(new))).get)
 
 
 def _insert(db: Db, new: Sequence[Book]) -> list[Book]:

@@ -103,7 +103,7 @@ def unseal(db: Db, corpus: int, keys: Iterable[int]) -> None:
             )
 
 
-def note_erasure(db: Db, corpus: int, keys: Iterable[int]) -> None:
+def record_erasure(db: Db, corpus: int, keys: Iterable[int]) -> None:
     unseal(db, corpus, keys)
     db.execute("UPDATE corpora SET erasures = erasures + 1 WHERE id = ?", (corpus,))
 

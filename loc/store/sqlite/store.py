@@ -60,7 +60,7 @@ class SqliteStore:
         self.name, self._path, self._cleanup = str(path), path, ExitStack()
         with forking.working, explained(path):
             self._connections = self._as_it_is() if read_only else formats.open_current(path)
-        read = self._reader
+        read = self._reading
         self.changes = read(events.changes)
         self.facts = read(events.facts)
         self.events = read(events.by_sequence)
@@ -110,7 +110,7 @@ class SqliteStore:
                 upkeep.backup(db, copy)
         return formats.open_current(copy)
 
-    def _reader(self, statement: Callable[Concatenate[Db, P], R]) -> Callable[P, R]:
+    def _reading(self, statement: Callable[Concatenate[Db, P], R]) -> Callable[P, R]:
         connections = self._connections
 
         def read(*args: P.args, **kwargs: P.kwargs) -> R:

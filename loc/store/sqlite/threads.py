@@ -71,15 +71,15 @@ def _erase_events(db: Db, write: writes.ChangeThread, thread: _Thread) -> list[B
         user_keys += [user_key] if user_key else []
         copies += books.copies(db, key, shell.sequence)
     requests.erase_system_texts(db, thread.corpus, kept=write.kept_system)
-    corpora.note_erasure(db, thread.corpus, [shell.sequence for shell in shells])
+    corpora.record_erasure(db, thread.corpus, [shell.sequence for shell in shells])
     if thread.user:
-        corpora.note_erasure(db, thread.user, user_keys)
+        corpora.record_erasure(db, thread.user, user_keys)
     return books.bury(db, copies)
 
 
-def _add_tombstones(db: Db, key: ThreadKey, marks: writes.Pairs) -> None:
-    marked = [(key.collection, key.session_id, *mark) for mark in marks]
-    db.executemany("INSERT OR REPLACE INTO tombstones VALUES (?, ?, ?, ?)", marked)
+def _add_tombstones(db: Db, key: ThreadKey, tombstones: writes.Pairs) -> None:
+    values = [(key.collection, key.session_id, *tombstone) for tombstone in tombstones]
+    db.executemany("INSERT OR REPLACE INTO tombstones VALUES (?, ?, ?, ?)", values)
 
 
 def _follow_user(db: Db, write: writes.ChangeThread, thread: _Thread) -> None:
@@ -131,7 +131,7 @@ def erase_thread(db: Db, write: writes.EraseThread) -> list[Book]:
         db.execute(f"DELETE FROM {table} WHERE corpus = ?", (corpus,))
     corpora.drop_segments(db, corpus)
     if user:
-        corpora.note_erasure(db, user, [user_key for _, user_key in gone if user_key])
+        corpora.record_erasure(db, user, [user_key for _, user_key in gone if user_key])
     db.execute(
         """UPDATE corpora SET state = ?, user = NULL, updated_at = NULL, requests = 0, author = 0
         WHERE id = ?""",

@@ -51,7 +51,7 @@ def mark_abandoned(db: Db, user: int, thread: int, abandoned: Sequence[int]) -> 
         RETURNING user_key""",
         (thread, as_json(abandoned)),
     )
-    corpora.note_erasure(db, user, [key for (key,) in changed if key])
+    corpora.record_erasure(db, user, [key for (key,) in changed if key])
 
 
 def notes(db: Db, collection: str, user_id: str) -> Notes:
