@@ -87,7 +87,7 @@ class LibraryOfContext:
         team_ids: Sequence[str] = (),
         tokenizer: str | Callable[[str], int] = "o200k_base",
     ) -> LibraryContextGovernor:
-        """The budgets default to 12,000 tokens, a third of that, and a sixth of that."""
+        """By default a prompt may take 12,000 tokens, and its protected text a sixth of that."""
         return LibraryContextGovernor(
             self._runtime,
             tokenizer,
