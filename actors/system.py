@@ -30,7 +30,7 @@ from library_of_context.core.limits import RuntimeSettings
 from library_of_context.core.plain import Json
 from library_of_context.core.values import ContextScope, ThreadKey
 from library_of_context.search.cache import VectorCache
-from library_of_context.search.embedders import Source
+from library_of_context.search.embedders import EmbedderSpec
 from library_of_context.store.protocol import Store
 
 RAM_BYTES = 256 * 2**20  # the default cap on cached search state; the store can rebuild all of it
@@ -43,7 +43,7 @@ _RETIRE_SECONDS = 1  # the thread of an idle actor ends in far less
 @dataclass(frozen=True)
 class Options:
     namespace: str
-    embedder: Source | None
+    embedder: EmbedderSpec | None
     redis_url: str | None
     settings: RuntimeSettings
     ram_bytes: int = RAM_BYTES

@@ -109,18 +109,18 @@ def _hooks(talk: Talk, cache: Path, runs: int) -> list[Row]:
             raise RuntimeError(done.stderr)
         return time.perf_counter() - started
 
-    def rows(folder: Path, owner: str) -> Iterator[Row]:
+    def rows(folder: Path, server: str) -> Iterator[Row]:
         for name in "UserPromptSubmit", "PostToolUse":
             seconds = [run(folder, name) for _ in range(runs + 1)][1:]
-            yield {"Case": f"Hook, {name}, {owner}", **percentiles(seconds)}
+            yield {"Case": f"Hook, {name}, {server}", **percentiles(seconds)}
 
     with database(cache, talk, events=_HOOK_EVENTS) as folder:
         compacted = {"session_id": THREAD, "hook_event_name": "SessionStart", "source": "compact"}
         send = partial(subprocess.run, text=True, capture_output=True, check=True)
         send(command(folder, "hook", "claude-code"), input=json.dumps(compacted))
-        alone = list(rows(folder, "no owner"))
+        alone = list(rows(folder, "no server"))
         with serving(folder):
-            return [*alone, *rows(folder, "owner running")]
+            return [*alone, *rows(folder, "server running")]
 
 
 def governing(talk: Talk, cache: Path, messages: int, size: int, steps: int, hooks: int) -> Table:

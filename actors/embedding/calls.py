@@ -8,7 +8,7 @@ from typing import NamedTuple
 from library_of_context.actors.writer import Writes
 from library_of_context.core.errors import EmbedderError, StaleError
 from library_of_context.search.cache import VectorCache
-from library_of_context.search.embedders import Embed, Source
+from library_of_context.search.embedders import Embed, EmbedderSpec
 from library_of_context.store.protocol import Store
 from library_of_context.store.writes import AdoptModel
 
@@ -43,7 +43,7 @@ def describe(error: BaseException, texts: Sequence[str] = ()) -> str:
     return type(error).__name__ if quotes or not said else f"{type(error).__name__}: {said}"
 
 
-def load(source: Source) -> Embed:
+def load(source: EmbedderSpec) -> Embed:
     try:
         return source.load()
     except BaseException as error:
@@ -89,10 +89,12 @@ def _same_model(first: bytes, second: bytes) -> bool:
     return a.shape == b.shape and float(np.linalg.norm(a - b)) < _SAME_MODEL
 
 
-Adopt = Callable[[Source, Embed, bool], Model]
+Adopt = Callable[[EmbedderSpec, Embed, bool], Model]
 
 
-def adopt(store: Store, writes: Writes, source: Source, embed: Embed, take_over: bool) -> Model:
+def adopt(
+    store: Store, writes: Writes, source: EmbedderSpec, embed: Embed, take_over: bool
+) -> Model:
     """Make this the store's model. Without `take_over`, another one that is current stays so."""
     (probe,) = checked(embed, [PROBE], source.dimensions)
     while True:

@@ -18,7 +18,7 @@ from library_of_context.core.errors import LibraryError
 from library_of_context.core.limits import RuntimeSettings
 from library_of_context.core.plain import Json
 from library_of_context.search.cache import VectorCache
-from library_of_context.search.embedders import Source
+from library_of_context.search.embedders import EmbedderSpec
 from library_of_context.store.protocol import Store
 
 _LOAD_GRACE_SECONDS = 1.5  # a model on disk is worth waiting for; a download is not
@@ -41,7 +41,7 @@ class Pending(NamedTuple):
 class Embeddings:
     def __init__(
         self,
-        source: Source | None,
+        source: EmbedderSpec | None,
         cache: VectorCache,
         store: Store,
         writes: Writes,

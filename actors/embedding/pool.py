@@ -22,7 +22,7 @@ from library_of_context.actors.log import log
 from library_of_context.core.errors import BusyError, ClosedError, EmbedderError, LibraryError
 from library_of_context.core.limits import RuntimeSettings
 from library_of_context.search.cache import VectorCache
-from library_of_context.search.embedders import Embed, Source
+from library_of_context.search.embedders import Embed, EmbedderSpec
 
 _RELOAD_SECONDS = 30  # between attempts to load a model that has failed
 _MOST_ABANDONED = 8  # workers stuck in a call that never returned
@@ -85,7 +85,7 @@ class _Lane:
 class EmbedderPool(Actor):
     def __init__(
         self,
-        source: Source,
+        source: EmbedderSpec,
         cache: VectorCache,
         adopt: Adopt,
         settings: RuntimeSettings,

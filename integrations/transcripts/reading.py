@@ -19,6 +19,7 @@ from library_of_context.integrations.transcripts.found import Found, Ignored, Re
 from library_of_context.integrations.transcripts.packing import unpacked
 
 _LINES_SUFFIXES = {".jsonl", ".ndjson"}
+_ID_CHARS = 12  # of a hash in hex; a second import must give the same ids, so this cannot change
 _LOOKAHEAD = 1000  # records; a transcript may open with a run of bookkeeping
 
 
@@ -28,8 +29,8 @@ def _suffixes(path: Path) -> set[str]:
 
 def looks_like_one(path: Path) -> bool:
     """By its name alone. A suffix may be followed by another, such as .zst or .bak."""
-    notes = path.name.endswith(".meta.json")  # Claude Code keeps one beside each subagent's
-    return not notes and bool(_suffixes(path) & {".json", ".zip", *_LINES_SUFFIXES})
+    is_metadata = path.name.endswith(".meta.json")  # Claude Code keeps one beside each subagent's
+    return not is_metadata and bool(_suffixes(path) & {".json", ".zip", *_LINES_SUFFIXES})
 
 
 def _host_reader(record: object, path: Path) -> Callable[[Records], Iterator[Found]] | None:
@@ -116,8 +117,8 @@ def read(
         counts[key := (found.session_id, entry.event_id or fingerprint)] += 1
         if into and into != found.session_id:
             # Another conversation in that thread may say the same, so each message needs an id.
-            mark = hashlib.sha256(ascii((key, counts[key])).encode()).hexdigest()[:12]
-            found, entry = Said(found.place, into, entry), replace(entry, event_id=mark)
+            event_id = hashlib.sha256(ascii((key, counts[key])).encode()).hexdigest()[:_ID_CHARS]
+            found, entry = Said(found.place, into, entry), replace(entry, event_id=event_id)
         elif not entry.event_id:
             entry = replace(entry, occurrence=counts[key])
         else:

@@ -4,7 +4,8 @@ from msgspec import Struct
 
 from library_of_context.core.errors import InputError
 
-DEFAULT_TOKEN_BUDGET = 12_000
+DEFAULT_TOKEN_BUDGET = 12_000  # it fits a small model's window, with room for the reply
+_PROTECTED_ONE_IN = 6  # protected text is in every request, so by default it gets a small share
 MIN_ROOM = 64  # what the system text and protected events must leave for the conversation
 
 
@@ -26,7 +27,7 @@ class Budgets(Struct, frozen=True, omit_defaults=True):
     @property
     def protected(self) -> int:
         given = self.protected_token_budget
-        return self.total // 6 if given is None else given
+        return self.total // _PROTECTED_ONE_IN if given is None else given
 
     def over(self, earlier: "Budgets") -> "Budgets":
         """These budgets, with each one left out taken from `earlier`."""

@@ -26,7 +26,7 @@ from library_of_context.core.words import stem, terms
 from library_of_context.core.wrappers import own_words
 
 _SUMMARY = re.compile(r"summar|compact|recap|so far|previous conversation", re.IGNORECASE)
-_REQUEST = re.compile(
+_ASKS = re.compile(
     r"\W*(?:please|give|write|make|show|send|provide|create|list|tell|summari[sz]e|now|just|can"
     r"|could|would|will|what|how|I(?: need| want|['’]d like)"
     r"|(?:recap|compact) (?:my|the|our|this|what))\b",
@@ -38,7 +38,7 @@ _SHARED_WORDS = 1 / 3  # of all the words of two messages that resemble each oth
 
 
 def _is_summary(text: str) -> bool:
-    asks = len(text) < _OPENING_CHARS and (_REQUEST.match(text) or text.rstrip().endswith("?"))
+    asks = len(text) < _OPENING_CHARS and (_ASKS.match(text) or text.rstrip().endswith("?"))
     return bool(_SUMMARY.search(text, 0, _OPENING_CHARS)) and not asks
 
 
@@ -99,13 +99,13 @@ class Departures:
             return True
         if _CORRECTION.match(text) or _resemble(own_words(self.text_of_event(gone[0])), text):
             return True
-        # An edit is sent at once, so it ends the transcript. A summary has the request after it.
+        # An edit is sent at once, so it ends the transcript. A summary has a question after it.
         return not one_exchange and role == "user" and len(new) == 1 and len(text) < _OPENING_CHARS
 
     def _sends_only_its_newest(self, path: list[int]) -> bool:
-        """The last transcript held one request at most, and turns before it were trimmed."""
-        requests = sum(self.facts[sequence - 1].role == "user" for sequence in path)
-        return requests <= 1 and any(
+        """The last transcript held one user turn at most, and turns before it were trimmed."""
+        user_turns = sum(self.facts[sequence - 1].role == "user" for sequence in path)
+        return user_turns <= 1 and any(
             fact.native and fact.role not in INSTRUCTION_ROLES and sequence not in self.abandoned
             for sequence, fact in enumerate(self.facts[: min(path) - 1], 1)
         )

@@ -10,9 +10,9 @@ from library_of_context.core.statements import statements
 from library_of_context.core.words import ends
 from library_of_context.core.wrappers import own_words
 
-_PASSAGE_CHARS = 1000
+_PASSAGE_CHARS = 1000  # about 250 tokens, which is as much as the default model reads
 _GIST_CHARS = 440  # about 96 tokens; embedding costs by the token, and words cover the rest
-_BOOK_VECTORS = 16
+_BOOK_VECTORS = 16  # this bounds the work for one book; its later passages are found by words
 
 
 def passages(text: str) -> list[tuple[int, int]]:

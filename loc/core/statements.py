@@ -18,7 +18,7 @@ _SENTENCE = re.compile(
 )
 _CODE = re.compile(r"```.*?(?:```|\Z)", re.DOTALL)
 _ENDS_CHARS = 600  # what lies deeper inside a message than this was most likely pasted
-_SENTENCE_CHARS = range(6, 400)
+_SENTENCE_CHARS = range(6, 400)  # a shorter one states nothing, and a longer one is seldom typed
 _MOST = 4  # statements of one message
 
 QUESTION_MARKS = ("?", "？", "؟")

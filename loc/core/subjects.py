@@ -16,11 +16,11 @@ from functools import cached_property
 from library_of_context.core.words import ends, terms
 from library_of_context.core.wrappers import own_words
 
-_CHARS = 4000
+_CHARS = 4000  # of a message, half from each end; the middle of a long one is mostly pasted
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s|\n")
 # A capital inside a sentence or a word; or joined parts, with more than a hyphen between words.
 _NAME = re.compile(r"(?<=[a-z,] )[A-Z][a-z]\w+|\b[a-z]+[A-Z]\w+|\b[A-Za-z]\w*(?:[_./]\w{2,}|-\d+)+")
-_FEW_TERMS = 4
+_FEW_TERMS = 4  # a message with more terms of its own can be searched for without help
 # The weight of the earlier request's words and meaning; the message's own weigh 1.
 _LEAN_FOLLOWING, _LEAN_ALONE = 0.7, 0.3
 

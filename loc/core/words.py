@@ -39,9 +39,11 @@ _STEMMERS = (
     ("\u0b80", "\u0bff", "tamil"),
 )
 _START_LETTERS = 5  # the usual best length for truncation, from Turkish to Finnish
+_GRAM_LETTERS = 3  # about a syllable, in a script that has letters but no spaces
+_NAME_WORDS = 8  # a name or path with more parts is looked for word by word only
 _START = "^"  # marks the start of a word, as no word holds this sign
-MOST_TERMS = 48
-_QUERY_CHARS = 4000
+MOST_TERMS = 48  # of one query, half from each end; each term costs a look-up
+_QUERY_CHARS = 4000  # the terms are taken from this much of a long text's two ends
 
 STOP_WORDS = frozenset(
     """a about above after again all also am an and any are aren as at be because been before
@@ -73,7 +75,7 @@ def _searchable(text: str) -> str:
         text = _OPTIONAL.sub("", unicodedata.normalize("NFKC", text))
         text = text.replace("\u0131", "i")  # Turkish has an i with no dot, whose capital is I
         text = _UNSPACED_SYLLABLES.sub(lambda run: _grams(run[0], 1, 2), text)
-        text = _UNSPACED_LETTERS.sub(lambda run: _grams(run[0], 3), text)
+        text = _UNSPACED_LETTERS.sub(lambda run: _grams(run[0], _GRAM_LETTERS), text)
     after_escapes = _AFTER_AN_ESCAPE.findall(text) if "\\" in text else []
     return " ".join([text, *_humps(text), *after_escapes]).casefold()
 
@@ -127,7 +129,7 @@ def terms(subject: str, ignored: Set[str] = STOP_WORDS) -> list[str]:
     for compound in _COMPOUND.findall(_searchable(ends(subject, _QUERY_CHARS))):
         words = [compound] if compound.isalnum() else _WORDS.findall(compound)
         found += [word for word in words if word not in ignored]
-        found += [compound] if 1 < len(words) <= 8 else []
+        found += [compound] if 1 < len(words) <= _NAME_WORDS else []
     unique = list(dict.fromkeys(found))
     if len(unique) <= MOST_TERMS:
         return unique

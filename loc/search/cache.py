@@ -14,10 +14,10 @@ from cachetools import LRUCache
 from library_of_context.core.errors import InputError
 from library_of_context.core.plain import Json
 
-_LOCAL_VECTORS = 2048
-_ERASED_KEYS = 100_000
-_KEEP_SECONDS = 7 * 86_400
-_TIMEOUT_SECONDS = 0.5
+_LOCAL_VECTORS = 2048  # a user's message is embedded as a query, and moments later as an event
+_ERASED_KEYS = 100_000  # far more texts than can be with the embedder at one time
+_KEEP_SECONDS = 7 * 86_400  # in Redis, so that it needs no eviction policy
+_TIMEOUT_SECONDS = 0.5  # with a slower server, embedding again is as quick
 _REST_SECONDS = 5  # after a failure, so that a dead server slows nothing down
 
 
@@ -30,9 +30,8 @@ class VectorCache:
         self._lock = threading.Lock()
         self._redis_lock = threading.Lock()
         self._local: LRUCache[str, bytes] = LRUCache(_LOCAL_VECTORS)
-        self._erased: LRUCache[str, bool] = LRUCache(
-            _ERASED_KEYS
-        )  # work in flight must not restore them
+        # An embedding that was under way at an erasure must not put these back.
+        self._erased: LRUCache[str, bool] = LRUCache(_ERASED_KEYS)
         self._undeleted: set[str] = set()
         self._resting_until = 0.0
         self._hits = 0

@@ -17,7 +17,9 @@ from library_of_context.core.events import MONTHS
 from library_of_context.search.column import Array
 
 _EPOCH = date(1970, 1, 1)
-_MOST_PHRASES = 4
+_MOST_PHRASES = 4  # in one message; a pasted log may have hundreds, and each takes dateparser time
+_SHORT_BYTES = 4  # a weekday's name that is no longer is an abbreviation, and may be any word
+_WEEK_DAYS, _YEAR_DAYS = 7, 365.25
 _YEARS_BACK = 10  # in which a date with no year is looked for
 _RETOLD_DAYS = 7  # people tell of a day during the week after it
 _NEARLY = 0.6  # the worth of a day that may be meant, or on which the named one may be told of
@@ -101,7 +103,9 @@ def _phrases_of(language: str) -> re.Pattern[str]:
         return [one for key, some in words[kind].items() if units.search(key) for one in some]
 
     months = either([name for month in MONTHS for name in words[month.lower()]])
-    weekdays = either([name for day in _WEEKDAYS for name in words[day] if len(name.encode()) > 4])
+    weekdays = either(
+        [name for day in _WEEKDAYS for name in words[day] if len(name.encode()) > _SHORT_BYTES]
+    )
     edge, amount = ("", r"\\d+") if language in _UNSPACED else (r"\b", r"\\w+")
     counted = (re.sub(r"\(\\d.*?\)", amount, one) for one in past("relative-type-regex"))
     return re.compile(
@@ -128,7 +132,7 @@ def _period(day: date, length: str) -> tuple[int, int]:
     first = last = day
     if length == "week":
         first = day - timedelta(day.weekday())
-        last = first + timedelta(6)
+        last = first + timedelta(_WEEK_DAYS - 1)
     elif length == "month":
         first = day.replace(day=1)
         last = (first + timedelta(31)).replace(day=1) - timedelta(1)
@@ -143,12 +147,12 @@ def _meant(phrase: re.Match[str], language: str, today: date) -> Iterator[Days]:
     day, length = read
     first, last = _period(day, length)
     if phrase["weekday"]:  # "last Friday" is, to some, the Friday of last week
-        back = 7 if phrase["before"] else 0
+        back = _WEEK_DAYS if phrase["before"] else 0
         yield Days(first - back, last - back, 1)
-        yield Days(first - back - 7, last - back - 7, _NEARLY)
+        yield Days(first - back - _WEEK_DAYS, last - back - _WEEK_DAYS, _NEARLY)
     elif phrase["calendar"]:
         years = 1 if re.search(r"\d{4}", phrase[0]) else _YEARS_BACK
-        for shift in (round(365.25 * year) for year in range(years)):
+        for shift in (round(_YEAR_DAYS * year) for year in range(years)):
             yield Days(first - shift, last - shift, 1)
             yield Days(first - shift - 1, last - shift + _RETOLD_DAYS, _NEARLY)
     elif "ago" in phrase[0] and length != "day":  # that very day, or thereabouts

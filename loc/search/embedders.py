@@ -12,8 +12,10 @@ from library_of_context.core.errors import InputError
 
 Embed = Callable[[list[str]], Any]
 MINILM = "Xenova/all-MiniLM-L6-v2"
-_MINILM_TOKENS = 256
-_OLLAMA_SECONDS = 120
+_MINILM_TOKENS = 256  # the most that the model's card gives for one text
+_MINILM_DIMENSIONS = 384
+_ERRORS_ONLY = 3  # ONNX Runtime's log level
+_OLLAMA_SECONDS = 120  # its first call loads the model
 _LATIN = re.compile(r"[A-Za-z\u00c0-\u024f\u1e00-\u1eff]")
 _OTHER_LETTERS = re.compile(r"[^\W\d_A-Za-z\u00c0-\u024f\u1e00-\u1eff]")
 
@@ -29,7 +31,7 @@ class Embedder(Protocol):
 
 
 @dataclass(frozen=True)
-class Source:
+class EmbedderSpec:
     name: str
     load: Callable[[], Embed]
     dimensions: int | None = None  # None: whatever the model gives
@@ -79,14 +81,14 @@ def _minilm() -> Embed:
     tokenizer.enable_truncation(_MINILM_TOKENS)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1  # the pool's workers run side by side
-    options.log_severity_level = 3
+    options.log_severity_level = _ERRORS_ONLY
     onnxruntime.disable_telemetry_events()
     model = onnxruntime.InferenceSession(
         _hub_file("onnx/model_quantized.onnx"), options, providers=["CPUExecutionProvider"]
     )
 
     def embed_one(text: str) -> Any:
-        # One at a time: the int8 model scales by batch, so company would change a text's vector.
+        # One at a time: the int8 model scales by batch, so a batch would change a text's vector.
         ids = np.array([tokenizer.encode(text).ids], dtype=np.int64)
         feed = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": 0 * ids}
         return model.run(None, feed)[0][0].mean(axis=0)
@@ -122,7 +124,7 @@ def _ollama(model: str) -> Embed:
     return embed
 
 
-def source(embedder: Embedder | str | None) -> Source | None:
+def source(embedder: Embedder | str | None) -> EmbedderSpec | None:
     """None stands for no model at all."""
     if embedder is None:
         embedder = os.environ.get("LIBRARY_OF_CONTEXT_EMBEDDER") or "minilm"
@@ -131,16 +133,16 @@ def source(embedder: Embedder | str | None) -> Source | None:
         if not callable(getattr(embedder, "embed", None)) or not isinstance(size, int) or size < 1:
             raise InputError("An embedder needs a positive `dimensions` and `embed(texts)`.")
         own = embedder
-        return Source(str(getattr(own, "name", type(own).__name__)), lambda: own.embed, size)
+        return EmbedderSpec(str(getattr(own, "name", type(own).__name__)), lambda: own.embed, size)
     match embedder.partition(":"):
         case ("none", "", ""):
             return None
         case ("minilm", "", ""):
-            return Source(embedder, _minilm, 384, concurrent=True)
+            return EmbedderSpec(embedder, _minilm, _MINILM_DIMENSIONS, concurrent=True)
         case ("st", ":", model) if model:
-            return Source(embedder, partial(_sentence_transformers, model))
+            return EmbedderSpec(embedder, partial(_sentence_transformers, model))
         case ("ollama", ":", model) if model:
-            return Source(embedder, partial(_ollama, model), concurrent=True)
+            return EmbedderSpec(embedder, partial(_ollama, model), concurrent=True)
     raise InputError(
         f"Unknown embedder {embedder!r}. Use minilm, st:<model or folder>, ollama:<model> or none."
     )

@@ -32,7 +32,7 @@ class Query:
     samples: Callable[[], Samples | None] = lambda: None
 
 
-class Postings(NamedTuple):
+class TermRows(NamedTuple):
     """Each pair of a term's number and a row that holds it, in order, and each term's rarity."""
 
     terms: Array
@@ -71,15 +71,15 @@ class Matches:
     query: Query
     allowed: Array
 
-    def _postings(self, wanted: list[str]) -> Postings:
+    def _postings(self, wanted: list[str]) -> TermRows:
         numbers, rows = self.index.words.postings(wanted)
         kept = self.allowed[rows]
         numbers, rows = numbers[kept], rows[kept]
-        return Postings(
+        return TermRows(
             numbers, rows, rarity(np.bincount(numbers, minlength=len(wanted)), len(self.index))
         )
 
-    def summed(self, postings: Postings, weights: Array) -> Array:
+    def summed(self, postings: TermRows, weights: Array) -> Array:
         """The weights of the terms that each passage holds."""
         return np.bincount(postings.rows, weights[postings.terms], len(self.index)).astype(
             np.float32
@@ -91,7 +91,7 @@ class Matches:
         return [term for term in terms(subject.earlier) if term not in subject.terms]
 
     @cached_property
-    def postings(self) -> Postings:
+    def postings(self) -> TermRows:
         """Of the subject's own terms, and then those of the request that it leans on."""
         return self._postings(self.query.subject.terms + self._earlier_terms)
 
@@ -103,7 +103,7 @@ class Matches:
         return np.array([1] * len(subject.terms) + [lean] * borrowed, np.float32)
 
     @cached_property
-    def starts(self) -> Postings:
+    def starts(self) -> TermRows:
         return self._postings(word_starts(self.query.subject.terms))
 
     @cached_property

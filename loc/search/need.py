@@ -39,9 +39,10 @@ _NEW_WORK = re.compile(
 _OWN = re.compile(r"\b(?:my|our|I|we)\b", re.IGNORECASE)
 _HERE = re.compile(r"\b(?:me|us|here|near(?:by|est)?|local)\b", re.IGNORECASE)
 _COSINE_AT_NO_WORDS, _COSINE_A_COVERAGE = 0.15, 0.5  # for a guess, where there are no vectors
+_SHORT_MESSAGE_CHARS = 100  # about one sentence
 _CLOSE_ENOUGH = 0.55  # a closer match only shows that the topic is the same
 _LONG_TERM = 4  # characters
-_BASE = -5.8
+_BASE = -5.8  # the log of the odds before any cue
 
 
 def words_found(matches: Matches) -> float:
@@ -96,7 +97,7 @@ def is_personal(matches: Matches) -> bool:
 
 def wordy(matches: Matches) -> float:
     """A long message brings its own material."""
-    return math.log(1 + len(matches.query.subject.text) / 100)
+    return math.log(1 + len(matches.query.subject.text) / _SHORT_MESSAGE_CHARS)
 
 
 def takes_up_the_reply(matches: Matches) -> float:

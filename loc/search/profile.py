@@ -14,13 +14,13 @@ from library_of_context.search.need import is_personal
 
 # Weights, beside the centred cosine with the request, which weighs 1.
 _LASTS, _LENGTH = 0.4, -0.08
-_USUAL_CHARS, _SHORT_CHARS = 100, 60
+_USUAL_CHARS, _SHORT_CHARS = 100, 60  # a statement gains nothing by being shorter than the second
 _BEARS = 0.15  # the least score
 # The least cosine, as even a lasting fact stays out if it is unrelated. It is lower for a request
 # that is personal, or plainly of a kind that depends on who asks.
 _RELATED, _RELATED_IF_PERSONAL, _PLAIN_PULL = 0.25, 0.05, 0.15
 _BY_WORDS = 0.3  # a statement with no vector scores this share of its passage's coverage
-_MOST = 12
+_MOST = 12  # statements; about as many as their allowance of tokens holds
 _MOST_LASTING = 256  # in a large index, these are compared exactly
 # A later statement comes with one of the best few if their centred cosine reaches _REPLACES.
 _UPDATED, _UPDATES_EACH, _REPLACES, _CHANGE_BONUS, _LATER_COMPARED = 4, 2, 0.42, 0.22, 2048

@@ -25,7 +25,7 @@ from library_of_context.search.traits import Trait
 
 # A passage's own score. A missing cosine is guessed as a share of the word score.
 _WORDS, _MEANING, _GUESS = 0.4, 0.6, 0.5
-_MATCH, _IMPORTANCE, _RECENCY = 0.9, 0.07, 0.03
+_MATCH, _IMPORTANCE, _RECENCY = 0.9, 0.07, 0.03  # the last two only decide between near equals
 _RECENCY_SECONDS = 30 * 86_400  # its half-life
 _ALL_WORDS, _CLOSE = 0.9, 0.28  # either of these, or a rare word, makes a passage a direct match
 
@@ -34,12 +34,15 @@ _FOR_THE_PAST = 4000  # for a turn that surely needs it; more finds little more
 _FOR_AN_OLD_TOPIC = 1800  # the most for one that only matches it
 _FOR_SURE_MATCHES = 500  # two passages or so, in any turn
 _FOR_FACTS = 550  # about a dozen statements, with their dates
-_FOR_WISHES = 200
+_FACTS_FADE = 3  # a power of the need: facts give way only in a turn that surely needs the past
+_FOR_WISHES = 200  # a handful of sentences, in every turn
 _FOR_GUESSED_BOOKS = 600  # one chapter
 _FOR_A_REMARK = 1200  # two chapters
+# For estimates: a passage's text, its speaker's label, and that label under a date of its own.
 _BYTES_A_TOKEN, _LABEL_TOKENS, _HEADED_LABEL_TOKENS = 4.5, 3, 18
 
 _UNLIKELY = 0.15  # a turn with less need than this gets one sure match at most
+# A passage that reaches either threshold is a sure match, and this many come whatever the need.
 _SURE_COVERAGE, _SURE_COSINE, _SURE_MATCHES = 0.6, 0.5, 3
 # Unless one passage is relevant, only a few guesses come. Each must be near some relevance.
 _RELEVANT, _NEAR_RELEVANT = 0.3, 0.15
@@ -48,7 +51,7 @@ _RELEVANT, _NEAR_RELEVANT = 0.3, 0.15
 _PADDING_IN_A_QUESTION, _PADDING_IN_AN_ORDER = 0.15, 0.35
 _SHORTLIST, _TOKENS_A_ROW = 60, 10  # rows that are scored: the least, and one more for so many
 _SHOWN_WHOLE = 200  # characters; of a longer message, only the statement is shown
-_NEAR_MISSES = 3
+_NEAR_MISSES = 3  # that are reported, so that a user can see where the line fell
 # In a turn, a book needs this share of the best one's score. Under this cosine even the best is a
 # guess: most of a chat's unrelated turns stay under it, and 19 in 20 questions on the books pass.
 _OF_THE_BEST_BOOK, _BOOK_COSINE = 0.45, 0.36
@@ -123,8 +126,8 @@ def _passages(matches: Matches, tokens: int, allowance: float, least: float) -> 
             ranked = ranked[_direct(matches)[ranked]][:_SURE_MATCHES]
         taken = _within(matches, ranked, allowance)
         surest = ranked[sure[ranked]][: _SURE_MATCHES if allowance else 1]
-        anyway = _within(matches, surest, _FOR_SURE_MATCHES)
-        rows = np.array([*dict.fromkeys([*taken.tolist(), *anyway.tolist()])], np.intp)
+        regardless = _within(matches, surest, _FOR_SURE_MATCHES)
+        rows = np.array([*dict.fromkeys([*taken.tolist(), *regardless.tolist()])], np.intp)
     left_out = matches.allowed & (relevance > 0)
     left_out[rows] = False
     return rows, top(relevance, left_out, _NEAR_MISSES)
@@ -165,7 +168,7 @@ def recollect(matches: Matches, tokens: int, *, asked_for: bool = False) -> list
         least = _PADDING_IN_A_QUESTION if question(matches) else _PADDING_IN_AN_ORDER
         rows, misses = _passages(matches, tokens, allowance, least)
     # A question about the past is answered by passages, and needs the room for them.
-    for_facts = min(_FOR_FACTS, tokens / 2) * (1 - likely**3)
+    for_facts = min(_FOR_FACTS, tokens / 2) * (1 - likely**_FACTS_FADE)
     told = _statements(
         matches, Profile(matches).facts(), for_facts, "what the user said of themselves"
     )

@@ -18,12 +18,15 @@ from library_of_context.search.traits import Trait, lead_code
 
 # The share of a word that counts for the passage this many places on.
 LENDING = ((-2, 0.4), (-1, 0.4), (1, 0.7), (2, 0.7))
+_LENT_TO = 2  # the farthest of those places
+_APART, _FAR_OFF = 8, 2**62  # distances at which nothing is lent: between terms, and at the end
 _REACH_STEPS = (1, 2, 3)  # which add up to a reach of six passages
 _GUESS = 0.35  # a missing cosine, as a share of the word score
 _SELF_CONTAINED_CHARS = 250  # a longer passage needs its neighbours less
+# A message counts as long from the first, and as no longer beyond the second times that.
 _USUAL_CHARS, _MOST_LENGTHS = 400, 6
-_PAUSE_SECONDS, _OPENING_PASSAGES = 3600, 8
-_FIRST_HITS = 8
+_PAUSE_SECONDS, _OPENING_PASSAGES = 3600, 8  # what ends a sitting, and what opens the next
+_FIRST_HITS = 8  # their mean stands for the topic
 _BESIDE, _FURTHER_OFF = 0.7, 0.8  # what is left of a match one passage away, and again beyond
 
 
@@ -40,13 +43,13 @@ def lent(matches: Matches, weights: Array) -> Array:
     """What each passage gets from its neighbours' words. A word counts once, at its best."""
     (terms, rows, _), size = matches.postings, len(matches.index)
     # Each term has a stretch of its own on one line, so that a gap is within one term.
-    places = np.concatenate([[-8], terms * (size + 8) + rows, [2**62]])
+    places = np.concatenate([[-_APART], terms * (size + _APART) + rows, [_FAR_OFF]])
     gaps = places[1:] - places[:-1]
-    found: Array = np.zeros(size + 4, np.float32)
+    found: Array = np.zeros(padded := size + 2 * _LENT_TO, np.float32)
     for step, share in LENDING:
-        nearest = gaps[1:] > step if step > 0 else gaps[:-1] > 2 - step
-        found += np.bincount(rows + (2 + step), weights[terms] * share * nearest, size + 4)
-    return found[2:-2]
+        nearest = gaps[1:] > step if step > 0 else gaps[:-1] > _LENT_TO - step
+        found += np.bincount(rows + (_LENT_TO + step), weights[terms] * share * nearest, padded)
+    return found[_LENT_TO:-_LENT_TO]
 
 
 class Shortlist:

@@ -14,8 +14,8 @@ _WHEN = re.compile(
     r"\b(?:yesterday|today|ago|recently|just"
     r"|(?:last|next) (?:night|week|weekend|month|year|\w+day))\b"
 )
-_ENDING_CHARS = 120
-_LEAD_CHARS = 40
+_ENDING_CHARS = 120  # a question mark within these makes a passage a question
+_LEAD_CHARS = 40  # the first term is looked for within these
 
 
 class Trait(IntEnum):

@@ -71,7 +71,7 @@ def cut(situation: Situation) -> Layout:
     survey = Survey(thread, range(situation.first, len(thread)))
     draft, chooser = Draft(situation), Chooser(survey)
 
-    draft.take_state_and_request()
+    draft.take_state_and_user_turn()
     _take_user_words(situation, survey, draft, chooser)
     for_todos = sum(thread.count(f"{todo}\n") for todo in survey.todos)
     for_todos += _LEAST_CARD // 2  # for the card's own frame and heading

@@ -28,7 +28,7 @@ def recall_room(room: int, recent: int | None) -> int:
 
 def cut(situation: Situation) -> Layout:
     draft = Draft(situation)
-    draft.take_state_and_request()
+    draft.take_state_and_user_turn()
     newest = situation.newest
     if newest.start not in draft.held:
         draft.take_shortened_if_over(newest, draft.free)
@@ -37,11 +37,11 @@ def cut(situation: Situation) -> Layout:
     usual = min(ceiling, situation.room - recall_room(situation.room, situation.recent))
     most = min(ceiling, situation.recent or ceiling)
     earlier = _groups_within(situation, draft, ceiling)
-    turn = [group for group in earlier if group.start > situation.request >= 0]
+    turn = [group for group in earlier if group.start > situation.user_turn >= 0]
     older = range(situation.first, earlier[-1].start if earlier else newest.start)
     if _all_held(draft, older) and _total(draft, earlier) <= most:
         turn = earlier  # the whole history fits
-    elif not _all_held(draft, range(situation.request, older.stop)):
+    elif not _all_held(draft, range(situation.user_turn, older.stop)):
         turn = []  # it is too long to be kept whole
     for group in turn:
         draft.take(group)
@@ -85,7 +85,7 @@ def _take_window(situation: Situation, draft: Draft, usual: int, exchange: int) 
         if total > limit:
             break
         window.append(group)
-    # Some chat APIs want the user first. The reply just before the request stays anyway.
+    # Some chat APIs want the user first. The reply just before their turn stays anyway.
     while len(window) > 1 and situation.thread.role(window[-1].start) != "user":
         if not any(situation.thread.role(group.start) == "user" for group in window):
             break

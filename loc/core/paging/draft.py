@@ -46,7 +46,8 @@ class Situation:
         return leading(self.thread)
 
     @cached_property
-    def request(self) -> int:
+    def user_turn(self) -> int:
+        """The position of the user's newest message, or -1."""
         return newest_user_turn(self.thread)
 
     @cached_property
@@ -128,7 +129,7 @@ class Draft:
             return self.free
         return self.free - min(self.size(newest), int(_RESERVE * self._situation.room))
 
-    def take_state_and_request(self) -> None:
+    def take_state_and_user_turn(self) -> None:
         """Every policy begins with these. They are shortened only if they cannot fit."""
         situation = self._situation
         in_force = [kept for kept in self._ledger.in_force if kept.position >= situation.first]
@@ -140,7 +141,7 @@ class Draft:
             ]
         tasks = [kept.position for kept in in_force if kept.required and kept.reason == "task"]
         reserve = int(_RESERVE * situation.room)
-        asking = situation.group_at(situation.request) if situation.request >= 0 else range(0)
+        asking = situation.group_at(situation.user_turn) if situation.user_turn >= 0 else range(0)
 
         for kept in in_force:
             if kept.required and kept.reason != "task":
