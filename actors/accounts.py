@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import closing
 from typing import Any
 
-from library_of_context.actors.base import Actor
+from library_of_context.actors.base import Actor, unhandled
 from library_of_context.actors.notes import Notebook
 from library_of_context.actors.retrying import retrying
 from library_of_context.actors.services import Services
@@ -36,7 +36,7 @@ class Accounts(Actor):
                 return self._forget_idle(time.time() - op.days * _DAY_SECONDS)
             case ops.UserOp():
                 return self._for_a_user(op)
-        raise TypeError(type(op))
+        raise unhandled(op)
 
     def _for_a_user(self, op: ops.UserOp[Any]) -> Any:
         notebook = Notebook(self._store, self._writer, self._collection, op.user_id)
@@ -54,7 +54,7 @@ class Accounts(Actor):
                     return b"".join(archive.written(lines)).decode()
             case ops.ForgetUser():
                 return self._forget_user(op.user_id)
-        raise TypeError(type(op))
+        raise unhandled(op)
 
     def _threads(
         self, user_id: str | None, before: tuple[float, str] | None

@@ -79,6 +79,11 @@ def as_busy(error: BaseException) -> BusyError | None:
     )
 
 
+def unhandled(op: Op[Any]) -> LibraryError:
+    """For the end of an actor's `match`."""
+    return LibraryError(f"No actor has a `case` for the operation {type(op).__name__}.")
+
+
 def failure(error: BaseException, actor: str) -> Exception:
     """The error that a caller should see."""
     if isinstance(error, LibraryError):

@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from library_of_context.actors.base import Actor
+from library_of_context.actors.base import Actor, unhandled
 from library_of_context.actors.calls import caller_of
 from library_of_context.actors.lookup import lookup
 from library_of_context.actors.retrying import retrying
@@ -73,7 +73,7 @@ class Clerk(Actor):
                 return len(self._shelve(ShelveBooks(self._collection, books, only_new=True)))
             case ops.Purge():
                 return len(self._erase(DeleteExpired(time.time())))
-        raise TypeError(type(op))
+        raise unhandled(op)
 
     def _book(self, op: ops.Shelve | ops.ShelveDocument, book_id: str, text: str) -> Book:
         now = time.time()

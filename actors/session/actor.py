@@ -12,7 +12,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from library_of_context.actors.base import Actor, Message, wait
+from library_of_context.actors.base import Actor, Message, unhandled, wait
 from library_of_context.actors.retrying import retrying
 from library_of_context.actors.services import Services
 from library_of_context.actors.session import branch, briefing, importing, recording, results
@@ -135,7 +135,7 @@ class Session(Actor):
                 return bool(retried)
             case ops.Status():
                 return status(services, history, parts.requests.last)
-        raise TypeError(type(op))
+        raise unhandled(op)
 
     def _record(
         self,
@@ -193,7 +193,7 @@ class Session(Actor):
                     if op.usage:
                         parts.prompts.report_usage(op.usage, count)
                 return None
-        raise TypeError(type(op))
+        raise unhandled(op)
 
     def _govern(
         self, parts: Parts, op: ops.Govern, state: ThreadState, budgets: Budgets, count: Counter
