@@ -100,10 +100,12 @@ def _book_heading(book: Book, name: str) -> str:
 class Piece:
     """A stretch of an event or book, with the heading and the line that show it."""
 
-    __slots__ = ("heading", "id", "line", "ref", "source", "text", "whole")
+    __slots__ = ("citable", "heading", "id", "line", "ref", "source", "text", "whole")
 
     def __init__(self, ref: Ref, source: Event | Book) -> None:
         self.ref, self.source = ref, source
+        # Its book, unless it is something that was said in a conversation.
+        self.citable = source if isinstance(source, Book) and not source.origin else None
         label: str
         if isinstance(source, Event):
             self.id, self.whole, label = source.event_id, source.content, source.role
@@ -122,10 +124,12 @@ class Piece:
         if ref.wish:
             self.heading, self.line = f"{CLOSING}\n{WISHES}", defused(f"- {text}\n")
 
-    @property
-    def citable(self) -> Book | None:
-        """Its book, unless it is something that was said in a conversation."""
-        return self.source if isinstance(self.source, Book) and not self.source.origin else None
+
+class Frame(NamedTuple):
+    """What was recalled for one turn."""
+
+    pieces: list[Piece]
+    text: str  # from `frame`
 
 
 class Candidate(Struct, frozen=True, gc=False):
@@ -195,7 +199,9 @@ def _place_in(piece: Piece, earlier: Piece) -> tuple[int, int]:
 
 
 def _citable(pieces: Iterable[Piece]) -> list[Book]:
-    return [book for piece in _joined(p for p in pieces if p.citable) if (book := piece.citable)]
+    if not (of_books := [piece for piece in pieces if piece.citable]):
+        return []
+    return [book for piece in _joined(of_books) if (book := piece.citable)]
 
 
 def citations(frames: Iterable[Iterable[Piece]]) -> list[Citation]:

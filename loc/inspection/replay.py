@@ -110,7 +110,7 @@ class _Request:
         self._protected = [self._sources.all[sequence] for sequence in record.protected]
         self._notes = [note for note in self._sources.notes if note.updated_at in record.notes]
         self._notes_text = notes_text(self._notes)
-        render = Renderer(view, Fixed(None, [], self._protected, self._notes_text), view.pieces)
+        render = Renderer(view, Fixed(None, [], self._protected, self._notes_text))
         self._rendering = render(record.layout, card)
         self._heads: dict[tuple[int, ...], list[Message]] = {}
 
@@ -170,7 +170,7 @@ class _Request:
         lines = self._rendering.body if self._protected else ()
         sent = {view.path[line.position] for line in lines if line.position is not None}
         protected = [event for event in self._protected if event.sequence not in sent]
-        render = Renderer(view, Fixed(system, [], protected), view.pieces)
+        render = Renderer(view, Fixed(system, [], protected))
         rendering = render.without_conversation()
         if not all(block in kept for block in hashes):
             yield self._notice("system", _SYSTEM_GONE)

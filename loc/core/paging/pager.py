@@ -74,7 +74,7 @@ def page(
 
 def check_room(thread: View, settings: Settings) -> None:
     """Raise BudgetError if the settings leave too little room for any message."""
-    _room_left(Renderer(thread, settings.fixed, thread.pieces), settings)
+    _room_left(Renderer(thread, settings.fixed), settings)
 
 
 def _room_left(render: Renderer, settings: Settings) -> int:
@@ -103,7 +103,7 @@ class _Pager:
     def __init__(self, thread: View, settings: Settings, previous: Layout, recall: Recall) -> None:
         self._thread, self._settings = thread, settings
         self._previous, self._recall = previous, recall
-        self._render = Renderer(thread, settings.fixed, thread.pieces)
+        self._render = Renderer(thread, settings.fixed)
         budgets = settings.budgets
         self._limit = int(budgets.total / settings.scale)
         self._room = _room_left(self._render, settings)

@@ -5,7 +5,7 @@ the index card in the last gap, and recalled text inside the user messages that 
 """
 
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
@@ -15,12 +15,13 @@ import msgspec
 
 from library_of_context.core.counting import REPLY_FRAME
 from library_of_context.core.events import Event
-from library_of_context.core.frames import Piece, Ref, frame
+from library_of_context.core.frames import Frame, Piece, frame
 from library_of_context.core.paging import markers
 from library_of_context.core.paging.chooser import quoted_text
-from library_of_context.core.paging.items import Thread, groups_back, leading
+from library_of_context.core.paging.items import groups_back, leading
 from library_of_context.core.paging.layout import HEAD, LEAD_IN, Clips, Layout
 from library_of_context.core.paging.shortening import shaped
+from library_of_context.core.paging.view import View
 from library_of_context.core.plain import Json
 from library_of_context.core.values import INSTRUCTION_ROLES
 
@@ -60,18 +61,18 @@ class Rendering:
     def tokens(self) -> int:
         return sum(self.spending.values())
 
+    def recalled_before(self, position: int) -> list[list[Piece]]:
+        return [pieces for at, pieces in sorted(self.pieces.items()) if at < position]
+
 
 def _checksum(value: Any) -> int:
     return zlib.crc32(msgspec.json.encode(value))
 
 
 class Renderer:
-    def __init__(
-        self, thread: Thread, fixed: Fixed, pieces: Callable[[Sequence[Ref]], list[Piece]]
-    ) -> None:
-        """`pieces` gives the text that refs name, less what can no longer be shown."""
+    def __init__(self, thread: View, fixed: Fixed) -> None:
         self._thread, self._dialect, self._count = thread, thread.dialect, thread.count
-        self._fixed, self._pieces = fixed, pieces
+        self._fixed = fixed
         self._protected = {event.sequence for event in fixed.protected}
         self.first = leading(thread)
 
@@ -105,7 +106,7 @@ class Renderer:
         self._add_notes(out)
         self._add_quotes(out, layout)
         for position, refs in layout.recalled.items():
-            out = self.with_recall(out, position, self._pieces(refs))
+            self._add_frame(out, position, self._thread.frame(refs, out.recalled_before(position)))
         return out
 
     def _line(self, message: Json, position: int | None = None) -> Line:
@@ -263,19 +264,22 @@ class Renderer:
 
     def with_recall(self, base: Rendering, position: int, pieces: list[Piece]) -> Rendering:
         """A copy with recalled text ahead of the words of the message at `position`."""
-        earlier = [some for at, some in sorted(base.pieces.items()) if at < position]
-        if not (text := frame(pieces, earlier)):
-            return base
         out = replace(
             base,
             body=[*base.body],
             checksums={**base.checksums},
             spending={**base.spending},
-            pieces=base.pieces | {position: pieces},
-            frames=base.frames | {position: text},
+            pieces={**base.pieces},
+            frames={**base.frames},
         )
-        at = next((i for i, line in enumerate(out.body) if line.position == position), None)
-        self._attach(out, at, "recalled", text)
-        place = LEAD_IN if at is None else position
-        out.checksums[place] = _checksum((text, out.checksums.get(place)))
+        self._add_frame(out, position, Frame(pieces, frame(pieces, base.recalled_before(position))))
         return out
+
+    def _add_frame(self, out: Rendering, position: int, recalled: Frame) -> None:
+        if not recalled.text:
+            return
+        out.pieces[position], out.frames[position] = recalled
+        at = next((i for i, line in enumerate(out.body) if line.position == position), None)
+        self._attach(out, at, "recalled", recalled.text)
+        place = LEAD_IN if at is None else position
+        out.checksums[place] = _checksum((recalled.text, out.checksums.get(place)))

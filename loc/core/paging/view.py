@@ -9,7 +9,7 @@ from library_of_context.core.books import Book
 from library_of_context.core.counting import Counter
 from library_of_context.core.dialects import TEXT, Dialect
 from library_of_context.core.events import Event
-from library_of_context.core.frames import Piece, Ref
+from library_of_context.core.frames import Frame, Piece, Ref, frame
 from library_of_context.core.paging.items import Item, sent_positions
 from library_of_context.core.paging.layout import LEAD_IN, Layout
 from library_of_context.core.plain import Json
@@ -45,13 +45,14 @@ class View:
         given: Mapping[int, Json] | None = None,
         earlier: "View | None" = None,
     ) -> None:
-        """`given` holds the caller's own copies by sequence. `earlier` lends the items it made."""
+        """`given` holds the caller's own copies by sequence. `earlier` lends what it made."""
         self.dialect, self.count, self._stored, self.path = dialect, count, stored, path
         self._given = given or {}
         reusable = earlier and earlier.dialect is dialect and earlier.count is count
         self._earlier = earlier.items if earlier and reusable else {}
         self.items: dict[int, Item] = {}
         self._events: dict[int, Event] = {}
+        self._frames: dict[tuple[Ref, ...], Frame] = earlier._frames if earlier else {}
 
     def __len__(self) -> int:
         return len(self.path)
@@ -94,8 +95,14 @@ class View:
             return None
         return position
 
-    def pieces(self, refs: Sequence[Ref]) -> list[Piece]:
-        return pieces(self._stored, refs)
+    def frame(self, refs: tuple[Ref, ...], earlier: Sequence[Sequence[Piece]]) -> Frame:
+        """A frame is kept for the next request, unless it has a book: that may be deleted."""
+        if (made := self._frames.get(refs)) is None:
+            shown = pieces(self._stored, refs)
+            made = Frame(shown, frame(shown, earlier))
+            if not any(ref.is_book for ref in refs):
+                self._frames[refs] = made
+        return made
 
     def shrink(self, layout: Layout) -> int:
         """Keep only what the next request will render again. Returns about its size in bytes."""
@@ -103,4 +110,8 @@ class View:
         positions = sent_positions(self, layout) + [q.position for some in appended for q in some]
         self.items = {self.path[position]: self[position] for position in positions}
         self._earlier, self._given, self._events = {}, {}, {}
-        return sum(_ITEM_BYTES + 4 * len(item.event.content) for item in self.items.values())
+        carried = set(layout.recalled.values())
+        self._frames = {refs: made for refs, made in self._frames.items() if refs in carried}
+        texts = [item.event.content for item in self.items.values()]
+        texts += [piece.whole for made in self._frames.values() for piece in made.pieces]
+        return sum(_ITEM_BYTES + 4 * len(text) for text in texts)
