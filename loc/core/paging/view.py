@@ -87,7 +87,9 @@ class View:
         return {sequence: position for position, sequence in enumerate(self.path)}
 
     def position(self, event: Event) -> int | None:
-        position = self._positions.get(event.sequence)
+        position: int | None = event.sequence - 1
+        if event.sequence > len(self.path) or self.path[event.sequence - 1] != event.sequence:
+            position = self._positions.get(event.sequence)  # slow, but the thread has branched
         if (
             position is None
             or self._stored.facts[event.sequence - 1].fingerprint != event.fingerprint
