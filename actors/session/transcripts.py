@@ -11,7 +11,7 @@ from library_of_context.actors.session.erased import without_erased_quotes
 from library_of_context.actors.session.fingerprints import Fingerprints
 from library_of_context.actors.session.history import History
 from library_of_context.actors.session.requests import RequestLog
-from library_of_context.core.alignment import OURS, Aligner, Seen
+from library_of_context.core.alignment import OURS, Aligner, Seen, last_turn
 from library_of_context.core.counting import MESSAGE_FRAME, Counter
 from library_of_context.core.departures import Departures
 from library_of_context.core.dialects import Dialect
@@ -168,12 +168,11 @@ class Transcripts:
         echoing = {call for one in parsed for call in one.echoing_calls}
         when, matched = moment(None, time.time()), set(alignment.matched)
         drafts: list[Event] = []
-        path: list[int] = []
-        given: dict[int, Json] = {}
-        parent = 0
-        for index, (sequence, one, message) in enumerate(
-            zip(alignment.matched, seen, messages, strict=True)
-        ):
+        path = history.path[: alignment.unchanged]
+        given = dict(zip(path, messages, strict=False))
+        parent = last_turn(seen[: len(path)], path)
+        for index in range(len(path), len(seen)):
+            sequence, one, message = alignment.matched[index], seen[index], messages[index]
             if sequence == OURS:
                 continue
             if sequence is None:

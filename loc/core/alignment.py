@@ -51,11 +51,29 @@ class Gap(NamedTuple):
 @dataclass
 class Alignment:
     matched: list[int | None] = field(default_factory=list)  # None: new
+    unchanged: int = 0  # messages at the start that are the path's first events, as stored
     gaps: list[Gap] = field(default_factory=list)  # with a matched message after them
     end: Gap = field(default_factory=lambda: Gap([], []))  # after the last matched message
     from_start: bool = False  # no turn of the path was matched
     revived: bool = False  # the host went back to an old branch
     echo: bool = False  # the transcript is our own prompt, extended: the path stands as it is
+
+
+def _unchanged(
+    seen: Sequence[Seen], path: Sequence[int], facts: Sequence[Fact], known: Mapping[int, Set[int]]
+) -> int:
+    """Nearly every transcript is the last one and a little more, so this loop must be quick."""
+    for index, (message, sequence) in enumerate(zip(seen, path, strict=False)):
+        stored = facts[sequence - 1].fingerprint
+        if message.fingerprint != stored or OURS in known.get(stored, ()):
+            return index
+    return min(len(seen), len(path))
+
+
+def last_turn(seen: Sequence[Seen], sequences: Sequence[int]) -> int:
+    """The sequence of the last of these messages that is no instruction, or 0."""
+    turns = (i for i in reversed(range(len(seen))) if seen[i].role not in INSTRUCTION_ROLES)
+    return next((sequences[index] for index in turns), 0)
 
 
 class Aligner:
@@ -69,20 +87,24 @@ class Aligner:
     ) -> None:
         """`known` maps a fingerprint to the events that it is, or that we rendered as it."""
         self._seen, self._facts, self._known = seen, facts, known
-        prints = {message.fingerprint for message in seen}
-        wanted = {sequence for print_ in prints for sequence in known.get(print_, ())}
+        self._unchanged = _unchanged(seen, path, facts, known)
+        rest = path[self._unchanged :]
+        said = {message.fingerprint for message in seen} if rest else ()
+        wanted = {sequence for fingerprint in said for sequence in known.get(fingerprint, ())}
         # What `record` and `protect` stored need not be in the transcript.
-        self.path = [s for s in path if facts[s - 1].native or s in wanted]
+        self.path = [*path[: self._unchanged]]
+        self.path += [s for s in rest if facts[s - 1].native or s in wanted]
         self._place = {sequence: place for place, sequence in enumerate(self.path)}
         self._window_start = self._place.get(window_start, 0)
         self._places: dict[int, list[int]] = {}
         self._children: dict[int, dict[int, int]] = {}
 
     def align(self) -> Alignment:
-        result = Alignment()
-        cursor, parent, ours, revived = 0, 0, False, set[int]()
+        cursor, ours, revived = self._unchanged, False, set[int]()
+        result = Alignment([*self.path[:cursor]], cursor)
+        parent = last_turn(self._seen[:cursor], self.path)
         added: list[int] = []
-        for index, message in enumerate(self._seen):
+        for index, message in enumerate(self._seen[cursor:], cursor):
             sequence: int | None = None
             place = cursor if self._is(index, cursor) else None
             if OURS in self._known.get(message.fingerprint, ()):
