@@ -1,6 +1,9 @@
 """How long `inspect` takes on a long thread: to write the page, to open it and to search it."""
 
 import shutil
+import time
+from collections.abc import Callable
+from contextlib import closing
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -22,14 +25,11 @@ _BUDGET = 16_000
 _FILES, _LINES, _STEPS_A_TASK = 40, 12, 25
 _STEPS_A_TRANSCRIPT = 500  # then the host starts a new one, as a coding agent does when it compacts
 _PAINTED = "new Promise(done => requestAnimationFrame(() => setTimeout(done)))"
-# Timed inside the page, up to the next frame, so that the driver's own delay is left out.
-_ACT = f"""async ([id, value, event]) => {{
-  const input = document.getElementById(id), started = performance.now();
+_ENTER = """([id, value, event]) => {
+  const input = document.getElementById(id);
   input.value = value;
-  input.dispatchEvent(new KeyboardEvent(event, {{ key: "Enter" }}));
-  await {_PAINTED};
-  return performance.now() - started;
-}}"""
+  input.dispatchEvent(new KeyboardEvent(event, { key: "Enter" }));
+}"""
 
 
 def _chat(thread: LibraryContextGovernor, talk: Talk, requests: int) -> None:
@@ -62,30 +62,57 @@ def _fill(name: str, talk: Talk, requests: int, folder: Path) -> None:
         _THREADS[name](thread, talk, requests)
 
 
-def _measure(folder: Path, requests: int, tab: Page) -> Row:
-    store, file = open_store(folder / DATABASE, read_only=True), folder / "page.html"
-    key = ThreadKey("default", "thread")
-    rare = " ".join(store.events(key, [1])[0].content.split()[:4])
-    writing = timed(lambda: file.write_text(html(gather(store, key)), encoding="utf-8"))
-    finding = timed(lambda: summary.found(gather(store, key), rare, str))
-    store.close()
-    opening = timed(lambda: (tab.goto(file.as_uri()), tab.evaluate(_PAINTED)))
-    return {
-        "Page MB": file.stat().st_size / 1e6,
-        "Write s": writing,
-        "--find s": finding,
-        "Open ms": 1000 * opening,
-        "Search a phrase ms": tab.evaluate(_ACT, ["search", rare, "keydown"]),
-        "Search `the` ms": tab.evaluate(_ACT, ["search", "the", "keydown"]),
-        "Show a request ms": tab.evaluate(_ACT, ["number", requests // 2, "change"]),
+def _ms(work: Callable[[], object], cpu_clock: Callable[[], float]) -> tuple[float, float]:
+    """Of CPU, and by the clock. On a busy machine only the first says much."""
+    started = cpu_clock()
+    seconds = timed(work)
+    return 1000 * (cpu_clock() - started), 1000 * seconds
+
+
+def _measure(folder: Path, requests: int, tab: Page) -> dict[str, tuple[float, float]]:
+    file, key = folder / "page.html", ThreadKey("default", "thread")
+    with closing(open_store(folder / DATABASE, read_only=True)) as store:
+        rare = " ".join(store.events(key, [1])[0].content.split()[:4])
+        commands: dict[str, Callable[[], object]] = {
+            "`--output`": lambda: file.write_text(html(gather(store, key)), encoding="utf-8"),
+            "`--find`": lambda: summary.found(gather(store, key), rare, str),
+        }
+        times = {name: _ms(work, time.process_time) for name, work in commands.items()}
+
+    (blank := folder / "blank.html").touch()
+    tab.goto(blank.as_uri())  # starts the process that will show the page
+    session = tab.context.new_cdp_session(tab)
+    session.send("Performance.enable")
+
+    def browser_cpu() -> float:
+        metrics = session.send("Performance.getMetrics")["metrics"]
+        return next(float(one["value"]) for one in metrics if one["name"] == "ProcessTime")
+
+    def painted(step: Callable[[], object]) -> None:
+        step()
+        tab.evaluate(_PAINTED)
+
+    steps: dict[str, Callable[[], object]] = {
+        "Open the page": partial(tab.goto, file.as_uri()),
+        "Search for a phrase": partial(tab.evaluate, _ENTER, ["search", rare, "keydown"]),
+        "Search for `the`": partial(tab.evaluate, _ENTER, ["search", "the", "keydown"]),
+        "Show another request": partial(tab.evaluate, _ENTER, ["number", requests // 2, "change"]),
     }
+    return times | {name: _ms(partial(painted, step), browser_cpu) for name, step in steps.items()}
 
 
 def inspecting(talk: Talk, requests: int, cache: Path) -> Table:
-    rows = []
+    rows: dict[str, Row] = {}
+    notes = []
     for name in _THREADS:
         kept = cache / f"inspect-{name}-{requests}-{digest(talk.pool)}"
         with filled(kept, partial(_fill, name, talk, requests)) as folder, sync_playwright() as run:
             tab = run.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-            rows.append({"Thread": name, **_measure(folder, requests, tab)})
-    return Table("inspect", f"`inspect` on {requests:,} requests of {_BUDGET:,} tokens", rows)
+            for step, (cpu, clock) in _measure(folder, requests, tab).items():
+                row = rows.setdefault(step, {"Step": step})
+                row |= {f"{name}, CPU ms": cpu, f"{name}, ms": clock}
+            notes.append(
+                f"{name}: the page has {(folder / 'page.html').stat().st_size / 1e6:.1f} MB."
+            )
+    title = f"`inspect` on {requests:,} requests of {_BUDGET:,} tokens"
+    return Table("inspect", title, list(rows.values()), notes)
