@@ -39,7 +39,7 @@ _TEXTS = {  # with keys from $3 to $4
             (SELECT name FROM @corpora WHERE collection = $1 AND corpus = events.corpus),
             NULL::float8, sequence
         FROM {USER_EVENTS}
-        WHERE collection = $1 AND owner = $2 AND key BETWEEN $3 AND $4 AND {IN_USER_CORPUS}""",
+        WHERE collection = $1 AND of_user = $2 AND key BETWEEN $3 AND $4 AND {IN_USER_CORPUS}""",
     "shelf": f"""SELECT key, data, 0::bigint, importance, updated_at, '',
             CASE WHEN origin_sequence IS NOT NULL THEN origin_session END, expires_at, 0::bigint
         FROM @books WHERE {AT} AND key BETWEEN $3 AND $4""",
@@ -158,13 +158,13 @@ def outline(db: Db, key: CorpusKey, version: int) -> Outline:
 
 def _vectors_in_range(key: CorpusKey) -> str:
     if key.kind == "user":
-        return f"({_USER_VECTORS} AND owner = $2 AND mine.key BETWEEN $3 AND $4) AS vectors"
+        return f"({_USER_VECTORS} AND of_user = $2 AND mine.key BETWEEN $3 AND $4) AS vectors"
     return f"({_OWN_VECTORS} AND corpus = $2 AND key BETWEEN $3 AND $4) AS vectors"
 
 
 def _vectors_since(key: CorpusKey) -> str:
     if key.kind == "user":
-        return f"({_USER_VECTORS} AND owner || '' = $2 AND mine.stamp > $6) AS vectors"
+        return f"({_USER_VECTORS} AND of_user || '' = $2 AND mine.stamp > $6) AS vectors"
     return f"({_OWN_VECTORS} AND corpus || '' = $2 AND stamp > $6) AS vectors"
 
 
@@ -208,7 +208,7 @@ def catalogs(db: Db, key: CorpusKey, after: int) -> list[tuple[int, Json]]:
         query = f"SELECT key, data FROM @books WHERE {AT} AND key > $3"
     elif key.kind == "user":
         query = f"""SELECT key, data, event_id, role FROM {USER_EVENTS}
-            WHERE collection = $1 AND owner = $2 AND key > $3"""
+            WHERE collection = $1 AND of_user = $2 AND key > $3"""
     found = db.rows(f"{query} ORDER BY 1", *place(key), after)
     return [(number, rows.catalog(data, *decoded(names))) for number, data, *names in found]
 
@@ -219,7 +219,7 @@ def unsealed(db: Db, version: int) -> Unsealed | None:
         FROM @segments s, {looked_up("corpora", "collection, corpus", "s.collection, s.corpus")}
         WHERE s.version < $1 AND NOT CASE kind
             WHEN 'user' THEN EXISTS (SELECT FROM @user_events mine, {_JOB_OF_MINE}
-                WHERE (mine.collection, mine.owner) = (s.collection, s.corpus)
+                WHERE (mine.collection, mine.of_user) = (s.collection, s.corpus)
                     AND mine.key BETWEEN first AND last AND NOT failed)
             ELSE EXISTS (SELECT FROM @outbox o WHERE (o.collection, o.corpus)
                 = (s.collection, s.corpus) AND key BETWEEN first AND last

@@ -27,7 +27,7 @@ from library_of_context.store.values import Seen, ThreadChanges
 
 _FIELDS = f"data, {', '.join(rows.EVENT_COLUMNS)}"
 _SESSION = "(SELECT name FROM @corpora WHERE collection = $1 AND corpus = events.corpus)"
-_USER_ID = "(SELECT name FROM @corpora WHERE collection = $1 AND corpus = thread.owner)"
+_USER_ID = "(SELECT name FROM @corpora WHERE collection = $1 AND corpus = thread.of_user)"
 
 
 def _event(row: Sequence[Any]) -> Event:
@@ -102,7 +102,7 @@ def as_books(db: Db, collection: str, keys: Sequence[int]) -> list[Book]:
 
 
 def results_holding(db: Db, corpus: CorpusKey, word: str) -> list[tuple[ThreadKey, Event]]:
-    tables, column = (USER_EVENTS, "owner") if corpus.kind == "user" else ("@events", "corpus")
+    tables, column = (USER_EVENTS, "of_user") if corpus.kind == "user" else ("@events", "corpus")
     found = db.rows(
         f"""SELECT {_SESSION}, {_FIELDS} FROM {tables} WHERE collection = $1 AND {column} = $2
             AND role = 'tool' AND dialect IS NOT NULL AND NOT forgotten
@@ -155,7 +155,7 @@ def threads(
     moment, session_id = before or (math.inf, "")
     found = db.rows(
         f"""SELECT corpus, state, name, {_USER_ID}, last_key, updated_at FROM @corpora thread
-        WHERE collection = $1 AND {"true" if user_id is None else "owner = $2"}
+        WHERE collection = $1 AND {"true" if user_id is None else "of_user = $2"}
             AND updated_at IS NOT NULL AND (updated_at, name) < ($3::float8, $4)
         ORDER BY updated_at DESC, thread.name DESC LIMIT $5""",
         *(*at, moment, session_id.encode(), limit),
@@ -177,7 +177,7 @@ def threads(
 def sessions(db: Db, collection: str) -> list[str]:
     found = db.column(
         """SELECT DISTINCT name FROM @corpora WHERE collection = $1 AND CASE kind
-            WHEN 'history' THEN last_key > 0 OR state != '{}' OR owner IS NOT NULL
+            WHEN 'history' THEN last_key > 0 OR state != '{}' OR of_user IS NOT NULL
             WHEN 'thread' THEN EXISTS (SELECT FROM @books
                 WHERE collection = $1 AND corpus = corpora.corpus) END
         ORDER BY name""",

@@ -60,7 +60,7 @@ _STORE_VECTORS = f"""{_DELETE}, stamped AS (
         RETURNING corpus, last_vector
     ), of_user AS (
         UPDATE @user_events SET stamp = (SELECT last_vector FROM stamped WHERE corpus = $8)
-        WHERE {listed("user_events", "sequence", _SETTLED_KEYS)} RETURNING owner, key
+        WHERE {listed("user_events", "sequence", _SETTLED_KEYS)} RETURNING of_user, key
     ), unsealed AS (
         UPDATE @segments SET version = 0, data = NULL
         WHERE collection = $1 AND corpus IN ($2, $8) AND data IS NOT NULL AND EXISTS (
@@ -72,11 +72,11 @@ _STORE_VECTORS = f"""{_DELETE}, stamped AS (
     ON CONFLICT (collection, corpus, key) DO UPDATE
     SET model = excluded.model, stamp = excluded.stamp, data = excluded.data"""
 # Where the jobs are. Those corpora that are threads are locked, in the order of their keys.
-_HOMES = f"""SELECT home.*, thread.owner, thread.kind IS NULL, {_CURRENT} FROM (
+_HOMES = f"""SELECT home.*, thread.of_user, thread.kind IS NULL, {_CURRENT} FROM (
         SELECT collection, corpus, array_agg(id) FROM @outbox WHERE id = ANY($1::bigint[])
         GROUP BY 1, 2 ORDER BY 1, 2
     ) AS home LEFT JOIN LATERAL (
-        SELECT owner, kind FROM @corpora
+        SELECT of_user, kind FROM @corpora
         WHERE (collection, corpus, kind) = (home.collection, home.corpus, 'history')
         FOR NO KEY UPDATE
     ) AS thread ON true"""

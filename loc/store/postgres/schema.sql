@@ -28,7 +28,7 @@ CREATE TABLE @corpora (
     loose_chars bigint NOT NULL DEFAULT 0,
     -- Of a thread.
     state bytea NOT NULL DEFAULT '{}',
-    owner bytea, -- the corpus of its user
+    of_user bytea, -- the corpus of its user
     updated_at float8,
     requests bigint NOT NULL DEFAULT 0,
     author bigint NOT NULL DEFAULT 0, -- who recorded the last request
@@ -38,8 +38,8 @@ CREATE TABLE @corpora (
 ) WITH (fillfactor = 70); -- leaves room for a row's next version on its own page
 CREATE INDEX threads_by_time ON @corpora (collection, updated_at, name)
     WHERE updated_at IS NOT NULL;
-CREATE INDEX threads_by_user ON @corpora (collection, owner, updated_at, name)
-    WHERE owner IS NOT NULL;
+CREATE INDEX threads_by_user ON @corpora (collection, of_user, updated_at, name)
+    WHERE of_user IS NOT NULL;
 
 CREATE TABLE @events (
     collection bytea,
@@ -76,7 +76,7 @@ CREATE SEQUENCE @keys;
 CREATE TABLE @user_events (
     collection bytea,
     key bigint NOT NULL,
-    owner bytea NOT NULL,
+    of_user bytea NOT NULL,
     corpus bytea,
     sequence bigint,
     abandoned boolean NOT NULL DEFAULT false,
@@ -85,8 +85,9 @@ CREATE TABLE @user_events (
 );
 CREATE UNIQUE INDEX user_events_by_key ON @user_events (collection, (key + 0))
     WHERE key IS NOT NULL;
-CREATE INDEX user_events_in_order ON @user_events (collection, owner, key) WHERE owner IS NOT NULL;
-CREATE INDEX user_events_by_stamp ON @user_events (collection, (owner || ''), stamp)
+CREATE INDEX user_events_in_order ON @user_events (collection, of_user, key)
+    WHERE of_user IS NOT NULL;
+CREATE INDEX user_events_by_stamp ON @user_events (collection, (of_user || ''), stamp)
     WHERE stamp IS NOT NULL;
 
 CREATE TABLE @books (

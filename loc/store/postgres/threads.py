@@ -23,7 +23,7 @@ _INSERT = f"INSERT INTO @events (collection, corpus, {_COLUMNS}) SELECT $1, $2, 
 # All that a turn has to wait for before it commits. Nothing is inserted if the version is stale.
 _ADVANCE = f"""WITH thread AS (
         UPDATE @corpora SET version = version + 1, updated_at = greatest(updated_at, $5::float8)
-        WHERE {AT} AND version = $4 RETURNING owner, state, last_key, {LOOSE}
+        WHERE {AT} AND version = $4 RETURNING of_user, state, last_key, {LOOSE}
     ), added AS (
         {_INSERT} FROM {_EVENTS} WHERE EXISTS (SELECT FROM thread)
         RETURNING sequence, chars, forgotten
@@ -60,10 +60,10 @@ def _advance(db: Db, key: ThreadKey, version: int, new: Sequence[Event] = ()) ->
     latest = rules.last_activity(new) if new else None
     if (found := db.row(_ADVANCE, *at, _as_json(new), version, latest)) is None:
         raise StaleError("Another process has changed the thread.")
-    owner, state, length, *numbers = found
+    of_user, state, length, *numbers = found
     return _Thread(
         at,
-        owner and Place(at.collection, owner),
+        of_user and Place(at.collection, of_user),
         state,
         rules.Loose(*numbers[:3]),
         rules.watermarks(length + len(new), *numbers[3:]),
@@ -146,7 +146,7 @@ def erase_thread(db: Db, write: writes.EraseThread) -> list[Book]:
         keys = db.column(f"DELETE FROM @user_events WHERE {AT} RETURNING key", *at)
         corpora.record_erasure(db, thread.user, keys)
     db.run(
-        f"""UPDATE @corpora SET state = DEFAULT, owner = NULL, updated_at = NULL, requests = 0,
+        f"""UPDATE @corpora SET state = DEFAULT, of_user = NULL, updated_at = NULL, requests = 0,
             author = 0 WHERE {AT}""",
         *at,
     )

@@ -48,7 +48,7 @@ def _thread_lines(db: Db, key: ThreadKey) -> Iterator[Line]:
 
 
 def _user_lines(db: Db, collection: str, user_id: str) -> Iterator[Line]:
-    query = "SELECT name FROM @corpora WHERE collection = $1 AND owner = $2 ORDER BY updated_at"
+    query = "SELECT name FROM @corpora WHERE collection = $1 AND of_user = $2 ORDER BY updated_at"
     names = db.column(query, *place(CorpusKey.of_user(collection, user_id)))
     keys = [ThreadKey(collection, name) for name in decoded(names)]
     for key in keys:

@@ -32,7 +32,7 @@ def take_events(db: Db, user: Place, thread: Place, first: int) -> None:
 def bind(db: Db, key: CorpusKey, thread: Place) -> Place:
     """Give a thread to a user, with the events and vectors that it has."""
     user = corpora.create_and_lock(db, key)
-    db.run(f"UPDATE @corpora SET owner = $3 WHERE {AT}", *thread, user.corpus)
+    db.run(f"UPDATE @corpora SET of_user = $3 WHERE {AT}", *thread, user.corpus)
     take_events(db, user, thread, 1)
     db.run(
         f"""WITH stamped AS (UPDATE @corpora SET last_vector = {corpora.NEXT_STAMP}
@@ -81,7 +81,7 @@ def _erase(db: Db, users: Sequence[Place]) -> None:
 
 def erase_user(db: Db, write: writes.EraseUser) -> None:
     user = corpora.create_and_lock(db, CorpusKey.of_user(write.collection, write.user_id))
-    if db.rows("SELECT FROM @corpora WHERE collection = $1 AND owner = $2 LIMIT 1", *user):
+    if db.rows("SELECT FROM @corpora WHERE collection = $1 AND of_user = $2 LIMIT 1", *user):
         raise StaleError("The user has a new thread.")
     _erase(db, [user])
 
