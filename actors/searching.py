@@ -10,10 +10,10 @@ from library_of_context.actors.embedding.calls import Model
 from library_of_context.actors.embedding.client import Embeddings, Pending
 from library_of_context.core.books import passes
 from library_of_context.core.corpus import CorpusKey
-from library_of_context.core.events import moment
 from library_of_context.core.passages import gist
 from library_of_context.core.plain import Json
 from library_of_context.core.subjects import Subject
+from library_of_context.core.times import moment
 from library_of_context.search.column import Array
 from library_of_context.search.index import VERSION, Index
 from library_of_context.search.matches import Query

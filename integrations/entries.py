@@ -4,8 +4,8 @@ from msgspec.structs import replace
 
 from library_of_context.core.dialects import DIALECTS
 from library_of_context.core.errors import InputError
-from library_of_context.core.events import echoes_the_store, native_event
 from library_of_context.core.limits import MAX_NESTING
+from library_of_context.core.messages import echoes_the_store, native_event
 from library_of_context.core.ops import Entry
 from library_of_context.core.plain import nests_deeper, plain
 from library_of_context.core.redaction import redacted

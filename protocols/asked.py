@@ -14,7 +14,7 @@ from library_of_context.core import ops
 from library_of_context.core.dialects import DIALECTS, Dialect
 from library_of_context.core.dialects.exchange import Endpoint
 from library_of_context.core.errors import InputError
-from library_of_context.core.events import read_message
+from library_of_context.core.messages import read_message
 from library_of_context.core.plain import Json
 from library_of_context.core.values import INSTRUCTION_ROLES, GovernedPrompt, check_id
 from library_of_context.protocols.identity import SESSION_HEADER, Purpose, identify, purpose_of

@@ -12,9 +12,10 @@ from library_of_context.core import ops
 from library_of_context.core.books import visible
 from library_of_context.core.counting import Counter
 from library_of_context.core.desks import DeskOptions
-from library_of_context.core.frames import Candidate, Piece, Ref, Scores, frame
+from library_of_context.core.frames import Candidate, Piece, Ref, frame
 from library_of_context.core.packing import pack, trimmed
 from library_of_context.core.paging.view import pieces
+from library_of_context.core.scores import Scores
 from library_of_context.core.values import ContextScope, SearchHit, WorkingSet
 
 _FRAME_TOKENS = 70  # with one heading and one label

@@ -12,19 +12,14 @@ from library_of_context.actors.session.history import History
 from library_of_context.core import ops
 from library_of_context.core.books import Book, Shelf
 from library_of_context.core.dialects import DIALECTS, TEXT
-from library_of_context.core.events import (
-    Event,
-    echoes_the_store,
-    id_mark,
-    moment,
-    native_event,
-    read_message,
-)
+from library_of_context.core.events import Event, id_mark
+from library_of_context.core.messages import echoes_the_store, native_event, read_message
 from library_of_context.core.ops.transfer import nth_id
 from library_of_context.core.parts import Part, fingerprint
 from library_of_context.core.records import Request
 from library_of_context.core.redaction import redacted
 from library_of_context.core.thread_state import ranges
+from library_of_context.core.times import moment
 from library_of_context.core.values import INSTRUCTION_ROLES, ContextScope
 from library_of_context.core.wrappers import is_from_host
 from library_of_context.store.protocol import Store

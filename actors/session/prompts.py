@@ -21,7 +21,7 @@ from library_of_context.core.counting import Counter
 from library_of_context.core.dialects import DIALECTS, TEXT, Dialect
 from library_of_context.core.errors import InputError
 from library_of_context.core.events import id_mark
-from library_of_context.core.frames import Candidate, Scores, citations
+from library_of_context.core.frames import Candidate, citations
 from library_of_context.core.paging import account, pager
 from library_of_context.core.paging.items import leading, sent_positions
 from library_of_context.core.paging.layout import Layout
@@ -31,6 +31,7 @@ from library_of_context.core.paging.view import View
 from library_of_context.core.parts import fingerprint
 from library_of_context.core.plain import Json, copied
 from library_of_context.core.records import Found, Request
+from library_of_context.core.scores import Scores
 from library_of_context.core.thread_state import shared_start
 from library_of_context.core.users import Note, notes_text
 from library_of_context.core.values import (

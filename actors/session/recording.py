@@ -10,14 +10,9 @@ from library_of_context.core import ops
 from library_of_context.core.budgets import Budgets
 from library_of_context.core.counting import Counter
 from library_of_context.core.errors import BudgetError, InputError
-from library_of_context.core.events import (
-    Event,
-    default_importance,
-    moment,
-    record_id,
-    text_fingerprint,
-)
+from library_of_context.core.events import Event, default_importance, record_id, text_fingerprint
 from library_of_context.core.plain import Json, copied
+from library_of_context.core.times import moment
 from library_of_context.core.users import Note, notes_text
 from library_of_context.core.values import INSTRUCTION_ROLES, ContextEvent, Role
 

@@ -8,8 +8,9 @@ from library_of_context.actors.session.history import History
 from library_of_context.core import ops
 from library_of_context.core.books import visible
 from library_of_context.core.errors import NotFoundError
-from library_of_context.core.events import Event, date_of
+from library_of_context.core.events import Event
 from library_of_context.core.frames import Candidate, day_of, page_of, short_name
+from library_of_context.core.times import date_of
 from library_of_context.core.values import ContextScope, Match, Page
 from library_of_context.store.protocol import Store
 

@@ -16,18 +16,14 @@ from library_of_context.core.counting import MESSAGE_FRAME, Counter
 from library_of_context.core.departures import Departures
 from library_of_context.core.dialects import Dialect
 from library_of_context.core.errors import InputError
-from library_of_context.core.events import (
-    Event,
-    echoes_the_store,
-    moment,
-    native_event,
-    read_message,
-)
+from library_of_context.core.events import Event
+from library_of_context.core.messages import echoes_the_store, native_event, read_message
 from library_of_context.core.parts import fingerprint, readable
 from library_of_context.core.plain import Json
 from library_of_context.core.redaction import redacted
 from library_of_context.core.subjects import is_small_talk
 from library_of_context.core.thread_state import ThreadState, ranges
+from library_of_context.core.times import moment
 from library_of_context.core.tombstones import Said, unforgotten
 from library_of_context.core.values import INSTRUCTION_ROLES, Dropped
 from library_of_context.core.wrappers import SUMMARY_OPENINGS

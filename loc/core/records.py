@@ -11,8 +11,9 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from library_of_context.core.frames import Candidate, Ref, Scores
+from library_of_context.core.frames import Candidate, Ref
 from library_of_context.core.paging.layout import Clip, Layout, spans_of
+from library_of_context.core.scores import Scores
 from library_of_context.core.thread_state import Ranges
 
 _VERSION = 2  # release 1.0.0 wrote records with no version

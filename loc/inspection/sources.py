@@ -5,10 +5,11 @@ from collections.abc import Sequence
 
 from library_of_context.core.books import Book
 from library_of_context.core.errors import NotFoundError
-from library_of_context.core.events import Event, date_of
+from library_of_context.core.events import Event
 from library_of_context.core.excerpts import quoted
 from library_of_context.core.frames import Ref, day_of, page_of, short_name
 from library_of_context.core.thread_state import spread
+from library_of_context.core.times import date_of
 from library_of_context.core.users import Note
 from library_of_context.core.values import ThreadKey
 from library_of_context.inspection import reading

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from library_of_context.core.events import MONTHS
+from library_of_context.core.times import MONTHS
 from library_of_context.search.column import Array
 
 _EPOCH = date(1970, 1, 1)

@@ -15,7 +15,8 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 from msgspec import Struct
 
-from library_of_context.core.frames import Candidate, Piece, Scores
+from library_of_context.core.frames import Candidate, Piece
+from library_of_context.core.scores import Scores
 from library_of_context.search.column import Array
 from library_of_context.search.matches import RARE, Matches, top
 from library_of_context.search.need import need, question, speaks_of_the_past

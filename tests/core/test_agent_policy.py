@@ -5,9 +5,10 @@ from itertools import pairwise
 import pytest
 
 from library_of_context.core.dialects import DIALECTS
-from library_of_context.core.frames import Candidate, Piece, Ref, Scores
+from library_of_context.core.frames import Candidate, Piece, Ref
 from library_of_context.core.history_tools import definitions
 from library_of_context.core.paging import agent
+from library_of_context.core.scores import Scores
 from tests.support.dialogue import ALL_DIALECTS, filler, reply, step, user
 from tests.support.paging import forms, request, situation, thread_of
 

@@ -1,6 +1,7 @@
-from library_of_context.core.frames import Candidate, Piece, Ref, Scores
+from library_of_context.core.frames import Candidate, Piece, Ref
 from library_of_context.core.paging import chat
 from library_of_context.core.paging.layout import Span
+from library_of_context.core.scores import Scores
 from tests.support.dialogue import filler, reply, user
 from tests.support.paging import forms, request, situation, thread_of
 

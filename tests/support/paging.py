@@ -8,7 +8,7 @@ from library_of_context.core.alignment import Fact
 from library_of_context.core.budgets import Budgets
 from library_of_context.core.dialects import DIALECTS
 from library_of_context.core.dialects.state import Ledger
-from library_of_context.core.events import native_event
+from library_of_context.core.messages import native_event
 from library_of_context.core.paging import pager
 from library_of_context.core.paging.draft import Situation
 from library_of_context.core.paging.layout import Layout
