@@ -10,12 +10,12 @@ from library_of_context.actors.notes import Notebook
 from library_of_context.actors.retrying import retrying
 from library_of_context.actors.services import Services
 from library_of_context.core import archive, ops
+from library_of_context.core.times import DAY_SECONDS
 from library_of_context.core.values import ThreadKey
 from library_of_context.search.tokenizers import counter
 from library_of_context.store.writes import EraseCollection, EraseUser
 
 _LISTED_TOGETHER = 500  # threads; a collection may have millions, so they are read in pages
-_DAY_SECONDS = 24 * 60 * 60
 
 
 class Accounts(Actor):
@@ -33,7 +33,7 @@ class Accounts(Actor):
             case ops.ForgetCollection():
                 return self._forget_collection()
             case ops.ForgetIdle():
-                return self._forget_idle(time.time() - op.days * _DAY_SECONDS)
+                return self._forget_idle(time.time() - op.days * DAY_SECONDS)
             case ops.UserOp():
                 return self._for_a_user(op)
         raise unhandled(op)

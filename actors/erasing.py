@@ -12,7 +12,7 @@ from library_of_context.actors.retrying import retrying
 from library_of_context.actors.writer import Writes
 from library_of_context.core.books import Book
 from library_of_context.core.corpus import CorpusKey
-from library_of_context.core.events import Event, id_mark, record_id
+from library_of_context.core.events import Event, id_fingerprint, record_id
 from library_of_context.core.passages import to_embed
 from library_of_context.core.quotes import may_quote, quoted_ids, search_word
 from library_of_context.core.records import decode_request
@@ -110,7 +110,7 @@ class Eraser:
                 if any(min(e.occurred_at, e.created_at) >= unless_active_since for e in events):
                     return None
                 for event in events:
-                    tombstones.update((event.fingerprint, id_mark(event.event_id)))
+                    tombstones.update((event.fingerprint, id_fingerprint(event.event_id)))
                 self.uncache(events=events)
             return thread, self._writer.commit(
                 EraseThread(key, thread.version, tuple(tombstones.items()))

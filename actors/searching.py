@@ -13,7 +13,7 @@ from library_of_context.core.corpus import CorpusKey
 from library_of_context.core.passages import gist
 from library_of_context.core.plain import Json
 from library_of_context.core.subjects import Subject
-from library_of_context.core.times import moment
+from library_of_context.core.times import day_at, moment
 from library_of_context.search.column import Array
 from library_of_context.search.index import VERSION, Index
 from library_of_context.search.matches import Query
@@ -59,7 +59,7 @@ def query_for(
         return _samples(tuple(found)) if (found := made and made.result()) else None
 
     now = time.time()
-    return Query(subject, now, today or int(sum(moment(None, now)) // 86_400), vector, samples)
+    return Query(subject, now, today or day_at(*moment(None, now)), vector, samples)
 
 
 class CorpusIndex:

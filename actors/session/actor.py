@@ -199,10 +199,10 @@ class Session(Actor):
         self, parts: Parts, op: ops.Govern, state: ThreadState, budgets: Budgets, count: Counter
     ) -> GovernedPrompt:
         """What is new is only staged here. `Prompts.build` commits it once the request fits."""
-        from library_of_context.actors.session.prompts import Order
+        from library_of_context.actors.session.prompts import PromptSpec
 
         dialect = DIALECTS[op.dialect]
-        order = Order(
+        spec = PromptSpec(
             budgets,
             count,
             op.team_ids,
@@ -213,11 +213,11 @@ class Session(Actor):
             notes=parts.notes(),
             fill=op.fill,
         )
-        parts.prompts.check(order)
+        parts.prompts.check(spec)
         given = parts.transcripts.sync(
             dialect, op.messages, state, count, op.dropped, redact=op.redact
         )
-        return parts.prompts.build(order, given)
+        return parts.prompts.build(spec, given)
 
     def _prepare(
         self,
@@ -228,10 +228,12 @@ class Session(Actor):
         count: Counter,
     ) -> GovernedPrompt:
         """As `_govern`, for one new message or none."""
-        from library_of_context.actors.session.prompts import Order
+        from library_of_context.actors.session.prompts import PromptSpec
 
         history, prompts = parts.history, parts.prompts
-        order = Order(budgets, count, op.team_ids, op.system_prompt, op.focus, notes=parts.notes())
+        spec = PromptSpec(
+            budgets, count, op.team_ids, op.system_prompt, op.focus, notes=parts.notes()
+        )
         history.stage(state=state)
         parts.recall.expect(op.focus or getattr(op, "user_message", ""))
         if isinstance(op, ops.Prepare):
@@ -241,9 +243,9 @@ class Session(Actor):
             else:
                 recording.stage(history, draft, budgets, count, parts.notes)
         if op.strict_freshness:
-            prompts.check(order)
+            prompts.check(spec)
             self._await_indexing(parts)
-        return prompts.build(order)
+        return prompts.build(spec)
 
     def _await_indexing(self, parts: Parts) -> None:
         parts.history.commit()

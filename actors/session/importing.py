@@ -12,7 +12,7 @@ from library_of_context.actors.session.history import History
 from library_of_context.core import ops
 from library_of_context.core.books import Book, Shelf
 from library_of_context.core.dialects import DIALECTS, TEXT
-from library_of_context.core.events import Event, id_mark
+from library_of_context.core.events import Event, id_fingerprint
 from library_of_context.core.messages import echoes_the_store, native_event, read_message
 from library_of_context.core.ops.transfer import nth_id
 from library_of_context.core.parts import Part, fingerprint
@@ -33,7 +33,7 @@ def _barred(store: Store, history: History, ids: Sequence[str]) -> tuple[set[str
     """The ids that are stored or were forgotten, and the tombstones."""
     taken = {event.event_id for event in store.events_by_id(history.key, ids)}
     tombstones = Multiset(store.tombstones(history.key))
-    return taken | {name for name in ids if id_mark(name) in tombstones}, tombstones
+    return taken | {name for name in ids if id_fingerprint(name) in tombstones}, tombstones
 
 
 def _shared_copy(history: History, event: Event) -> Book | None:

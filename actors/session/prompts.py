@@ -20,7 +20,7 @@ from library_of_context.core.budgets import Budgets
 from library_of_context.core.counting import Counter
 from library_of_context.core.dialects import DIALECTS, TEXT, Dialect
 from library_of_context.core.errors import InputError
-from library_of_context.core.events import id_mark
+from library_of_context.core.events import id_fingerprint
 from library_of_context.core.frames import Candidate, citations
 from library_of_context.core.paging import account, pager
 from library_of_context.core.paging.items import leading, sent_positions
@@ -47,7 +47,7 @@ _FOCUS_CHARS = 4000  # of the subject, as the desk reports it; a search reads no
 
 
 @dataclass(frozen=True)
-class Order:
+class PromptSpec:
     """What a caller asked for."""
 
     budgets: Budgets
@@ -84,24 +84,24 @@ class Prompts:
         margin = 1.0 if count.name == "custom" else dialect.margin
         return self._history.state.scales.get(dialect.name, margin)
 
-    def _settings(self, order: Order) -> pager.Settings:
+    def _settings(self, spec: PromptSpec) -> pager.Settings:
         protected = list(self._history.protected.values())
-        fixed = Fixed(order.system, order.tools, protected, notes_text(order.notes))
-        focus = order.focus if order.focus and order.focus.strip() else None
-        scale = self._scale(order.dialect, order.count)
-        return pager.Settings(order.budgets, fixed, scale, focus, order.team_ids, fill=order.fill)
+        fixed = Fixed(spec.system, spec.tools, protected, notes_text(spec.notes))
+        focus = spec.focus if spec.focus and spec.focus.strip() else None
+        scale = self._scale(spec.dialect, spec.count)
+        return pager.Settings(spec.budgets, fixed, scale, focus, spec.team_ids, fill=spec.fill)
 
-    def check(self, order: Order) -> None:
+    def check(self, spec: PromptSpec) -> None:
         """Refuse a prompt that cannot be built, before anything is stored for it."""
-        nothing = View(self._history.stored, [], order.dialect, order.count)
-        pager.check_room(nothing, self._settings(order))
+        nothing = View(self._history.stored, [], spec.dialect, spec.count)
+        pager.check_room(nothing, self._settings(spec))
 
-    def build(self, order: Order, given: Mapping[int, Json] | None = None) -> GovernedPrompt:
+    def build(self, spec: PromptSpec, given: Mapping[int, Json] | None = None) -> GovernedPrompt:
         history = self._history
         if not history.path:
             raise InputError("The thread has no events yet. Call `prepare` or `record` first.")
-        view = View(history.stored, history.path, order.dialect, order.count, given, self._view)
-        shelves = visible(ContextScope, history.key.session_id, order.team_ids)
+        view = View(history.stored, history.path, spec.dialect, spec.count, given, self._view)
+        shelves = visible(ContextScope, history.key.session_id, spec.team_ids)
 
         def recall(subject: str, shown: Set[int], tokens: int) -> Iterator[Candidate]:
             # The pager asks only once the request is known to fit. The disk and the embedder
@@ -112,43 +112,47 @@ class Prompts:
         path, last = history.state.runs(len(history.facts)), self._requests.last
         previous = last.layout.upto(shared_start(last.path, path)) if last else Layout()
         card = self._card if last is self._built else None  # another process may have cut since
-        settings = self._settings(order)
+        settings = self._settings(spec)
         paged = pager.page(view, settings, previous, recall, card)
         history.commit()
 
-        system = {id_mark(text): text for text in order.dialect.system_texts(order.system)}
-        request = self._record(order, paged, settings.scale, tuple(system))
-        aliases = self._aliases(view, paged, order)
+        system = {id_fingerprint(text): text for text in spec.dialect.system_texts(spec.system)}
+        request = self._record(spec, paged, settings.scale, tuple(system))
+        aliases = self._aliases(view, paged, spec)
         # Only a change to a governed layout is waited for: the next request must repeat it.
-        durable = order.dialect is not TEXT and paged.layout.checksums != previous.checksums
+        durable = spec.dialect is not TEXT and paged.layout.checksums != previous.checksums
         self._requests.keep(request, system, aliases, durable=durable)
         self._fingerprints.learn(aliases)
 
-        prompt = self._prompt(order, view, paged, request)
+        prompt = self._prompt(spec, view, paged, request)
         self._built, self._card = request, paged.rendering.card
         self._view, self.held_bytes = view, view.shrink(paged.layout)
         return prompt
 
-    def _record(self, order: Order, paged: Paged, scale: float, system: tuple[int, ...]) -> Request:
+    def _record(
+        self, spec: PromptSpec, paged: Paged, scale: float, system: tuple[int, ...]
+    ) -> Request:
         history = self._history
         return Request(
             at=time.time(),
-            dialect=order.dialect.name,
+            dialect=spec.dialect.name,
             layout=paged.layout,
             path=history.state.runs(len(history.facts)),
             protected=tuple(history.protected),
             system=system,
-            budget=order.budgets.total,
+            budget=spec.budgets.total,
             tokens=account.spending(paged.rendering, scale),
             history_tokens=round(scale * (history.tokens() + paged.outside_tokens)),
             abandoned=history.state.abandoned,
             cut=paged.cut,
             recalled=tuple(map(Found.of, paged.chosen)),
             missed=tuple(map(Found.of, paged.missed)),
-            notes=tuple(note.updated_at for note in order.notes),
+            notes=tuple(note.updated_at for note in spec.notes),
         )
 
-    def _prompt(self, order: Order, view: View, paged: Paged, request: Request) -> GovernedPrompt:
+    def _prompt(
+        self, spec: PromptSpec, view: View, paged: Paged, request: Request
+    ) -> GovernedPrompt:
         history, layout, rendering = self._history, paged.layout, paged.rendering
         window = sorted({*range(leading(view)), *range(layout.start, len(view))})
         positions = sent_positions(view, layout)
@@ -158,7 +162,7 @@ class Prompts:
         return GovernedPrompt(
             session_id=history.key.session_id,
             collection=history.key.collection,
-            messages=copied(order.dialect.keep_cache_markers(messages, order.transcript)),
+            messages=copied(spec.dialect.keep_cache_markers(messages, spec.transcript)),
             system=copied(rendering.system),
             token_count=request.token_count,
             token_budget=request.budget,
@@ -170,7 +174,7 @@ class Prompts:
             paged_out_events=len(history.facts) - len(sent),
             native_context_pressure=request.token_count / request.budget,
             account=Account(
-                tokenizer=order.count.name,
+                tokenizer=spec.count.name,
                 tokens=msgspec.convert(request.tokens, Spending),
                 history_tokens=request.history_tokens,
                 cut=paged.cut,
@@ -201,13 +205,13 @@ class Prompts:
             max(tokens, paged.recall_room or 0),
         )
 
-    def _aliases(self, view: View, paged: Paged, order: Order) -> set[tuple[int, int]]:
+    def _aliases(self, view: View, paged: Paged, spec: PromptSpec) -> set[tuple[int, int]]:
         """Fingerprints of the messages that we changed or made up, and are not stored yet."""
         pairs = set()
-        for line in paged.rendering.body if order.system else paged.rendering.lines:
+        for line in paged.rendering.body if spec.system else paged.rendering.lines:
             item = None if line.position is None else view[line.position]
             if item is None or line.message is not item.given or not item.verbatim:
-                sent_as = fingerprint(*order.dialect.read(line.message))
+                sent_as = fingerprint(*spec.dialect.read(line.message))
                 if item is None or sent_as != item.event.fingerprint:
                     pairs.add((sent_as, item.event.sequence if item else OURS))
         new, self._aliased = pairs - self._aliased, pairs

@@ -11,7 +11,7 @@ from library_of_context.actors.session.erased import without_erased_quotes
 from library_of_context.actors.session.fingerprints import Fingerprints
 from library_of_context.actors.session.history import History
 from library_of_context.actors.session.requests import RequestLog
-from library_of_context.core.alignment import OURS, Aligner, Seen, last_turn
+from library_of_context.core.alignment import OURS, Aligner, Incoming, last_turn
 from library_of_context.core.counting import MESSAGE_FRAME, Counter
 from library_of_context.core.departures import Departures
 from library_of_context.core.dialects import Dialect
@@ -33,7 +33,7 @@ _DISTINCTIVE_CHARS = 80  # a longer text is unlikely to be typed twice
 
 
 class Parsed(NamedTuple):
-    seen: Seen
+    seen: Incoming
     echoing_calls: tuple[str, ...]
     is_summary: bool  # a host's or a provider's, in place of earlier turns
 
@@ -41,7 +41,7 @@ class Parsed(NamedTuple):
 def _parse(dialect: Dialect, message: Json, index: int) -> Parsed:
     role, parts = read_message(dialect, message, index)
     distinctive = any(part.call_id or len(part.text) > _DISTINCTIVE_CHARS for part in parts)
-    seen = Seen(fingerprint(role, parts), role, distinctive)
+    seen = Incoming(fingerprint(role, parts), role, distinctive)
     echoing = tuple(p.call_id for p in parts if p.kind == "call" and echoes_the_store(p.name))
     is_summary = any(
         part.text.startswith(SUMMARY_OPENINGS) if part.kind == "text" else part.name == "compaction"
@@ -101,12 +101,12 @@ class Transcripts:
         return self._history.last_turn() in same
 
     def _unforgotten(
-        self, dialect: Dialect, messages: Sequence[Json], seen: Sequence[Seen]
+        self, dialect: Dialect, messages: Sequence[Json], seen: Sequence[Incoming]
     ) -> list[int]:
         """The places of the messages that `forget_thread` did not erase."""
         known = self._fingerprints.known
 
-        def said(one: Seen, message: Json) -> Said:
+        def said(one: Incoming, message: Json) -> Said:
             short = one.fingerprint in self._tombstones and not one.distinctive
             small_talk = short and is_small_talk(readable(dialect.read(message)[1]))
             return Said(one, small_talk, len(known.get(one.fingerprint, ())))
@@ -124,7 +124,7 @@ class Transcripts:
         kept = self._unforgotten(dialect, messages, seen) if self._tombstones else range(len(seen))
         known, facts = self._fingerprints.known, self._history.facts
 
-        def cleared(message: Json, one: Seen) -> Json:
+        def cleared(message: Json, one: Incoming) -> Json:
             same = (facts[s - 1] for s in known.get(one.fingerprint, ()) if s != OURS)
             erased = any(fact.forgotten for fact in same)
             return dialect.skeleton(message) if erased else message
@@ -207,7 +207,11 @@ class Transcripts:
         return given
 
     def _with_the_paged_out(
-        self, path: list[int], old: list[int], seen: Sequence[Seen], matched: Sequence[int | None]
+        self,
+        path: list[int],
+        old: list[int],
+        seen: Sequence[Incoming],
+        matched: Sequence[int | None],
     ) -> list[int]:
         """The transcript is our last prompt and more, so what that prompt left out stays."""
         roles = [one.role for one, sequence in zip(seen, matched, strict=True) if sequence != OURS]

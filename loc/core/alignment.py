@@ -18,11 +18,12 @@ from typing import NamedTuple
 from library_of_context.core.values import INSTRUCTION_ROLES
 
 OURS = 0  # the sequence of a message that we made up, such as an index card
+# Of the nearest and of the latest; a message such as "yes" may stand at thousands.
 _PLACES_TRIED = 32
-_RUN_COMPARED = 64
+_RUN_COMPARED = 64  # messages; a run this long is no chance, and comparing further only costs time
 
 
-class Seen(NamedTuple):
+class Incoming(NamedTuple):
     """A message of the transcript."""
 
     fingerprint: int
@@ -60,7 +61,10 @@ class Alignment:
 
 
 def _unchanged(
-    seen: Sequence[Seen], path: Sequence[int], facts: Sequence[Fact], known: Mapping[int, Set[int]]
+    seen: Sequence[Incoming],
+    path: Sequence[int],
+    facts: Sequence[Fact],
+    known: Mapping[int, Set[int]],
 ) -> int:
     """Nearly every transcript is the last one and a little more, so this loop must be quick."""
     for index, (message, sequence) in enumerate(zip(seen, path, strict=False)):
@@ -70,7 +74,7 @@ def _unchanged(
     return min(len(seen), len(path))
 
 
-def last_turn(seen: Sequence[Seen], sequences: Sequence[int]) -> int:
+def last_turn(seen: Sequence[Incoming], sequences: Sequence[int]) -> int:
     """The sequence of the last of these messages that is no instruction, or 0."""
     turns = (i for i in reversed(range(len(seen))) if seen[i].role not in INSTRUCTION_ROLES)
     return next((sequences[index] for index in turns), 0)
@@ -79,7 +83,7 @@ def last_turn(seen: Sequence[Seen], sequences: Sequence[int]) -> int:
 class Aligner:
     def __init__(
         self,
-        seen: Sequence[Seen],
+        seen: Sequence[Incoming],
         path: Sequence[int],
         facts: Sequence[Fact],
         known: Mapping[int, Set[int]],
@@ -140,13 +144,13 @@ class Aligner:
             and self.path[place] in self._known.get(self._seen[index].fingerprint, ())
         )
 
-    def _revived(self, message: Seen, parent: int, taken: set[int]) -> int | None:
+    def _revived(self, message: Incoming, parent: int, taken: set[int]) -> int | None:
         """An event off the path that once followed the same turn: an old branch is back."""
-        print_ = message.fingerprint
-        if print_ not in self._children:
-            off_path = (s for s in self._known.get(print_, ()) if s not in self._place)
-            self._children[print_] = {self._facts[s - 1].parent: s for s in sorted(off_path)}
-        sequence = self._children[print_].get(parent)
+        fingerprint = message.fingerprint
+        if fingerprint not in self._children:
+            off_path = (s for s in self._known.get(fingerprint, ()) if s not in self._place)
+            self._children[fingerprint] = {self._facts[s - 1].parent: s for s in sorted(off_path)}
+        sequence = self._children[fingerprint].get(parent)
         if sequence is None or sequence in taken:
             return None
         taken.add(sequence)

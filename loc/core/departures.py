@@ -20,7 +20,7 @@ import re
 from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass
 
-from library_of_context.core.alignment import Alignment, Fact, Seen
+from library_of_context.core.alignment import Alignment, Fact, Incoming
 from library_of_context.core.values import INSTRUCTION_ROLES, Dropped
 from library_of_context.core.words import stem, terms
 from library_of_context.core.wrappers import own_words
@@ -50,7 +50,7 @@ def _resemble(first: str, second: str) -> bool:
 @dataclass(frozen=True)
 class Departures:
     alignment: Alignment
-    seen: Sequence[Seen]
+    seen: Sequence[Incoming]
     facts: Sequence[Fact]
     abandoned: Set[int]  # before this transcript
     text_of_message: Callable[[int], str]

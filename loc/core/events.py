@@ -11,6 +11,7 @@ from library_of_context.core.dialects import DIALECTS
 from library_of_context.core.dialects.base import FORGOTTEN
 from library_of_context.core.parts import Part, fingerprint
 from library_of_context.core.plain import Json
+from library_of_context.core.times import day_at
 from library_of_context.core.values import INSTRUCTION_ROLES, Role
 
 DEFAULT_IMPORTANCE, _INSTRUCTION_IMPORTANCE = 0.5, 0.85  # an instruction ranks a little higher
@@ -40,7 +41,7 @@ class Event(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def day(self) -> int:
-        return int((self.occurred_at + self.utc_offset) // 86400)
+        return day_at(self.occurred_at, self.utc_offset)
 
     def erased(self) -> "Event":
         """What stays in its place: no text, but enough for calls and results still to pair."""
@@ -66,12 +67,12 @@ def text_fingerprint(role: str, content: str) -> int:
     return fingerprint(role, [Part("text", content)])
 
 
-def id_mark(*names: str) -> int:
+def id_fingerprint(*names: str) -> int:
     """Stands for an id in a tombstone."""
     return fingerprint("id", [Part("text", name) for name in names])
 
 
-@lru_cache(64)
+@lru_cache(64)  # a request makes a hundred record ids, all of a few threads
 def _digest(session_id: str) -> str:
     return hashlib.sha256(session_id.encode()).hexdigest()[:_SESSION_DIGEST_CHARS]
 

@@ -17,7 +17,7 @@ from library_of_context.core.chapters import shared_length
 from library_of_context.core.events import Event
 from library_of_context.core.excerpts import quoted
 from library_of_context.core.scores import Scores
-from library_of_context.core.times import date_of
+from library_of_context.core.times import DAY_SECONDS, date_of, day_at
 from library_of_context.core.values import Citation
 
 OPENING = (
@@ -59,8 +59,10 @@ def short_name(source: str, parts: int = 1) -> str:
 
 def day_of(book: Book) -> int:
     """A shared message keeps the day on which its author said it."""
-    offset = book.utc_offset or (_number(book, "utc_offset") or 0 if book.origin else 0)
-    return int((book.created_at + (offset if abs(offset) < 86400 else 0)) // 86400)
+    offset = book.utc_offset
+    if not offset and book.origin:
+        offset = _number(book, "utc_offset") or 0
+    return day_at(book.created_at, offset if abs(offset) < DAY_SECONDS else 0)
 
 
 def _book_heading(book: Book, name: str) -> str:

@@ -5,6 +5,8 @@ from functools import lru_cache
 
 from library_of_context.core.errors import InputError
 
+DAY_SECONDS = 24 * 60 * 60
+_DAYS_REMEMBERED = 4096  # eleven years of them; a request writes a date for most passages
 _WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 MONTHS = (
     *("January", "February", "March", "April", "May", "June", "July", "August"),
@@ -28,7 +30,12 @@ def moment(text: str | None, now: float) -> tuple[float, int]:
         ) from None
 
 
-@lru_cache(4096)
+def day_at(seconds: float, utc_offset: int) -> int:
+    """The day that the speaker's own calendar showed, counted from 1970."""
+    return int((seconds + utc_offset) // DAY_SECONDS)
+
+
+@lru_cache(_DAYS_REMEMBERED)
 def date_of(day: int) -> str:
     """The same in every locale, as prompts must be."""
     date = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(days=day)

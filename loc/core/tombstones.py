@@ -10,12 +10,12 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from library_of_context.core.alignment import Seen
+from library_of_context.core.alignment import Incoming
 from library_of_context.core.values import INSTRUCTION_ROLES
 
 
 class Said(NamedTuple):
-    message: Seen
+    message: Incoming
     small_talk: bool
     stored: int  # how often the thread holds it now
 

@@ -15,7 +15,7 @@ from library_of_context.core.corpus import Text
 from library_of_context.core.statements import statements, tells_of_change
 from library_of_context.search.column import Array
 from library_of_context.search.postings import Postings, run_of
-from library_of_context.search.table import Part, Table
+from library_of_context.search.table import PackedTable, Table
 from library_of_context.search.traits import described
 
 # Raise it with any change to what a segment holds: passages, words, stems, traits or columns.
@@ -63,8 +63,8 @@ def origin_code(session_id: str) -> int:
 
 
 class _Segment(msgspec.Struct, array_like=True):
-    passages: Part
-    statements: Part
+    passages: PackedTable
+    statements: PackedTable
     postings: memoryview
     dimensions: int
     model: int

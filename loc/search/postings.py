@@ -17,7 +17,7 @@ from library_of_context.search.column import Array, Column
 _ROW_BITS = 24  # rows within a run; the other 40 bits make a false match a one-in-a-million event
 _ROW_MASK = np.uint64(2**_ROW_BITS - 1)
 _RUN_POSTINGS = 32_768  # then a new run starts, as the last one is sorted again at each addition
-_KNOWN_WORDS = 65_536
+_KNOWN_WORDS = 65_536  # whose codes are kept, as stemming is most of the time to index
 
 
 @lru_cache(_KNOWN_WORDS)

@@ -9,7 +9,7 @@ from library_of_context.search.column import Array, Column
 from library_of_context.search.vector_index import VectorIndex, quantised
 
 
-class Part(msgspec.Struct, array_like=True):
+class PackedTable(msgspec.Struct, array_like=True):
     """A table as a segment holds it."""
 
     rows: memoryview
@@ -57,20 +57,20 @@ class Table:
         if new:
             vectors.add(quantised(np.frombuffer(b"".join(new), np.float16).reshape(-1, dimensions)))
 
-    def part(self) -> Part:
+    def part(self) -> PackedTable:
         rows = np.empty(len(self), self._row)
         for name in self._columns:
             rows[name] = self[name]
         held = self.vectors.values.tobytes() if self.vectors else b""
-        return Part(memoryview(rows.tobytes()), memoryview(held))
+        return PackedTable(memoryview(rows.tobytes()), memoryview(held))
 
-    def reserve_parts(self, parts: Sequence[Part], dimensions: int) -> None:
+    def reserve_parts(self, parts: Sequence[PackedTable], dimensions: int) -> None:
         for column in self._columns.values():
             column.reserve(sum(len(part.rows) for part in parts) // self._row.itemsize)
         if dimensions:
             self._vector_index(dimensions).reserve(sum(len(p.vectors) for p in parts) // dimensions)
 
-    def add_part(self, part: Part, dimensions: int) -> None:
+    def add_part(self, part: PackedTable, dimensions: int) -> None:
         """`dimensions` is 0 if its vectors are of another model."""
         rows = np.frombuffer(part.rows, self._row).copy()
         if dimensions and part.vectors:

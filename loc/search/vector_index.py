@@ -4,6 +4,7 @@ Vectors are held as 8-bit numbers, each scaled to its own largest. That moves a 
 0.002, and halves both the memory and the time to wake.
 """
 
+import math
 from functools import cache
 from types import ModuleType
 
@@ -15,13 +16,15 @@ from library_of_context.search.embedders import load_onnxruntime
 _EXACT = 1024  # vectors; above twice this, their sign bits pick the ones to compare exactly
 _SMOOTHING = 30  # imagined unrelated vectors, which keep a small index's mean near zero
 _MEAN_SAMPLE = 4096  # vectors; more would not move the mean
+_WORD_BITS = 64  # signs are compared a machine word at a time
+_MEAN_BITS = 3  # the mean is made again when the count's top bits change: four times a doubling
 _TINY = 1e-12  # in place of a length of zero
 
 
 def quantised(vectors: Array) -> Array:
     wide = vectors.astype(np.float32)
     largest = np.maximum(np.abs(wide).max(axis=-1, keepdims=True), _TINY)
-    small: Array = np.rint(wide * (127 / largest)).astype(np.int8)
+    small: Array = np.rint(wide * (np.iinfo(np.int8).max / largest)).astype(np.int8)
     return small
 
 
@@ -33,8 +36,8 @@ def unit(vectors: Array) -> Array:
 
 def _signs(vectors: Array) -> Array:
     count, dimensions = vectors.shape
-    bits = np.zeros((count, -(-dimensions // 64) * 8), np.uint8)
-    bits[:, : -(-dimensions // 8)] = np.packbits(vectors > 0, axis=1)
+    bits = np.zeros((count, math.ceil(dimensions / _WORD_BITS) * 8), np.uint8)
+    bits[:, : math.ceil(dimensions / 8)] = np.packbits(vectors > 0, axis=1)
     return bits.view(np.uint64)
 
 
@@ -60,7 +63,7 @@ class VectorIndex:
     def __init__(self, dimensions: int) -> None:
         self.dimensions = dimensions
         self._vectors = Column(np.int8, dimensions)
-        self._signs = [Column(np.uint64) for _ in range(-(-dimensions // 64))]
+        self._signs = [Column(np.uint64) for _ in range(math.ceil(dimensions / _WORD_BITS))]
         self._leans = Column(np.float32)  # each unit vector's product with the mean
         self._mean: Array = np.zeros(dimensions, np.float32)
         self._averaged = 0
@@ -76,6 +79,7 @@ class VectorIndex:
 
     @property
     def held_bytes(self) -> int:
+        """A byte and a sign bit for each number, and a float for each vector."""
         return self._vectors.values.nbytes * 9 // 8 + 4 * len(self)
 
     def reserve(self, vectors: int) -> None:
@@ -91,7 +95,7 @@ class VectorIndex:
     def _centre(self) -> None:
         """The mean moves in steps that depend on the count alone, so a rebuild gives the same."""
         vectors = self._vectors.values
-        shift = max(0, len(vectors).bit_length() - 3)
+        shift = max(0, len(vectors).bit_length() - _MEAN_BITS)
         if (averaged := len(vectors) >> shift << shift) != self._averaged:
             sample = vectors[: averaged : max(1, averaged // _MEAN_SAMPLE)].astype(np.float32)
             lengths = np.maximum(np.sqrt(np.einsum("ij,ij->i", sample, sample)), _TINY)

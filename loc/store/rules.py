@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from library_of_context.core.archive import EventLine, Line, ThreadLine
 from library_of_context.core.books import Book
-from library_of_context.core.events import Event, id_mark
+from library_of_context.core.events import Event, id_fingerprint
 from library_of_context.core.values import ContextWatermarks, ThreadKey
 from library_of_context.store.protocol import SEGMENT_CHARS, SEGMENT_TEXTS
 from library_of_context.store.values import Cursor, Outline, Seen, Segment, Shelved, ThreadChanges
@@ -56,7 +56,7 @@ def watermarks(recorded: int, first_job: int | None, jobs: int, failed: int) -> 
 
 def book_fingerprint(book: Book) -> int:
     """Stands for a deleted book in a tombstone."""
-    return id_mark(book.id, book.text)
+    return id_fingerprint(book.id, book.text)
 
 
 def shelving(
