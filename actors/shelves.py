@@ -75,18 +75,18 @@ class Shelves(Actor):
         hits = [hit for shelf in shelves for hit in self._best(shelf, find)]
         hits.sort(key=lambda hit: -hit.scores.total)
         self.cached_bytes = sum(shelf.held_bytes for shelf in self._open.values())
-        keys = list(dict.fromkeys(hit.key for hit in hits))[: find.most]
+        keys = list(dict.fromkeys(hit.ref.key for hit in hits))[: find.most]
         found = {b.key: b for b in self._store.books(self._collection, keys, find.query.now)}
         candidates, seen = [], set[int]()
         for hit in hits:
-            if book := found.get(hit.key):
-                part = Piece(Ref(True, hit.key, hit.start, hit.end), book)
+            if book := found.get(hit.ref.key):
+                part = Piece(hit.ref, book)
                 if len(book.text) > _SHOWN_WHOLE:
                     candidates.append(Candidate(part, hit.scores))
-                elif hit.key not in seen:
-                    whole = Piece(Ref(True, hit.key, 0, len(book.text)), book)
+                elif hit.ref.key not in seen:
+                    whole = Piece(Ref(True, hit.ref.key, 0, len(book.text)), book)
                     candidates.append(Candidate(whole, hit.scores, part))
-                seen.add(hit.key)
+                seen.add(hit.ref.key)
         return candidates
 
     def _best(self, key: CorpusKey, find: Find) -> list[Hit]:
@@ -101,7 +101,7 @@ class Shelves(Actor):
         most = _PASSAGES_A_BOOK * find.most
         while True:  # many passages may be of one book
             hits = best(matches, most, relevant_only=find.relevant_only)
-            if len(hits) < most or len({hit.key for hit in hits}) >= find.most:
+            if len(hits) < most or len({hit.ref.key for hit in hits}) >= find.most:
                 return hits
             most *= _WIDENING
 

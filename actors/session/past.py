@@ -1,7 +1,6 @@
 """Rank what a thread may remember: its own events, and those of its user's other threads."""
 
 from collections.abc import Callable, Iterator, Sequence, Set
-from typing import NamedTuple
 
 import numpy as np
 
@@ -9,7 +8,7 @@ from library_of_context.actors.searching import CorpusIndex
 from library_of_context.actors.services import Services
 from library_of_context.actors.session.history import History
 from library_of_context.core.corpus import CorpusKey
-from library_of_context.core.frames import Candidate, Piece, Ref
+from library_of_context.core.frames import Candidate, Piece
 from library_of_context.core.plain import Json
 from library_of_context.search.index import origin_code
 from library_of_context.search.matches import Matches, Query
@@ -17,11 +16,6 @@ from library_of_context.search.ranking import Hit
 
 Rank = Callable[[Matches], list[Hit]]
 _FETCHED_TOGETHER = 96  # events: about what one request recalls, so the rest are seldom read
-
-
-class Ranked(NamedTuple):
-    hits: Sequence[Hit]
-    candidates: Iterator[Candidate]  # one for each hit
 
 
 class Past:
@@ -33,7 +27,7 @@ class Past:
     def has_more_than(self, hidden: Set[int]) -> bool:
         return self._history.user_id is not None or len(hidden) < len(self._history.facts)
 
-    def all(self, query: Query, rank: Rank, hidden: Set[int]) -> Ranked:
+    def all(self, query: Query, rank: Rank, hidden: Set[int]) -> list[Hit]:
         """A user's threads are ranked as one, so that a newer fact meets an older one."""
         if self._history.user_id is None:
             return self.own(query, rank, hidden)
@@ -41,28 +35,20 @@ class Past:
 
     def own(
         self, query: Query, rank: Rank, hidden: Set[int], filters: Json | None = None
-    ) -> Ranked:
+    ) -> list[Hit]:
         """`hidden` holds sequences."""
         length, hits = len(self._history.facts), []
         if len(hidden) < length and len(index := self.index.current(self._embeddings.model)):
             # Another process may have appended since this operation began.
             allowed = self.index.allowed(filters) & ~index.mask(hidden) & (index["key"] <= length)
             hits = rank(Matches(index, query, allowed))
-        return Ranked(hits, self._own_candidates(hits))
+        return hits
 
-    def _own_candidates(self, hits: Sequence[Hit]) -> Iterator[Candidate]:
-        for start in range(0, len(hits), _FETCHED_TOGETHER):
-            some = hits[start : start + _FETCHED_TOGETHER]
-            found = self._history.stored.events([hit.key for hit in some])
-            for hit in some:
-                piece = Piece(Ref(False, hit.key, hit.start, hit.end, hit.wish), found[hit.key])
-                yield Candidate(piece, hit.scores)
-
-    def of_user(self, query: Query, rank: Rank, hidden: Set[int] | None) -> Ranked:
+    def of_user(self, query: Query, rank: Rank, hidden: Set[int] | None) -> list[Hit]:
         """With None for `hidden`, this thread is left out altogether."""
         history = self._history
         if history.user_id is None:
-            return Ranked((), iter(()))
+            return []
         corpus = CorpusKey.of_user(history.key.collection, history.user_id)
         with self._user_indexes.borrowed(corpus) as borrowed:
             index = borrowed.current(self._embeddings.model)
@@ -72,16 +58,24 @@ class Past:
                 own = index["sequence"][is_own]
                 allowed[is_own] = (own <= len(history.facts)) & ~np.isin(own, list(hidden))
             hits = rank(Matches(index, query, allowed)) if allowed.any() else []
-            rows = index["key"].searchsorted([hit.key for hit in hits])
+            rows = index["key"].searchsorted([hit.ref.key for hit in hits])
             sequences = (index["sequence"][rows] * is_own[rows]).tolist()  # 0 in another thread
-        events = history.stored.events([sequence for sequence in sequences if sequence])
-        others = history.stored.books(
-            [h.key for h, s in zip(hits, sequences, strict=True) if not s]
-        )
-        kept, candidates = [], []
-        for hit, sequence in zip(hits, sequences, strict=True):
-            if source := events[sequence] if sequence else others.get(hit.key):
-                ref = Ref(not sequence, sequence or hit.key, hit.start, hit.end, hit.wish)
-                kept.append(hit)
-                candidates.append(Candidate(Piece(ref, source), hit.scores))
-        return Ranked(kept, iter(candidates))
+        return [_placed(hit, sequence) for hit, sequence in zip(hits, sequences, strict=True)]
+
+    def candidates(self, hits: Sequence[Hit]) -> Iterator[Candidate]:
+        """The hits with their text, which is read only as far as the caller goes."""
+        stored = self._history.stored
+        for start in range(0, len(hits), _FETCHED_TOGETHER):
+            some = hits[start : start + _FETCHED_TOGETHER]
+            events = stored.events([hit.ref.key for hit in some if not hit.ref.is_book])
+            others = stored.books([hit.ref.key for hit in some if hit.ref.is_book])
+            for hit in some:
+                # Another thread's event may have been erased since it was ranked.
+                if source := (others if hit.ref.is_book else events).get(hit.ref.key):
+                    yield Candidate(Piece(hit.ref, source), hit.scores)
+
+
+def _placed(hit: Hit, sequence: int) -> Hit:
+    """In a user's corpus, this thread's event goes by its sequence, and any other as a book."""
+    ref = hit.ref._replace(key=sequence) if sequence else hit.ref._replace(is_book=True)
+    return Hit(ref, hit.scores)

@@ -111,14 +111,14 @@ class Recall:
         is_turn = bool(turns) and turns[0].content == asked
         is_reply = is_turn and any(event.role == "assistant" for event in turns)
         if not has_topic(asked) and (is_reply or is_small_talk(asked)):
-            wishes = self.past.all(Query(stated(""), 0, 0), ranking.wishes, hidden).candidates
+            wishes = self.past.all(Query(stated(""), 0, 0), ranking.wishes, hidden)
             kept = self._last_recalled(shelves, hidden) if is_reply and is_remark(asked) else ()
-            return chain(wishes, ranking.kept_for_a_remark(kept))
+            return chain(self.past.candidates(wishes), ranking.kept_for_a_remark(kept))
         before = ((event.role, event.content) for event in turns[1:] if is_turn)
         subject = subject_of(asked, before)
         query, pending = self._query(subject, turns[0].day if is_turn else None)
         recollect = partial(ranking.recollect, tokens=tokens, asked_for=not is_turn)
-        hits, candidates = self.past.all(query, recollect, hidden)
+        hits = self.past.all(query, recollect, hidden)
         most = min(_MOST_BOOKS, tokens // _TOKENS_A_BOOK + _SPARE_BOOKS)
         session_id = self._history.key.session_id
         books = self._books(
@@ -126,7 +126,7 @@ class Recall:
         )
         if is_turn:
             books = ranking.books_for_a_turn(books)
-        return ranking.merged(hits, candidates, books)
+        return ranking.merged(hits, self.past.candidates(hits), books)
 
     def best(
         self,
@@ -143,7 +143,7 @@ class Recall:
             return []
         query, pending = self._query(stated(subject))
         rank = partial(ranking.best, most=_PASSAGES_A_SOURCE * most, relevant_only=False)
-        own = self.past.own(query, rank, hidden, filters).candidates
+        own = self.past.candidates(self.past.own(query, rank, hidden, filters))
         found = self._books(Find(shelves, query, pending, most, filters, not_from=not_from))
         return sorted([*found, *own], key=lambda candidate: -candidate.scores.total)
 
@@ -173,8 +173,8 @@ class Recall:
     def search(self, op: ops.Search) -> list[Match]:
         query, pending = self._query(stated(op.subject))
         rank = partial(ranking.best, most=op.max_results, relevant_only=False)
-        found = [*self.past.own(query, rank, set()).candidates]
-        found += self.past.of_user(query, rank, None).candidates
+        hits = self.past.own(query, rank, set()) + self.past.of_user(query, rank, None)
+        found = list(self.past.candidates(hits))
         if op.with_books:
             shelves = self._stocked(visible(ContextScope, op.session_id, op.team_ids))
             find = Find(shelves, query, pending, op.max_results, not_from=op.session_id)

@@ -79,7 +79,7 @@ class Index(Table):
     def __init__(self, *, of_books: bool, model: int = 0) -> None:
         """It holds the vectors of one model, so that two never meet."""
         super().__init__(_ROW)
-        self._of_books, self.model = of_books, model
+        self.of_books, self.model = of_books, model
         self.words = Postings()
         self.statements = Table(_STATEMENT)
 
@@ -93,7 +93,7 @@ class Index(Table):
         for text in texts:
             about = text.day, text.at, text.importance
             limits = text.sequence, origin_code(text.origin), text.expires_at or np.inf
-            for start, end, *traits in described(text.text, is_book=self._of_books):
+            for start, end, *traits in described(text.text, is_book=self.of_books):
                 pieces.append(piece := text.text[start:end])
                 rows.append((text.key, start, end, _bytes(piece), *about, *traits, *limits, -1))
             for start, end, wish in statements(text.text) if text.role == "user" else ():
@@ -126,7 +126,7 @@ class Index(Table):
         of_statements, wishes = [], self.statements["wish"]
         for (_, data), first, last, first_told, last_told in zip(stored, *edges, strict=True):
             vectors = [data[at : at + width] for at in range(0, len(data), width)]
-            if self._of_books:
+            if self.of_books:
                 of_passages += zip(range(first, last), count(first + 1), vectors)
             elif vectors:
                 of_passages.append((first, last, vectors.pop(0)))

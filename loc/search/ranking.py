@@ -11,11 +11,12 @@ is seldom reached. Allowances are in estimated tokens; the pager counts exactly.
 
 import heapq
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import repeat
 
 import numpy as np
 from msgspec import Struct
 
-from library_of_context.core.frames import Candidate, Piece
+from library_of_context.core.frames import Candidate, Piece, Ref
 from library_of_context.core.scores import Scores
 from library_of_context.search.column import Array
 from library_of_context.search.matches import RARE, Matches, top
@@ -59,11 +60,10 @@ _OF_THE_BEST_BOOK, _BOOK_COSINE = 0.45, 0.36
 
 
 class Hit(Struct, frozen=True, gc=False):
-    key: int
-    start: int
-    end: int
+    """A passage whose text has not been read yet. With its text, it is a `Candidate`."""
+
+    ref: Ref
     scores: Scores
-    wish: bool = False
 
 
 def _match(matches: Matches, rows: Array | slice) -> Array:
@@ -81,7 +81,9 @@ def _hits(matches: Matches, rows: Array, *, weak: bool = False) -> list[Hit]:
     total = np.minimum(total + _RECENCY * recency, 1).round(4)
     parts = total, matches.cosines.plain[rows], matches.lexical[rows], recency
     scores = map(Scores, *(part.tolist() for part in parts), [weak] * len(rows))
-    return list(map(Hit, *(index[name][rows].tolist() for name in ("key", "start", "end")), scores))
+    keys, starts, ends = (index[name][rows].tolist() for name in ("key", "start", "end"))
+    refs = map(Ref, repeat(index.of_books), keys, starts, ends)
+    return list(map(Hit, refs, scores))
 
 
 def _direct(matches: Matches) -> Array:
@@ -145,7 +147,7 @@ def _statements(matches: Matches, rows: list[int], tokens: float, why: str) -> l
         tokens -= size / _BYTES_A_TOKEN + _HEADED_LABEL_TOKENS
         if tokens < 0:
             break
-        hits.append(Hit(key, start, end, Scores(_RELEVANT, why=why), wish))
+        hits.append(Hit(Ref(False, key, start, end, wish), Scores(_RELEVANT, why=why)))
     return hits
 
 
@@ -203,5 +205,5 @@ def merged(
 ) -> Iterator[Candidate]:
     """A thread's candidates keep their order, and the nth competes with their nth best score."""
     ranks = sorted(-1 if hit.scores.why else -hit.scores.total for hit in hits)
-    pairs = ((-book.scores.total, book) for book in books), zip(ranks, own, strict=True)
+    pairs = ((-book.scores.total, book) for book in books), zip(ranks, own, strict=False)
     return (candidate for _, candidate in heapq.merge(*pairs, key=lambda pair: pair[0]))
