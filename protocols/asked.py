@@ -19,6 +19,7 @@ from library_of_context.core.plain import Json
 from library_of_context.core.values import INSTRUCTION_ROLES, GovernedPrompt, check_id
 from library_of_context.protocols.identity import SESSION_HEADER, Purpose, identify, purpose_of
 
+_BUDGET_DIGITS = 9  # more than any budget has; `int` refuses a very long number in its own way
 ROUTES = {d.endpoint.route: (d, d.endpoint) for d in DIALECTS.values() if d.endpoint}
 
 
@@ -84,7 +85,10 @@ def _split(dialect: Dialect, messages: list[Json], at: int) -> tuple[list[Json],
 
 
 def _budget(headers: Mapping[str, str], default: int) -> int:
-    if not (given := headers.get("X-Library-Budget", str(default))).isdecimal() or len(given) > 9:
+    if (
+        not (given := headers.get("X-Library-Budget", str(default))).isdecimal()
+        or len(given) > _BUDGET_DIGITS
+    ):
         raise InputError("`X-Library-Budget` must be a whole number of tokens.")
     return int(given)
 

@@ -92,9 +92,9 @@ def _check(request: web.Request, token: str, *, proxied: bool) -> None:
     if "Origin" in headers or headers.get("Sec-Fetch-Site", "").lower() == "cross-site":
         raise HttpError(403, "Browsers may not call the daemon.")
     scheme, _, bearer = headers.get("Authorization", "").partition(" ")
-    given = (
-        headers.get(TOKEN_HEADER, "") if proxied else bearer.strip() * (scheme.lower() == "bearer")
-    )
+    given = bearer.strip() if scheme.lower() == "bearer" else ""
+    if proxied:  # `Authorization` is then the provider's
+        given = headers.get(TOKEN_HEADER, "")
     if not hmac.compare_digest(given.encode(errors="replace"), token.encode()):
         form = f"`{TOKEN_HEADER}: <token>`" if proxied else "`Authorization: Bearer <token>`"
         raise HttpError(401, f"Send the token from the daemon's token file as {form}.")

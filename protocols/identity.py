@@ -58,7 +58,9 @@ def purpose_of(headers: Mapping[str, str], last_words: str) -> Purpose:
     if label is None:
         asks = any(question in last_words[:_OPENING_CHARS] for question in _SUMMARY_QUESTIONS)
         return "summary" if asks else "turn"
-    return "summary" if label == "compaction" else "side call" if label == "auxiliary" else "turn"
+    if label == "compaction":
+        return "summary"
+    return "side call" if label == "auxiliary" else "turn"
 
 
 def proxy_token(host: str, environment: Mapping[str, str]) -> str:

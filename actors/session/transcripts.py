@@ -1,4 +1,9 @@
-"""Store what is new in a caller's transcript, and follow it onto its present branch."""
+"""Store what is new in a caller's transcript, and follow it onto its present branch.
+
+`sync` parses the messages and leaves out those of a forgotten thread. `Aligner` matches the rest
+with stored events, and each message with no match becomes a draft. If the path has changed in any
+other way than by growing, `Departures` says which of the events that left it were edited away.
+"""
 
 import time
 from collections.abc import Container, Sequence
@@ -24,7 +29,7 @@ from library_of_context.core.redaction import redacted
 from library_of_context.core.subjects import is_small_talk
 from library_of_context.core.thread_state import ThreadState, ranges
 from library_of_context.core.times import moment
-from library_of_context.core.tombstones import Said, unforgotten
+from library_of_context.core.tombstones import Resent, unforgotten
 from library_of_context.core.values import INSTRUCTION_ROLES, Dropped
 from library_of_context.core.wrappers import SUMMARY_OPENINGS
 from library_of_context.store.protocol import Store
@@ -106,10 +111,10 @@ class Transcripts:
         """The places of the messages that `forget_thread` did not erase."""
         known = self._fingerprints.known
 
-        def said(one: Incoming, message: Json) -> Said:
+        def said(one: Incoming, message: Json) -> Resent:
             short = one.fingerprint in self._tombstones and not one.distinctive
             small_talk = short and is_small_talk(readable(dialect.read(message)[1]))
-            return Said(one, small_talk, len(known.get(one.fingerprint, ())))
+            return Resent(one, small_talk, len(known.get(one.fingerprint, ())))
 
         kept = unforgotten(list(map(said, seen, messages)), self._tombstones)
         if len(kept) < len(seen) and all(seen[index].role in INSTRUCTION_ROLES for index in kept):
@@ -174,6 +179,7 @@ class Transcripts:
             if sequence is None:
                 draft = _draft(dialect, message, when, count, echoing, redact=redact)
                 draft = replace(draft, parent=parent)
+                # An erased message that comes again stays erased, unless it was just typed.
                 same = known.get(one.fingerprint, set()) - matched
                 resent = one.distinctive or index < len(seen) - 1
                 erased = resent and any(history.facts[s - 1].forgotten for s in same)

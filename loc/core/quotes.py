@@ -42,9 +42,9 @@ def may_quote(event: Event, texts: Mapping[int, str], first_sent: Mapping[int, f
     if event.dialect and event.native:
         said = readable(DIALECTS[event.dialect].read(event.native)[1])
     said, words = said.strip(), set(indexed_words(said)) - STOP_WORDS
-    older = {mark for mark, at in first_sent.items() if at < event.created_at}
+    older = {code for code, at in first_sent.items() if at < event.created_at}
     return {
-        mark
-        for mark, text in texts.items()
-        if (said and said in text) or not (mark in older or words.isdisjoint(indexed_words(text)))
+        code
+        for code, text in texts.items()
+        if (said and said in text) or not (code in older or words.isdisjoint(indexed_words(text)))
     }

@@ -29,7 +29,7 @@ FIRST_PERSON = re.compile(
     r"|я|мо[йяиё]|меня|мы|أنا|εγώ|μου|είμαι|tôi|saya)\b|मैं|मेर[ाीे]|मुझे|[我私僕]|저는|나는|ฉัน|ผม",
     re.IGNORECASE,
 )
-# A reaction to the last reply, or the lead-in to a request. A third of first-person sentences are.
+# A reaction to the last reply, or the lead-in to a question. A third of first-person sentences are.
 _PASSING = re.compile(
     r"\bI(?:['’]ll (?:definitely|try|check|keep|make sure|look|take a|give|let)"
     r"|['’]d (?:like|love) to (?:know|learn|hear)|(?: was| am|['’]m) (?:wondering|curious|glad)"

@@ -4,8 +4,10 @@ A message is one of four kinds:
 
 - Small talk ("thanks!") has no subject.
 - A remark on the last reply ("shorter please") has none either, but keeps what was recalled.
-- A follow-up ("and how long did that take?") has its own words, and leans on that request.
+- A follow-up ("and how long did that take?") has its own words, and leans on the one before.
 - Any other message stands alone, though it leans a little, as talk mostly stays on its topic.
+
+To lean on an earlier message is to search with its words and meaning too, at a lower weight.
 """
 
 import re
@@ -21,7 +23,7 @@ _SENTENCE_END = re.compile(r"(?<=[.!?])\s|\n")
 # A capital inside a sentence or a word; or joined parts, with more than a hyphen between words.
 _NAME = re.compile(r"(?<=[a-z,] )[A-Z][a-z]\w+|\b[a-z]+[A-Z]\w+|\b[A-Za-z]\w*(?:[_./]\w{2,}|-\d+)+")
 _FEW_TERMS = 4  # a message with more terms of its own can be searched for without help
-# The weight of the earlier request's words and meaning; the message's own weigh 1.
+# The weight of the earlier message's words and meaning; the message's own weigh 1.
 _LEAN_FOLLOWING, _LEAN_ALONE = 0.7, 0.3
 
 
@@ -74,7 +76,7 @@ _POINTS_BACK = re.compile(
 class Subject:
     text: str
     terms: list[str]
-    earlier: str = ""  # the request that it leans on
+    earlier: str = ""  # the user's message that it leans on
     lean: float = 0.0
     reply: str = ""  # what the assistant last said
 

@@ -14,13 +14,13 @@ from library_of_context.core.alignment import Incoming
 from library_of_context.core.values import INSTRUCTION_ROLES
 
 
-class Said(NamedTuple):
+class Resent(NamedTuple):
     message: Incoming
     small_talk: bool
     stored: int  # how often the thread holds it now
 
 
-def unforgotten(transcript: Sequence[Said], tombstones: Mapping[int, int]) -> list[int]:
+def unforgotten(transcript: Sequence[Resent], tombstones: Mapping[int, int]) -> list[int]:
     """The places of the messages that stay."""
     turns = [i for i, said in enumerate(transcript) if said.message.role not in INSTRUCTION_ROLES]
     left, erased = Counter(tombstones), set()

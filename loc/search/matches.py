@@ -19,7 +19,7 @@ _SMOOTHING = 30  # imagined unrelated passages, which keep a small index's stati
 RARE = 0.6  # the rarity of a word that is in about 15 passages of 1,000
 _ENOUGH = 2  # this many rare words are a full match, however long the query
 _COMPARED_BY_WORDS = 256  # in a large index, the best by words are compared by meaning too
-_EARLIER_TERMS = 8  # an earlier request with more terms than this shares out their weight
+_EARLIER_TERMS = 8  # an earlier message with more terms than this shares out their weight
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ class Matches:
 
     @cached_property
     def postings(self) -> TermRows:
-        """Of the subject's own terms, and then those of the request that it leans on."""
+        """Of the subject's own terms, and then those of the message that it leans on."""
         return self._postings(self.query.subject.terms + self._earlier_terms)
 
     @cached_property

@@ -1,6 +1,6 @@
-"""Which of the things that a user has said of themselves bear on a request.
+"""Which of the things that a user has said of themselves bear on a message.
 
-A statement is ranked by its closeness to the request, and by how much it sounds like a lasting fact
+A statement is ranked by its closeness to the message, and by how much it sounds like a lasting fact
 or preference and not like a passing remark. That second measure comes from `samples`, so it
 works with any embedder. A later statement that is close to a chosen one comes with it, since it may
 have replaced it: the model sees both, with their dates.
@@ -12,11 +12,11 @@ from library_of_context.search.column import Array
 from library_of_context.search.matches import Matches, top
 from library_of_context.search.need import is_personal
 
-# Weights, beside the centred cosine with the request, which weighs 1.
+# Weights, beside the centred cosine with the message, which weighs 1.
 _LASTS, _LENGTH = 0.4, -0.08
 _USUAL_CHARS, _SHORT_CHARS = 100, 60  # a statement gains nothing by being shorter than the second
 _BEARS = 0.15  # the least score
-# The least cosine, as even a lasting fact stays out if it is unrelated. It is lower for a request
+# The least cosine, as even a lasting fact stays out if it is unrelated. It is lower for a message
 # that is personal, or plainly of a kind that depends on who asks.
 _RELATED, _RELATED_IF_PERSONAL, _PLAIN_PULL = 0.25, 0.05, 0.15
 _BY_WORDS = 0.3  # a statement with no vector scores this share of its passage's coverage

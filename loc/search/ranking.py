@@ -4,7 +4,7 @@
 run from 0 to 1 and hold across indexes, so they are also the ones that are reported.
 
 `recollect` is for a prompt. It gives the user's wishes, the best passage, the facts about the user
-that bear on the request (`profile`), and further passages (`signals`) for as many tokens as the
+that bear on their turn (`profile`), and further passages (`signals`) for as many tokens as the
 turn is likely to need (`need`). Each has an allowance of its own, so the budget is a ceiling that
 is seldom reached. Allowances are in estimated tokens; the pager counts exactly.
 """

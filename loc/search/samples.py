@@ -1,5 +1,5 @@
 """Sample sentences, whose vectors teach any embedder two things about what users say of themselves:
-which statements last, and which kind of fact a kind of request depends on.
+which statements last, and which kind of fact a kind of message depends on.
 """
 
 import numpy as np
@@ -39,7 +39,7 @@ _PASSING = (
     "I'm planning a trip and need some tips.",
     "I've been meaning to get better at it.",
 )
-# A kind of request, and the kind of fact that it depends on though they share no word.
+# A kind of message, and the kind of fact that it depends on though they share no word.
 _DEPENDS_ON = {
     "Suggest a recipe, a meal or a restaurant.": "I have a food allergy and a special diet.",
     "Plan a workout, a sport or a hike.": "I have an injury or a health condition.",
@@ -53,7 +53,7 @@ _DEPENDS_ON = {
 }
 SAMPLES = (*_LASTING, *_PASSING, *_DEPENDS_ON, *_DEPENDS_ON.values())
 
-# A request moves this far towards a kind of fact, as its cosine with the sample rises over a range.
+# A message moves this far towards a kind of fact, as its cosine with the sample rises over a range.
 _PULL, _PULL_RANGE = 0.5, (0.15, 0.4)
 
 
@@ -62,15 +62,15 @@ class Samples:
 
     def __init__(self, vectors: Array) -> None:
         edges = np.cumsum([len(_LASTING), len(_PASSING), len(_DEPENDS_ON)])
-        lasting, passing, requests, facts = np.split(vectors, edges)
+        lasting, passing, messages, facts = np.split(vectors, edges)
         apart = lasting.mean(axis=0) - passing.mean(axis=0)
         self.lasting: Array = apart / (apart @ apart or 1)  # along it, the two kinds lie 1 apart
         self._mean = vectors.mean(axis=0)
-        self._requests, self._facts = unit(requests - self._mean), unit(facts - self._mean)
+        self._messages, self._facts = unit(messages - self._mean), unit(facts - self._mean)
 
-    def pull(self, request: Array) -> Array:
-        """Towards the facts that this kind of request depends on. Zero if it is of no such kind."""
-        (centred,) = unit(request[None] - self._mean)
-        kinds = np.interp(self._requests @ centred, _PULL_RANGE, (0, _PULL))
+    def pull(self, message: Array) -> Array:
+        """Towards the facts that this kind of message depends on. Zero if it is of no such kind."""
+        (centred,) = unit(message[None] - self._mean)
+        kinds = np.interp(self._messages @ centred, _PULL_RANGE, (0, _PULL))
         found: Array = kinds.astype(np.float32) @ self._facts
         return found

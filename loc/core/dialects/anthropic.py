@@ -91,7 +91,8 @@ class _Messages(Endpoint):
                     if key != "type" and isinstance(piece, str):
                         blocks[index][key] = (blocks[index].get(key) or "") + piece
         for index, text in arguments.items():
-            blocks[index] |= {"input": json.loads(text)} if text else {}
+            if text:
+                blocks[index]["input"] = json.loads(text)
         finished = events[-1]["type"] in ("message", "message_stop")
         whole = {"role": "assistant", "content": [*blocks.values()]}
         return Reply([whole] if finished else [], usage)

@@ -205,7 +205,9 @@ class ClaudeChat(Chat):
     def read(self, message: Json) -> tuple[Role, list[Part]]:
         role, parts = super().read(message)
         thinks = message.get("thinking_blocks") or any(map(_is_thinking, _blocks(message)))
-        return role, parts + [Part("reasoning", detail=True)] * bool(thinks)
+        if thinks:
+            parts.append(Part("reasoning", detail=True))
+        return role, parts
 
     def without_reasoning(self, group: Sequence[Json]) -> list[Json | None]:
         def stripped(message: Json) -> Json | None:

@@ -41,6 +41,7 @@ _QUALIFIERS = (
     *(f"{of}Metadata" for of in ("part", "video", "speech", "document", "spreadsheet")),
     *("audioMetadata", "imageMetadata"),
 )
+_RESPONSE_DEPTH = 4  # the path of a whole response: parts, an index, functionResponse, response
 _UNSIGNED = "skip_thought_signature_validator"  # the API's own stand-in for a signature
 _IMAGE, _ULTRA_IMAGE = 1120, 2240  # tokens in Gemini 3, at its default and highest resolution
 
@@ -216,7 +217,11 @@ class Gemini(Turns):
 
     def rewritten(self, message: Json, part: Part, text: str) -> Json:
         new: Any
-        if part.kind == "output" and part.path[-1:] == ("response",) and len(part.path) == 4:
+        if (
+            part.kind == "output"
+            and part.path[-1:] == ("response",)
+            and len(part.path) == _RESPONSE_DEPTH
+        ):
             new = {"output": text}
         elif part.kind == "media" and len(part.path) > 2:  # a result's parts hold only files
             new = {"inlineData": {"mimeType": "image/png", "data": media.BLANK_PNG}}

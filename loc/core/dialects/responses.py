@@ -180,7 +180,9 @@ class Responses(OpenAI):
         whole = replace(opaque("other", item, ()), name=kind, filed_as=role)
         call_id = str(item.get("call_id") or item.get("id"))
         pairs = item.get("execution") != "server"
-        result = [Part("result", call_id=call_id, detail=True)] * (kind in _CALL_OF and pairs)
+        result = []
+        if kind in _CALL_OF and pairs:
+            result.append(Part("result", call_id=call_id, detail=True))
         if role == "tool" and isinstance(item.get("output"), str):
             output = Part("output", item["output"], ("output",))
             identity = Part("other", str(item.get("call_id")))
@@ -216,7 +218,9 @@ class Responses(OpenAI):
         own = str(message.get("call_id") or message.get("id"))
         caller, approval = inner(message, "caller", "caller_id"), message.get("approval_request_id")
         opens = [own] if message.get("async") or kind in ("program", "mcp_approval_request") else []
-        ended = [own] if kind == "program_output" else [str(approval)] if approval else []
+        ended = [str(approval)] if approval else []
+        if kind == "program_output":
+            ended = [own]
         return base._replace(
             states=[*base.states, *_states(message)],
             mentions=[*base.mentions, *opens, *ended, *([str(caller)] if caller else [])],
@@ -226,7 +230,7 @@ class Responses(OpenAI):
         )
 
     def input_tokens(self, usage: Json) -> int | None:
-        """The details, which LangChain spells its own way, mark a count that includes the cache."""
+        """The details, which LangChain spells its own way, mean that the cache is included."""
         includes_cache = "input_tokens_details" in usage or "input_token_details" in usage
         return usage.get("input_tokens") if includes_cache else None
 

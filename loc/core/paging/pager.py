@@ -117,27 +117,30 @@ class _Pager:
         named = thread.dialect.name, thread.count.name, budgets.total, self._recent
         self._settings_hash = 1 + crc32(encode((*named, settings.team_ids)))  # 0 stands for none
 
-    def page(self, card: str | None) -> Paged:
-        thread, base = self._thread, self._previous
+    def _base(self) -> tuple[Layout, bool]:
+        """The layout to extend, and whether to recall anew: not for each step of a tool loop."""
+        base, length = self._previous, len(self._thread)
         if base.settings_hash != self._settings_hash:
             # Start afresh. Reasoning that was dropped once is not sent again.
-            reasoning_from = len(thread) if base.reasoning_from else 0
+            reasoning_from = length if base.reasoning_from else 0
             base = Layout(length=self._render.first, reasoning_from=reasoning_from)
-        recalls_anew = (
-            bool(self._settings.focus) or self._user_turn >= base.length or not self._looping
-        )
+        is_new_turn = self._user_turn >= base.length
+        recalls_anew = bool(self._settings.focus) or is_new_turn or not self._looping
         if recalls_anew:
-            base = replace(
-                base, recalled={p: d for p, d in base.recalled.items() if p != self._user_turn}
-            )
+            earlier = {at: refs for at, refs in base.recalled.items() if at != self._user_turn}
+            base = replace(base, recalled=earlier)
         if self._settings.fill and base.cut_at:
-            base = Layout(length=self._render.first, reasoning_from=len(thread))
+            base = Layout(length=self._render.first, reasoning_from=length)
+        return base, recalls_anew
+
+    def page(self, card: str | None) -> Paged:
+        base, recalls_anew = self._base()
         paged = self._extended(base, card)
-        if isinstance(paged, str):
+        if isinstance(paged, str):  # the reason for a cut
             paged = self._with_recall(self._cut(paged), from_thread=recalls_anew)
         elif recalls_anew:
             paged = self._with_recall(paged, from_thread=True)
-        elif base.length < len(thread):
+        elif base.length < len(self._thread):
             paged = self._with_files_back(paged)
         paged.subject, paged.outside_tokens = self._subject, self._render.outside_tokens
         return self._sealed(paged)
@@ -257,7 +260,7 @@ class _Pager:
         raise _too_large(rendering, self._settings, {what: needed})
 
     def _with_recall(self, paged: Paged, *, from_thread: bool) -> Paged:
-        """Recall for the request, and cut if the turn needs much more room than is free."""
+        """Recall for the user's turn, and cut if the turn needs much more room than is free."""
         if self._policy is agent.cut and not self._settings.focus:
             offer = agent.recall_room(self._room, looping=not from_thread)
         else:

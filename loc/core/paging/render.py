@@ -167,7 +167,7 @@ class Renderer:
         """Add what stands for the paged-out events ahead of a line.
 
         Two turns of one side get a turn of the other between them, or the model would take an
-        old request for an unanswered one. Between steps, the card is enough.
+        old question for an unanswered one. Between steps, the card is enough.
         """
         dialect, body, added = self._dialect, out.body, len(out.body)
         text = markers.BEGINNING

@@ -146,13 +146,13 @@ class Connections:
             db.pragma("fullfsync", True)  # on macOS, a plain fsync leaves data in the disk's cache
             db.pragma("secure_delete", True)
             db.pragma("journal_size_limit", _WAL_BYTES)
-            db.set_wal_hook(self._note_wal_pages)  # this also turns SQLite's own checkpoints off
+            db.set_wal_hook(self._count_wal_pages)  # this also turns SQLite's own checkpoints off
             db.transaction_mode = "IMMEDIATE"
             self._writer, self._durable = db, True
             self._writer_locks = LockFile(self.path, writable=True)
         return self._writer, self._writer_locks
 
-    def _note_wal_pages(self, _db: Db, _name: str, pages: int) -> int:
+    def _count_wal_pages(self, _db: Db, _name: str, pages: int) -> int:
         if pages < self._wal_pages:  # it has started again from its beginning
             self._checkpoint_at = _CHECKPOINT_PAGES
         self._wal_pages = pages
