@@ -16,7 +16,7 @@ from library_of_context.actors.base import Actor, Message, unhandled, wait
 from library_of_context.actors.retrying import retrying
 from library_of_context.actors.services import Services
 from library_of_context.actors.session import branch, briefing, importing, recording, results
-from library_of_context.actors.session.parts import Parts
+from library_of_context.actors.session.loaded import LoadedThread
 from library_of_context.actors.session.status import status
 from library_of_context.core import ops
 from library_of_context.core.budgets import Budgets
@@ -53,10 +53,10 @@ class Session(Actor):
     def __init__(self, services: Services, key: ThreadKey) -> None:
         super().__init__()
         self._services, self._key = services, key
-        self._parts: Parts | None = None
+        self._loaded: LoadedThread | None = None
 
     def reset(self) -> None:
-        self._parts, self.cached_bytes = None, 0
+        self._loaded, self.cached_bytes = None, 0
 
     def handle(self, message: SessionCall) -> Any:
         op = message.op
@@ -64,23 +64,23 @@ class Session(Actor):
         return retrying(partial(self._attempt, op, count))
 
     def _attempt(self, op: ops.Op[Any], count: Counter) -> Any:
-        while not (self._parts and self._parts.catch_up()):
-            self._parts = Parts(self._services, self._key)
-        parts = self._parts
+        while not (self._loaded and self._loaded.catch_up()):
+            self._loaded = LoadedThread(self._services, self._key)
+        loaded = self._loaded
         user_id = op.user_id if isinstance(op, ops.ForAUser) else None
-        parts.history.act_for(user_id, binding=isinstance(op, _BINDING))
+        loaded.history.act_for(user_id, binding=isinstance(op, _BINDING))
         if isinstance(op, ops.Forget | ops.ForgetThread):
             return self._forget(op)
         try:
             if isinstance(op, ops.Budgeted):
-                return self._budgeted(parts, op, count)
-            return self._other(parts, op, count)
+                return self._budgeted(loaded, op, count)
+            return self._other(loaded, op, count)
         except LibraryError:
-            if parts.history.is_staged:
-                self._parts = parts.renewed()
+            if loaded.history.is_staged:
+                self._loaded = loaded.renewed()
             raise
         finally:
-            self.cached_bytes = parts.held_bytes
+            self.cached_bytes = loaded.held_bytes
 
     def _forget(self, op: ops.Forget | ops.ForgetThread) -> bool:
         eraser = self._services.eraser
@@ -92,8 +92,8 @@ class Session(Actor):
         eraser.finish()
         return found
 
-    def _budgeted(self, parts: Parts, op: ops.Budgeted[Any], count: Counter) -> Any:
-        history, services = parts.history, self._services
+    def _budgeted(self, loaded: LoadedThread, op: ops.Budgeted[Any], count: Counter) -> Any:
+        history, services = loaded.history, self._services
         if op.remember:
             budgets = op.budgets.over(history.state.budgets)
             state = replace(history.state, budgets=budgets)
@@ -101,19 +101,19 @@ class Session(Actor):
             budgets, state = op.budgets.over(Budgets()), history.state
         match op:  # these store the budgets with their events, so that a refusal stores nothing
             case ops.Record() | ops.Protect():
-                return self._record(parts, op, state, budgets, count)
+                return self._record(loaded, op, state, budgets, count)
             case ops.Govern():
-                return self._govern(parts, op, state, budgets, count)
+                return self._govern(loaded, op, state, budgets, count)
             case ops.Prepare() | ops.Build():
-                return self._prepare(parts, op, state, budgets, count)
+                return self._prepare(loaded, op, state, budgets, count)
         history.append(state=state)
         match op:
             case ops.Release():
                 return recording.release(history, op.event_id)
             case ops.ReportUsage():
-                return parts.prompts.report_usage(op.usage, count)
+                return loaded.prompts.report_usage(op.usage, count)
             case ops.Search():
-                return parts.recall.search(op)
+                return loaded.recall.search(op)
             case ops.Read():
                 return results.read(services.store, history, op)
             case ops.FindTurn():
@@ -124,7 +124,7 @@ class Session(Actor):
             case ops.Rewind():
                 return branch.rewind(history, op.event_id)
             case ops.KeepNote():
-                return self._keep_note(parts, op, budgets, count)
+                return self._keep_note(loaded, op, budgets, count)
             case ops.Flush():
                 corpus = CorpusKey.of_thread(self._key)
                 return services.indexing.caught_up(corpus, op.timeout_seconds)
@@ -134,69 +134,78 @@ class Session(Actor):
                 services.indexing.nudge()
                 return bool(retried)
             case ops.Status():
-                return status(services, history, parts.requests.last)
+                return status(services, history, loaded.requests.last)
         raise unhandled(op)
 
     def _record(
         self,
-        parts: Parts,
+        loaded: LoadedThread,
         op: ops.Record | ops.Protect,
         state: ThreadState,
         budgets: Budgets,
         count: Counter,
     ) -> Receipt:
-        history, draft = parts.history, recording.draft_of(op, count)
+        history, draft = loaded.history, recording.draft_of(op, count)
         if isinstance(op, ops.RecordReply) and op.event_id:
             event = history.stored.find(op.event_id)
         else:
             event = recording.earlier_attempt(history, draft)
         if event is None:
-            event = recording.stage(history, draft, budgets, count, parts.notes)
+            event = recording.stage(history, draft, budgets, count, loaded.notes)
         history.append(state=state)
         return Receipt(recording.public(history, event, count), history.watermarks())
 
-    def _keep_note(self, parts: Parts, op: ops.KeepNote, budgets: Budgets, count: Counter) -> Note:
-        if (notebook := parts.notebook()) is None:
+    def _keep_note(
+        self, loaded: LoadedThread, op: ops.KeepNote, budgets: Budgets, count: Counter
+    ) -> Note:
+        if (notebook := loaded.notebook()) is None:
             raise InputError("The thread has no user to keep a note on. Give a `user_id`.")
-        room = budgets.protected - recording.protected_tokens(parts.history, count)
+        room = budgets.protected - recording.protected_tokens(loaded.history, count)
         return notebook.remember(op.text, op.key, room, count)
 
-    def _other(self, parts: Parts, op: ops.Op[Any], count: Counter) -> Any:
-        history, store = parts.history, self._services.store
+    def _other(self, loaded: LoadedThread, op: ops.Op[Any], count: Counter) -> Any:
+        history, store = loaded.history, self._services.store
         match op:
             case ops.LayOut():
-                return parts.desk.lay_out(op, count)
+                return loaded.desk.lay_out(op, count)
             case ops.ChangeSubject():
-                return parts.desk.change_subject(op, count)
+                return loaded.desk.change_subject(op, count)
             case ops.GetDesk():
-                return parts.desk.current(count)
+                return loaded.desk.current(count)
             case ops.Consult():
-                return parts.recall.consult(op)
+                return loaded.recall.consult(op)
             case ops.Ingest():
-                return importing.ingest(store, history, parts.fingerprints, parts.requests.last, op)
+                return importing.ingest(
+                    store, history, loaded.fingerprints, loaded.requests.last, op
+                )
             case ops.RestoreThread():
                 self.reset()  # for the aliases and tombstones that it brings
                 return importing.restore(store, history, op)
             case ops.Brief():
-                return briefing.brief(store, history, op, lambda: parts.recall)
+                return briefing.brief(store, history, op, lambda: loaded.recall)
             case ops.IsStranger():
-                return parts.transcripts.is_stranger(DIALECTS[op.dialect], op.messages)
+                return loaded.transcripts.is_stranger(DIALECTS[op.dialect], op.messages)
             case ops.IsLatest():
-                return parts.transcripts.is_latest(DIALECTS[op.dialect], op.messages)
+                return loaded.transcripts.is_latest(DIALECTS[op.dialect], op.messages)
             case ops.WithoutErased():
-                return parts.transcripts.without_erased(DIALECTS[op.dialect], op.messages)
+                return loaded.transcripts.without_erased(DIALECTS[op.dialect], op.messages)
             case ops.Follow():
                 if op.event_count == len(history.facts):
-                    parts.transcripts.follow(
+                    loaded.transcripts.follow(
                         DIALECTS[op.dialect], op.messages, count, redact=op.redact
                     )
                     if op.usage:
-                        parts.prompts.report_usage(op.usage, count)
+                        loaded.prompts.report_usage(op.usage, count)
                 return None
         raise unhandled(op)
 
     def _govern(
-        self, parts: Parts, op: ops.Govern, state: ThreadState, budgets: Budgets, count: Counter
+        self,
+        loaded: LoadedThread,
+        op: ops.Govern,
+        state: ThreadState,
+        budgets: Budgets,
+        count: Counter,
     ) -> GovernedPrompt:
         """What is new is only staged here. `Prompts.build` commits it once the request fits."""
         from library_of_context.actors.session.prompts import PromptSpec
@@ -210,18 +219,18 @@ class Session(Actor):
             dialect=dialect,
             tools=dialect.charged_tools(op.tools or [], op.messages),
             transcript=op.messages,
-            notes=parts.notes(),
+            notes=loaded.notes(),
             fill=op.fill,
         )
-        parts.prompts.check(spec)
-        given = parts.transcripts.sync(
+        loaded.prompts.check(spec)
+        given = loaded.transcripts.sync(
             dialect, op.messages, state, count, op.dropped, redact=op.redact
         )
-        return parts.prompts.build(spec, given)
+        return loaded.prompts.build(spec, given)
 
     def _prepare(
         self,
-        parts: Parts,
+        loaded: LoadedThread,
         op: ops.Prepare | ops.Build,
         state: ThreadState,
         budgets: Budgets,
@@ -230,25 +239,25 @@ class Session(Actor):
         """As `_govern`, for one new message or none."""
         from library_of_context.actors.session.prompts import PromptSpec
 
-        history, prompts = parts.history, parts.prompts
+        history, prompts = loaded.history, loaded.prompts
         spec = PromptSpec(
-            budgets, count, op.team_ids, op.system_prompt, op.focus, notes=parts.notes()
+            budgets, count, op.team_ids, op.system_prompt, op.focus, notes=loaded.notes()
         )
         history.stage(state=state)
-        parts.recall.expect(op.focus or getattr(op, "user_message", ""))
+        loaded.recall.expect(op.focus or getattr(op, "user_message", ""))
         if isinstance(op, ops.Prepare):
             draft = recording.draft_of(op, count)
             if retried := recording.earlier_attempt(history, draft):
                 branch.stage_retry(history, retried)
             else:
-                recording.stage(history, draft, budgets, count, parts.notes)
+                recording.stage(history, draft, budgets, count, loaded.notes)
         if op.strict_freshness:
             prompts.check(spec)
-            self._await_indexing(parts)
+            self._await_indexing(loaded)
         return prompts.build(spec)
 
-    def _await_indexing(self, parts: Parts) -> None:
-        parts.history.commit()
+    def _await_indexing(self, loaded: LoadedThread) -> None:
+        loaded.history.commit()
         corpus = CorpusKey.of_thread(self._key)
         caught_up = self._services.indexing.caught_up(corpus, FRESHNESS_SECONDS)
         if not wait(caught_up, 2 * FRESHNESS_SECONDS):  # its own deadline comes first
@@ -256,4 +265,4 @@ class Session(Actor):
                 f"Indexing did not catch up in {FRESHNESS_SECONDS:g} seconds, or has failed. The "
                 "event is stored. See `status`, or go on without `strict_freshness`."
             )
-        parts.history.expire_watermarks()
+        loaded.history.expire_watermarks()

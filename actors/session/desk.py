@@ -8,6 +8,7 @@ from msgspec.structs import asdict, replace
 
 from library_of_context.actors.session.history import History
 from library_of_context.actors.session.recall import Recall
+from library_of_context.actors.session.results import as_hits
 from library_of_context.core import ops
 from library_of_context.core.books import visible
 from library_of_context.core.counting import Counter
@@ -56,7 +57,8 @@ class Desk:
             op.catalog_filters,
         )
         for candidate in found:
-            if self._recall.hits([candidate])[0].record.id not in (*names, *op.leave_shelved):
+            (hit,) = as_hits(self._history.key, [candidate])
+            if hit.record.id not in (*names, *op.leave_shelved):
                 smaller = _start_of(
                     candidate.smaller or candidate.piece, op.token_budget - _FRAME_TOKENS, count
                 )
@@ -75,7 +77,7 @@ class Desk:
     def replace(
         self, subject: str, chosen: Sequence[Candidate], context: str, tokens: int, budget: int
     ) -> WorkingSet:
-        hits = self._recall.hits(chosen)
+        hits = as_hits(self._history.key, chosen)
         before = [*self.laid.summary.swapped_in, *self.laid.summary.retained] if self.laid else []
         was, now = set(before), dict.fromkeys(hit.record.id for hit in hits)
         summary = WorkingSet(
@@ -98,7 +100,9 @@ class Desk:
         if self.laid is None:
             return None
         shown = pieces(self._history.stored, list(self.scores))
-        hits = self._recall.hits(Candidate(piece, self.scores[piece.ref]) for piece in shown)
+        hits = as_hits(
+            self._history.key, (Candidate(piece, self.scores[piece.ref]) for piece in shown)
+        )
         return self._filled(self.laid.summary, hits, context := frame(shown), count(context))
 
     def _filled(

@@ -5,11 +5,9 @@ Each search makes one `Query`, whose embedding starts at once and is waited for 
 pager calls `for_prompt`, desks and hooks call `best`, and the history tools call `search`.
 """
 
-from collections.abc import Iterable, Iterator, Sequence, Set
+from collections.abc import Iterator, Sequence, Set
 from functools import partial
 from itertools import chain, dropwhile
-
-from msgspec.structs import replace
 
 from library_of_context.actors.base import wait
 from library_of_context.actors.embedding.client import Pending
@@ -19,10 +17,10 @@ from library_of_context.actors.services import Services
 from library_of_context.actors.session.history import History
 from library_of_context.actors.session.past import Past
 from library_of_context.actors.session.requests import RequestLog
-from library_of_context.actors.session.results import as_match
+from library_of_context.actors.session.results import as_hits, as_match
 from library_of_context.actors.shelves import Find, best_of_each
 from library_of_context.core import ops
-from library_of_context.core.books import Book, Shelf, event_record, visible
+from library_of_context.core.books import Book, Shelf, visible
 from library_of_context.core.events import Event
 from library_of_context.core.frames import Candidate, Piece, Ref
 from library_of_context.core.paging.view import pieces
@@ -38,7 +36,6 @@ from library_of_context.core.subjects import (
 from library_of_context.core.values import ContextScope, Match, SearchHit
 from library_of_context.search import ranking
 from library_of_context.search.matches import Query
-from library_of_context.search.tokenizers import counter
 
 _MOST_KEPT = 96  # of the passages that the last request recalled
 _TURNS_READ = 12  # how far back a chain of follow-ups is traced
@@ -149,26 +146,7 @@ class Recall:
 
     def consult(self, op: ops.Consult) -> list[SearchHit]:
         found = self.best(op.shelves, op.subject, op.max_books, op.catalog_filters)
-        return self.hits(best_of_each(found, op))
-
-    def hits(self, chosen: Iterable[Candidate]) -> list[SearchHit]:
-        """One for each source. A book is given whole; of a long event, the chosen passages."""
-        by_source: dict[tuple[bool, int], list[Candidate]] = {}
-        for candidate in chosen:
-            by_source.setdefault(candidate.piece.ref[:2], []).append(candidate)
-        hits, thread, count = [], self._history.key, counter()
-        for same in by_source.values():
-            source, text = same[0].piece.source, same[0].piece.text
-            if len(same) > 1:
-                text = "".join(c.piece.text for c in sorted(same, key=lambda c: c.piece.ref))
-            if isinstance(source, Event):
-                record = event_record(thread, source, text, count)
-            elif source.is_event and len(text) < len(source.text):
-                record = replace(source, text=text, tokens=None).record(count)
-            else:
-                record = source.record(count)
-            hits.append(same[0].scores.hit(record))
-        return hits
+        return as_hits(self._history.key, best_of_each(found, op))
 
     def search(self, op: ops.Search) -> list[Match]:
         query, pending = self._query(stated(op.subject))

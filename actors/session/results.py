@@ -1,20 +1,43 @@
-"""What `search` and `read` give back to a caller, or to a model through its history tools."""
+"""What callers get of recalled text: hits for a desk or `consult`, matches and pages."""
 
-from collections.abc import Set
+from collections.abc import Iterable, Set
 from functools import partial
+
+from msgspec.structs import replace
 
 from library_of_context.actors.lookup import event_of_user, lookup
 from library_of_context.actors.session.history import History
 from library_of_context.core import ops
-from library_of_context.core.books import visible
+from library_of_context.core.books import event_record, visible
 from library_of_context.core.errors import NotFoundError
 from library_of_context.core.events import Event
 from library_of_context.core.frames import Candidate, day_of, page_of, short_name
 from library_of_context.core.times import date_of
-from library_of_context.core.values import ContextScope, Match, Page
+from library_of_context.core.values import ContextScope, Match, Page, SearchHit, ThreadKey
+from library_of_context.search.tokenizers import counter
 from library_of_context.store.protocol import Store
 
 _SCORE_DIGITS = 3  # a model may have to read the score, and more would tell it nothing
+
+
+def as_hits(thread: ThreadKey, chosen: Iterable[Candidate]) -> list[SearchHit]:
+    """One for each source. A book is given whole; of a long event, the chosen passages."""
+    by_source: dict[tuple[bool, int], list[Candidate]] = {}
+    for candidate in chosen:
+        by_source.setdefault(candidate.piece.ref[:2], []).append(candidate)
+    hits, count = [], counter()
+    for same in by_source.values():
+        source, text = same[0].piece.source, same[0].piece.text
+        if len(same) > 1:
+            text = "".join(c.piece.text for c in sorted(same, key=lambda c: c.piece.ref))
+        if isinstance(source, Event):
+            record = event_record(thread, source, text, count)
+        elif source.is_event and len(text) < len(source.text):
+            record = replace(source, text=text, tokens=None).record(count)
+        else:
+            record = source.record(count)
+        hits.append(same[0].scores.hit(record))
+    return hits
 
 
 def as_match(candidate: Candidate, abandoned: Set[int]) -> Match:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:  # these bring in NumPy, which a hook that only records can sp
     from library_of_context.actors.session.recall import Recall
 
 
-class Parts:
+class LoadedThread:
     def __init__(self, services: Services, key: ThreadKey) -> None:
         self._services, self._key = services, key
         services.writer.drain()  # an earlier session's last record
@@ -29,7 +29,7 @@ class Parts:
         self.erasures = 0
 
     def catch_up(self) -> bool:
-        """False if the thread has had an erasure, so that these parts must be dropped."""
+        """False if the thread has had an erasure, so that all of this must be dropped."""
         history, requests = self.history, self.requests
         history.expire_watermarks()
         seen = Seen(history.version, requests.seen, requests.author)
@@ -74,9 +74,9 @@ class Parts:
 
         return Prompts(self.history, self.requests, self.fingerprints, self.recall, self.desk)
 
-    def renewed(self) -> "Parts":
+    def renewed(self) -> "LoadedThread":
         """Without what was staged, but with what is costly or impossible to read again."""
-        new = Parts(self._services, self._key)
+        new = LoadedThread(self._services, self._key)
         new.catch_up()
         if new.erasures == self.erasures and "desk" in vars(self):
             new.recall.past.index, new.desk.laid = self.recall.past.index, self.desk.laid
