@@ -137,16 +137,19 @@ class Indexer(Actor):
                 self._renew(_LEASE_SECONDS)
 
     def _index(self, jobs: list[Job]) -> None:
+        from library_of_context.core.vectors import as_stored  # a hook can spare NumPy
+
         if self._embeddings.absent:
             self._finish(jobs, None, [b""] * len(jobs))
             return
         texts = [to_embed(job.content, job.role) for job in jobs]
         try:
-            vectors = iter(self._embed([text for some in texts for text in some]))
+            made = self._embed([text for some in texts for text in some])
         except EmbedderError as error:
             self._failed(jobs, str(error))
             return
         model = self._embeddings.model
+        vectors = (as_stored(vector, len(vector) // 2) for vector in made)  # from float16
         joined = [b"".join(next(vectors) for _ in some) for some in texts]
         self._finish(jobs, model.id if model else None, joined)
 

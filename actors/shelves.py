@@ -16,6 +16,7 @@ from library_of_context.core.passages import to_embed
 from library_of_context.core.plain import Json
 from library_of_context.core.subjects import stated
 from library_of_context.core.values import SearchHit
+from library_of_context.core.vectors import as_stored
 from library_of_context.search.index import Index, origin_code
 from library_of_context.search.matches import Matches, Query
 from library_of_context.search.ranking import Hit, best
@@ -116,6 +117,7 @@ class Shelves(Actor):
             return
         pending = self._embeddings.query(flat, deadline=query.deadline)
         if vectors := pending and pending.result():
-            each = iter(vectors)
+            dimensions = len(vectors[0]) // 2  # they are float16
+            each = (as_stored(vector, dimensions) for vector in vectors)
             stored = [(book, b"".join(next(each) for _ in parts)) for book, parts in texts.items()]
-            index.add_vectors(stored, len(vectors[0]) // 2)
+            index.add_vectors(stored, dimensions)

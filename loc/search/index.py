@@ -14,13 +14,13 @@ import numpy as np
 from library_of_context.core.corpus import Text
 from library_of_context.core.statements import statements, tells_of_change
 from library_of_context.search.column import Array
-from library_of_context.search.postings import Postings, run_of
+from library_of_context.search.postings import PackedRun, Postings, run_of
 from library_of_context.search.table import PackedTable, Table
 from library_of_context.search.traits import described
 
 # Raise it with any change to what a segment holds: passages, words, stems, traits or columns.
 # Segments of an earlier version are then built again.
-VERSION = 4
+VERSION = 5
 
 _ROW = np.dtype(
     [
@@ -65,12 +65,17 @@ def origin_code(session_id: str) -> int:
 class _Segment(msgspec.Struct, array_like=True):
     passages: PackedTable
     statements: PackedTable
-    postings: memoryview
+    postings: PackedRun
+    vectors: memoryview  # those of each text, as the store has them
     dimensions: int
     model: int
 
 
 _decode = msgspec.msgpack.Decoder(_Segment).decode
+
+
+def _matrix(data: bytes | memoryview, dimensions: int) -> Array:
+    return np.frombuffer(data, np.int8).reshape(-1, dimensions)
 
 
 class Index(Table):
@@ -113,56 +118,62 @@ class Index(Table):
         if texts:
             self._read(texts)
 
-    def add_vectors(self, stored: Sequence[tuple[int, bytes]], dimensions: int) -> None:
-        """Each key's float16 vectors, in the order of `to_embed`. What has one already is skipped.
+    def add_vectors(
+        self, stored: Sequence[tuple[int, bytes]], dimensions: int
+    ) -> tuple[list[int], list[int]]:
+        """Each key's int8 vectors, in the order of `to_embed`. What has one already is skipped.
 
-        An event from before statements were embedded has only its first.
+        An event from before statements were embedded has only its first. Returns which of all
+        these vectors the passages took, and which the statements.
         """
         if not stored:
-            return
-        keys, width = [key for key, _ in stored], 2 * dimensions
+            return [], []
+        keys = [key for key, _ in stored]
         edges = (edge.tolist() for table in (self, self.statements) for edge in table.rows_of(keys))
-        of_passages: list[tuple[int, int, bytes]] = []
-        of_statements, wishes = [], self.statements["wish"]
+        of_passages: list[tuple[int, int, int]] = []
+        of_statements, wishes, own = [], self.statements["wish"], range(0)
         for (_, data), first, last, first_told, last_told in zip(stored, *edges, strict=True):
-            vectors = [data[at : at + width] for at in range(0, len(data), width)]
+            own = range(own.stop, own.stop + len(data) // dimensions)
             if self.of_books:
-                of_passages += zip(range(first, last), count(first + 1), vectors)
-            elif vectors:
-                of_passages.append((first, last, vectors.pop(0)))
+                of_passages += zip(range(first, last), count(first + 1), own)
+            elif own:
+                of_passages.append((first, last, own[0]))
                 facts = [row for row in range(first_told, last_told) if not wishes[row]]
-                if len(facts) == len(vectors):
-                    of_statements += [(r, r + 1, v) for r, v in zip(facts, vectors, strict=True)]
-        self.attach(of_passages, dimensions)
-        self.statements.attach(of_statements, dimensions)
+                if len(facts) == len(own) - 1:
+                    of_statements += [(r, r + 1, n) for r, n in zip(facts, own[1:], strict=True)]
+        offered = _matrix(b"".join(data for _, data in stored), dimensions)
+        return self.attach(of_passages, offered), self.statements.attach(of_statements, offered)
 
     def seal(
         self, texts: Sequence[Text], vectors: Sequence[tuple[int, bytes]], dimensions: int
     ) -> bytes:
         """Fill an empty index, and return it as a segment."""
-        postings = memoryview(self._read(texts).tobytes())
-        self.add_vectors(vectors, dimensions)
-        parts = self.part(), self.statements.part()
-        return msgspec.msgpack.encode(_Segment(*parts, postings, dimensions, self.model))
+        postings, vectors = PackedRun.of(self._read(texts)), sorted(vectors)
+        of_passages, of_statements = self.add_vectors(vectors, dimensions)
+        parts = self.part(of_passages), self.statements.part(of_statements)
+        joined = memoryview(b"".join(data for _, data in vectors))
+        return msgspec.msgpack.encode(_Segment(*parts, postings, joined, dimensions, self.model))
 
     def _dimensions(self, segment: _Segment) -> int:
-        return segment.dimensions if segment.model == self.model and segment.passages.vectors else 0
+        return segment.dimensions if segment.model == self.model and segment.vectors else 0
 
     def reserve(self, segments: Iterable[bytes]) -> None:
         """Make room for these, so that adding them one by one copies each only once."""
         opened = list(map(_decode, segments))
         dimensions = max(map(self._dimensions, opened), default=0)
-        self.words.reserve(sum(len(segment.postings) for segment in opened) // 8)
+        self.words.reserve(sum(len(segment.postings) for segment in opened))
         self.reserve_parts([segment.passages for segment in opened], dimensions)
         self.statements.reserve_parts([segment.statements for segment in opened], dimensions)
 
     def add_segment(self, data: bytes) -> None:
         segment = _decode(data)
-        self.words.add_run(len(self), np.frombuffer(segment.postings, np.uint64))
+        self.words.add_run(len(self), segment.postings.unpacked())
+        dimensions = self._dimensions(segment)
+        offered = _matrix(segment.vectors, dimensions) if dimensions else None
         first_told = len(self.statements)
-        self.statements.add_part(segment.statements, self._dimensions(segment))
+        self.statements.add_part(segment.statements, offered)
         self.statements["passage"][first_told:] += len(self)
-        self.add_part(segment.passages, self._dimensions(segment))
+        self.add_part(segment.passages, offered)
 
     def mask(self, keys: Collection[int]) -> Array:
         """True for the passages of these keys."""

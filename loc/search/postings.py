@@ -9,6 +9,7 @@ import hashlib
 from collections.abc import Iterable, Sequence
 from functools import lru_cache, reduce
 
+import msgspec
 import numpy as np
 
 from library_of_context.core.words import indexed_words, joined_pairs, stem
@@ -36,6 +37,30 @@ def run_of(passages: Iterable[str]) -> Array:
         counts.append(len(distinct))
     rows = np.arange(len(counts), dtype=np.uint64)
     return np.sort(np.array(codes, np.uint64) | rows.repeat(counts))
+
+
+class PackedRun(msgspec.Struct, array_like=True):
+    """A run as a segment holds it: each word once, and rows in as few bytes as they need."""
+
+    words: memoryview  # the posting of each for row 0
+    counts: memoryview  # of the rows that hold each
+    rows: memoryview
+    row_bytes: int
+
+    @classmethod
+    def of(cls, run: Array) -> "PackedRun":
+        words, counts = np.unique(run & ~_ROW_MASK, return_counts=True)
+        rows = run & _ROW_MASK
+        rows = rows.astype(np.min_scalar_type(rows.max(initial=0)))
+        return cls(words.data, counts.astype(np.uint32).data, rows.data, rows.itemsize)
+
+    def __len__(self) -> int:
+        return len(self.rows) // self.row_bytes
+
+    def unpacked(self) -> Array:
+        run = np.frombuffer(self.words, np.uint64).repeat(np.frombuffer(self.counts, np.uint32))
+        run |= np.frombuffer(self.rows, f"u{self.row_bytes}")
+        return run
 
 
 class Postings:

@@ -6,14 +6,16 @@ import msgspec
 import numpy as np
 
 from library_of_context.search.column import Array, Column
-from library_of_context.search.vector_index import VectorIndex, quantised
+from library_of_context.search.vector_index import VectorIndex
+
+_PICK = np.dtype("<i4")
 
 
 class PackedTable(msgspec.Struct, array_like=True):
     """A table as a segment holds it."""
 
     rows: memoryview
-    vectors: memoryview
+    picks: memoryview  # which of the segment's vectors are its own, in its order
 
 
 class Table:
@@ -47,36 +49,40 @@ class Table:
         for name, column in self._columns.items():
             column.extend(rows[name])
 
-    def attach(self, found: Iterable[tuple[int, int, bytes]], dimensions: int) -> None:
-        """Give each range of rows a float16 vector, unless it has one."""
-        vectors, places, new = self._vector_index(dimensions), self["vector"], list[bytes]()
-        for first, last, data in found:
-            if first < last and places[first] < 0:
-                places[first:last] = len(vectors) + len(new)
-                new.append(data)
-        if new:
-            vectors.add(quantised(np.frombuffer(b"".join(new), np.float16).reshape(-1, dimensions)))
+    def attach(self, found: Iterable[tuple[int, int, int]], offered: Array) -> list[int]:
+        """Give each range of rows the vector with that number, unless it has one.
 
-    def part(self) -> PackedTable:
+        Returns the numbers of those that were taken.
+        """
+        vectors, places, picks = self._vector_index(offered.shape[1]), self["vector"], list[int]()
+        for first, last, number in found:
+            if first < last and places[first] < 0:
+                places[first:last] = len(vectors) + len(picks)
+                picks.append(number)
+        if picks:
+            vectors.add(offered[picks])
+        return picks
+
+    def part(self, picks: list[int]) -> PackedTable:
         rows = np.empty(len(self), self._row)
         for name in self._columns:
             rows[name] = self[name]
-        held = self.vectors.values.tobytes() if self.vectors else b""
-        return PackedTable(memoryview(rows.tobytes()), memoryview(held))
+        return PackedTable(memoryview(rows.tobytes()), np.array(picks, _PICK).data)
 
     def reserve_parts(self, parts: Sequence[PackedTable], dimensions: int) -> None:
         for column in self._columns.values():
             column.reserve(sum(len(part.rows) for part in parts) // self._row.itemsize)
         if dimensions:
-            self._vector_index(dimensions).reserve(sum(len(p.vectors) for p in parts) // dimensions)
+            picked = sum(len(part.picks) for part in parts) // _PICK.itemsize
+            self._vector_index(dimensions).reserve(picked)
 
-    def add_part(self, part: PackedTable, dimensions: int) -> None:
-        """`dimensions` is 0 if its vectors are of another model."""
+    def add_part(self, part: PackedTable, offered: Array | None) -> None:
+        """`offered` is the segment's vectors, unless they are of another model."""
         rows = np.frombuffer(part.rows, self._row).copy()
-        if dimensions and part.vectors:
-            vectors = self._vector_index(dimensions)
+        if offered is not None and part.picks:
+            vectors = self._vector_index(offered.shape[1])
             rows["vector"] += len(vectors) * (rows["vector"] >= 0)
-            vectors.add(np.frombuffer(part.vectors, np.int8).reshape(-1, dimensions))
+            vectors.add(offered.take(np.frombuffer(part.picks, _PICK), axis=0))
         else:
             rows["vector"] = -1
         self.extend(rows)

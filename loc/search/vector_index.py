@@ -1,8 +1,4 @@
-"""How close each stored vector is to a query's.
-
-Vectors are held as 8-bit numbers, each scaled to its own largest. That moves a cosine by about
-0.002, and halves both the memory and the time to wake.
-"""
+"""How close each stored vector is to a query's."""
 
 import math
 from functools import cache
@@ -10,6 +6,7 @@ from types import ModuleType
 
 import numpy as np
 
+from library_of_context.core.vectors import quantised
 from library_of_context.search.column import Array, Column
 from library_of_context.search.embedders import load_onnxruntime
 
@@ -19,13 +16,6 @@ _MEAN_SAMPLE = 4096  # vectors; more would not move the mean
 _WORD_BITS = 64  # signs are compared a machine word at a time
 _MEAN_BITS = 3  # the mean is made again when the count's top bits change: four times a doubling
 _TINY = 1e-12  # in place of a length of zero
-
-
-def quantised(vectors: Array) -> Array:
-    wide = vectors.astype(np.float32)
-    largest = np.maximum(np.abs(wide).max(axis=-1, keepdims=True), _TINY)
-    small: Array = np.rint(wide * (np.iinfo(np.int8).max / largest)).astype(np.int8)
-    return small
 
 
 def unit(vectors: Array) -> Array:

@@ -179,6 +179,7 @@ class SaveSegment(Write[None], frozen=True):
     """Dropped if, since `cursor`, the corpus has had an erasure or the stretch new vectors.
 
     A later erasure or vector in the stretch erases the data. With no data, the segment is deleted.
+    If the data holds the stretch's vectors end to end, by key, a store need not keep them twice.
     """
 
     place: Unsealed

@@ -82,7 +82,9 @@ def test_a_passage_without_a_word_gets_the_best_share_that_a_neighbour_lends(hol
 )
 def test_an_index_of_segments_answers_as_one_of_texts(said, size):
     texts = [Text(key, " ".join(words), 0, 0.5, 0.0) for key, words in enumerate(said, 1)]
-    vectors = [(t.key, np.float16([1, t.key, len(t.text)]).tobytes()) for t in texts if t.key % 3]
+    vectors = [
+        (t.key, np.int8([1, t.key % 99, len(t.text) % 99]).tobytes()) for t in texts if t.key % 3
+    ]
     whole, woken = Index(of_books=True, model=1), Index(of_books=True, model=1)
     whole.add(texts)
     whole.add_vectors(vectors, 3)
@@ -101,12 +103,12 @@ def test_statements_survive_in_segments_and_an_older_single_vector_still_serves(
     said = ["Rain again. I keep bees. Be brief.", "I nap.", "I sail. My boat leaks."]
     texts = [Text(key, text, 0, 0.5, 0.0, "user") for key, text in enumerate(said, 1)]
     counts = [len(to_embed(text, "user")) for text in said]
-    vectors = [(key, np.ones((n, 2), np.float16).tobytes()) for key, n in enumerate(counts, 1)]
+    vectors = [(key, np.ones((n, 2), np.int8).tobytes()) for key, n in enumerate(counts, 1)]
     index = Index(of_books=False, model=1)
     for text in texts[:2]:
         index.add_segment(Index(of_books=False, model=1).seal([text], vectors, 2))
     index.add(texts[2:])
-    index.add_vectors([(3, vectors[2][1][:4])], 2)
+    index.add_vectors([(3, vectors[2][1][:2])], 2)
     assert index["vector"].tolist() == [0, 1, 2]
     assert index.statements["vector"].tolist() == [0, -1, 1, -1, -1]
     assert index.statements["passage"].tolist() == [0, 0, 1, 2, 2]

@@ -292,6 +292,27 @@ def test_a_segment_is_kept_until_a_text_in_it_is_erased(store, corpus):
     assert store.outline(corpus, 1).segments[0] == Segment(whole.first, whole.last, None)
 
 
+def test_vectors_outlive_a_segment_that_has_a_copy_of_them(store):
+    def vectors(corpus):
+        return store.stretch(corpus, Segment(1, 2 * SEGMENT_TEXTS, None), model).vectors
+
+    model = adopt(store)
+    new = append(store, *map(str, range(SEGMENT_TEXTS)))
+    finish(store, model, lease(store, model))
+    place = store.unsealed(1)
+    before = vectors(place.corpus)
+    copy = b"".join(data for _, data in before)
+    for version in 1, 2:
+        cursor = store.cursors([place.corpus])[0]
+        commit(store, writes.SaveSegment(place, cursor, version, b"head" * version + copy))
+        assert vectors(place.corpus) == before
+    append(store, "after the login", user_id="ann")
+    assert [data for _, data in vectors(USER)] == [data for _, data in before]
+    assert sorted(store.stretch_since(place.corpus, Cursor(), model).vectors) == before
+    change(store, erased=(new[0].erased(),))
+    assert vectors(place.corpus) == before[1:]
+
+
 def test_a_users_corpus_follows_their_threads(store):
     model = adopt(store)
     append(store, "before the login")

@@ -137,3 +137,23 @@ def test_a_migration_that_stops_midway_changes_nothing(
         with pytest.raises(ZeroDivisionError):
             open_library()
     assert cli_json("--db", database, "stats", env=environment)["sqlite"]["thread_events"] == 1105
+
+
+def test_its_vectors_give_the_same_scores(old, tmp_path):
+    script = """
+import sys
+from library_of_context import LibraryOfContext
+from library_of_context.core import ops
+with LibraryOfContext(sys.argv[1]) as library:
+    library._call(ops.Settle, timeout_seconds=60)
+    if not library.consult("antibiotics"):
+        library.shelve("The physician prescribed antibiotics.")
+        library._call(ops.Settle, timeout_seconds=60)
+    print(library.consult("doctor medicine")[0].vector_score)
+"""
+    command = [sys.executable, "-c", script, tmp_path / "embedded.sqlite"]
+    before, after = (
+        float(subprocess.check_output(command, env=each, cwd=tmp_path, timeout=PATIENCE))
+        for each in (old[0], None)
+    )
+    assert before > 0.2 and after == pytest.approx(before, abs=0.02)

@@ -132,7 +132,7 @@ CREATE TABLE @outbox (
 );
 CREATE INDEX jobs_in_order ON @outbox (id); -- an indexer takes the jobs of every collection
 
--- `data` holds one float16 vector for each embedded part of the text.
+-- `data` holds one int8 vector for each embedded part of the text.
 CREATE TABLE @vectors (
     collection bytea,
     corpus bytea,

@@ -7,7 +7,7 @@ from typing import Any
 from library_of_context.core.corpus import CorpusKey, Text
 from library_of_context.core.plain import Json
 from library_of_context.store import rows, rules
-from library_of_context.store.sqlite import slots
+from library_of_context.store.sqlite import slots, vectors
 from library_of_context.store.sqlite.sql import Db, all_rows, transaction
 from library_of_context.store.values import Cursor, Outline, Segment, Stretch, Unsealed
 from library_of_context.store.writes import SaveSegment
@@ -31,16 +31,13 @@ _TEXTS = {
         FROM books JOIN slots ON slots.id = slot WHERE corpus = ? AND key BETWEEN ? AND ?
         ORDER BY key""",
 }
-_VECTORS_IN_RANGE = """SELECT key, data, vectors.id, model FROM vectors
-    WHERE corpus = ? AND key BETWEEN ? AND ?"""
-_USER_VECTORS_IN_RANGE = """SELECT events.user_key AS key, data, vectors.id, model
-    FROM events JOIN vectors ON (vectors.corpus, vectors.key) = (events.corpus, sequence)
+_VECTORS_IN_RANGE = "vectors WHERE corpus = ? AND key BETWEEN ? AND ?"
+_USER_VECTORS_IN_RANGE = """events JOIN vectors ON (vectors.corpus, key) = (events.corpus, sequence)
     WHERE events.user = ? AND events.user_key BETWEEN ? AND ?"""
-_VECTORS_SINCE = """SELECT key, data FROM vectors INDEXED BY vectors_of_corpus
+_VECTORS_SINCE = f"""SELECT key, {vectors.COLUMNS} FROM vectors INDEXED BY vectors_of_corpus
     WHERE corpus = ? AND id > ? AND model = ? ORDER BY id"""
-_USER_VECTORS_SINCE = (
-    "SELECT user_key, data FROM vectors WHERE user = ? AND id > ? AND model = ? ORDER BY id"
-)
+_USER_VECTORS_SINCE = f"""SELECT user_key, {vectors.COLUMNS} FROM vectors
+    WHERE user = ? AND id > ? AND model = ? ORDER BY id"""
 
 
 def names(key: CorpusKey) -> tuple[str, str, str]:
@@ -82,20 +79,26 @@ def grow(db: Db, corpus: int, added: Sequence[tuple[int, int]]) -> None:
     )
 
 
+def _erase_segments(db: Db, corpus: int, segments: Iterable[Any]) -> None:
+    """Each is a first key, a last key and a slot."""
+    for first, last, slot in list(segments):
+        vectors.take_back(db, (corpus, first, last))
+        slots.erase(db, [slot])
+
+
 def unseal(db: Db, corpus: int, keys: Iterable[int]) -> None:
     """Erase the data of the segments that hold these keys."""
     covered = 0
     for key in sorted(keys):
         if key <= covered:
             continue
-        query = (
-            "SELECT last, slot FROM segments WHERE corpus = ? AND last >= ? ORDER BY last LIMIT 1"
-        )
+        query = """SELECT first, last, slot FROM segments WHERE corpus = ? AND last >= ?
+            ORDER BY last LIMIT 1"""
         if (found := db.execute(query, (corpus, key)).get) is None:
             return
-        covered, slot = found
+        _, covered, slot = found
         if slot:
-            slots.erase(db, [slot])
+            _erase_segments(db, corpus, [found])
             db.execute(
                 """UPDATE segments SET version = 0, slot = NULL, bytes = NULL
                 WHERE (corpus, last) = (?, ?)""",
@@ -109,8 +112,10 @@ def record_erasure(db: Db, corpus: int, keys: Iterable[int]) -> None:
 
 
 def drop_segments(db: Db, corpus: int) -> None:
-    gone = db.execute("DELETE FROM segments WHERE corpus = ? RETURNING slot", (corpus,))
-    slots.erase(db, [slot for (slot,) in gone])
+    gone = db.execute(
+        "DELETE FROM segments WHERE corpus = ? RETURNING first, last, slot", (corpus,)
+    )
+    _erase_segments(db, corpus, gone)
     db.execute(
         """UPDATE corpora SET erasures = erasures + 1, last_key = 0, segmented = 0,
             loose_texts = 0, loose_chars = 0 WHERE id = ?""",
@@ -154,22 +159,23 @@ def stretch(db: Db, key: CorpusKey, segment: Segment | Unsealed, model: int) -> 
     with transaction(db):
         corpus, cursor = _head(db, key)
         place = corpus, segment.first, segment.last
-        query = f"SELECT key, data FROM ({_vectors_in_range(key)}) WHERE model = ?"
-        vectors = all_rows(db, query, (*place, model)) if model else []
-        return Stretch(cursor, _texts(db, key, *place), vectors)
+        number = "events.user_key" if key.kind == "user" else "key"
+        query = f"SELECT {number}, {vectors.COLUMNS} FROM {_vectors_in_range(key)} AND model = ?"
+        found = vectors.read(db, db.execute(query, (*place, model))) if model else []
+        return Stretch(cursor, _texts(db, key, *place), found)
 
 
 def stretch_since(db: Db, key: CorpusKey, since: Cursor, model: int) -> Stretch:
     with transaction(db):
         corpus, cursor = _head(db, key)
         texts: list[Text] = []
-        vectors: list[Any] = []
+        found: list[tuple[int, bytes]] = []
         if cursor.last_key > since.last_key:
             texts = _texts(db, key, corpus, since.last_key + 1, cursor.last_key)
         if model and cursor.last_vector > since.last_vector:
             query = _USER_VECTORS_SINCE if key.kind == "user" else _VECTORS_SINCE
-            vectors = all_rows(db, query, (corpus, since.last_vector, model))
-        return Stretch(cursor, texts, vectors)
+            found = vectors.read(db, db.execute(query, (corpus, since.last_vector, model)))
+        return Stretch(cursor, texts, found)
 
 
 def catalogs(db: Db, key: CorpusKey, after: int) -> list[tuple[int, Json]]:
@@ -210,18 +216,18 @@ def unsealed(db: Db, version: int) -> Unsealed | None:
 def save_segment(db: Db, write: SaveSegment) -> None:
     key, first, last = write.place
     corpus, cursor = _head(db, key)
-    newer = f"SELECT 1 FROM ({_vectors_in_range(key)}) WHERE id > ? LIMIT 1"
+    newer = f"SELECT 1 FROM {_vectors_in_range(key)} AND vectors.id > ? LIMIT 1"
     if (
         cursor.erasures != write.cursor.erasures
         or db.execute(newer, (corpus, first, last, write.cursor.last_vector)).get
     ):
         return
-    gone = all_rows(
-        db,
-        "DELETE FROM segments WHERE (corpus, first, last) = (?, ?, ?) RETURNING slot",
-        (corpus, first, last),
-    )
-    slots.erase(db, [slot for (slot,) in gone])
+    place = corpus, first, last
+    query = """DELETE FROM segments WHERE (corpus, first, last) = (?, ?, ?)
+        RETURNING first, last, slot"""
+    _erase_segments(db, corpus, gone := all_rows(db, query, place))
     if gone and write.data:
-        row = corpus, first, last, write.version, slots.put_bytes(db, write.data), len(write.data)
+        slot = slots.put_bytes(db, write.data)
+        row = *place, write.version, slot, len(write.data)
         db.execute("INSERT INTO segments VALUES (?, ?, ?, ?, ?, ?)", row)
+        vectors.move_to_segment(db, place, slot, write.data)

@@ -43,8 +43,6 @@ _COPY = """
     INSERT INTO system_texts
         SELECT owner, hash, slot, last_request FROM old_system_texts JOIN moved USING (text);
     INSERT INTO models SELECT * FROM old_models;
-    INSERT INTO vectors (id, corpus, key, model, data)
-        SELECT id, owner, key, model, data FROM old_vectors;
     INSERT INTO outbox (corpus, key, attempts, failed, due_at, error)
         SELECT owner, key, attempts, failed, due_at, error FROM old_outbox ORDER BY text;
     INSERT INTO requests SELECT * FROM old_requests;
@@ -88,6 +86,20 @@ def out_of_use(path: Path) -> Iterator[None]:
         name.unlink(missing_ok=True)
 
 
+def _copy_vectors(db: Db) -> None:
+    """They were float16, as a model's probe still is."""
+    from library_of_context.core.vectors import as_stored  # NumPy is slow to import
+
+    old = db.execute(
+        """SELECT v.id, owner, key, model, data, length(probe) / 2
+        FROM old_vectors v JOIN old_models m ON m.id = model"""
+    )
+    db.executemany(
+        "INSERT INTO vectors (id, corpus, key, model, data) VALUES (?, ?, ?, ?, ?)",
+        ((*place, as_stored(data, dimensions)) for *place, data, dimensions in old),
+    )
+
+
 def migrate(db: Db, schema: str) -> None:
     db.execute(_SET_ASIDE)
     for table in _TABLES:
@@ -100,6 +112,7 @@ def migrate(db: Db, schema: str) -> None:
         slot = slots.put(db, (content, metadata, native))
         db.execute("INSERT INTO moved VALUES (?, ?, ?)", (text, slot, len(content)))
     db.execute(_COPY)
+    _copy_vectors(db)
     db.execute(_EMBED_AGAIN)
     for (corpus,) in all_rows(db, "SELECT id FROM corpora"):
         sizes = all_rows(

@@ -111,7 +111,7 @@ CREATE TABLE models (
     current INTEGER NOT NULL DEFAULT 0 -- every text has its vectors or is in the outbox
 );
 
--- `data` holds one float16 vector for each embedded part of the text.
+-- `data` holds one int8 vector for each embedded part of the text.
 CREATE TABLE vectors (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     corpus INTEGER NOT NULL,
@@ -120,6 +120,10 @@ CREATE TABLE vectors (
     user_key INTEGER,
     model INTEGER NOT NULL,
     data BLOB NOT NULL,
+    -- Their place in a segment, while `data` is empty. See vectors.py.
+    slot INTEGER,
+    start INTEGER,
+    length INTEGER,
     UNIQUE (corpus, key)
 );
 CREATE INDEX vectors_of_corpus ON vectors (corpus);

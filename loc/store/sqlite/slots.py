@@ -40,8 +40,9 @@ def get(db: Db, slot: int) -> Any:
     return msgspec.json.decode(db.execute("SELECT data FROM slots WHERE id = ?", (slot,)).get)
 
 
-def get_bytes(db: Db, slot: int, length: int) -> bytes:
+def get_bytes(db: Db, slot: int, length: int, start: int = 0) -> bytes:
     with closing(db.blob_open("main", "slots", "data", slot, False)) as blob:
+        blob.seek(start)
         return blob.read(length)
 
 

@@ -35,8 +35,10 @@ def take_events(db: Db, user: int, thread: int, first: int) -> None:
     )
     corpora.grow(db, user, [(sequence + offset, size) for sequence, size in sizes])
     db.execute(  # with new ids, so that an index of the user's sees them as new
-        """INSERT OR REPLACE INTO vectors (corpus, key, user, user_key, model, data)
-        SELECT corpus, key, ?, key + ?, model, data FROM vectors WHERE corpus = ? AND key >= ?""",
+        """INSERT OR REPLACE INTO vectors
+            (corpus, key, user, user_key, model, data, slot, start, length)
+        SELECT corpus, key, ?, key + ?, model, data, slot, start, length
+        FROM vectors WHERE corpus = ? AND key >= ?""",
         place,
     )
     if db.changes():
