@@ -32,7 +32,7 @@ def test_any_query_runs_and_any_stored_word_is_found(subject, stored):
         [Text(1, f"{stored} anchor", 0, 0.5, 0.0), Text(2, f"other {subject}", 19_000, 0.5, 0.0)]
     )
     matches = matching(index, f"anchor {subject}")
-    assert 1 in [hit.key for hit in best(matches, 5, relevant_only=False)]
+    assert 1 in [hit.ref.key for hit in best(matches, 5, relevant_only=False)]
     assert all(0 <= hit.scores.total <= 1 for hit in recollect(matches, 500))
 
 
@@ -95,7 +95,7 @@ def test_an_index_of_segments_answers_as_one_of_texts(said, size):
         for index in (whole, woken)
     )
     assert first == second
-    by_words = {hit.key for hit in first if hit.scores.lexical}
+    by_words = {hit.ref.key for hit in first if hit.scores.lexical}
     assert by_words == {key for key, words in enumerate(said, 1) if set(words) - {"", "glaze"}}
 
 
