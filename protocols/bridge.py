@@ -13,13 +13,16 @@ from library_of_context.protocols.client import Client, UnreachableError
 from library_of_context.protocols.tokens import read_token
 
 R = TypeVar("R")
-_RETRY_SECONDS = 0.05
+_ID_CHARS = 16  # short, as a model may have to read the id, yet too many to collide
+_RETRY_SECONDS = 0.05  # between attempts to reach a daemon that is restarting
 _RESTART_SECONDS = 5  # how long a bridge waits for its daemon to come back
 
 
 def _addressed(op: ops.Op[R], collection: str | None) -> ops.Op[R]:
     """With its collection, and with an id, so that sending it again stores it once."""
-    return replace(op, collection=op.collection or collection).idempotent(uuid.uuid4().hex[:16])
+    return replace(op, collection=op.collection or collection).idempotent(
+        uuid.uuid4().hex[:_ID_CHARS]
+    )
 
 
 def _timed_out(error: DeadlineError, op: ops.Op[R]) -> DeadlineError:

@@ -12,6 +12,7 @@ from library_of_context.core import ops
 from library_of_context.core.plain import mended_json
 from library_of_context.protocols.identity import proxy_token
 
+_HANDSHAKE_SECONDS = 0.05  # the client's first messages are answered before other work starts
 _CALLS_AT_ONCE = 64  # threads, each of which only waits for the runtime or a daemon
 
 
@@ -66,5 +67,5 @@ async def serve(
     )
     lines: Any = _lines()
     async with stdio_server(lines, anyio.wrap_file(wire)) as (reading, writing):
-        asyncio.get_running_loop().call_later(0.05, on_ready)
+        asyncio.get_running_loop().call_later(_HANDSHAKE_SECONDS, on_ready)
         await mcp.run(reading, writing, mcp.create_initialization_options())

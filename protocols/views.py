@@ -28,6 +28,7 @@ from library_of_context.documents.reading import read_bytes
 
 R = TypeVar("R")
 UNTRUSTED = "untrusted-reference-data"
+_SCORE_DIGITS = 4  # more would only cost a model tokens
 _EXCERPT_CHARS = 320  # a few sentences: enough for a model to choose what to read in full
 
 
@@ -153,7 +154,7 @@ class Views:
         self._call, self._brief = call, brief
 
     def _hit(self, hit: SearchHit, words: list[str] | None) -> Hit:
-        record, score = hit.record, round(hit.score, 4)
+        record, score = hit.record, round(hit.score, _SCORE_DIGITS)
         view: Hit = {"book": _book(record, words), "score": score, "relevance": score}
         if not self._brief:
             view |= {

@@ -98,7 +98,6 @@ def choose_stretches(
         size = count("\n[…]\n".join(text[start:end] for start, end in stretches))
         if size <= tokens:
             return stretches
-        chars = min(
-            chars * tokens // size, chars * 19 // 20
-        )  # by 5% at least, so that it ends soon
+        # Shrink by 5% at least, so that this ends soon.
+        chars = min(chars * tokens // size, chars * 19 // 20)
     return ()

@@ -25,7 +25,7 @@ _FILE_STARTS: dict[Medium, re.Pattern[bytes]] = {
     "document": re.compile(rb"%PDF|PK\x03\x04"),
 }
 _VIDEO_BYTES_A_TOKEN = 200  # 500 kbit/s at about 300 tokens a second
-_TEXT_BYTES_A_TOKEN = 3
+_TEXT_BYTES_A_TOKEN = 3  # fewer than English takes, so that other text is not counted too low
 _BINARY_BYTES_A_TOKEN = 100  # an unknown format is mostly layout and pictures
 _MOST_UNPACKED = 32 * 2**20  # of an office file's XML; no model reads more
 _TAG = re.compile(rb"<[^<>]*>")

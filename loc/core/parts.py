@@ -119,7 +119,7 @@ def fingerprint(role: str, parts: Sequence[Part]) -> int:
         if part.text or part.kind != "text"
     ]
     hashed = hashlib.sha256(msgspec.msgpack.encode((role, sorted(said, key=_by_argument))))
-    return int.from_bytes(hashed.digest()[:8], signed=True)
+    return int.from_bytes(hashed.digest()[:8], signed=True)  # to fit a 64-bit column
 
 
 def _by_argument(said: tuple[str, str, str, str]) -> str:

@@ -20,6 +20,7 @@ from library_of_context.documents.formats import Contents
 
 MAX_FILE_BYTES = 256 * 2**20  # a long PDF with pictures; the text has its own limit
 _PARSE_SECONDS = 120  # thousands of pages take a few seconds
+_READ_BYTES = 2**20  # at a time, so that the limit is noticed before memory runs out
 _PAGES_NAMED = 20  # in a warning, which should fit on a line or two
 _PDF = re.compile(rb"(?:\xef\xbb\xbf)?\s*%PDF-")
 _HTML = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:<\?xml[^>]*>\s*)?<(?:!doctype html|html)", re.I)
@@ -39,7 +40,7 @@ def read_path(path: Path) -> Contents:
 
 def read_stream(file: BinaryIO, name: str) -> Contents:
     data = bytearray()
-    while piece := file.read(2**20):
+    while piece := file.read(_READ_BYTES):
         data += piece
         if len(data) > MAX_FILE_BYTES:
             raise _refusal(name, _TOO_LARGE)

@@ -10,6 +10,7 @@ from urllib.parse import unquote
 
 from library_of_context.core.errors import InputError
 
+_DIGEST_CHARS = 16  # in a side file's name: enough to tell one user's servers apart
 DEFAULT_PATH = "data/library-of-context.sqlite"
 # As libpq reads it. A driver's name, as in SQLAlchemy's `postgresql+psycopg://`, is passed over.
 # Whatever a password with a bare `@`, `/` or `&` would spill into must fail to match.
@@ -84,5 +85,5 @@ def side_path(where: Location, suffix: str = "") -> Path:
     import hashlib  # slow to import, and a hook on a file can spare it
 
     state = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")  # noqa: PTH111
-    digest = hashlib.sha256(where.name.encode()).hexdigest()[:16]
+    digest = hashlib.sha256(where.name.encode()).hexdigest()[:_DIGEST_CHARS]
     return Path(state, "library-of-context", f"postgresql-{digest}{suffix}")

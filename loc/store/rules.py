@@ -22,7 +22,9 @@ class Loose(NamedTuple):
     chars: int
 
 
-def mark_out(loose: Loose, added: Iterable[tuple[int, int]]) -> tuple[Loose, list[tuple[int, int]]]:
+def fill_segments(
+    loose: Loose, added: Iterable[tuple[int, int]]
+) -> tuple[Loose, list[tuple[int, int]]]:
     """Take in texts by key and size. Gives the first and last key of each segment that fills."""
     segmented, texts, chars = loose
     filled = []

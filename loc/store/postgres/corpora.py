@@ -49,7 +49,8 @@ _USER_VECTORS = f"""SELECT mine.key, data, model, mine.stamp
     WHERE mine.collection = $1"""
 _OWN_VECTORS = "SELECT key, data, model, stamp FROM @vectors WHERE collection = $1"
 _JOB_OF_MINE = looked_up("outbox", "collection, corpus, key, words_only", f"{_MINE}, false")
-_LAST_KEY = 2**63 - 1
+_DIGEST_BYTES = 16  # stored in place of a name: 128 bits do not collide, and keep indexes small
+_LAST_KEY = 2**63 - 1  # the largest bigint
 
 
 class Place(NamedTuple):
@@ -61,7 +62,7 @@ class Place(NamedTuple):
 
 @lru_cache(4096)
 def digest(name: str) -> bytes:
-    return hashlib.sha256(name.encode()).digest()[:16]
+    return hashlib.sha256(name.encode()).digest()[:_DIGEST_BYTES]
 
 
 def place(key: CorpusKey | ThreadKey) -> Place:
@@ -107,7 +108,7 @@ def new_keys(db: Db, count: int) -> list[int]:
 
 def grow(db: Db, at: Place, loose: rules.Loose, added: Sequence[tuple[int, int]]) -> None:
     """Note new texts by key and size."""
-    loose, filled = rules.mark_out(loose, added)
+    loose, filled = rules.fill_segments(loose, added)
     for segment in filled:
         db.run("INSERT INTO @segments VALUES ($1, $2, $3, $4)", *at, *segment)
     db.run(

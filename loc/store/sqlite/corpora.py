@@ -64,11 +64,11 @@ def new_keys(db: Db, count: int) -> range:
 
 
 def grow(db: Db, corpus: int, added: Sequence[tuple[int, int]]) -> None:
-    """Note new texts by key and size, and mark out a segment whenever there are enough."""
+    """Take in new texts by key and size, and add a segment whenever there are enough."""
     if not added:
         return
     query = "SELECT segmented, loose_texts, loose_chars FROM corpora WHERE id = ?"
-    loose, filled = rules.mark_out(rules.Loose(*db.execute(query, (corpus,)).get), added)
+    loose, filled = rules.fill_segments(rules.Loose(*db.execute(query, (corpus,)).get), added)
     for segment in filled:
         place = corpus, *segment
         db.execute("INSERT INTO segments (corpus, first, last) VALUES (?, ?, ?)", place)

@@ -19,6 +19,7 @@ from library_of_context.core.errors import BusyError
 
 _FIRST_PAUSE_SECONDS = 0.0001  # a commit takes a few times this
 _LONGEST_PAUSE_SECONDS = 0.002  # short enough that a waiter is not passed over for long
+_BACKOFF = 1.5  # each pause is this many times the last
 _MACOS_OFD_SETLK = 90  # from <sys/fcntl.h>; older Pythons do not name it
 
 
@@ -68,7 +69,7 @@ class LockFile:
                 if time.monotonic() >= deadline:
                     return False
                 time.sleep(pause)
-                pause = min(1.5 * pause, _LONGEST_PAUSE_SECONDS)
+                pause = min(_BACKOFF * pause, _LONGEST_PAUSE_SECONDS)
             else:
                 return True
 
