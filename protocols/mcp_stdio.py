@@ -12,7 +12,7 @@ from library_of_context.core import ops
 from library_of_context.core.plain import mended_json
 from library_of_context.protocols.identity import proxy_token
 
-_HANDSHAKE_SECONDS = 0.05  # the client's first messages are answered before other work starts
+_HANDSHAKE_SECONDS = 0.3  # for a host's first few messages, which loading a model would slow
 _CALLS_AT_ONCE = 64  # threads, each of which only waits for the runtime or a daemon
 
 

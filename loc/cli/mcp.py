@@ -59,6 +59,7 @@ def command(
         click.echo(f"Bridged to runtime {backend.runtime_id} at {daemon_url}", err=True)
 
     def on_ready() -> None:
+        gc.freeze()  # what the imports made is never garbage
         gc.enable()
         if backend is link:
             listener.start()
