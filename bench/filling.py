@@ -58,6 +58,7 @@ def database(
         *package.glob("store/**/*.sql"),
         *package.glob("search/index.py"),
         package / "core/passages.py",
+        *package.glob("store/protocol.py"),
     ]
     schema = sorted(file.read_bytes() for file in deciding)
     return filled(

@@ -1,6 +1,6 @@
 """The passages of one corpus: their words, their vectors and what ranking needs.
 
-An index grows by texts, or by segments. A segment is the index of about a thousand texts as one
+An index grows by texts, or by segments. A segment is the index of some hundreds of texts as one
 immutable blob, which the store keeps so that waking a long thread does not read its text again.
 """
 

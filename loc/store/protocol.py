@@ -35,7 +35,7 @@ from library_of_context.store.writes import Write
 
 # A corpus's newest texts become a segment at either size. Reading that many again, when a thread
 # wakes or after an erasure, takes tens of milliseconds.
-SEGMENT_TEXTS, SEGMENT_CHARS = 1024, 500_000
+SEGMENT_TEXTS, SEGMENT_CHARS = 512, 250_000
 
 
 class NoLibraryError(StorageError):
