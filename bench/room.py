@@ -37,7 +37,7 @@ def _threads(paths: Sequence[Path], messages: int) -> Iterator[tuple[str, list[T
     for path in paths:
         found = chats([path])
         yield f"{found[0].dataset}, one chat", found[0].turns
-        if messages > len(found[0].turns):
+        if len(found) > 1 and messages > len(found[0].turns):
             joined = [turn for chat in found for turn in chat.turns]
             yield f"{found[0].dataset}, chats end to end", joined[:messages]
 
