@@ -50,7 +50,8 @@ class VectorCache:
                 )
             except ImportError:
                 raise InputError(
-                    "A Redis URL needs the `redis` extra of library-of-context."
+                    "A Redis URL needs the `redis` extra. "
+                    'In a clone of library-of-context, run: pip install ".[redis]"'
                 ) from None
             except ValueError:
                 raise InputError("The Redis URL must look like redis://host:port/0.") from None

@@ -100,7 +100,9 @@ def _sentence_transformers(name: str) -> Embed:
     try:
         from sentence_transformers import SentenceTransformer
     except ImportError:
-        raise ImportError("install the `models` extra of library-of-context") from None
+        raise ImportError(
+            'it needs the `models` extra: in a clone of library-of-context, pip install ".[models]"'
+        ) from None
     return partial(SentenceTransformer(name).encode, show_progress_bar=False)
 
 
