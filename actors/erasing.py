@@ -12,7 +12,7 @@ from library_of_context.actors.retrying import retrying
 from library_of_context.actors.writer import Writes
 from library_of_context.core.books import Book
 from library_of_context.core.corpus import CorpusKey
-from library_of_context.core.events import Event, id_fingerprint, record_id
+from library_of_context.core.events import Event, copy_mark, id_fingerprint, record_id
 from library_of_context.core.passages import to_embed
 from library_of_context.core.quotes import may_quote, quoted_ids, search_word
 from library_of_context.core.records import decode_request
@@ -48,15 +48,22 @@ class Eraser:
         def attempt() -> tuple[ThreadChanges, list[Event]]:
             thread = self._thread(key)
             if found := self._store.events_by_id(key, [event_id]):
+                found += self._copies(key, event_id)
                 self._erase_events(key, thread.version, found)
             return thread, found
 
         thread, found = retrying(attempt)
         for event in found:
             record = record_id(key.session_id, event.sequence)
-            self._erase_quotes(CorpusKey.of_thread(key), {event_id})
+            self._erase_quotes(CorpusKey.of_thread(key), {event.event_id})
             self._erase_quotes(_widest_corpus(key, thread), {record})
         return bool(found)
+
+    def _copies(self, key: ThreadKey, event_id: str) -> list[Event]:
+        """A hook and the proxy may each have stored it in their own form."""
+        mark = copy_mark(event_id)
+        sequences = [sequence for alias, sequence in self._store.aliases(key) if alias == mark]
+        return self._store.events(key, sequences) if sequences else []
 
     def _erase_events(self, key: ThreadKey, version: int, events: Sequence[Event]) -> None:
         shells = tuple(event.erased() for event in events)

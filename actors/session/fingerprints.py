@@ -1,9 +1,9 @@
 """Which events a message in a caller's transcript could be."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from library_of_context.actors.writer import Writes
-from library_of_context.core.alignment import Fact
+from library_of_context.core.alignment import OURS, Fact
 from library_of_context.core.values import ThreadKey
 from library_of_context.store.protocol import Store
 
@@ -25,6 +25,11 @@ class Fingerprints:
         first, self._events_read = self._events_read, len(self._facts)
         self._add((fact.fingerprint, s) for s, fact in enumerate(self._facts[first:], first + 1))
         return self._known
+
+    def facts_with(self, fingerprint: int) -> Iterator[Fact]:
+        """Of the events that have it as their own."""
+        same = (self._facts[s - 1] for s in self.known.get(fingerprint, ()) if s != OURS)
+        return (fact for fact in same if fact.fingerprint == fingerprint)
 
     def _add(self, pairs: Iterable[tuple[int, int]]) -> None:
         for fingerprint, sequence in pairs:

@@ -42,6 +42,7 @@ class History:
         self.path: list[int] = []  # the sequences of the conversation as it now stands
         self.abandoned: set[int] = set()
         self._counted = self._tokens = 0
+        self._staged_aliases: Pairs = ()
         self._watermarks: ContextWatermarks | None = None
 
     def follow(self, changes: ThreadChanges) -> None:
@@ -97,8 +98,11 @@ class History:
         binds = self._binding and bool(self.facts)
         return binds or bool(self.stored.uncommitted) or self.state != self._committed_state
 
-    def stage(self, new: Sequence[Event] = (), state: ThreadState | None = None) -> None:
+    def stage(
+        self, new: Sequence[Event] = (), state: ThreadState | None = None, aliases: Pairs = ()
+    ) -> None:
         """`new` comes from `numbered`."""
+        self._staged_aliases += aliases
         known = len(self.facts)
         self.stored.add(new)
         self.protected |= {e.sequence: e for e in new if e.protected and not e.released}
@@ -122,13 +126,13 @@ class History:
             state=None if self.state == self._committed_state else self.state,
             user_id=self._acting_for if self._binding and self.facts else None,
             released=released,
-            aliases=aliases,
+            aliases=self._staged_aliases + aliases,
             tombstones=tombstones,
             shared=shared,
         )
         committed = self._writer.commit(change)
         self.version, self._watermarks = committed.version, committed.watermarks
-        self._committed_state = self.state
+        self._committed_state, self._staged_aliases = self.state, ()
         self._bound_to, self._binding = self._bound_to or change.user_id, False
         self.stored.after_commit()
         for sequence in released:

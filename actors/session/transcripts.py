@@ -7,70 +7,52 @@ other way than by growing, `Departures` says which of the events that left it we
 
 import time
 from collections.abc import Container, Sequence
-from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
+from library_of_context.actors.session import resuming
 from library_of_context.actors.session.erased import without_erased_quotes
 from library_of_context.actors.session.fingerprints import Fingerprints
 from library_of_context.actors.session.history import History
+from library_of_context.actors.session.recognising import Parsed, Recogniser, newest_turn
 from library_of_context.actors.session.requests import RequestLog
 from library_of_context.core.alignment import OURS, Aligner, Incoming, last_turn
 from library_of_context.core.counting import MESSAGE_FRAME, Counter
 from library_of_context.core.departures import Departures
 from library_of_context.core.dialects import Dialect
 from library_of_context.core.errors import InputError
-from library_of_context.core.events import Event
-from library_of_context.core.messages import echoes_the_store, native_event, read_message
-from library_of_context.core.parts import fingerprint, readable
+from library_of_context.core.events import Event, copy_mark
+from library_of_context.core.messages import native_event
+from library_of_context.core.parts import readable
 from library_of_context.core.plain import Json
+from library_of_context.core.quotes import without_hook_text
 from library_of_context.core.redaction import redacted
 from library_of_context.core.subjects import is_small_talk
 from library_of_context.core.thread_state import ThreadState, ranges
 from library_of_context.core.times import moment
 from library_of_context.core.tombstones import Resent, unforgotten
 from library_of_context.core.values import INSTRUCTION_ROLES, Dropped
-from library_of_context.core.wrappers import SUMMARY_OPENINGS
 from library_of_context.store.protocol import Store
-
-_DISTINCTIVE_CHARS = 80  # a longer text is unlikely to be typed twice
-
-
-class Parsed(NamedTuple):
-    seen: Incoming
-    echoing_calls: tuple[str, ...]
-    is_summary: bool  # a host's or a provider's, in place of earlier turns
-
-
-def _parse(dialect: Dialect, message: Json, index: int) -> Parsed:
-    role, parts = read_message(dialect, message, index)
-    distinctive = any(part.call_id or len(part.text) > _DISTINCTIVE_CHARS for part in parts)
-    seen = Incoming(fingerprint(role, parts), role, distinctive)
-    echoing = tuple(p.call_id for p in parts if p.kind == "call" and echoes_the_store(p.name))
-    is_summary = any(
-        part.text.startswith(SUMMARY_OPENINGS) if part.kind == "text" else part.name == "compaction"
-        for part in parts
-        if part.kind in ("text", "other")
-    )
-    return Parsed(seen, echoing, is_summary)
 
 
 def _draft(
     dialect: Dialect,
     message: Json,
+    seen: Incoming,
     when: tuple[float, int],
     count: Counter,
     echoing: Container[str] = (),
     *,
     redact: bool,
 ) -> Event:
-    """A redacted event keeps the fingerprint of the message, which its host will send again."""
+    """Whatever is left out of it, it keeps the fingerprint of what its host will send again."""
     draft = native_event(dialect, message, when, echoing)
-    if redact and (cleaned := redacted(message)) != message:
-        clean = native_event(dialect, cleaned, when, echoing)
-        draft = replace(clean, fingerprint=draft.fingerprint)
-    return replace(draft, tokens=dialect.tokens(message, count) - MESSAGE_FRAME)
+    cleaned = without_hook_text(dialect, redacted(message) if redact else message)
+    if cleaned != message:
+        draft = native_event(dialect, cleaned, when, echoing)
+    tokens = dialect.tokens(message, count) - MESSAGE_FRAME
+    return replace(draft, fingerprint=seen.fingerprint, tokens=tokens)
 
 
 class Transcripts:
@@ -81,26 +63,48 @@ class Transcripts:
         self._fingerprints, self._requests = fingerprints, requests
         self._parsed: dict[int, Parsed] = {}  # the last transcript, so only new messages are read
         self._tombstones = store.tombstones(history.key)
+        self._parse = Recogniser(store, history, fingerprints, self._tombstones).parse
 
     def _read(self, dialect: Dialect, messages: Sequence[Json]) -> list[Parsed]:
         keys = [hash((dialect.name, msgspec.json.encode(message))) for message in messages]
-        known = self._parsed
+        known, newest = self._parsed, newest_turn(messages)
         parsed = [
-            known.get(k) or _parse(dialect, m, i)
+            known.get(k) or self._parse(dialect, m, i, newest=i == newest)
             for i, (k, m) in enumerate(zip(keys, messages, strict=True))
         ]
         self._parsed = dict(zip(keys, parsed, strict=True))
         return parsed
 
+    def _resumption(
+        self, dialect: Dialect, messages: Sequence[Json], parsed: Sequence[Parsed]
+    ) -> resuming.Resumption:
+        history, last = self._history, self._requests.last
+        recorded = resuming.recorded_since(history, last)
+        tombstones = () if last else self._tombstones
+        if not (recorded or tombstones):
+            return resuming.Resumption(history.path)
+        start, unsent = 0, set(recorded)
+        for one, s in zip(parsed, history.path, strict=False):
+            if s in unsent or history.facts[s - 1].fingerprint != one.seen.fingerprint:
+                break
+            start += 1
+        rest = {
+            index: resuming.Message(
+                one.seen.fingerprint, *dialect.read(messages[index]), one.is_summary
+            )
+            for index, one in enumerate(parsed[start:], start)
+        }
+        return resuming.resumed(history, recorded, rest, tombstones)
+
     def is_stranger(self, dialect: Dialect, messages: Sequence[Json]) -> bool:
-        seen = (_parse(dialect, message, index).seen for index, message in enumerate(messages))
+        seen = (self._parse(dialect, m, index).seen for index, m in enumerate(messages))
         turns = (one.fingerprint for one in seen if one.role not in INSTRUCTION_ROLES)
         return bool(self._history.facts) and not any(
             turn in self._fingerprints.known for turn in turns
         )
 
     def is_latest(self, dialect: Dialect, messages: Sequence[Json]) -> bool:
-        seen = (_parse(dialect, message, 0).seen for message in reversed(messages))
+        seen = (self._parse(dialect, message, 0).seen for message in reversed(messages))
         last = next((one for one in seen if one.role not in INSTRUCTION_ROLES), None)
         same = self._fingerprints.known.get(last.fingerprint, ()) if last else ()
         return self._history.last_turn() in same
@@ -125,16 +129,19 @@ class Transcripts:
 
     def without_erased(self, dialect: Dialect, messages: Sequence[Json]) -> list[Json]:
         """For a request that is passed on but is not of the thread. It stores nothing."""
-        seen = [_parse(dialect, message, index).seen for index, message in enumerate(messages)]
+        newest = newest_turn(messages)
+        parsed = [self._parse(dialect, m, i, newest=i == newest) for i, m in enumerate(messages)]
+        messages = [one.cleared or m for one, m in zip(parsed, messages, strict=True)]
+        seen, resumed = [one.seen for one in parsed], self._resumption(dialect, messages, parsed)
         kept = self._unforgotten(dialect, messages, seen) if self._tombstones else range(len(seen))
         known, facts = self._fingerprints.known, self._history.facts
 
-        def cleared(message: Json, one: Incoming) -> Json:
-            same = (facts[s - 1] for s in known.get(one.fingerprint, ()) if s != OURS)
-            erased = any(fact.forgotten for fact in same)
-            return dialect.skeleton(message) if erased else message
+        def cleared(index: int) -> Json:
+            same = (facts[s - 1] for s in known.get(seen[index].fingerprint, ()) if s != OURS)
+            erased = index in resumed.erased or any(fact.forgotten for fact in same)
+            return dialect.skeleton(messages[index]) if erased else messages[index]
 
-        return [cleared(messages[index], seen[index]) for index in kept]
+        return [cleared(index) for index in kept]
 
     def sync(
         self,
@@ -149,19 +156,23 @@ class Transcripts:
         """Stage what is new. Returns the caller's copy of each event on the path, by sequence."""
         history, known, last = self._history, self._fingerprints.known, self._requests.last
         parsed = self._read(dialect, messages)
+        messages = [one.cleared or m for one, m in zip(parsed, messages, strict=True)]
         if self._tombstones:
             kept = self._unforgotten(dialect, messages, [one.seen for one in parsed])
             parsed, messages = [parsed[i] for i in kept], [messages[i] for i in kept]
+        resumed = self._resumption(dialect, messages, parsed)
         # Codex keeps the user's prompts ahead of its summary. However short, those are not new.
         summary = max((index for index, one in enumerate(parsed) if one.is_summary), default=-1)
         seen = [
-            one.seen._replace(distinctive=True) if index < summary else one.seen
+            one.seen._replace(distinctive=True)
+            if index < summary or index in resumed.same
+            else one.seen
             for index, one in enumerate(parsed)
         ]
 
         start = last.layout.start if last else 0
         window_start = history.path[start] if start < len(history.path) else 0
-        aligner = Aligner(seen, history.path, history.facts, known, window_start)
+        aligner = Aligner(seen, resumed.path, history.facts, known, window_start)
         alignment = aligner.align()
         if summary >= 0 and alignment.matched[summary] is None:
             dropped = dropped or "trimmed"
@@ -169,7 +180,8 @@ class Transcripts:
         echoing = {call for one in parsed for call in one.echoing_calls}
         when, matched = moment(None, time.time()), set(alignment.matched)
         drafts: list[Event] = []
-        path = history.path[: alignment.unchanged]
+        copies: list[tuple[int, int]] = []
+        path = resumed.path[: alignment.unchanged]
         given = dict(zip(path, messages, strict=False))
         parent = last_turn(seen[: len(path)], path)
         for index in range(len(path), len(seen)):
@@ -177,18 +189,19 @@ class Transcripts:
             if sequence == OURS:
                 continue
             if sequence is None:
-                draft = _draft(dialect, message, when, count, echoing, redact=redact)
+                draft = _draft(dialect, message, one, when, count, echoing, redact=redact)
                 draft = replace(draft, parent=parent)
                 # An erased message that comes again stays erased, unless it was just typed.
                 same = known.get(one.fingerprint, set()) - matched
                 resent = one.distinctive or index < len(seen) - 1
                 erased = resent and any(history.facts[s - 1].forgotten for s in same)
-                drafts.append(draft.erased() if erased else draft)
+                drafts.append(draft.erased() if erased or index in resumed.erased else draft)
                 sequence = len(history.facts) + len(drafts)
                 given[sequence] = message
             elif history.facts[sequence - 1].fingerprint == one.fingerprint:
                 given[sequence] = message
             path.append(sequence)
+            copies += [(sequence, copy) for copy in resumed.copies.get(index, ())]
             parent = parent if one.role in INSTRUCTION_ROLES else sequence
         if alignment.echo:
             path = self._with_the_paged_out(path, aligner.path, seen, alignment.matched)
@@ -205,12 +218,19 @@ class Transcripts:
                 lambda index: readable(dialect.read(messages[index])[1]),
                 lambda sequence: history.stored.events([sequence])[sequence].content,
             ).newly_abandoned(dropped)
-            abandoned = ranges(sorted((history.abandoned | edited) - set(path)))
+            abandoned = ranges(sorted((history.abandoned | edited | resumed.abandoned) - set(path)))
             state = replace(
                 state, path=ranges(path), through=len(history.facts) + len(new), abandoned=abandoned
             )
         history.stage(new, state)
+        self._link(copies)
         return given
+
+    def _link(self, copies: Sequence[tuple[int, int]]) -> None:
+        """Each event of a pair leads to the other, for the eraser."""
+        pairs = [*copies, *((second, first) for first, second in copies)]
+        events = self._history.stored.events([sequence for sequence, _ in pairs])
+        self._history.stage(aliases=tuple((copy_mark(events[s].event_id), o) for s, o in pairs))
 
     def _with_the_paged_out(
         self,
@@ -238,8 +258,8 @@ class Transcripts:
         drafts: list[Event] = []
         parent = history.last_turn()
         for index, message in enumerate(reply):
-            read_message(dialect, message, index)
-            draft = _draft(dialect, message, when, count, redact=redact)
+            seen = self._parse(dialect, message, index).seen
+            draft = _draft(dialect, message, seen, when, count, redact=redact)
             drafts.append(replace(draft, parent=parent))
             parent = len(history.facts) + len(drafts)
         history.append(history.numbered(drafts))

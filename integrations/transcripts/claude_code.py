@@ -1,25 +1,23 @@
 """Claude Code transcripts. Each block is an entry, as hooks see the blocks one at a time."""
 
-import re
 from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from library_of_context.core.events import call_event_id
 from library_of_context.core.ops import Entry
 from library_of_context.core.plain import Json
-from library_of_context.core.wrappers import is_from_host
+from library_of_context.core.wrappers import typed
 from library_of_context.integrations.transcripts.found import (
     Found,
     Ignored,
     Records,
     Said,
     Skipped,
-    call_event_id,
 )
 from library_of_context.integrations.transcripts.times import iso_time
 
 _BY_THE_HOST = ("isMeta", "isCompactSummary", "isApiErrorMessage")
-_COMMAND = re.compile(r"<command-(name|args)>([^<]*)")
 
 
 def recognises(record: Json) -> bool:
@@ -30,14 +28,6 @@ def thread_of(session_id: str, agent_id: object) -> str:
     return f"{session_id}/{agent_id}" if agent_id else session_id
 
 
-def _typed(text: str) -> str:
-    """What the user typed, if anything. A slash command is stored as markup."""
-    if text.startswith(("<command-name>", "<command-message>")):
-        command = dict(_COMMAND.findall(text))
-        return f"{command.get('name', '')} {command.get('args', '')}".strip()
-    return "" if is_from_host(text) else text
-
-
 def entries(role: str, content: object, when: str | None = None) -> Iterator[Entry]:
     for block in content if isinstance(content, list) else [{"type": "text", "text": content}]:
         event_id = None
@@ -45,7 +35,7 @@ def entries(role: str, content: object, when: str | None = None) -> Iterator[Ent
             case {"type": "thinking" | "redacted_thinking"}:
                 continue
             case {"type": "text", "text": str(text)}:
-                text = _typed(text.strip()) if role == "user" else text.strip()
+                text = typed(text.strip()) if role == "user" else text.strip()
                 block = {"type": "text", "text": text}
             case {"type": "tool_use", "id": call_id}:
                 event_id = call_event_id(call_id, result=False)

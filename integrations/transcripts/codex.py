@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from library_of_context.core.dialects.blocks import inner
+from library_of_context.core.events import call_event_id
 from library_of_context.core.ops import Entry
 from library_of_context.core.plain import Json
 from library_of_context.core.wrappers import is_from_host
@@ -21,7 +22,6 @@ from library_of_context.integrations.transcripts.found import (
     Records,
     Said,
     Skipped,
-    call_event_id,
 )
 from library_of_context.integrations.transcripts.times import iso_time
 

@@ -28,8 +28,3 @@ class Ignored(NamedTuple):
 
 Found = Said | Skipped | Ignored
 Records = Iterator[tuple[str, object]]  # each with its place
-
-
-def call_event_id(call_id: object, *, result: bool) -> str | None:
-    """A hook and a transcript word one call differently, and agree only on its id."""
-    return f"{'result' if result else 'call'}:{call_id}" if isinstance(call_id, str) else None

@@ -72,6 +72,16 @@ def id_fingerprint(*names: str) -> int:
     return fingerprint("id", [Part("text", name) for name in names])
 
 
+def call_event_id(call_id: object, *, result: bool) -> str | None:
+    """A hook and a transcript word one call differently, and agree only on its id."""
+    return f"{'result' if result else 'call'}:{call_id}" if isinstance(call_id, str) else None
+
+
+def copy_mark(event_id: str) -> int:
+    """As an alias, it leads to the events that hold this one's text in another form."""
+    return id_fingerprint("copy", event_id)
+
+
 @lru_cache(64)  # a request makes a hundred record ids, all of a few threads
 def _digest(session_id: str) -> str:
     return hashlib.sha256(session_id.encode()).hexdigest()[:_SESSION_DIGEST_CHARS]

@@ -29,6 +29,7 @@ SUMMARY_OPENINGS = (
     "This session is being continued from a previous conversation",
     "Another language model started to solve this problem",
 )
+_COMMAND = re.compile(r"<command-(name|args)>([^<]*)")
 _MOST_UNCLOSED = 8  # kinds of tag; each costs a search to the end of the text
 
 
@@ -63,3 +64,11 @@ def is_from_host(text: str) -> bool:
     """Whether a block of a user's message holds nothing that the user typed."""
     text = text.strip()
     return text.startswith(SUMMARY_OPENINGS) or bool(_NOTICE.match(text)) or not own_words(text)
+
+
+def typed(text: str) -> str:
+    """What the user typed, if anything. A slash command is stored as markup."""
+    if text.startswith(("<command-name>", "<command-message>")):
+        command = dict(_COMMAND.findall(text))
+        return f"{command.get('name', '')} {command.get('args', '')}".strip()
+    return "" if is_from_host(text) else text

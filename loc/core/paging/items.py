@@ -13,6 +13,7 @@ from library_of_context.core.events import Event
 from library_of_context.core.paging.layout import Layout
 from library_of_context.core.parts import READABLE, Part, fingerprint
 from library_of_context.core.plain import Json
+from library_of_context.core.quotes import FORGOTTEN_CARD
 from library_of_context.core.values import INSTRUCTION_ROLES, Role
 
 _LOOK_AROUND = 16  # events; how far from its call a result is looked for
@@ -51,9 +52,14 @@ class Item:
         return fingerprint(self.event.role, self.parts) == self.event.fingerprint
 
     @cached_property
+    def erased(self) -> bool:
+        """Whether it lacks forgotten text that the caller's transcript still has."""
+        return self.event.forgotten or any(FORGOTTEN_CARD in part.text for part in self.parts)
+
+    @cached_property
     def ordinary(self) -> bool:
         """A turn that is sent as it was given, unless it is shortened."""
-        special = self.calls or self.results or self.reasons or self.event.forgotten
+        special = self.calls or self.results or self.reasons or self.erased
         return (
             self.message is self.given and self.event.role not in INSTRUCTION_ROLES and not special
         )

@@ -131,9 +131,9 @@ class Renderer:
         sent: list[tuple[int | None, Json]] = []
         for position, message in zip(group, messages, strict=True):
             item, event = thread[position], thread[position].event
-            if position in clips or event.forgotten or item.message is not item.given:
+            if position in clips or item.erased or item.message is not item.given:
                 named = layout.read_tool if position in clips else ""
-                checksums[position] = _checksum((clips.get(position), named, event.forgotten))
+                checksums[position] = _checksum((clips.get(position), named, item.erased))
             in_head = event.role in INSTRUCTION_ROLES and event.sequence in self._protected
             if message and not in_head:
                 sent.append((position, message))
