@@ -153,9 +153,15 @@ def test_any_text_comes_back_whatever_the_database_was_made_with(postgres):
         assert library.get(longest) == given
 
 
+@pytest.fixture
+def relay(postgres, monkeypatch):
+    """A larger pool opens spare connections in the background, whose round trips would count."""
+    monkeypatch.setattr(f"{CONNECTIONS}.MOST_CONNECTIONS", 1)
+    return Relay(postgres.port)
+
+
 @pytest.mark.parametrize("side", ["request", "answer"])
-def test_a_commit_cut_at_any_round_trip_is_stored_once(postgres, postgres_url, side):
-    relay = Relay(postgres.port)
+def test_a_commit_cut_at_any_round_trip_is_stored_once(relay, postgres_url, side):
     with relay.to(postgres_url) as url, opened(url) as store:
         append(store, "0")
         for trip in range(2):  # the one with the statements, and the one with COMMIT
@@ -171,9 +177,8 @@ def test_a_commit_cut_at_any_round_trip_is_stored_once(postgres, postgres_url, s
         assert (texts(store, THREAD), len(store.requests(KEY))) == (["0", "1", "2"], 2)
 
 
-def test_a_commit_that_cannot_be_settled_says_so(postgres, postgres_url, monkeypatch):
+def test_a_commit_that_cannot_be_settled_says_so(relay, postgres_url, monkeypatch):
     monkeypatch.setattr(f"{CONNECTIONS}.OUTAGE_SECONDS", 0)
-    relay = Relay(postgres.port)
     with relay.to(postgres_url) as url:
         store = open_store(location(url))
         append(store, "first")
