@@ -39,11 +39,17 @@ def start_embedding(embeddings: Embeddings, text: str, *, patient: bool = True) 
 
 
 def query_for(
-    subject: Subject, embeddings: Embeddings, pending: Pending | None, today: int | None = None
+    subject: Subject,
+    embeddings: Embeddings,
+    pending: Pending | None,
+    today: int | None = None,
+    earlier: Pending | None = None,
 ) -> Query:
-    """`pending` is the embedding of the subject's text. Its deadline holds for all that follows."""
-    earlier = None
-    if pending and embeddings.reads(subject.earlier):
+    """`pending` is the embedding of the subject's text. Its deadline holds for all that follows.
+
+    `earlier` is that of the message that the subject leans on, if the caller has kept it.
+    """
+    if pending and not earlier and embeddings.reads(subject.earlier):
         earlier = embeddings.query([gist(subject.earlier)], deadline=pending.deadline)
 
     @cache

@@ -30,6 +30,10 @@ class Pending(NamedTuple):
     reply: Future[list[bytes]]
     deadline: float
 
+    @property
+    def is_ready(self) -> bool:
+        return self.reply.done() and not self.reply.exception()
+
     def result(self) -> list[bytes] | None:
         """None if words must do."""
         try:

@@ -51,6 +51,7 @@ class Recall:
         self._services, self._history, self._requests = services, history, requests
         self.past = Past(services, history)
         self._expected: tuple[str, Pending | None] = "", None
+        self._last: tuple[str, Pending | None] = "", None  # a turn leans on the one before
 
     @property
     def held_bytes(self) -> int:
@@ -66,7 +67,9 @@ class Recall:
         (expected, pending), self._expected = self._expected, ("", None)
         if expected != subject.text or not pending:
             pending = start_embedding(self._services.embeddings, subject.text)
-        return query_for(subject, self._services.embeddings, pending, today), pending
+        (last, kept), self._last = self._last, (subject.text, pending)
+        earlier = kept if kept and last == subject.earlier and kept.is_ready else None
+        return query_for(subject, self._services.embeddings, pending, today, earlier), pending
 
     def _turns(self) -> list[Event]:
         """The user's newest message and the events before it, newest first."""
