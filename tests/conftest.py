@@ -35,6 +35,8 @@ settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 os.environ.setdefault("HF_HOME", str(Path.home() / ".cache" / "huggingface"))
 for name in [name for name in os.environ if name.startswith("LIBRARY_OF_CONTEXT_")]:
     del os.environ[name]
+# Many container images set this, and each of the hundreds of child processes would compile anew.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
 @pytest.fixture(scope="session", autouse=True)
