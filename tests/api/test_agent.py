@@ -88,8 +88,10 @@ def test_awaiting_leaves_the_loop_free_and_a_cancelled_call_harms_nothing(librar
 
 @pytest.mark.sqlite_only
 def test_a_real_model_answers_from_a_fact_that_was_paged_out(open_library):
+    import torch
     from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
+    torch.set_num_threads(1)  # its threads spin while they wait for a core that other tests use
     name = "google/flan-t5-base"
     tokenizer, t5 = AutoTokenizer.from_pretrained(name), AutoModelForSeq2SeqLM.from_pretrained(name)
 

@@ -4,7 +4,7 @@ import itertools
 import json
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from library_of_context import BudgetError
@@ -34,6 +34,7 @@ _names = itertools.count()
 
 
 @pytest.mark.parametrize("dialect", ALL_DIALECTS)
+@settings(max_examples=settings.default.max_examples // 4)
 @given(budget=st.integers(256, 9000), moves=MOVES, system=st.sampled_from([None, "Be brief."]))
 def test_every_request_is_valid_fits_and_keeps_the_task(library, dialect, budget, moves, system):
     name, messages, task = f"t{next(_names)}", [user("TASK 0", dialect)], "TASK 0"

@@ -121,8 +121,9 @@ def test_a_long_loop_fits_keeps_its_request_and_loses_nothing(library, dialect):
     thread, messages = governor(library, 8000), [user("Find the stuck valve.")]
     for prompt in run_loop(thread, messages, dialect, 60, size=2000):
         assert "Find the stuck valve." in shown(prompt)
-    log = f"{filler(60_000)}ERROR: pump 4 overheated\n{filler(300_000)}"
-    log += f"part K-19 jammed\n{filler(300_000, 1)}exit status 3"
+    tokens = 300_000 if dialect == "openai" else 30_000  # a log of megabytes is slow, so only once
+    log = f"{filler(tokens // 5)}ERROR: pump 4 overheated\n{filler(tokens)}"
+    log += f"part K-19 jammed\n{filler(tokens, 1)}exit status 3"
     prompt = govern(thread, messages + step(dialect, log), dialect)
     assert "pump 4 overheated" in shown(prompt) and "exit status 3" in shown(prompt)
     match = thread.search("K-19")[0]

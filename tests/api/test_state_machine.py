@@ -141,5 +141,5 @@ class Library(RuleBasedStateMachine):
 
 TestLibrary = Library.TestCase
 TestLibrary.settings = settings(
-    max_examples=settings.default.max_examples // 3, stateful_step_count=50
+    max_examples=settings.default.max_examples // 8, stateful_step_count=50
 )

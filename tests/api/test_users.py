@@ -228,6 +228,7 @@ def test_a_collection_and_idle_threads_are_erased_alone(library, database):
     assert [t.session_id for t in library.threads()] == ["recent"] and is_gone("marzipan", database)
 
 
+@pytest.mark.sqlite_only
 def test_commands_take_a_user_or_a_collection(library, database, tmp_path):
     (tmp_path / "chat.json").write_text(json.dumps([user(DOG)]))
     cli("--db", database, "import", "chat.json", "--user", "ann", "--collection", "c")

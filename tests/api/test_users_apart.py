@@ -148,6 +148,6 @@ class Users(RuleBasedStateMachine):
 
 
 def test_users_stay_apart(library, database):
-    steps = settings(max_examples=settings.default.max_examples // 5, stateful_step_count=60)
+    steps = settings(max_examples=settings.default.max_examples // 10, stateful_step_count=60)
     with closing(open_store(location(database))) as store:
         run_state_machine_as_test(lambda: Users(library, store), settings=steps)

@@ -9,6 +9,7 @@ import openai
 import pytest
 from aiohttp import web
 
+from library_of_context.core.limits import MAX_BODY_BYTES
 from library_of_context.integrations.transcripts.packing import zstd
 from tests.support import rules
 from tests.support.dialogue import DIALECTS, call, filler, reply, results, step, user
@@ -246,11 +247,13 @@ def test_subagents_get_their_own_thread_and_side_calls_disturb_none(daemon, prov
 
 
 def test_a_transcript_may_be_larger_than_other_bodies(daemon, provider):
-    messages = [
-        m
-        for n in range(12)
-        for m in (user(f"Part {n}. " + "word " * 200_000), *reply("openai", "Ok."))
-    ]
+    # Pictures make up most of the bytes, as they cost far less to count and to index than text.
+    url = "data:image/png;base64," + "A" * (MAX_BODY_BYTES // 10)
+    picture = {"type": "image_url", "image_url": {"url": url}}
+    messages = []
+    for number in range(12):
+        text = {"type": "text", "text": f"Part {number}. " + "word " * 20_000}
+        messages += [user([text, picture]), *reply("openai", "Ok.")]
     response = send(
         daemon,
         "/v1/chat/completions",

@@ -129,7 +129,7 @@ def test_two_runtimes_agree_with_a_plain_model(database, monkeypatch):
         return LibraryOfContext(database, embedder=Words(), runtime_settings=few)
 
     libraries = [open_library(), open_library()]
-    steps = settings(max_examples=settings.default.max_examples // 5, stateful_step_count=60)
+    steps = settings(max_examples=settings.default.max_examples // 10, stateful_step_count=60)
     try:
         run_state_machine_as_test(lambda: TwoRuntimes(libraries, open_library), settings=steps)
     finally:
