@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from library_of_context.governor import LibraryContextGovernor
     from library_of_context.library import LibraryOfContext
 
-__version__ = "1.0.0"
+__version__ = "2.0.0"
 __all__ = [
     "BudgetError",
     "BusyError",
