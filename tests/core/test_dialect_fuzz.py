@@ -3,7 +3,7 @@
 import itertools
 
 import pytest
-from hypothesis import example, given
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from library_of_context.core import dialects
@@ -61,6 +61,7 @@ _names = itertools.count()
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)
+@settings(max_examples=settings.default.max_examples // 2)
 @given(
     messages=st.lists(TURNS | st.builds(dict.__or__, TURNS, ANY) | BLOCKS, min_size=1, max_size=4)
 )

@@ -83,7 +83,9 @@ def test_eight_windows_and_an_import_share_one_new_file(database, tmp_path):
                 server.call("context_commit", session_id="shared", content=f"{number} {turn}")
 
     with ThreadPoolExecutor(9) as pool:
-        document = pool.submit(cli_json, "--db", database, "shelve-document", "large.txt")
+        document = pool.submit(
+            cli_json, "--db", database, "--embedder", "none", "shelve-document", "large.txt"
+        )
         list(pool.map(window, range(8)))
     counts = cli_json("--db", database, "doctor")["sqlite"]
     assert (counts["thread_events"], counts["records"]) == (288, document.result()["ingested"])
