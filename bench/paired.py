@@ -20,6 +20,8 @@ from library_of_context import LibraryOfContext, RuntimeSettings
 
 _REPEATS = 5  # of a waking and of an erasure
 _BLOCK = 25  # warm turns in a row, before the other side has its go
+# The date parser loads at the first such question, once in a process, which is no warm turn.
+_DATED = "What did I say last week, on Friday or on 3 May?"
 Said = list[tuple[str, str]]
 
 
@@ -99,7 +101,7 @@ def against_the_release(
                 for environment in environments:
                     arguments = cache, distinct, events, *(path.resolve() for path in chat)
                     sides.append(stack.enter_context(_started(environment, *arguments)))
-                    sides[-1]("warm", [(next(fresh), next(fresh))])
+                    sides[-1]("warm", [(_DATED, next(fresh)), (next(fresh), next(fresh))])
                 for title, measure, repeats, size, summary in plan:
                     blocks = [
                         [(next(fresh), next(fresh)) for _ in range(size)] for _ in range(repeats)
