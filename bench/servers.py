@@ -115,7 +115,12 @@ class Postgres(_Program):
         self.process.wait()
 
     def cpu_seconds(self) -> float:
-        return sum(sum(each.cpu_times()[:4]) for each in self._processes())
+        """The first process goes last, as it takes over the time of each child that ends."""
+        seconds = 0.0
+        for each in reversed(self._processes()):
+            with suppress(psutil.NoSuchProcess):
+                seconds += sum(each.cpu_times()[:4])
+        return seconds
 
     def as_admin(self, statement: str, database: str = "postgres") -> list[Any]:
         import psycopg
