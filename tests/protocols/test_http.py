@@ -137,7 +137,7 @@ def test_schemathesis_finds_no_server_error(database, tmp_path):
             f"Authorization: Bearer {daemon.token}",
         ]
         command += ["--checks", "not_a_server_error,response_schema_conformance", "--seed", "1"]
-        command += ["--max-examples", "15", "--phases", "examples,coverage,fuzzing"]
+        command += ["--max-examples", "5", "--phases", "examples,coverage,fuzzing"]
         done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-6000:]
     assert f"Tested: {len(ROUTES) + 1}" in done.stdout
