@@ -135,6 +135,24 @@ def _codex(binaries, home, project, url, token):
     return environment, [[*start, TASK], [*start, *compacting, "resume", "--last", FOLLOW_UP]]
 
 
+def outcome(command, project, environment):
+    done = subprocess.run(
+        command,
+        cwd=project,
+        env=environment,
+        input="",
+        capture_output=True,
+        text=True,
+        timeout=200,
+    )
+    return {"status": done.returncode, "out": done.stdout, "err": done.stderr[-3000:]}
+
+
+def write_report(folder, runs, upstream):
+    report = {"runs": runs, "refusals": upstream.refusals, "seen": [*map(asdict, upstream.seen)]}
+    Path(folder, "seen.json").write_text(json.dumps(report))
+
+
 def main(host, binaries, folder, mode):
     reachable = [name for _, name in socket.if_nameindex()]
     assert reachable == ["lo"], "Run this in a network namespace of its own."
@@ -158,20 +176,8 @@ def main(host, binaries, folder, mode):
             url, token = daemon.url, daemon.token
         prepare = _codex if host == "codex" else _claude_code
         environment, commands = prepare(Path(binaries), home, project, url, token)
-        runs = []
-        for command in commands:
-            done = subprocess.run(
-                command,
-                cwd=project,
-                env=bare | environment,
-                input="",
-                capture_output=True,
-                text=True,
-                timeout=200,
-            )
-            runs.append({"status": done.returncode, "out": done.stdout, "err": done.stderr[-3000:]})
-    report = {"runs": runs, "refusals": upstream.refusals, "seen": [*map(asdict, upstream.seen)]}
-    Path(folder, "seen.json").write_text(json.dumps(report))
+        runs = [outcome(command, project, bare | environment) for command in commands]
+    write_report(folder, runs, upstream)
 
 
 if __name__ == "__main__":

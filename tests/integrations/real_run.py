@@ -5,16 +5,22 @@ reads a file of secrets and many logs. Its subagent reads more, and then asks fo
 paged out, knowing nothing but what the marker says. A second command compacts the session.
 """
 
-import json
 import re
 import shutil
 import socket
 import subprocess
 import sys
-from dataclasses import asdict
 from pathlib import Path
 
-from tests.integrations.real_host import BUDGET, QUIET_CODEX, STEPS, TASK, Model
+from tests.integrations.real_host import (
+    BUDGET,
+    QUIET_CODEX,
+    STEPS,
+    TASK,
+    Model,
+    outcome,
+    write_report,
+)
 from tests.integrations.samples import TOKEN
 from tests.support import dialogue, rules
 from tests.support.programs import CLI
@@ -75,22 +81,11 @@ def main(host, binaries, folder):
         (project / f"pallet-log{step}.txt").write_text(dialogue.filler(2000, STEPS + step))
     path = f"{binaries}:{Path(shutil.which('node')).parent}:/usr/bin:/bin"
     bare = {"HOME": str(home), "PATH": path, "TMPDIR": str(temporary)}
-    runs = []
     with Provider(ReadingBack(host), window=BUDGET) as upstream:
         environment, commands = _commands(host, home, upstream.url)
-        for arguments in commands:
-            done = subprocess.run(
-                [*CLI, "run", host, "--budget", str(BUDGET), "--", *arguments],
-                cwd=project,
-                env=bare | environment,
-                input="",
-                capture_output=True,
-                text=True,
-                timeout=200,
-            )
-            runs.append({"status": done.returncode, "out": done.stdout, "err": done.stderr[-3000:]})
-    report = {"runs": runs, "refusals": upstream.refusals, "seen": [*map(asdict, upstream.seen)]}
-    Path(folder, "seen.json").write_text(json.dumps(report))
+        run = [*CLI, "run", host, "--budget", str(BUDGET), "--"]
+        runs = [outcome([*run, *arguments], project, bare | environment) for arguments in commands]
+    write_report(folder, runs, upstream)
 
 
 if __name__ == "__main__":
