@@ -107,14 +107,13 @@ def recall(
 
 @table(datasets.WHERE)
 @paths
-@numbers("--budgets", "2000,4000")
 @most_chats
 @cache
-def signals(paths: list[Path], budgets: list[int], chats: int | None, cache: Path) -> Table:
-    """Our evidence recall with each ranking signal off."""
-    from bench.recall import signals
+def signals(paths: list[Path], chats: int | None, cache: Path) -> Table:
+    """What each ranking signal is worth on each data set."""
+    from bench.signals import signals
 
-    return signals(datasets.chats(paths, chats), budgets, CachedMiniLM(cache))
+    return signals(datasets.chats(paths, chats), CachedMiniLM(cache))
 
 
 @table(datasets.WHERE)

@@ -42,6 +42,7 @@ class Question(NamedTuple):
     kind: str
     evidence: list[str]
     before: list[Turn] | None = None  # its own short chat, when the evidence is in books
+    when: datetime | None = None
 
 
 class Chat(NamedTuple):
@@ -49,6 +50,11 @@ class Chat(NamedTuple):
     turns: list[Turn]
     questions: list[Question]
     books: Sequence[str] = ()
+
+
+def today_is(when: datetime) -> str:
+    """What opens a question that has a date of its own, as not every system takes one."""
+    return f"(Today is {when:%d %B %Y}.) "
 
 
 def _locomo(item: dict[str, Any]) -> Chat:
@@ -80,8 +86,9 @@ def _longmemeval(item: dict[str, Any]) -> Chat:
         said = [line for line in session if line["content"].strip()]
         turns += [Turn(line["role"], line["content"], date(stamp)) for line in said]
         evidence += [line["content"] for line in said if line.get("has_answer")]
-    text = f"(Today is {date(item['question_date']):%d %B %Y}.) {item['question']}"
-    questions = [Question(text, item["question_type"], evidence)] if evidence else []
+    today = date(item["question_date"])
+    text = today_is(today) + item["question"]
+    questions = [Question(text, item["question_type"], evidence, when=today)] if evidence else []
     return Chat("LongMemEval", sorted(turns, key=lambda turn: turn.when), questions)
 
 

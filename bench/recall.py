@@ -1,10 +1,9 @@
-"""Evidence recall: against the peers, by question type, and by ranking signal."""
+"""Evidence recall: against the peers, and by question type."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from typing import Any
-from unittest import mock
 
 from tqdm import tqdm
 
@@ -14,7 +13,6 @@ from bench.evidence import MEASURE, Scores, reopened, sample, stored
 from bench.places import scratch
 from bench.report import OURS, Lines, Table
 from bench.vectors import CachedMiniLM
-from library_of_context.search.signals import WEIGHTS
 
 SYSTEMS = {"ours": OURS} | {key: store.name for key, store in rivals.STORES.items()}
 SYSTEMS["trim"] = rivals.TRIM
@@ -107,31 +105,3 @@ def recall(
         ]
         title = "Our evidence recall (%), by question type and token budget"
         yield Table("recall-types", title, rows, [MEASURE], tuple(rows[0])[2:5])
-
-
-def signals(chats: list[Chat], budgets: Sequence[int], vectors: CachedMiniLM) -> Table:
-    variants: dict[str, tuple[Any, dict[Any, float]]] = {
-        "all signals": (vectors, {}),
-        "words only (no embedder)": ("none", {}),
-        **{f"without {signal.__name__}": (vectors, {signal: 0}) for signal in WEIGHTS},
-    }
-    scores, used = Scores(), sample(chats)
-    for chat in tqdm(chats, unit="chat", disable=None):
-        with stored(chat, vectors) as folder:
-            for name, (embedder, off) in variants.items():
-                for budget in budgets:
-                    with (
-                        mock.patch.dict(WEIGHTS, off),
-                        reopened(folder, embedder, budget) as thread,
-                    ):
-                        for asked in chat.questions:
-                            prompt = thread.build_prompt(focus=asked.text).messages
-                            scores.add(chat, name, budget, asked, prompt)
-    rows = [
-        {"Ranking": name}
-        | {f"{data} at {b:,}": scores.percent(data, name, b) for data in used for b in budgets}
-        for name in variants
-    ]
-    notes = [MEASURE, f"{'; '.join(used.values())}.", "The names are those of `search/signals.py`."]
-    title = "Our evidence recall (%), with one ranking signal off"
-    return Table("signals", title, rows, notes, tuple(rows[0])[1:])

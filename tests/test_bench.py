@@ -13,6 +13,7 @@ from bench.ledger import FAULTS
 from bench.needs import EDIT, SAID, TODOS, needs
 from bench.power import power_cuts
 from bench.validity import Provider
+from library_of_context.search.signals import WEIGHTS
 
 FACT = "I keep the spare key to the boathouse under the green watering can."
 ASKED = "Where is the spare key to the boathouse?"
@@ -92,8 +93,10 @@ def test_recall_gives_a_table_and_a_plot(bench, data, tmp_path):
     assert (tmp_path / "out" / "recall.png").stat().st_size
 
 
-def test_each_signal_can_be_switched_off(bench, data):
-    assert len(bench("signals", data / "one.json", "--budgets", "400")) > 2
+def test_each_signal_has_its_gain_on_each_data_set(bench, data):
+    usual, _, *gains = bench("signals", data)
+    assert usual == {"Ranking": "All signals", "LongMemEval": 100, "LoCoMo": 100}
+    assert [row["Ranking"].strip("`") for row in gains] == [signal.__name__ for signal in WEIGHTS]
 
 
 def test_a_set_in_the_plain_layout_is_asked_in_real_turns_and_billed(bench, tmp_path):
