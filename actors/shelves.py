@@ -11,7 +11,7 @@ from library_of_context.actors.searching import CorpusIndex, query_for, start_em
 from library_of_context.core import ops
 from library_of_context.core.books import Book, Shelf
 from library_of_context.core.corpus import CorpusKey
-from library_of_context.core.frames import Candidate, Piece, Ref
+from library_of_context.core.frames import Passage, Ref
 from library_of_context.core.passages import to_embed
 from library_of_context.core.plain import Json
 from library_of_context.core.subjects import stated
@@ -31,7 +31,7 @@ _SHOWN_WHOLE = 4000  # characters; of a longer book, the best passages are shown
 
 
 @dataclass(frozen=True)
-class Find(Message[list[Candidate]]):
+class Find(Message[list[Passage]]):
     shelves: Sequence[Shelf]
     query: Query
     pending: Pending | None  # the query's embedding, whose deadline holds for all of the search
@@ -41,11 +41,11 @@ class Find(Message[list[Candidate]]):
     not_from: str | None = None  # a session has no use for copies of its own events
 
 
-def best_of_each(candidates: Sequence[Candidate], op: ops.Consult) -> list[Candidate]:
-    first: dict[tuple[bool, int], Candidate] = {}
-    for candidate in sorted(candidates, key=lambda candidate: -candidate.scores.total):
-        if candidate.scores.total >= op.minimum_relevance:
-            first.setdefault(candidate.piece.ref[:2], candidate)
+def best_of_each(passages: Sequence[Passage], op: ops.Consult) -> list[Passage]:
+    first: dict[tuple[bool, int], Passage] = {}
+    for passage in sorted(passages, key=lambda passage: -passage.scores.total):
+        if passage.scores.total >= op.minimum_relevance:
+            first.setdefault(passage.ref[:2], passage)
     return list(first.values())[: op.max_books]
 
 
@@ -58,7 +58,7 @@ class Shelves(Actor):
     def reset(self) -> None:
         self._open.clear()
 
-    def handle(self, message: Find | ops.Consult) -> list[Candidate] | list[SearchHit]:
+    def handle(self, message: Find | ops.Consult) -> list[Passage] | list[SearchHit]:
         return self._find(message) if isinstance(message, Find) else self._consult(message)
 
     def _consult(self, op: ops.Consult) -> list[SearchHit]:
@@ -66,29 +66,29 @@ class Shelves(Actor):
         query = query_for(stated(op.subject), self._embeddings, pending)
         found = self._find(Find(op.shelves, query, pending, op.max_books, op.catalog_filters))
         return [
-            c.scores.hit(b.record(counter()))
-            for c in best_of_each(found, op)
-            if isinstance(b := c.piece.source, Book)
+            p.scores.hit(b.record(counter()))
+            for p in best_of_each(found, op)
+            if isinstance(b := p.source, Book)
         ]
 
-    def _find(self, find: Find) -> list[Candidate]:
+    def _find(self, find: Find) -> list[Passage]:
         shelves = (CorpusKey.of_shelf(self._collection, shelf) for shelf in find.shelves)
         hits = [hit for shelf in shelves for hit in self._best(shelf, find)]
         hits.sort(key=lambda hit: -hit.scores.total)
         self.cached_bytes = sum(shelf.held_bytes for shelf in self._open.values())
         keys = list(dict.fromkeys(hit.ref.key for hit in hits))[: find.most]
         found = {b.key: b for b in self._store.books(self._collection, keys, find.query.now)}
-        candidates, seen = [], set[int]()
+        passages, seen = [], set[int]()
         for hit in hits:
             if book := found.get(hit.ref.key):
-                part = Piece(hit.ref, book)
+                part = Passage.of(hit.ref, book, hit.scores)
                 if len(book.text) > _SHOWN_WHOLE:
-                    candidates.append(Candidate(part, hit.scores))
+                    passages.append(part)
                 elif hit.ref.key not in seen:
-                    whole = Piece(Ref(True, hit.ref.key, 0, len(book.text)), book)
-                    candidates.append(Candidate(whole, hit.scores, part))
+                    whole = Ref(True, hit.ref.key, 0, len(book.text))
+                    passages.append(Passage.of(whole, book, hit.scores, smaller=part))
                 seen.add(hit.ref.key)
-        return candidates
+        return passages
 
     def _best(self, key: CorpusKey, find: Find) -> list[Hit]:
         shelf = self._open[key] = self._open.get(key) or CorpusIndex(self._store, key)

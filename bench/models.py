@@ -41,7 +41,7 @@ class E5:
 
 
 class Reranker:
-    """Reorders our best candidates by the cross-encoder's rank plus `ours` times our own."""
+    """Reorders our best passages by the cross-encoder's rank plus `ours` times our own."""
 
     def __init__(self) -> None:
         from sentence_transformers import CrossEncoder
@@ -53,7 +53,7 @@ class Reranker:
         def reranked(recall: Recall, shelves: Any, subject: str, *rest: Any) -> Iterator[Any]:
             found = for_prompt(recall, shelves, subject, *rest)
             best = list(islice(found, _RERANKED))
-            pairs = [(subject, candidate.piece.text) for candidate in best]
+            pairs = [(subject, passage.text) for passage in best]
             if new := [pair for pair in pairs if pair not in self._known]:
                 scores = self._model.predict(new, batch_size=4, show_progress_bar=False)
                 self._known.update(zip(new, scores, strict=True))

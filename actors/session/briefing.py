@@ -49,17 +49,15 @@ def brief(store: Store, history: History, op: ops.Brief, recall: Callable[[], "R
         return ""
     found = recall().best(shelves, op.subject, 2 * _MOST_MATCHES, None, held)
     found = list(filter(Currency(_survey(history)), found))
-    codes = {c.piece.ref: crc32(repr(tuple(c.piece.ref[:3])).encode()) for c in found}
-    strong = (
-        c for c in found if c.scores.total >= _STRONG and codes[c.piece.ref] not in state.briefed
-    )
+    codes = {p.ref: crc32(repr(tuple(p.ref[:3])).encode()) for p in found}
+    strong = (p for p in found if p.scores.total >= _STRONG and codes[p.ref] not in state.briefed)
     chosen, _ = pack(
-        (c for c in strong if c.piece.text != op.subject), op.max_bytes // 2, _BYTES, _MOST_MATCHES
+        (p for p in strong if p.text != op.subject), op.max_bytes // 2, _BYTES, _MOST_MATCHES
     )
     if chosen:
-        briefed = (*state.briefed, *(codes.get(c.piece.ref, 0) for c in chosen))
+        briefed = (*state.briefed, *(codes.get(p.ref, 0) for p in chosen))
         history.append(state=replace(state, briefed=briefed[-_REMEMBERED:]))
-    return frame(candidate.piece for candidate in chosen)
+    return frame(chosen)
 
 
 def _survey(history: History) -> Survey:

@@ -13,13 +13,14 @@ from library_of_context.core import ops
 from library_of_context.core.books import visible
 from library_of_context.core.counting import Counter
 from library_of_context.core.desks import DeskOptions
-from library_of_context.core.frames import Candidate, Piece, Ref, frame
+from library_of_context.core.frames import Passage, Ref, frame
 from library_of_context.core.packing import pack, trimmed
-from library_of_context.core.paging.view import pieces
+from library_of_context.core.paging.view import read_passages
 from library_of_context.core.scores import Scores
 from library_of_context.core.values import ContextScope, SearchHit, WorkingSet
 
 _FRAME_TOKENS = 70  # with one heading and one label
+_PINNED = Scores(1.0, pinned=True)
 
 
 class Laid(NamedTuple):
@@ -44,11 +45,11 @@ class Desk:
             self._history.append(state=replace(self._history.state, desk=options))
         shelves = visible(ContextScope, op.session_id, op.team_ids)
         names = [name for name in dict.fromkeys(op.keep_open) if name not in op.leave_shelved]
-        pins = [piece for name in names if (piece := self._recall.pinned(shelves, name))]
+        pins = [passage for name in names if (passage := self._recall.pinned(shelves, name))]
         share = (op.token_budget - _FRAME_TOKENS) // max(1, len(pins)) - _FRAME_TOKENS // 2
-        candidates = [
-            Candidate(piece, Scores(1.0, pinned=True), _start_of(piece, share, count))
-            for piece in pins
+        passages = [
+            replace(passage, scores=_PINNED, smaller=_start_of(passage, share, count))
+            for passage in pins
         ]
         found = self._recall.best(
             shelves,
@@ -56,15 +57,15 @@ class Desk:
             op.max_books + len(names) + len(op.leave_shelved),
             op.catalog_filters,
         )
-        for candidate in found:
-            (hit,) = as_hits(self._history.key, [candidate])
+        for passage in found:
+            (hit,) = as_hits(self._history.key, [passage])
             if hit.record.id not in (*names, *op.leave_shelved):
                 smaller = _start_of(
-                    candidate.smaller or candidate.piece, op.token_budget - _FRAME_TOKENS, count
+                    passage.smaller or passage, op.token_budget - _FRAME_TOKENS, count
                 )
-                candidates.append(Candidate(candidate.piece, candidate.scores, smaller))
-        chosen, _ = pack(candidates, op.token_budget, count, max(op.max_books, len(pins)))
-        while (excess := count(context := frame(c.piece for c in chosen)) - op.token_budget) > 0:
+                passages.append(replace(passage, smaller=smaller))
+        chosen, _ = pack(passages, op.token_budget, count, max(op.max_books, len(pins)))
+        while (excess := count(context := frame(chosen)) - op.token_budget) > 0:
             chosen = trimmed(chosen, excess, count)
         return self.replace(op.subject, chosen, context, count(context), op.token_budget)
 
@@ -75,7 +76,7 @@ class Desk:
         )
 
     def replace(
-        self, subject: str, chosen: Sequence[Candidate], context: str, tokens: int, budget: int
+        self, subject: str, chosen: Sequence[Passage], context: str, tokens: int, budget: int
     ) -> WorkingSet:
         hits = as_hits(self._history.key, chosen)
         before = [*self.laid.summary.swapped_in, *self.laid.summary.retained] if self.laid else []
@@ -93,15 +94,16 @@ class Desk:
             swapped_out=[name for name in before if name not in now],
             retained=[name for name in now if name in was],
         )
-        self.laid = Laid(summary, {candidate.piece.ref: candidate.scores for candidate in chosen})
+        self.laid = Laid(summary, {passage.ref: passage.scores for passage in chosen})
         return self._filled(summary, hits, context, tokens)
 
     def current(self, count: Counter) -> WorkingSet | None:
         if self.laid is None:
             return None
-        shown = pieces(self._history.stored, list(self.scores))
+        shown = read_passages(self._history.stored, list(self.scores))
         hits = as_hits(
-            self._history.key, (Candidate(piece, self.scores[piece.ref]) for piece in shown)
+            self._history.key,
+            (replace(passage, scores=self.scores[passage.ref]) for passage in shown),
         )
         return self._filled(self.laid.summary, hits, context := frame(shown), count(context))
 
@@ -114,9 +116,9 @@ class Desk:
         return replace(laid, hits=hits, context=context, token_count=tokens, **swaps)
 
 
-def _start_of(piece: Piece, tokens: int, count: Counter) -> Piece | None:
-    """As much of a piece as fits, for a desk that is smaller than it."""
-    ref = piece.ref
-    while ref.end > ref.start and (size := count(piece.whole[ref.start : ref.end])) > tokens:
+def _start_of(passage: Passage, tokens: int, count: Counter) -> Passage | None:
+    """As much of a passage as fits, for a desk that is smaller than it."""
+    ref = passage.ref
+    while ref.end > ref.start and (size := count(passage.whole[ref.start : ref.end])) > tokens:
         ref = ref._replace(end=ref.start + (ref.end - ref.start) * max(0, tokens) // (size + 1))
-    return Piece(ref, piece.source) if ref.end > ref.start else None
+    return Passage.of(ref, passage.source) if ref.end > ref.start else None

@@ -8,7 +8,7 @@ from library_of_context.actors.searching import CorpusIndex
 from library_of_context.actors.services import Services
 from library_of_context.actors.session.history import History
 from library_of_context.core.corpus import CorpusKey
-from library_of_context.core.frames import Candidate, Piece
+from library_of_context.core.frames import Passage
 from library_of_context.core.plain import Json
 from library_of_context.search.index import origin_code
 from library_of_context.search.matches import Matches, Query
@@ -62,7 +62,7 @@ class Past:
             sequences = (index["sequence"][rows] * is_own[rows]).tolist()  # 0 in another thread
         return [_placed(hit, sequence) for hit, sequence in zip(hits, sequences, strict=True)]
 
-    def candidates(self, hits: Sequence[Hit]) -> Iterator[Candidate]:
+    def read(self, hits: Sequence[Hit]) -> Iterator[Passage]:
         """The hits with their text, which is read only as far as the caller goes."""
         stored = self._history.stored
         for start in range(0, len(hits), _FETCHED_TOGETHER):
@@ -72,7 +72,7 @@ class Past:
             for hit in some:
                 # Another thread's event may have been erased since it was ranked.
                 if source := (others if hit.ref.is_book else events).get(hit.ref.key):
-                    yield Candidate(Piece(hit.ref, source), hit.scores)
+                    yield Passage.of(hit.ref, source, hit.scores)
 
 
 def _placed(hit: Hit, sequence: int) -> Hit:

@@ -21,7 +21,7 @@ from library_of_context.core.counting import Counter
 from library_of_context.core.dialects import DIALECTS, TEXT, Dialect
 from library_of_context.core.errors import InputError
 from library_of_context.core.events import id_fingerprint
-from library_of_context.core.frames import Candidate, citations
+from library_of_context.core.frames import Passage, citations
 from library_of_context.core.paging import account, pager
 from library_of_context.core.paging.items import leading, sent_positions
 from library_of_context.core.paging.layout import Layout
@@ -30,7 +30,7 @@ from library_of_context.core.paging.render import Fixed
 from library_of_context.core.paging.view import View
 from library_of_context.core.parts import fingerprint
 from library_of_context.core.plain import Json, copied
-from library_of_context.core.records import Found, Request
+from library_of_context.core.records import RecordedHit, Request
 from library_of_context.core.scores import Scores
 from library_of_context.core.thread_state import shared_start
 from library_of_context.core.users import Note, notes_text
@@ -103,7 +103,7 @@ class Prompts:
         view = View(history.stored, history.path, spec.dialect, spec.count, given, self._view)
         shelves = visible(ContextScope, history.key.session_id, spec.team_ids)
 
-        def recall(subject: str, shown: Set[int], tokens: int) -> Iterator[Candidate]:
+        def recall(subject: str, shown: Set[int], tokens: int) -> Iterator[Passage]:
             # The pager asks only once the request is known to fit. The disk and the embedder
             # then work side by side, and the index finds the new events in the store.
             history.commit()
@@ -145,8 +145,8 @@ class Prompts:
             history_tokens=round(scale * (history.tokens() + paged.outside_tokens)),
             abandoned=history.state.abandoned,
             cut=paged.cut,
-            recalled=tuple(map(Found.of, paged.chosen)),
-            missed=tuple(map(Found.of, paged.missed)),
+            recalled=tuple(map(RecordedHit.of, paged.chosen)),
+            missed=tuple(map(RecordedHit.of, paged.missed)),
             notes=tuple(note.updated_at for note in spec.notes),
         )
 
@@ -183,18 +183,17 @@ class Prompts:
                 shortened=account.shortenings(view, layout),
                 paged_out=account.absences(len(history.facts), request, view),
             ),
-            citations=citations(pieces for _, pieces in sorted(rendering.pieces.items())),
+            citations=citations(passages for _, passages in sorted(rendering.passages.items())),
         )
 
-    def _shown(self, paged: Paged) -> list[Candidate]:
+    def _shown(self, paged: Paged) -> list[Passage]:
         """All that the request recalls: the newest frame first, and any that it still carries."""
-        frames = [*paged.rendering.pieces.values()][: -1 if paged.chosen else None]
+        frames = [*paged.rendering.passages.values()][: -1 if paged.chosen else None]
         known, unknown = self._desk.scores, Scores(0.0, carried=True)
-        return paged.chosen + [
-            Candidate(p, known.get(p.ref, unknown)) for pieces in reversed(frames) for p in pieces
-        ]
+        carried = (passage for passages in reversed(frames) for passage in passages)
+        return paged.chosen + [replace(p, scores=known.get(p.ref, unknown)) for p in carried]
 
-    def _lay_desk(self, paged: Paged, shown: list[Candidate]) -> WorkingSet:
+    def _lay_desk(self, paged: Paged, shown: list[Passage]) -> WorkingSet:
         context = "\n".join(filter(None, paged.rendering.frames.values()))
         tokens = paged.rendering.spending["recalled"]
         return self._desk.replace(

@@ -22,8 +22,8 @@ from library_of_context.actors.shelves import Find, best_of_each
 from library_of_context.core import ops
 from library_of_context.core.books import Book, Shelf, visible
 from library_of_context.core.events import Event
-from library_of_context.core.frames import Candidate, Piece, Ref
-from library_of_context.core.paging.view import pieces
+from library_of_context.core.frames import Passage, Ref
+from library_of_context.core.paging.view import read_passages
 from library_of_context.core.plain import Json
 from library_of_context.core.subjects import (
     Subject,
@@ -80,29 +80,29 @@ class Recall:
     def _stocked(self, shelves: Sequence[Shelf]) -> list[Shelf]:
         return stocked(self._services.store, self._history.key.collection, shelves)
 
-    def _books(self, find: Find) -> list[Candidate]:
+    def _books(self, find: Find) -> list[Passage]:
         if not find.shelves:
             return []
         reply = self._services.shelves.send(self._history.key.collection, find)
         return wait(reply, self._services.settings.request_timeout_seconds)
 
-    def _last_recalled(self, shelves: Sequence[Shelf], hidden: Set[int]) -> list[Piece]:
+    def _last_recalled(self, shelves: Sequence[Shelf], hidden: Set[int]) -> list[Passage]:
         """The newest turn's first, and each turn's best first."""
         recalled = self._requests.last.layout.recalled if self._requests.last else {}
         refs = [ref for place in sorted(recalled, reverse=True) for ref in recalled[place]]
         return [
-            piece
-            for piece in pieces(self._history.stored, refs[:_MOST_KEPT])
+            passage
+            for passage in read_passages(self._history.stored, refs[:_MOST_KEPT])
             if (
-                piece.source.shelf in shelves or piece.source.is_event
-                if isinstance(piece.source, Book)
-                else piece.ref.key not in hidden
+                passage.source.shelf in shelves or passage.source.is_event
+                if isinstance(passage.source, Book)
+                else passage.ref.key not in hidden
             )
         ]
 
     def for_prompt(
         self, shelves: Sequence[Shelf], asked: str, shown: Set[int], tokens: int
-    ) -> Iterator[Candidate]:
+    ) -> Iterator[Passage]:
         """As much as `asked` needs. It is the user's newest message, or else a stated subject."""
         hidden, shelves = self._history.abandoned | set(shown), self._stocked(shelves)
         if tokens <= 0 or not (shelves or self.past.has_more_than(hidden)):
@@ -113,7 +113,7 @@ class Recall:
         if not has_topic(asked) and (is_reply or is_small_talk(asked)):
             wishes = self.past.all(Query(stated(""), 0, 0), ranking.wishes, hidden)
             kept = self._last_recalled(shelves, hidden) if is_reply and is_remark(asked) else ()
-            return chain(self.past.candidates(wishes), ranking.kept_for_a_remark(kept))
+            return chain(self.past.read(wishes), ranking.kept_for_a_remark(kept))
         before = ((event.role, event.content) for event in turns[1:] if is_turn)
         subject = subject_of(asked, before)
         query, pending = self._query(subject, turns[0].day if is_turn else None)
@@ -126,7 +126,7 @@ class Recall:
         )
         if is_turn:
             books = ranking.books_for_a_turn(books)
-        return ranking.merged(hits, self.past.candidates(hits), books)
+        return ranking.merged(hits, self.past.read(hits), books)
 
     def best(
         self,
@@ -135,7 +135,7 @@ class Recall:
         most: int,
         filters: Json | None,
         hidden: Set[int] = frozenset(),
-    ) -> list[Candidate]:
+    ) -> list[Passage]:
         """Passages and books by their own scores."""
         not_from = self._history.key.session_id if hidden else None  # nor copies of the hidden
         hidden, shelves = self._history.abandoned | set(hidden), self._stocked(shelves)
@@ -143,9 +143,9 @@ class Recall:
             return []
         query, pending = self._query(stated(subject))
         rank = partial(ranking.best, most=_PASSAGES_A_SOURCE * most, relevant_only=False)
-        own = self.past.candidates(self.past.own(query, rank, hidden, filters))
+        own = self.past.read(self.past.own(query, rank, hidden, filters))
         found = self._books(Find(shelves, query, pending, most, filters, not_from=not_from))
-        return sorted([*found, *own], key=lambda candidate: -candidate.scores.total)
+        return sorted([*found, *own], key=lambda passage: -passage.scores.total)
 
     def consult(self, op: ops.Consult) -> list[SearchHit]:
         found = self.best(op.shelves, op.subject, op.max_books, op.catalog_filters)
@@ -155,23 +155,21 @@ class Recall:
         query, pending = self._query(stated(op.subject))
         rank = partial(ranking.best, most=op.max_results, relevant_only=False)
         hits = self.past.own(query, rank, set()) + self.past.of_user(query, rank, None)
-        found = list(self.past.candidates(hits))
+        found = list(self.past.read(hits))
         if op.with_books:
             shelves = self._stocked(visible(ContextScope, op.session_id, op.team_ids))
             find = Find(shelves, query, pending, op.max_results, not_from=op.session_id)
             found += self._books(find)
-        found.sort(key=lambda candidate: -candidate.scores.total)
-        near = [c for c in found if c.scores.lexical or c.scores.vector > _FAINT]
-        return [
-            as_match(candidate, self._history.abandoned) for candidate in near[: op.max_results]
-        ]
+        found.sort(key=lambda passage: -passage.scores.total)
+        near = [p for p in found if p.scores.lexical or p.scores.vector > _FAINT]
+        return [as_match(passage, self._history.abandoned) for passage in near[: op.max_results]]
 
-    def pinned(self, shelves: Sequence[Shelf], book_id: str) -> Piece | None:
+    def pinned(self, shelves: Sequence[Shelf], book_id: str) -> Passage | None:
         book = lookup(self._services.store, self._history.key.collection, book_id, shelves)
         if book and not book.key and book.origin:
             sequence = book.origin[1]
-            return Piece(
+            return Passage.of(
                 Ref(False, sequence, 0, len(book.text)),
                 self._history.stored.events([sequence])[sequence],
             )
-        return Piece(Ref(True, book.key, 0, len(book.text)), book) if book else None
+        return Passage.of(Ref(True, book.key, 0, len(book.text)), book) if book else None

@@ -11,7 +11,7 @@ from library_of_context.core import ops
 from library_of_context.core.books import event_record, visible
 from library_of_context.core.errors import NotFoundError
 from library_of_context.core.events import Event
-from library_of_context.core.frames import Candidate, day_of, page_of, short_name
+from library_of_context.core.frames import Passage, day_of, page_of, short_name
 from library_of_context.core.times import date_of
 from library_of_context.core.values import ContextScope, Match, Page, SearchHit, ThreadKey
 from library_of_context.search.tokenizers import counter
@@ -20,16 +20,16 @@ from library_of_context.store.protocol import Store
 _SCORE_DIGITS = 3  # a model may have to read the score, and more would tell it nothing
 
 
-def as_hits(thread: ThreadKey, chosen: Iterable[Candidate]) -> list[SearchHit]:
+def as_hits(thread: ThreadKey, chosen: Iterable[Passage]) -> list[SearchHit]:
     """One for each source. A book is given whole; of a long event, the chosen passages."""
-    by_source: dict[tuple[bool, int], list[Candidate]] = {}
-    for candidate in chosen:
-        by_source.setdefault(candidate.piece.ref[:2], []).append(candidate)
+    by_source: dict[tuple[bool, int], list[Passage]] = {}
+    for passage in chosen:
+        by_source.setdefault(passage.ref[:2], []).append(passage)
     hits, count = [], counter()
     for same in by_source.values():
-        source, text = same[0].piece.source, same[0].piece.text
+        source, text = same[0].source, same[0].text
         if len(same) > 1:
-            text = "".join(c.piece.text for c in sorted(same, key=lambda c: c.piece.ref))
+            text = "".join(p.text for p in sorted(same, key=lambda p: p.ref))
         if isinstance(source, Event):
             record = event_record(thread, source, text, count)
         elif source.is_event and len(text) < len(source.text):
@@ -40,31 +40,31 @@ def as_hits(thread: ThreadKey, chosen: Iterable[Candidate]) -> list[SearchHit]:
     return hits
 
 
-def as_match(candidate: Candidate, abandoned: Set[int]) -> Match:
-    piece, source = candidate.smaller or candidate.piece, candidate.piece.source
-    passage = partial(
+def as_match(passage: Passage, abandoned: Set[int]) -> Match:
+    shown, source = passage.smaller or passage, passage.source
+    match = partial(
         Match,
-        event_id=piece.id,
-        text=piece.text,
-        offset=piece.ref.start,
-        score=round(candidate.scores.total, _SCORE_DIGITS),
+        event_id=shown.id,
+        text=shown.text,
+        offset=shown.ref.start,
+        score=round(passage.scores.total, _SCORE_DIGITS),
     )
     if isinstance(source, Event):
-        return passage(
+        return match(
             sequence=source.sequence,
             role=source.role,
             date=date_of(source.day),
             abandoned=source.sequence in abandoned,
         )
     if source.origin and source.is_event:
-        return passage(
+        return match(
             sequence=source.origin[1],
             role=source.metadata["role"],
             date=date_of(day_of(source)),
             abandoned=False,
             session_id=source.origin[0],
         )
-    return passage(
+    return match(
         sequence=0,
         role="book",
         date=date_of(day_of(source)),

@@ -29,10 +29,11 @@ WISHES = "<recalled>\nThe user asked for this earlier. It holds unless they chan
 CLOSING = "</recalled>"
 _OUR_TAGS = re.compile(r"<(?=\s{0,9}/?\s{0,9}(?:recalled|paged_out))", re.IGNORECASE)
 _ABSOLUTE_PATH = re.compile(r"[/\\]|[A-Za-z]:[/\\]")
+_UNSCORED = Scores(0.0)
 
 
 class Ref(NamedTuple):
-    """A stretch of an event, by its sequence, or of a book, by its key."""
+    """Where a passage lies: in an event, by its sequence, or in a book, by its key."""
 
     is_book: bool
     key: int
@@ -71,45 +72,53 @@ def _book_heading(book: Book, name: str) -> str:
     return defused(f"# From {quoted(name)}, {date_of(day_of(book))}\n")
 
 
-class Piece:
-    """A stretch of an event or book, with the heading and the line that show it."""
+class Passage(Struct, frozen=True, eq=False, gc=False):
+    """A `Ref` with its text, and with the heading and the line that show it. Make one with `of`."""
 
-    __slots__ = ("citable", "heading", "id", "line", "ref", "source", "text", "whole")
+    ref: Ref
+    source: Event | Book
+    scores: Scores
+    smaller: "Passage | None"  # the best part of it, for when all of it does not fit
+    id: str  # of the source
+    whole: str  # the source's text
+    text: str
+    citable: Book | None  # its book, unless it is something that was said in a conversation
+    heading: str
+    line: str
 
-    def __init__(self, ref: Ref, source: Event | Book) -> None:
-        self.ref, self.source = ref, source
-        # Its book, unless it is something that was said in a conversation.
-        self.citable = source if isinstance(source, Book) and not source.origin else None
+    @classmethod
+    def of(
+        cls,
+        ref: Ref,
+        source: Event | Book,
+        scores: Scores = _UNSCORED,
+        smaller: "Passage | None" = None,
+    ) -> "Passage":
         label: str
         if isinstance(source, Event):
-            self.id, self.whole, label = source.event_id, source.content, source.role
-            self.heading = f"# {date_of(source.day)}\n"
+            source_id, whole, label, citable = source.event_id, source.content, source.role, None
+            heading = f"# {date_of(source.day)}\n"
         else:
-            self.id, self.whole = source.id, source.text
+            source_id, whole, citable = source.id, source.text, None if source.origin else source
             label = f"page {page}" if (page := page_of(source)) else "book"
             label = str(source.metadata.get("role")) if source.origin else label
-            self.heading = _book_heading(source, short_name(source.source))
-        self.text = self.whole[ref.start : ref.end]
-        if len(self.text) < len(self.whole):
-            label += f" (part of id {quoted(self.id)})"
-        text = self.text.strip("\n").rstrip()
-        gap = "\n" if text[:1].isspace() else " "  # indented code starts on a line of its own
-        self.line = defused(f"{label}:{gap}{text}\n")
+            heading = _book_heading(source, short_name(source.source))
+        text = whole[ref.start : ref.end]
+        if len(text) < len(whole):
+            label += f" (part of id {quoted(source_id)})"
+        shown = text.strip("\n").rstrip()
+        gap = "\n" if shown[:1].isspace() else " "  # indented code starts on a line of its own
+        line = defused(f"{label}:{gap}{shown}\n")
         if ref.wish:
-            self.heading, self.line = f"{CLOSING}\n{WISHES}", defused(f"- {text}\n")
+            heading, line = f"{CLOSING}\n{WISHES}", defused(f"- {shown}\n")
+        return cls(ref, source, scores, smaller, source_id, whole, text, citable, heading, line)
 
 
 class Frame(NamedTuple):
     """What was recalled for one turn."""
 
-    pieces: list[Piece]
+    passages: list[Passage]
     text: str  # from `frame`
-
-
-class Candidate(Struct, frozen=True, gc=False):
-    piece: Piece
-    scores: Scores
-    smaller: Piece | None = None  # the best part of it, for when the whole does not fit
 
 
 def defused(text: str) -> str:
@@ -117,54 +126,56 @@ def defused(text: str) -> str:
     return _OUR_TAGS.sub("&lt;", text) if "<" in text else text
 
 
-def _in_reading_order(pieces: Iterable[Piece]) -> list[Piece]:
+def _in_reading_order(passages: Iterable[Passage]) -> list[Passage]:
     """Books come first, with each document's chunks together, and then the conversation."""
-    ordered = sorted(pieces, key=lambda piece: (not piece.ref.is_book, piece.ref))
-    documents: dict[object, list[Piece]] = {}
-    for piece in ordered:
-        book = piece.citable
-        documents.setdefault(book and (book.shelf, book.source), []).append(piece)
+    ordered = sorted(passages, key=lambda passage: (not passage.ref.is_book, passage.ref))
+    documents: dict[object, list[Passage]] = {}
+    for passage in ordered:
+        book = passage.citable
+        documents.setdefault(book and (book.shelf, book.source), []).append(passage)
     said = documents.pop(None, [])
     return [p for some in documents.values() for p in sorted(some, key=_chunk_index)] + said
 
 
-def _chunk_index(piece: Piece) -> int:
-    index = _number(book, "chunk_index") if (book := piece.citable) else None
+def _chunk_index(passage: Passage) -> int:
+    index = _number(book, "chunk_index") if (book := passage.citable) else None
     return -1 if index is None else index
 
 
-def _joined(pieces: Iterable[Piece]) -> list[Piece]:
+def _joined(passages: Iterable[Passage]) -> list[Passage]:
     """The passages as they are shown: those that touch are one, and no overlap comes twice."""
-    joined: list[Piece] = []
-    for piece in _in_reading_order(piece for piece in pieces if not piece.ref.wish):
+    joined: list[Passage] = []
+    for passage in _in_reading_order(passage for passage in passages if not passage.ref.wish):
         last = joined[-1].ref if joined else None
-        if last and last[:2] == piece.ref[:2] and last.end >= piece.ref.start:
-            joined[-1] = Piece(last._replace(end=max(last.end, piece.ref.end)), piece.source)
+        if last and last[:2] == passage.ref[:2] and last.end >= passage.ref.start:
+            joined[-1] = Passage.of(
+                last._replace(end=max(last.end, passage.ref.end)), passage.source
+            )
         else:
-            joined.append(piece)
+            joined.append(passage)
     return _without_overlaps(joined)
 
 
-def _without_overlaps(pieces: Iterable[Piece]) -> list[Piece]:
-    shown: list[Piece] = []
+def _without_overlaps(passages: Iterable[Passage]) -> list[Passage]:
+    shown: list[Passage] = []
     last = None  # all of it is shown, by itself or by those before it
-    for piece in pieces:
-        start, end = _place_in(piece, last) if last else (0, 0)
-        if start <= piece.ref.start < end:
-            if (rest := Piece(piece.ref._replace(start=end), piece.source)).text.strip():
+    for passage in passages:
+        start, end = _place_in(passage, last) if last else (0, 0)
+        if start <= passage.ref.start < end:
+            if (rest := Passage.of(passage.ref._replace(start=end), passage.source)).text.strip():
                 shown.append(rest)
-                last = piece
+                last = passage
             continue
-        if piece.ref.start < start < end <= piece.ref.end and shown[-1] is last:
+        if passage.ref.start < start < end <= passage.ref.end and shown[-1] is last:
             shown.pop()
-        shown.append(last := piece)
+        shown.append(last := passage)
     return shown
 
 
-def _place_in(piece: Piece, earlier: Piece) -> tuple[int, int]:
-    """Where an earlier piece starts and ends, counted from the start of this one's chunk."""
-    a, b = earlier.citable, piece.citable
-    if not (a and b and 0 <= _chunk_index(earlier) < _chunk_index(piece)):
+def _place_in(passage: Passage, earlier: Passage) -> tuple[int, int]:
+    """Where an earlier passage starts and ends, counted from the start of this one's chunk."""
+    a, b = earlier.citable, passage.citable
+    if not (a and b and 0 <= _chunk_index(earlier) < _chunk_index(passage)):
         return 0, 0
     if (a.shelf, a.source, page_of(a)) != (b.shelf, b.source, page_of(b)):
         return 0, 0
@@ -172,46 +183,46 @@ def _place_in(piece: Piece, earlier: Piece) -> tuple[int, int]:
     return earlier.ref.start - shift, earlier.ref.end - shift
 
 
-def _citable(pieces: Iterable[Piece]) -> list[Book]:
-    if not (of_books := [piece for piece in pieces if piece.citable]):
+def _citable(passages: Iterable[Passage]) -> list[Book]:
+    if not (of_books := [passage for passage in passages if passage.citable]):
         return []
-    return [book for piece in _joined(of_books) if (book := piece.citable)]
+    return [book for passage in _joined(of_books) if (book := passage.citable)]
 
 
-def citations(frames: Iterable[Iterable[Piece]]) -> list[Citation]:
-    """What the markers stand for in a request whose frames hold these pieces."""
-    books = (book for pieces in frames for book in _citable(pieces))
+def citations(frames: Iterable[Iterable[Passage]]) -> list[Citation]:
+    """What the markers stand for in a request whose frames hold these passages."""
+    books = (book for passages in frames for book in _citable(passages))
     return [
         Citation(f"[{number}]", book.source, page_of(book), book.id)
         for number, book in enumerate(books, 1)
     ]
 
 
-def frame(pieces: Iterable[Piece], earlier: Iterable[Iterable[Piece]] = ()) -> str:
+def frame(passages: Iterable[Passage], earlier: Iterable[Iterable[Passage]] = ()) -> str:
     """What was recalled, and then the user's wishes in a frame of their own.
 
     Its markers go on from those of the request's `earlier` frames.
     """
-    ordered = sorted(pieces, key=lambda piece: piece.ref)
+    ordered = sorted(passages, key=lambda passage: passage.ref)
     frames = (
         (OPENING, _dated_lines(_joined(ordered), len(citations(earlier)))),
-        (WISHES, [piece.line for piece in ordered if piece.ref.wish]),
+        (WISHES, [passage.line for passage in ordered if passage.ref.wish]),
     )
     return "\n".join("".join([opening, *lines, CLOSING]) for opening, lines in frames if lines)
 
 
-def _dated_lines(pieces: Sequence[Piece], markers: int) -> list[str]:
-    sources = {book.source for piece in pieces if (book := piece.citable)}
+def _dated_lines(passages: Sequence[Passage], markers: int) -> list[str]:
+    sources = {book.source for passage in passages if (book := passage.citable)}
     names = Counter(map(short_name, sources))
     lines, shown_heading = [], ""
-    for piece in pieces:
-        heading, marker = piece.heading, ""
-        if book := piece.citable:
+    for passage in passages:
+        heading, marker = passage.heading, ""
+        if book := passage.citable:
             markers += 1
             marker = f"[{markers}] "
             if names[short_name(book.source)] > 1:  # such as two README files
                 heading = _book_heading(book, short_name(book.source, 2))
         if heading != shown_heading:
             lines.append(shown_heading := heading)
-        lines.append(marker + piece.line)
+        lines.append(marker + passage.line)
     return lines

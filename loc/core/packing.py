@@ -2,53 +2,55 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
-from library_of_context.core.frames import CLOSING, OPENING, Candidate
+from msgspec.structs import replace
+
+from library_of_context.core.frames import CLOSING, OPENING, Passage
 
 _A_MARKER = "[10] "  # for counting, before the number is known
-_GIVE_UP_AFTER = 12  # candidates in a row that are too large for the room left
+_GIVE_UP_AFTER = 12  # passages in a row that are too large for the room left
 _NEAR_MISSES = 5  # that the account shows, so that a user can see where the line fell
 
 
 def pack(
-    candidates: Iterable[Candidate], tokens: int, count: Callable[[str], int], most: int | None
-) -> tuple[list[Candidate], list[Candidate]]:
-    """The best candidates whose frame fits in `tokens`, and the first few that missed."""
-    chosen: list[Candidate] = []
-    missed: list[Candidate] = []
+    passages: Iterable[Passage], tokens: int, count: Callable[[str], int], most: int | None
+) -> tuple[list[Passage], list[Passage]]:
+    """The best passages whose frame fits in `tokens`, and the first few that missed."""
+    chosen: list[Passage] = []
+    missed: list[Passage] = []
     headings: set[str] = set()
     texts: set[str] = set()
     sources: set[tuple[bool, int]] = set()
     room, failures = tokens - count(OPENING) - count(CLOSING), 0
-    for candidate in candidates:
-        scores, source = candidate.scores, candidate.piece.ref[:2]
-        if candidate.piece.text in texts and not scores.pinned:
+    for offered in passages:
+        scores, source = offered.scores, offered.ref[:2]
+        if offered.text in texts and not scores.pinned:
             continue
         allowed = not scores.weak and (most is None or len(sources) < most or source in sources)
-        for piece in (candidate.piece, candidate.smaller) if allowed else ():
-            if piece is None:
+        for passage in (offered, offered.smaller) if allowed else ():
+            if passage is None:
                 continue
-            cost = count(piece.line) + (0 if piece.heading in headings else count(piece.heading))
-            cost += count(_A_MARKER) if piece.citable else 0
+            cost = count(passage.line) + (count(_A_MARKER) if passage.citable else 0)
+            cost += 0 if passage.heading in headings else count(passage.heading)
             if cost <= room:
-                chosen.append(Candidate(piece, scores) if candidate.smaller else candidate)
-                headings.add(piece.heading)
-                texts.add(piece.text)
+                if offered.smaller:  # the choice is made, and holds if these are packed again
+                    passage = replace(passage, scores=scores, smaller=None)
+                chosen.append(passage)
+                headings.add(passage.heading)
+                texts.add(passage.text)
                 sources.add(source)
                 room, failures = room - cost, 0
                 break
         else:
-            missed.append(candidate)
+            missed.append(offered)
             failures += 1
             if failures >= _GIVE_UP_AFTER and not scores.pinned:
                 break
     return chosen, missed[:_NEAR_MISSES]
 
 
-def trimmed(
-    chosen: Sequence[Candidate], excess: int, count: Callable[[str], int]
-) -> list[Candidate]:
+def trimmed(chosen: Sequence[Passage], excess: int, count: Callable[[str], int]) -> list[Passage]:
     """Counts do not quite add up. Drop the weakest until `excess` tokens are freed."""
     kept = list(chosen)
     while kept and excess > 0:
-        excess -= max(1, count(kept.pop().piece.line))
+        excess -= max(1, count(kept.pop().line))
     return kept

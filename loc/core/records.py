@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from library_of_context.core.frames import Candidate, Ref
+from library_of_context.core.frames import Passage, Ref
 from library_of_context.core.paging.layout import Clip, Layout, spans_of
 from library_of_context.core.scores import Scores
 from library_of_context.core.thread_state import Ranges
@@ -19,8 +19,8 @@ from library_of_context.core.thread_state import Ranges
 _VERSION = 2  # release 1.0.0 wrote records with no version
 
 
-class Found(Struct, frozen=True, array_like=True, gc=False):
-    """A passage with its scores, in percent."""
+class RecordedHit(Struct, frozen=True, array_like=True, gc=False):
+    """A hit as a record stores it: with its scores in whole percent, which take a byte each."""
 
     ref: Ref
     total: int
@@ -30,10 +30,10 @@ class Found(Struct, frozen=True, array_like=True, gc=False):
     why: str = ""
 
     @classmethod
-    def of(cls, candidate: Candidate) -> "Found":
-        s = candidate.scores
+    def of(cls, passage: Passage) -> "RecordedHit":
+        s = passage.scores
         percents = round(100 * s.total), int(100 * s.vector), math.ceil(100 * s.lexical)
-        return cls(candidate.piece.ref, *percents, s.weak, s.why)
+        return cls(passage.ref, *percents, s.weak, s.why)
 
     @property
     def scores(self) -> Scores:
@@ -53,8 +53,8 @@ class Request(Struct, frozen=True, omit_defaults=True):
     history_tokens: int
     abandoned: Ranges = ()
     cut: str | None = None
-    recalled: tuple[Found, ...] = ()  # newly, for this request
-    missed: tuple[Found, ...] = ()
+    recalled: tuple[RecordedHit, ...] = ()  # newly, for this request
+    missed: tuple[RecordedHit, ...] = ()
     notes: tuple[float, ...] = ()  # the `updated_at` of each of the user's notes
     # Release 1.0.0 built it. The same events are known to have been sent, but its index card
     # cannot be made again, and its markers were worded otherwise.

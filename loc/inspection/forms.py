@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from library_of_context.core.paging import account
 from library_of_context.core.paging.items import sent_positions
 from library_of_context.core.paging.view import View
-from library_of_context.core.records import Found, Request
+from library_of_context.core.records import RecordedHit, Request
 from library_of_context.core.thread_state import Ranges, spread
 from library_of_context.inspection.sources import Sources
 from library_of_context.inspection.values import Form
@@ -78,25 +78,25 @@ class Forms:
         self._held, self._newest = held, newest
 
 
-def why_recalled(found: Found) -> str:
+def why_recalled(hit: RecordedHit) -> str:
     """What is recalled by a rule, such as the user's wishes, has no score of its own."""
-    reason = found.scores.reason
-    return f"Recalled: {reason}." if found.why else f"Scored {found.total / 100:.2f}: {reason}."
+    reason = hit.scores.reason
+    return f"Recalled: {reason}." if hit.why else f"Scored {hit.total / 100:.2f}: {reason}."
 
 
-def why_missed(found: Found, recalled: Sequence[Found]) -> str:
+def why_missed(hit: RecordedHit, recalled: Sequence[RecordedHit]) -> str:
     """The line is the lowest score that was recalled. Recall weighs more than the score, and a
     long passage may not fit, so a miss can be above it.
     """
-    cause = "it was not relevant enough" if found.weak else "no room was left"
-    if found.why:
-        return f"was offered as {found.why}, but {cause}"
-    scored = f"scored {found.total / 100:.2f}"
+    cause = "it was not relevant enough" if hit.weak else "no room was left"
+    if hit.why:
+        return f"was offered as {hit.why}, but {cause}"
+    scored = f"scored {hit.total / 100:.2f}"
     line = min((one.total for one in recalled if not one.why), default=None)
     if line is None:
         return f"{scored}, but {cause}, and no other match was recalled"
     named = f"the line ({line / 100:.2f}, the lowest score that was recalled)"
-    if found.total < line:
-        return f"{scored}, which is {(line - found.total) / 100:.2f} below {named}: {cause}"
-    cause = "recall's other signals ranked it lower" if found.weak else cause
+    if hit.total < line:
+        return f"{scored}, which is {(line - hit.total) / 100:.2f} below {named}: {cause}"
+    cause = "recall's other signals ranked it lower" if hit.weak else cause
     return f"{scored}, which reaches {named}, but {cause}"

@@ -15,8 +15,9 @@ from itertools import repeat
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
-from library_of_context.core.frames import Candidate, Piece, Ref
+from library_of_context.core.frames import Passage, Ref
 from library_of_context.core.scores import Scores
 from library_of_context.search.column import Array
 from library_of_context.search.matches import RARE, Matches, top
@@ -60,7 +61,7 @@ _OF_THE_BEST_BOOK, _BOOK_COSINE = 0.45, 0.36
 
 
 class Hit(Struct, frozen=True, gc=False):
-    """A passage whose text has not been read yet. With its text, it is a `Candidate`."""
+    """A ranked passage whose text has not been read yet. Once it is, it is a `Passage`."""
 
     ref: Ref
     scores: Scores
@@ -115,7 +116,9 @@ def _relevance(matches: Matches) -> Array:
     return np.where(known, (by_words + 2 * plain) / 3, by_words)
 
 
-def _passages(matches: Matches, tokens: int, allowance: float, least: float) -> tuple[Array, Array]:
+def _rows_to_recall(
+    matches: Matches, tokens: int, allowance: float, least: float
+) -> tuple[Array, Array]:
     """The rows to recall, best first, and the near misses."""
     relevance = _relevance(matches)
     sure = (matches.coverage >= _SURE_COVERAGE) | (matches.cosines.centred >= _SURE_COSINE)
@@ -163,13 +166,13 @@ def recollect(matches: Matches, tokens: int, *, asked_for: bool = False) -> list
         matches = Matches(matches.index, matches.query, matches.allowed & ~wrappers)
     likely = need(matches)
     if asked_for:
-        rows, misses = _passages(matches, tokens, _FOR_THE_PAST, 0)
+        rows, misses = _rows_to_recall(matches, tokens, _FOR_THE_PAST, 0)
     else:
         allowance = _FOR_THE_PAST * max(0, likely - _UNLIKELY) / (1 - _UNLIKELY)
         if not speaks_of_the_past(matches):
             allowance = min(allowance, _FOR_AN_OLD_TOPIC)
         least = _PADDING_IN_A_QUESTION if question(matches) else _PADDING_IN_AN_ORDER
-        rows, misses = _passages(matches, tokens, allowance, least)
+        rows, misses = _rows_to_recall(matches, tokens, allowance, least)
     # A question about the past is answered by passages, and needs the room for them.
     for_facts = min(_FOR_FACTS, tokens / 2) * (1 - likely**_FACTS_FADE)
     told = _statements(
@@ -179,31 +182,31 @@ def recollect(matches: Matches, tokens: int, *, asked_for: bool = False) -> list
     return [*wishes(matches), *found[:1], *told, *found[1:], *_hits(matches, misses, weak=True)]
 
 
-def _first(candidates: Iterable[Candidate], tokens: float) -> Iterator[Candidate]:
-    for candidate in candidates:
+def _first(passages: Iterable[Passage], tokens: float) -> Iterator[Passage]:
+    for passage in passages:
         if tokens <= 0:
             return
-        yield candidate
-        tokens -= len(candidate.piece.text.encode()) / _BYTES_A_TOKEN + _HEADED_LABEL_TOKENS
+        yield passage
+        tokens -= len(passage.text.encode()) / _BYTES_A_TOKEN + _HEADED_LABEL_TOKENS
 
 
-def books_for_a_turn(books: Sequence[Candidate]) -> list[Candidate]:
+def books_for_a_turn(books: Sequence[Passage]) -> list[Passage]:
     """Those of the best books that a user's message calls for."""
     closest = max((book.scores.vector for book in books), default=0)
     good = (b for b in books if b.scores.total >= _OF_THE_BEST_BOOK * books[0].scores.total)
     return list(_first(good, _FOR_GUESSED_BOOKS if 0 < closest < _BOOK_COSINE else _FOR_THE_PAST))
 
 
-def kept_for_a_remark(recalled: Iterable[Piece]) -> Iterator[Candidate]:
+def kept_for_a_remark(recalled: Iterable[Passage]) -> Iterator[Passage]:
     """The first of what the last request recalled, so that a cut does not take it away."""
     scores = Scores(_RELEVANT, why="recalled for the request that this turn follows up")
-    return _first((Candidate(piece, scores) for piece in recalled), _FOR_A_REMARK)
+    return _first((replace(passage, scores=scores) for passage in recalled), _FOR_A_REMARK)
 
 
 def merged(
-    hits: Sequence[Hit], own: Iterator[Candidate], books: Sequence[Candidate]
-) -> Iterator[Candidate]:
-    """A thread's candidates keep their order, and the nth competes with their nth best score."""
+    hits: Sequence[Hit], own: Iterator[Passage], books: Sequence[Passage]
+) -> Iterator[Passage]:
+    """A thread's passages keep their order, and the nth competes with their nth best score."""
     ranks = sorted(-1 if hit.scores.why else -hit.scores.total for hit in hits)
     pairs = ((-book.scores.total, book) for book in books), zip(ranks, own, strict=False)
-    return (candidate for _, candidate in heapq.merge(*pairs, key=lambda pair: pair[0]))
+    return (passage for _, passage in heapq.merge(*pairs, key=lambda pair: pair[0]))

@@ -1,4 +1,4 @@
-from library_of_context.core.frames import Candidate, Piece, Ref
+from library_of_context.core.frames import Passage, Ref
 from library_of_context.core.paging import chat
 from library_of_context.core.paging.layout import Span
 from library_of_context.core.scores import Scores
@@ -64,7 +64,7 @@ def test_recalled_text_stays_where_it_was_so_that_the_next_request_extends_this_
     event = thread_of(messages)[0].event
 
     def recall(subject, shown, tokens):
-        yield Candidate(Piece(Ref(False, 1, 0, len(event.content)), event), Scores(1.0))
+        yield Passage.of(Ref(False, 1, 0, len(event.content)), event, Scores(1.0))
 
     first = request(messages, 4000, recall=recall)
     assert "under the fern" in first.messages[-1]["content"]

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 
-from library_of_context.core.frames import Candidate
+from library_of_context.core.frames import Passage
 from library_of_context.core.paging.items import Thread, sent_positions
 from library_of_context.core.paging.layout import LEAD_IN, Clip, Layout
 from library_of_context.core.paging.render import Rendering
@@ -19,14 +19,14 @@ def spending(rendering: Rendering, scale: float) -> dict[str, int]:
     return rendering.spending | {"margin": math.floor(rendering.tokens * (scale - 1))}
 
 
-def choices(candidates: Iterable[Candidate], *, missed: bool = False) -> list[Choice]:
+def choices(passages: Iterable[Passage], *, missed: bool = False) -> list[Choice]:
     return [
         {
-            "id": candidate.piece.id,
-            "score": candidate.scores.total,
-            "reason": candidate.scores.reason_missed if missed else candidate.scores.reason,
+            "id": passage.id,
+            "score": passage.scores.total,
+            "reason": passage.scores.reason_missed if missed else passage.scores.reason,
         }
-        for candidate in candidates
+        for passage in passages
     ]
 
 

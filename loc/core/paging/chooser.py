@@ -12,7 +12,7 @@ from itertools import groupby
 from library_of_context.core.frames import defused
 from library_of_context.core.paging import markers
 from library_of_context.core.paging.calls import calls_in
-from library_of_context.core.paging.files import CallView, Passage
+from library_of_context.core.paging.files import CallPassage, CallView
 from library_of_context.core.paging.items import Thread, group_at, leading
 from library_of_context.core.paging.layout import Clip, Clips, Quote
 from library_of_context.core.paging.survey import Survey
@@ -30,7 +30,7 @@ class Chooser:
     def __init__(self, survey: Survey) -> None:
         self._survey, self._worth = survey, Worth(survey)
         self._lines: dict[Hashable, set[str]] = defaultdict(set)  # that are shown, by subject
-        self.chosen: dict[CallView, list[Passage]] = {}
+        self.chosen: dict[CallView, list[CallPassage]] = {}
 
     def count_as_shown(self, held: Mapping[int, Clips], quotes: Iterable[Quote] = ()) -> None:
         """What a request holds already is not chosen again."""
@@ -68,7 +68,7 @@ class Chooser:
             spent, failures = spent + cost, 0
         return spent
 
-    def _echoes(self, passage: Passage) -> bool:
+    def _echoes(self, passage: CallPassage) -> bool:
         """An edit's result may repeat what it wrote, which is better taken in one piece."""
         view = passage.view
         others = (v for v in self._survey.views_of[view.call.step] if v.call is view.call)
@@ -99,11 +99,11 @@ class Chooser:
         )
 
 
-def _repeats(passage: Passage, lines: Set[str]) -> bool:
+def _repeats(passage: CallPassage, lines: Set[str]) -> bool:
     return len(passage.lines & lines) >= _SHOWN_ALREADY * len(passage.lines)
 
 
-def _stretches(passages: Iterable[Passage]) -> tuple[tuple[int, int], ...]:
+def _stretches(passages: Iterable[CallPassage]) -> tuple[tuple[int, int], ...]:
     kept: list[tuple[int, int]] = []
     for passage in sorted(passages, key=lambda passage: passage.start):
         start = kept.pop()[0] if kept and kept[-1][1] == passage.start else passage.start

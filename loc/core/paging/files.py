@@ -42,7 +42,7 @@ def _lines_of(text: str) -> set[str]:
 
 
 @dataclass(eq=False)
-class Passage:
+class CallPassage:
     view: "CallView"
     start: int
     end: int
@@ -59,7 +59,7 @@ class Passage:
     def numbers(self) -> set[str]:
         return set(LINE_NUMBER.findall(self.text))
 
-    def without(self, lines: Sequence[str]) -> list["Passage"]:
+    def without(self, lines: Sequence[str]) -> list["CallPassage"]:
         """What stands before the first of these lines, and after the last."""
         found = [line for line in lines if line in self.text]
         if not found:
@@ -67,7 +67,7 @@ class Passage:
         first = self.text.rfind("\n", 0, min(map(self.text.index, found))) + 1
         last = self.text.find("\n", max(map(self.text.rindex, found))) + 1 or len(self.text)
         rest = (self.start, self.start + first), (self.start + last, self.end)
-        passages = (Passage(self.view, start, end) for start, end in rest)
+        passages = (CallPassage(self.view, start, end) for start, end in rest)
         return [passage for passage in passages if any(map(str.isalpha, passage.text))]
 
 
@@ -93,17 +93,17 @@ class CallView:
         return _lines_of(self.text)
 
     @cached_property
-    def as_seen(self) -> list[Passage]:
+    def as_seen(self) -> list[CallPassage]:
         """Of a numbered file, only its lines: a host puts notices before and after them."""
         start, end = 0, len(self.text)
         if self.numbers:
             numbered = [found.start() for found in LINE_NUMBER.finditer(self.text)]
             start, end = numbered[0], self.text.find("\n", numbered[-1]) + 1 or end
         ends = _passage_ends(self.text[start:end]) if end <= MOST_CHARS else [end - start]
-        return [Passage(self, start + a, start + b) for a, b in pairwise([0, *ends])]
+        return [CallPassage(self, start + a, start + b) for a, b in pairwise([0, *ends])]
 
     @cached_property
-    def passages(self) -> list[Passage]:
+    def passages(self) -> list[CallPassage]:
         """Those that are still true."""
         passages = self.as_seen
         changes, views = list(self._later.changes_after(self)), self._later.views_after(self)
@@ -142,7 +142,7 @@ class CallView:
     def _shows_all(self) -> bool:
         return self.call.reads_all and not _INCOMPLETE.search(self.text)
 
-    def contradicts(self, passage: Passage) -> bool:
+    def contradicts(self, passage: CallPassage) -> bool:
         """Whether this view shows the place of an earlier passage, with other text in it."""
         earlier = passage.view
         if self.numbers and earlier.numbers:

@@ -20,14 +20,14 @@ from msgspec.structs import replace
 from library_of_context.core.budgets import MIN_ROOM, Budgets
 from library_of_context.core.dialects.state import Ledger
 from library_of_context.core.errors import BudgetError
-from library_of_context.core.frames import Candidate, frame
+from library_of_context.core.frames import Passage, frame
 from library_of_context.core.packing import pack, trimmed
 from library_of_context.core.paging import agent, chat, markers
 from library_of_context.core.paging.card import card_text
 from library_of_context.core.paging.draft import Situation
 from library_of_context.core.paging.items import newest_user_turn, sent_positions
 from library_of_context.core.paging.layout import Layout
-from library_of_context.core.paging.recalling import Currency, Recall, step_subject, unshown
+from library_of_context.core.paging.recalling import Currency, FindPassages, step_subject, unshown
 from library_of_context.core.paging.render import Fixed, Renderer, Rendering
 from library_of_context.core.paging.survey import SCANNED_EVENTS, Survey
 from library_of_context.core.paging.view import View
@@ -60,13 +60,17 @@ class Paged:
     cut: str | None = None  # why, if this request was cut
     subject: str = ""
     recall_room: int | None = None  # None if nothing was recalled anew
-    chosen: list[Candidate] = field(default_factory=list)
-    missed: list[Candidate] = field(default_factory=list)
+    chosen: list[Passage] = field(default_factory=list)
+    missed: list[Passage] = field(default_factory=list)
     outside_tokens: int = 0  # of the caller's system text and tools
 
 
 def page(
-    thread: View, settings: Settings, previous: Layout, recall: Recall, card: str | None = None
+    thread: View,
+    settings: Settings,
+    previous: Layout,
+    recall: FindPassages,
+    card: str | None = None,
 ) -> Paged:
     """The next request. `card` is the text of the card in `previous`, if the caller has kept it."""
     return _Pager(thread, settings, previous, recall).page(card)
@@ -100,7 +104,9 @@ def _too_large(rendering: Rendering, settings: Settings, more: dict[str, int]) -
 
 
 class _Pager:
-    def __init__(self, thread: View, settings: Settings, previous: Layout, recall: Recall) -> None:
+    def __init__(
+        self, thread: View, settings: Settings, previous: Layout, recall: FindPassages
+    ) -> None:
         self._thread, self._settings = thread, settings
         self._previous, self._recall = previous, recall
         self._render = Renderer(thread, settings.fixed)
@@ -266,13 +272,13 @@ class _Pager:
         else:
             offer = max(self._free(paged), chat.recall_room(self._room, self._recent))
         count, most = self._thread.count, self._settings.budgets.max_books
-        chosen, missed = pack(self._candidates(paged, offer, from_thread), offer, count, most)
-        wanted = count(frame(candidate.piece for candidate in chosen)) if chosen else 0
+        chosen, missed = pack(self._offered(paged, offer, from_thread), offer, count, most)
+        wanted = count(frame(chosen)) if chosen else 0
         if from_thread and self._free(paged) < _ENOUGH_RECALL * wanted:
             cut = self._cut(paged.cut or "to make room for recall", wanted + _JOIN_TOKENS)
             if self._free(cut) > self._free(paged):
                 paged, offer = cut, min(offer, self._free(cut))
-                found = self._candidates(paged, offer, from_thread)
+                found = self._offered(paged, offer, from_thread)
                 chosen, missed = pack(found, offer, count, most)
         paged.recall_room = min(offer, self._free(paged))
         if wanted > paged.recall_room:
@@ -294,13 +300,12 @@ class _Pager:
     def _free(self, paged: Paged) -> int:
         return max(0, self._limit - paged.rendering.tokens - _JOIN_TOKENS)
 
-    def _with_chosen(self, paged: Paged, chosen: list[Candidate]) -> Paged:
+    def _with_chosen(self, paged: Paged, chosen: list[Passage]) -> Paged:
         while chosen:
-            pieces = [candidate.piece for candidate in chosen]
-            rendering = self._render.with_recall(paged.rendering, self._user_turn, pieces)
+            rendering = self._render.with_recall(paged.rendering, self._user_turn, chosen)
             if rendering.tokens <= self._limit:
                 recalled = paged.layout.recalled | {
-                    self._user_turn: tuple(piece.ref for piece in pieces)
+                    self._user_turn: tuple(passage.ref for passage in chosen)
                 }
                 paged.layout = replace(paged.layout, recalled=recalled)
                 paged.rendering, paged.chosen = rendering, chosen
@@ -308,7 +313,7 @@ class _Pager:
             chosen = trimmed(chosen, rendering.tokens - self._limit, self._thread.count)
         return paged
 
-    def _candidates(self, paged: Paged, tokens: int, from_thread: bool) -> Iterator[Candidate]:
+    def _offered(self, paged: Paged, tokens: int, from_thread: bool) -> Iterator[Passage]:
         """What recall offers, less what the request shows already and what is out of date."""
         thread, layout = self._thread, paged.layout
         clips = layout.clips
@@ -316,7 +321,7 @@ class _Pager:
         whole = [thread[p].event for p in sent if p not in clips or p == self._user_turn]
         whole += self._settings.fixed.protected
         texts = {event.content for event in whole}
-        texts |= {piece.text for pieces in paged.rendering.pieces.values() for piece in pieces}
+        texts |= {one.text for some in paged.rendering.passages.values() for one in some}
         hidden = {event.sequence for event in whole}
         if not from_thread:  # the policy has just chosen among the thread's own steps
             hidden.update(thread.path)

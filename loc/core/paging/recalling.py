@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Set
 from typing import Protocol
 
 from library_of_context.core.events import Event
-from library_of_context.core.frames import Candidate
+from library_of_context.core.frames import Passage
 from library_of_context.core.paging.calls import calls_in
 from library_of_context.core.paging.items import Thread, group_at, groups_back, leading
 from library_of_context.core.paging.layout import Layout
@@ -15,8 +15,10 @@ from library_of_context.core.words import ends
 _SUBJECT_CHARS = 400  # of each text of a step
 
 
-class Recall(Protocol):
-    def __call__(self, subject: str, shown: Set[int], tokens: int) -> Iterator[Candidate]:
+class FindPassages(Protocol):
+    """The pager's way to recall, which the session provides."""
+
+    def __call__(self, subject: str, shown: Set[int], tokens: int) -> Iterator[Passage]:
         """What bears on the subject, best first, leaving out the events in `shown`."""
 
 
@@ -34,8 +36,8 @@ def step_subject(thread: Thread, asked: str) -> str:
 
 
 def unshown(
-    candidates: Iterable[Candidate], thread: Thread, layout: Layout, texts: Set[str]
-) -> Iterator[Candidate]:
+    passages: Iterable[Passage], thread: Thread, layout: Layout, texts: Set[str]
+) -> Iterator[Passage]:
     """Leave out those that say one of `texts`, or that an excerpt holds already."""
     excerpts = [
         part.text[start:end]
@@ -43,10 +45,10 @@ def unshown(
         for index, part in enumerate(thread[position].clippable)
         for start, end in (clips[index].kept if index in clips else [(0, len(part.text))])
     ]
-    for candidate in candidates:
-        text = candidate.piece.text
+    for passage in passages:
+        text = passage.text
         if text not in texts and not any(text.strip() in excerpt for excerpt in excerpts):
-            yield candidate
+            yield passage
 
 
 class Currency:
@@ -55,8 +57,8 @@ class Currency:
     def __init__(self, survey: Survey) -> None:
         self._survey = survey
 
-    def __call__(self, candidate: Candidate) -> bool:
-        survey, event = self._survey, candidate.piece.source
+    def __call__(self, passage: Passage) -> bool:
+        survey, event = self._survey, passage.source
         thread, first = survey.thread, survey.run.start
         if not isinstance(event, Event) or event.role == "user":
             return True

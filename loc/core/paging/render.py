@@ -15,7 +15,7 @@ import msgspec
 
 from library_of_context.core.counting import REPLY_FRAME
 from library_of_context.core.events import Event
-from library_of_context.core.frames import Frame, Piece, frame
+from library_of_context.core.frames import Frame, Passage, frame
 from library_of_context.core.paging import markers
 from library_of_context.core.paging.chooser import quoted_text
 from library_of_context.core.paging.items import groups_back, leading
@@ -49,7 +49,7 @@ class Rendering:
     body: list[Line] = field(default_factory=list)
     card: str = ""
     checksums: dict[int, int] = field(default_factory=dict)  # see `Layout.checksums`
-    pieces: dict[int, list[Piece]] = field(default_factory=dict)  # recalled, by position
+    passages: dict[int, list[Passage]] = field(default_factory=dict)  # recalled, by position
     frames: dict[int, str] = field(default_factory=dict)
     spending: dict[str, int] = field(default_factory=dict)
 
@@ -61,8 +61,8 @@ class Rendering:
     def tokens(self) -> int:
         return sum(self.spending.values())
 
-    def recalled_before(self, position: int) -> list[list[Piece]]:
-        return [pieces for at, pieces in sorted(self.pieces.items()) if at < position]
+    def recalled_before(self, position: int) -> list[list[Passage]]:
+        return [passages for at, passages in sorted(self.passages.items()) if at < position]
 
 
 def _checksum(value: Any) -> int:
@@ -262,23 +262,25 @@ class Renderer:
             out.body[at] = self._line(self._dialect.attach(old.message, before=text), old.position)
             out.spending[purpose] += out.body[at].tokens - old.tokens
 
-    def with_recall(self, base: Rendering, position: int, pieces: list[Piece]) -> Rendering:
+    def with_recall(self, base: Rendering, position: int, passages: list[Passage]) -> Rendering:
         """A copy with recalled text ahead of the words of the message at `position`."""
         out = replace(
             base,
             body=[*base.body],
             checksums={**base.checksums},
             spending={**base.spending},
-            pieces={**base.pieces},
+            passages={**base.passages},
             frames={**base.frames},
         )
-        self._add_frame(out, position, Frame(pieces, frame(pieces, base.recalled_before(position))))
+        self._add_frame(
+            out, position, Frame(passages, frame(passages, base.recalled_before(position)))
+        )
         return out
 
     def _add_frame(self, out: Rendering, position: int, recalled: Frame) -> None:
         if not recalled.text:
             return
-        out.pieces[position], out.frames[position] = recalled
+        out.passages[position], out.frames[position] = recalled
         at = next((i for i, line in enumerate(out.body) if line.position == position), None)
         self._attach(out, at, "recalled", recalled.text)
         place = LEAD_IN if at is None else position

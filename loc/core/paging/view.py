@@ -9,7 +9,7 @@ from library_of_context.core.books import Book
 from library_of_context.core.counting import Counter
 from library_of_context.core.dialects import TEXT, Dialect
 from library_of_context.core.events import Event
-from library_of_context.core.frames import Frame, Piece, Ref, frame
+from library_of_context.core.frames import Frame, Passage, Ref, frame
 from library_of_context.core.paging.items import Item, sent_positions
 from library_of_context.core.paging.layout import LEAD_IN, Layout
 from library_of_context.core.plain import Json
@@ -27,12 +27,14 @@ class Stored(Protocol):
     def books(self, keys: Sequence[int]) -> Mapping[int, Book]: ...
 
 
-def pieces(stored: Stored, refs: Sequence[Ref]) -> list[Piece]:
+def read_passages(stored: Stored, refs: Sequence[Ref]) -> list[Passage]:
     """What the refs name, less what has been forgotten, deleted or replaced."""
     events = stored.events([ref.key for ref in refs if not ref.is_book])
     books = stored.books([ref.key for ref in refs if ref.is_book])
     found = ((ref, (books if ref.is_book else events).get(ref.key)) for ref in refs)
-    return [Piece(ref, s) for ref, s in found if s and not (isinstance(s, Event) and s.forgotten)]
+    return [
+        Passage.of(ref, s) for ref, s in found if s and not (isinstance(s, Event) and s.forgotten)
+    ]
 
 
 class View:
@@ -97,10 +99,10 @@ class View:
             return None
         return position
 
-    def frame(self, refs: tuple[Ref, ...], earlier: Sequence[Sequence[Piece]]) -> Frame:
+    def frame(self, refs: tuple[Ref, ...], earlier: Sequence[Sequence[Passage]]) -> Frame:
         """A frame is kept for the next request, unless it has a book: that may be deleted."""
         if (made := self._frames.get(refs)) is None:
-            shown = pieces(self._stored, refs)
+            shown = read_passages(self._stored, refs)
             made = Frame(shown, frame(shown, earlier))
             if not any(ref.is_book for ref in refs):
                 self._frames[refs] = made
@@ -115,5 +117,5 @@ class View:
         carried = set(layout.recalled.values())
         self._frames = {refs: made for refs, made in self._frames.items() if refs in carried}
         texts = [item.event.content for item in self.items.values()]
-        texts += [piece.whole for made in self._frames.values() for piece in made.pieces]
+        texts += [passage.whole for made in self._frames.values() for passage in made.passages]
         return sum(_ITEM_BYTES + 4 * len(text) for text in texts)

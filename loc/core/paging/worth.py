@@ -11,7 +11,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Set
 
 from library_of_context.core.excerpts import TROUBLE
-from library_of_context.core.paging.files import CallView, Passage, file_name
+from library_of_context.core.paging.files import CallPassage, CallView, file_name
 from library_of_context.core.paging.survey import Survey
 
 WEIGHTS = {
@@ -71,7 +71,7 @@ class Worth:
         }
         self._frequency = Counter(name for names in self._names.values() for name in names)
 
-    def __call__(self, passage: Passage) -> float:
+    def __call__(self, passage: CallPassage) -> float:
         view = passage.view
         signals = self._of_file(view, passage) if view.files else self._of_output(view, passage)
         return _weighted(self._of_text(view.call.step, len(view.text)) | signals)
@@ -87,14 +87,14 @@ class Worth:
             "overhead": math.log1p(_HEADING_CHARS / max(1, chars)),
         }
 
-    def _of_output(self, view: CallView, passage: Passage) -> dict[str, float]:
+    def _of_output(self, view: CallView, passage: CallPassage) -> dict[str, float]:
         return {
             "output_age": math.log1p(self._ages[view.call.step]),
             "edge": passage.start == 0 or passage.end == len(view.text),
             "trouble": bool(TROUBLE.search(passage.text)),
         }
 
-    def _of_file(self, view: CallView, passage: Passage) -> dict[str, float]:
+    def _of_file(self, view: CallView, passage: CallPassage) -> dict[str, float]:
         file = min(view.files, key=lambda file: self._ages[self._files.touched[file].step])
         name = file_name(file)
         return {
@@ -111,7 +111,7 @@ class Worth:
             "acted_on": not view.call.changes and any(self._files.changes_after(view)),
         }
 
-    def _overlap(self, passage: Passage, wanted: Set[str]) -> float:
+    def _overlap(self, passage: CallPassage, wanted: Set[str]) -> float:
         """Rare names count for more, and a long passage needs more of them."""
         shared = sorted(self._names[passage] & wanted)  # sets have no order, and sums depend on it
         rarity = sum(2 / math.sqrt(self._frequency[name]) for name in shared)
