@@ -222,7 +222,6 @@ class Session(Actor):
             notes=loaded.notes(),
             fill=op.fill,
         )
-        loaded.prompts.check(spec)
         given = loaded.transcripts.sync(
             dialect, op.messages, state, count, op.dropped, redact=op.redact
         )

@@ -92,7 +92,7 @@ class Prompts:
         return pager.Settings(spec.budgets, fixed, scale, focus, spec.team_ids, fill=spec.fill)
 
     def check(self, spec: PromptSpec) -> None:
-        """Refuse a prompt that cannot be built, before anything is stored for it."""
+        """Refuse a prompt that cannot be built, for a caller that must commit before `build`."""
         nothing = View(self._history.stored, [], spec.dialect, spec.count)
         pager.check_room(nothing, self._settings(spec))
 
