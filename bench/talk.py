@@ -15,9 +15,9 @@ def _vocabulary() -> list[str]:
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
     from tokenizers import Tokenizer
 
-    from library_of_context.search.embedders import MINILM
+    from library_of_context.search.minilm import REPOSITORY
 
-    file = MINILM, "tokenizer.json"
+    file = REPOSITORY, "tokenizer.json"
     ids = Tokenizer.from_file(try_to_load_from_cache(*file) or hf_hub_download(*file)).get_vocab()
     return [w for w in sorted(ids, key=ids.get)[_FIRST_WORD:] if w.isascii() and w.isalpha()]
 

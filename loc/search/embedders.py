@@ -5,16 +5,14 @@ import os
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from typing import Any, Protocol
 
 from library_of_context.core.errors import InputError
+from library_of_context.search import minilm
 
 Embed = Callable[[list[str]], Any]
-MINILM = "Xenova/all-MiniLM-L6-v2"
-_MINILM_TOKENS = 256  # the most that the model's card gives for one text
-_MINILM_DIMENSIONS = 384
-_ERRORS_ONLY = 3  # ONNX Runtime's log level
+DEFAULT = "minilm"
 _OLLAMA_SECONDS = 120  # its first call loads the model
 _LATIN = re.compile(r"[A-Za-z\u00c0-\u024f\u1e00-\u1eff]")
 _OTHER_LETTERS = re.compile(r"[^\W\d_A-Za-z\u00c0-\u024f\u1e00-\u1eff]")
@@ -43,57 +41,9 @@ class EmbedderSpec:
         The default model knows only the Latin script. It puts all Greek, Hindi, Arabic or Thai
         close together, so such a query is better served by its words alone.
         """
-        if self.name != "minilm" or text.isascii():
+        if self.name != DEFAULT or text.isascii():
             return True
         return len(_LATIN.findall(text)) >= len(_OTHER_LETTERS.findall(text))
-
-
-def _hub_file(name: str) -> str:
-    """A file already on disk is used without asking the hub. A download shows its progress."""
-    from huggingface_hub import try_to_load_from_cache
-
-    cached = try_to_load_from_cache(MINILM, name)
-    if isinstance(cached, str):
-        return cached
-    from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url
-
-    # With no network this fails at once. The download would retry, aloud, for half a minute.
-    get_hf_file_metadata(hf_hub_url(MINILM, name))
-    return hf_hub_download(MINILM, name)
-
-
-def load_onnxruntime() -> Any:
-    """Without its telemetry, whose uploader starts at import and hangs a forked child."""
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-    import onnxruntime
-
-    return onnxruntime
-
-
-@cache
-def _minilm() -> Embed:
-    import numpy as np
-    from tokenizers import Tokenizer
-
-    onnxruntime = load_onnxruntime()
-    tokenizer = Tokenizer.from_file(_hub_file("tokenizer.json"))
-    tokenizer.no_padding()
-    tokenizer.enable_truncation(_MINILM_TOKENS)
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1  # the pool's workers run side by side
-    options.log_severity_level = _ERRORS_ONLY
-    onnxruntime.disable_telemetry_events()
-    model = onnxruntime.InferenceSession(
-        _hub_file("onnx/model_quantized.onnx"), options, providers=["CPUExecutionProvider"]
-    )
-
-    def embed_one(text: str) -> Any:
-        # One at a time: the int8 model scales by batch, so a batch would change a text's vector.
-        ids = np.array([tokenizer.encode(text).ids], dtype=np.int64)
-        feed = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": 0 * ids}
-        return model.run(None, feed)[0][0].mean(axis=0)
-
-    return lambda texts: [embed_one(text) for text in texts]
 
 
 def _sentence_transformers(name: str) -> Embed:
@@ -129,7 +79,7 @@ def _ollama(model: str) -> Embed:
 def source(embedder: Embedder | str | None) -> EmbedderSpec | None:
     """None stands for no model at all."""
     if embedder is None:
-        embedder = os.environ.get("LIBRARY_OF_CONTEXT_EMBEDDER") or "minilm"
+        embedder = os.environ.get("LIBRARY_OF_CONTEXT_EMBEDDER") or DEFAULT
     if not isinstance(embedder, str):
         size = getattr(embedder, "dimensions", None)
         if not callable(getattr(embedder, "embed", None)) or not isinstance(size, int) or size < 1:
@@ -140,7 +90,7 @@ def source(embedder: Embedder | str | None) -> EmbedderSpec | None:
         case ("none", "", ""):
             return None
         case ("minilm", "", ""):
-            return EmbedderSpec(embedder, _minilm, _MINILM_DIMENSIONS, concurrent=True)
+            return EmbedderSpec(embedder, minilm.load, minilm.DIMENSIONS, concurrent=True)
         case ("st", ":", model) if model:
             return EmbedderSpec(embedder, partial(_sentence_transformers, model))
         case ("ollama", ":", model) if model:

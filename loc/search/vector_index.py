@@ -8,7 +8,7 @@ import numpy as np
 
 from library_of_context.core.vectors import quantised
 from library_of_context.search.column import Array, Column
-from library_of_context.search.embedders import load_onnxruntime
+from library_of_context.search.minilm import load_onnxruntime
 
 _EXACT = 1024  # vectors; above twice this, their sign bits pick the ones to compare exactly
 _SMOOTHING = 30  # imagined unrelated vectors, which keep a small index's mean near zero
@@ -33,7 +33,7 @@ def _signs(vectors: Array) -> Array:
 
 @cache
 def load_usearch() -> ModuleType:
-    """Slow the first time. ONNX Runtime goes first, as it crashes if it is loaded after usearch."""
+    """Slow the first time. ONNX Runtime must be loaded first; `minilm.py` says why."""
     load_onnxruntime()
     import usearch.index
 

@@ -4,6 +4,7 @@ import json
 import shutil
 import socket
 import subprocess
+import sys
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -115,3 +116,33 @@ def test_two_workers_give_each_text_of_a_backlog_its_own_vector(open_library):
     assert thread.flush(timeout=60)
     asked = ["kitten nap", "bill payment deadline", "wet weather"]
     assert [thread.search(subject)[0].text for subject in asked] == said
+
+
+def test_the_default_model_works_in_a_program_that_imported_usearch_first(database):
+    program = """
+import sys, usearch.index
+from library_of_context import LibraryOfContext
+with LibraryOfContext(sys.argv[1]) as library:
+    thread = library.open_context_governor("chat")
+    thread.commit("The cat sleeps on the radiator.")
+    thread.flush(timeout=60)
+    print(thread.search("kitten nap")[0].text)
+"""
+    done = subprocess.run([sys.executable, "-c", program, database], capture_output=True, text=True)
+    assert (done.returncode, done.stdout, done.stderr) == (
+        0,
+        "The cat sleeps on the radiator.\n",
+        "",
+    )
+
+
+def test_a_running_program_keeps_its_model_when_one_with_the_default_starts(open_library, database):
+    thread = small(library := open_library(Words()))
+    thread.commit("alpha beta")
+    assert thread.flush(timeout=60)
+    with LibraryOfContext(database) as visitor:
+        visitor.shelve("The cat sleeps on the radiator.")
+        eventually(lambda: visitor.stats()["embedder"]["state"] != "loading")
+    library.shelve("gamma delta")
+    eventually(lambda: library.consult("delta gamma")[0].vector_score > 0.99)
+    eventually(lambda: thread.search("beta alpha")[0].score > 0.9)
