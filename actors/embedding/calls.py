@@ -8,7 +8,7 @@ from typing import NamedTuple
 from library_of_context.actors.writer import Writes
 from library_of_context.core.errors import EmbedderError, StaleError
 from library_of_context.search.cache import VectorCache
-from library_of_context.search.embedders import Embed, EmbedderSpec
+from library_of_context.search.embedders import DEFAULT, Embed, EmbedderSpec
 from library_of_context.store.protocol import Store
 from library_of_context.store.writes import AdoptModel
 
@@ -95,14 +95,19 @@ Adopt = Callable[[EmbedderSpec, Embed, bool], Model]
 def adopt(
     store: Store, writes: Writes, source: EmbedderSpec, embed: Embed, take_over: bool
 ) -> Model:
-    """Make this the store's model. Without `take_over`, another one that is current stays so."""
+    """Make this the store's model. Without `take_over`, another one that is current stays so.
+
+    The default model gives way even then to one that somebody chose. Otherwise any script that
+    opened the database with no settings would leave a running service with words alone.
+    """
     (probe,) = checked(embed, [PROBE], source.dimensions)
     while True:
         known = store.models()
         ours = next(
             (m for m in known if m.name == source.name and _same_model(m.probe, probe)), None
         )
-        if not take_over and (other := next((m for m in known if m.current and m != ours), None)):
+        other = next((m for m in known if m.current and m != ours), None)
+        if other and not take_over and (other.name != DEFAULT or source.name == DEFAULT):
             raise OtherModelError(other.name)
         try:
             number = writes.commit(

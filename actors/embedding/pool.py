@@ -117,8 +117,9 @@ class EmbedderPool(Actor):
             case Load() if time.monotonic() - self._tried_at > _RELOAD_SECONDS:
                 self._load()
             case Displace():
-                self._take_over = False
+                self._take_over, self._tried_at = False, float("-inf")
                 self._give_up(OtherModelError())
+                self._load()  # in case the other model gives way
             case Submit(order):
                 self._submit(order)
             case _Finished(lane, outcome) if lane.outcome is outcome:
@@ -203,6 +204,8 @@ class EmbedderPool(Actor):
 
     def _probed(self, outcome: Future[Model]) -> None:
         if error := outcome.exception():
+            if isinstance(error, OtherModelError):
+                self._embed = None  # so that the indexer goes on with words alone
             self._give_up(error)
         else:
             self._model, self._error = outcome.result(), None
@@ -210,8 +213,6 @@ class EmbedderPool(Actor):
 
     def _give_up(self, error: BaseException) -> None:
         self._model, self._error = None, str(error)
-        if isinstance(error, OtherModelError):
-            self._embed = None
         self._queue.fail_all(EmbedderError(self._error))
         self._end_loading()
 
