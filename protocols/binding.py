@@ -2,10 +2,10 @@
 
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, get_type_hints
 
 import msgspec
+from propcache.api import cached_property
 
 from library_of_context.core import ops
 from library_of_context.core.errors import InputError

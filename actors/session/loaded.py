@@ -1,7 +1,8 @@
 """What a session knows of its thread, kept in step with the store. It can always be dropped."""
 
-from functools import cached_property
 from typing import TYPE_CHECKING
+
+from propcache.api import cached_property
 
 from library_of_context.actors.notes import Notebook
 from library_of_context.actors.services import Services

@@ -13,7 +13,8 @@ To lean on an earlier message is to search with its words and meaning too, at a 
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
+
+from propcache.api import cached_property
 
 from library_of_context.core.words import ends, terms
 from library_of_context.core.wrappers import own_words

@@ -8,10 +8,10 @@ content a write, and with neither a read. Patches and shell commands name their 
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import msgspec
+from propcache.api import cached_property
 
 from library_of_context.core.paging.items import Thread
 from library_of_context.core.parts import Part

@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
-from functools import cached_property
+
+from propcache.api import cached_property
 
 from library_of_context.core.dialects.state import Kept, Ledger
 from library_of_context.core.paging import shortening

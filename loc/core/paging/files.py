@@ -10,8 +10,9 @@ import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import pairwise
+
+from propcache.api import cached_property
 
 from library_of_context.core.paging.calls import Change, Slot, ToolCall, holds_new_text
 from library_of_context.core.paging.markers import LINE_NUMBER, line_numbers

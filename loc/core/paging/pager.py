@@ -12,10 +12,10 @@ until the next cut.
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from zlib import crc32
 
 from msgspec.structs import replace
+from propcache.api import cached_property
 
 from library_of_context.core.budgets import MIN_ROOM, Budgets
 from library_of_context.core.dialects.state import Ledger

@@ -7,11 +7,11 @@ the index card in the last gap, and recalled text inside the user messages that 
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
 import msgspec
+from propcache.api import cached_property
 
 from library_of_context.core.counting import REPLY_FRAME
 from library_of_context.core.events import Event

@@ -1,7 +1,8 @@
 """What an agent has been doing: its steps, calls, files and to-dos, and what it was asked."""
 
-from functools import cached_property
 from itertools import islice
+
+from propcache.api import cached_property
 
 from library_of_context.core.paging.calls import ToolCall, calls_in
 from library_of_context.core.paging.files import MOST_CHARS, CallView, Files

@@ -1,8 +1,9 @@
 """A thread's path in one dialect, fetched and converted only as far as the pager looks."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
 from typing import Protocol
+
+from propcache.api import cached_property
 
 from library_of_context.core.alignment import Fact
 from library_of_context.core.books import Book
