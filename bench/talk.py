@@ -8,6 +8,7 @@ from pathlib import Path
 from bench.datasets import Turn, chats
 
 DISTINCT = 4000
+_MINILM = "Xenova/all-MiniLM-L6-v2"  # not imported, as this also runs beside release 1.0.0
 _FIRST_WORD = 1996  # MiniLM's vocabulary lists its words from here on, the commonest first
 
 
@@ -15,9 +16,7 @@ def _vocabulary() -> list[str]:
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
     from tokenizers import Tokenizer
 
-    from library_of_context.search.minilm import REPOSITORY
-
-    file = REPOSITORY, "tokenizer.json"
+    file = _MINILM, "tokenizer.json"
     ids = Tokenizer.from_file(try_to_load_from_cache(*file) or hf_hub_download(*file)).get_vocab()
     return [w for w in sorted(ids, key=ids.get)[_FIRST_WORD:] if w.isascii() and w.isalpha()]
 
