@@ -71,13 +71,16 @@ class Matches:
     query: Query
     allowed: Array
 
+    @cached_property
+    def _searched(self) -> int:
+        return int(np.count_nonzero(self.allowed))
+
     def _postings(self, wanted: list[str]) -> TermRows:
         numbers, rows = self.index.words.postings(wanted)
         kept = self.allowed[rows]
         numbers, rows = numbers[kept], rows[kept]
-        return TermRows(
-            numbers, rows, rarity(np.bincount(numbers, minlength=len(wanted)), len(self.index))
-        )
+        counts = np.bincount(numbers, minlength=len(wanted))
+        return TermRows(numbers, rows, rarity(counts, self._searched))
 
     def summed(self, postings: TermRows, weights: Array) -> Array:
         """The weights of the terms that each passage holds."""
@@ -140,9 +143,9 @@ class Matches:
     def dates(self) -> Array | None:
         """Nearness to the days that the subject names. It counts for less if they are many."""
         near = nearness(self.query.subject.text, self.query.today, self.index["day"])
-        if near is None:
+        if near is None or not (near := near * self.allowed).any():
             return None
-        found: Array = near * self.allowed * rarity(near.sum(), len(near))
+        found: Array = near * rarity(near.sum(), self._searched)
         return found
 
     @cached_property
