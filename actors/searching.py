@@ -1,5 +1,6 @@
 """What session and shelves actors both do to search: make a query, and keep an index current."""
 
+import math
 import time
 from collections.abc import Sequence
 from functools import cache, lru_cache
@@ -84,18 +85,36 @@ class CorpusIndex:
         held = self._index.held_bytes if self._index else 0
         return held + _CATALOG_BYTES * len(self._catalogs)
 
-    def current(self, model: Model | None) -> Index:
+    def current(self, model: Model | None, through: float = math.inf) -> Index:
+        """With every text and vector that the store has, as far as the key `through` at least.
+
+        A turn has no use for the events that its request shows anyway. So they are not added one
+        by one, but all together at the next cut, which takes a third of the time.
+        """
         model_id, dimensions = (model.id, model.dimensions) if model else (0, 0)
         index, self._index = self._index, None  # so that a failure leaves no half of a change
         if index is not None and index.model == model_id:
-            news = self._store.stretch_since(self._key, self._cursor, model_id)
-            if news.cursor.erasures == self._cursor.erasures or self._mask_removed(index):
-                _add(index, news, dimensions)
-                self._index, self._cursor = index, news.cursor
+            if self._is_complete(index, through) or self._catch_up(index, dimensions):
+                self._index = index
                 return index
         del index  # before the next one is built
         self._index = self._load(model_id, dimensions)
         return self._index
+
+    def _is_complete(self, index: Index, through: float) -> bool:
+        if through > self._cursor.last_key:
+            return False
+        rows = index["key"].searchsorted(through, "right")
+        return not index.model or index["vector"][:rows].min(initial=0) >= 0
+
+    def _catch_up(self, index: Index, dimensions: int) -> bool:
+        """False if so much was erased that the index must be loaded again."""
+        news = self._store.stretch_since(self._key, self._cursor, index.model)
+        if news.cursor.erasures != self._cursor.erasures and not self._mask_removed(index):
+            return False
+        _add(index, news, dimensions)
+        self._cursor = news.cursor
+        return True
 
     def _load(self, model: int, dimensions: int) -> Index:
         index = Index(of_books=self._key.holds_books, model=model)
@@ -121,13 +140,14 @@ class CorpusIndex:
     def allowed(self, filters: Json | None) -> Array:
         """The passages that are still stored and pass the filters. Call `current` first."""
         assert self._index is not None
-        allowed = ~self._index.mask(self._removed)
+        index = self._index
+        allowed = ~index.mask(self._removed) if self._removed else np.ones(len(index), bool)
         if filters:
             new = self._store.catalogs(self._key, self._catalogued)
             self._catalogs.update((key, metadata) for key, metadata in new if metadata)
             self._catalogued = max((key for key, _ in new), default=self._catalogued)
             passing = [key for key, metadata in self._catalogs.items() if passes(metadata, filters)]
-            allowed &= self._index.mask(passing)
+            allowed &= index.mask(passing)
         return allowed
 
 

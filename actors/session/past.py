@@ -37,12 +37,14 @@ class Past:
         self, query: Query, rank: Rank, hidden: Set[int], filters: Json | None = None
     ) -> list[Hit]:
         """`hidden` holds sequences."""
-        length, hits = len(self._history.facts), []
-        if len(hidden) < length and len(index := self.index.current(self._embeddings.model)):
-            # Another process may have appended since this operation began.
-            allowed = self.index.allowed(filters) & ~index.mask(hidden) & (index["key"] <= length)
-            hits = rank(Matches(index, query, allowed))
-        return hits
+        newest = next((s for s in range(len(self._history.facts), 0, -1) if s not in hidden), 0)
+        if not newest or not len(index := self.index.current(self._embeddings.model, newest)):
+            return []
+        # Another process may have appended since this operation began.
+        allowed = self.index.allowed(filters) & (index["key"] <= newest)
+        if earlier := [sequence for sequence in hidden if sequence < newest]:
+            allowed &= ~index.mask(earlier)
+        return rank(Matches(index, query, allowed))
 
     def of_user(self, query: Query, rank: Rank, hidden: Set[int] | None) -> list[Hit]:
         """With None for `hidden`, this thread is left out altogether."""
