@@ -21,7 +21,9 @@ _NOTICE = re.compile(
     r"<([a-z_-]{1,30}[-_]notification)>(?=.*</\1>)"  # advice to the model may follow it
     r"|(?:<skill>|<user_action>|<bash-std(?:out|err)>|# AGENTS\.md instructions).*>\Z"
     r"|\[Request interrupted by user|\[SYSTEM NOTIFICATION - NOT USER INPUT\]"
-    r"|Another Claude session sent a message:",
+    r"|Another Claude session sent a message:"
+    r"|\[Image(?: source|: source| could not be processed): [^\n]*\]\Z"
+    r"|</?image(?: name=[^<>]*)?>\Z",
     re.DOTALL,
 )
 # How Claude Code and Codex open the summary that replaces their history.
@@ -30,6 +32,8 @@ SUMMARY_OPENINGS = (
     "Another language model started to solve this problem",
 )
 _COMMAND = re.compile(r"<command-(name|args)>([^<]*)")
+# Claude Code puts a line before, and a paragraph after, a prompt that was typed in mid-turn.
+_MID_TURN = "The user sent a new message while you were working:\n"
 _MOST_UNCLOSED = 8  # kinds of tag; each costs a search to the end of the text
 
 
@@ -71,4 +75,6 @@ def typed(text: str) -> str:
     if text.startswith(("<command-name>", "<command-message>")):
         command = dict(_COMMAND.findall(text))
         return f"{command.get('name', '')} {command.get('args', '')}".strip()
+    if text.startswith(_MID_TURN):
+        return text.removeprefix(_MID_TURN).rsplit("\n\n", 1)[0].strip()
     return "" if is_from_host(text) else text
