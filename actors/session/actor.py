@@ -16,6 +16,7 @@ from library_of_context.actors.base import Actor, Message, unhandled, wait
 from library_of_context.actors.retrying import retrying
 from library_of_context.actors.services import Services
 from library_of_context.actors.session import branch, briefing, importing, recording, results
+from library_of_context.actors.session.joining import rejoined
 from library_of_context.actors.session.loaded import LoadedThread
 from library_of_context.actors.session.status import status
 from library_of_context.core import ops
@@ -222,10 +223,11 @@ class Session(Actor):
             notes=loaded.notes(),
             fill=op.fill,
         )
-        given = loaded.transcripts.sync(
+        given, joints = loaded.transcripts.sync(
             dialect, op.messages, state, count, op.dropped, redact=op.redact
         )
-        return loaded.prompts.build(spec, given)
+        prompt = loaded.prompts.build(spec, given)
+        return replace(prompt, messages=rejoined(prompt.messages, joints)) if joints else prompt
 
     def _prepare(
         self,

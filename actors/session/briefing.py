@@ -12,12 +12,13 @@ from library_of_context.core import ops
 from library_of_context.core.books import visible
 from library_of_context.core.counting import Counter
 from library_of_context.core.dialects import DIALECTS, TEXT
-from library_of_context.core.frames import frame
+from library_of_context.core.frames import CLOSING, defused, frame
 from library_of_context.core.packing import pack
 from library_of_context.core.paging.card import Card
 from library_of_context.core.paging.recalling import Currency
 from library_of_context.core.paging.survey import Survey
 from library_of_context.core.paging.view import View
+from library_of_context.core.quotes import with_sources
 from library_of_context.core.subjects import is_small_talk
 from library_of_context.core.values import ContextScope
 from library_of_context.store.protocol import Store
@@ -31,6 +32,7 @@ _STRONG = 0.47  # the least score; a hook's text stays in the host's context, so
 _MOST_MATCHES = 5  # for one message of the user's, for the same reason
 _REMEMBERED = 500  # passages that are not given again; they are stored in the thread's state
 _EVENTS_FOR_DIALECT = 20  # the newest, among which a message in the host's own form is sought
+_PROTECTED = "<recalled>\nThese notes still hold.\n"
 _RESERVED_BYTES = 200  # kept free for a line that names a protected text by its id
 _CARD_TENTHS = 9  # of the room left; the card's entries do not quite add up to its size
 
@@ -57,7 +59,7 @@ def brief(store: Store, history: History, op: ops.Brief, recall: Callable[[], "R
     if chosen:
         briefed = (*state.briefed, *(codes.get(p.ref, 0) for p in chosen))
         history.append(state=replace(state, briefed=briefed[-_REMEMBERED:]))
-    return frame(chosen)
+    return with_sources(frame(chosen), (passage.id for passage in chosen))
 
 
 def _survey(history: History) -> Survey:
@@ -67,18 +69,28 @@ def _survey(history: History) -> Survey:
     return Survey(view, range(len(view)))
 
 
-def _standing(history: History, room: int) -> str:
-    """Protected text, whole or by its id, then the index card."""
-    lines = []
+def _protected(history: History, room: int) -> str:
+    """Each text whole, or else by its id."""
+    lines: dict[str, str] = {}
+
+    def framed(lines: dict[str, str]) -> str:
+        return with_sources("".join([_PROTECTED, *lines.values(), CLOSING]), lines) + "\n"
+
     for event in history.protected.values():
-        line = f"Protected note: {event.content}\n"
-        if _BYTES(line) > room - _RESERVED_BYTES:
-            line = (
-                f"A protected note too long to repeat is stored under the id {event.event_id!r}.\n"
-            )
-        if _BYTES(line) <= room:
-            lines.append(line)
-            room -= _BYTES(line)
+        name = event.event_id
+        whole = {name: defused(f"Protected note: {event.content}\n")}
+        named = {name: defused(f"A note too long to repeat is stored under the id {name!r}.\n")}
+        if _BYTES(framed(lines | whole)) <= room - _RESERVED_BYTES:
+            lines |= whole
+        elif _BYTES(framed(lines | named)) <= room:
+            lines |= named
+    return framed(lines) if lines else ""
+
+
+def _standing(history: History, room: int) -> str:
+    """Protected text, then the index card."""
+    lines = [_protected(history, room)]
+    room -= _BYTES(lines[0])
     if history.path:
         card = Card(_survey(history), (), _READ_TOOL)
         if taken := card.sized(room * _CARD_TENTHS // 10, _BYTES):

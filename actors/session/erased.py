@@ -1,12 +1,19 @@
-"""Keep erased text from coming back inside a result of our own tools."""
+"""Keep erased text from living on in a copy, or coming back in a result of our own tools."""
 
 from collections.abc import Sequence
 
 from library_of_context.actors.lookup import event_of_user
 from library_of_context.actors.session.history import History
-from library_of_context.core.events import Event, sequence_in
+from library_of_context.core.events import Event, copy_mark, sequence_in
 from library_of_context.core.quotes import quoted_ids
 from library_of_context.store.protocol import Store
+
+
+def link_copies(history: History, copies: Sequence[tuple[int, int]]) -> None:
+    """Each event of a pair leads to the other, for the eraser."""
+    pairs = [*copies, *((second, first) for first, second in copies)]
+    events = history.stored.events([sequence for sequence, _ in pairs])
+    history.stage(aliases=tuple((copy_mark(events[s].event_id), other) for s, other in pairs))
 
 
 def without_erased_quotes(store: Store, history: History, drafts: Sequence[Event]) -> list[Event]:

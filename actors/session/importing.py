@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from library_of_context.actors.session.erased import without_erased_quotes
+from library_of_context.actors.session.erased import link_copies, without_erased_quotes
 from library_of_context.actors.session.fingerprints import Fingerprints
 from library_of_context.actors.session.history import History
 from library_of_context.core import ops
@@ -115,6 +115,7 @@ def ingest(
     }.union(*(entry.echo for entry in entries))
     drafts: list[Event] = []
     aside: set[int] = set()
+    copies: list[tuple[int, int]] = []
     for entry in entries:
         draft = native_event(
             DIALECTS[entry.dialect], entry.message, moment(entry.occurred_at, now), echoing
@@ -127,6 +128,10 @@ def ingest(
             shared += held[nth - 1 : nth] if nth > 0 and shareable else []
             continue
         barred |= {entry.event_id} if entry.event_id else set()
+        steps = store.events_by_id(history.key, entry.same_as) if entry.same_as else []
+        copies += [(sequence, step.sequence) for step in steps]
+        if any(step.forgotten for step in steps) or len(steps) < len(barred & {*entry.same_as}):
+            draft = draft.erased()
         drafts.append(replace(draft, event_id=entry.event_id or "", parent=parent))
         if entry.abandoned:
             aside.add(sequence)
@@ -141,9 +146,10 @@ def ingest(
             state, path=path, through=len(history.facts) + len(new), abandoned=abandoned
         )
     history.stage(new, state)
+    link_copies(history, copies)
     said = history.stored.events(shared).values() if op.share else ()
-    copies = (_shared_copy(history, event) for event in said if not event.forgotten)
-    history.commit(shared=tuple(filter(None, copies)))
+    books = (_shared_copy(history, event) for event in said if not event.forgotten)
+    history.commit(shared=tuple(filter(None, books)))
     return len(new)
 
 

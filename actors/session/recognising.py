@@ -1,19 +1,22 @@
-"""Read a message of a transcript, and say by which fingerprint the thread knows it."""
+"""Read a transcript, and say by which fingerprint the thread knows each message."""
 
 from collections.abc import Container, Sequence
 from typing import NamedTuple
 
+import msgspec
+
+from library_of_context.actors.lookup import event_of_user
+from library_of_context.actors.session import joining
 from library_of_context.actors.session.fingerprints import Fingerprints
 from library_of_context.actors.session.history import History
 from library_of_context.actors.session.resuming import only_text, recorded_as, words
 from library_of_context.core.alignment import Incoming
 from library_of_context.core.dialects import Dialect
-from library_of_context.core.dialects.base import FORGOTTEN
-from library_of_context.core.events import id_fingerprint
+from library_of_context.core.events import call_event_id, id_fingerprint, sequence_in
 from library_of_context.core.messages import echoes_the_store, read_message
 from library_of_context.core.parts import Part, fingerprint
 from library_of_context.core.plain import Json
-from library_of_context.core.quotes import without_erased_cards
+from library_of_context.core.quotes import hook_sources, with_hook_text_blanked
 from library_of_context.core.values import INSTRUCTION_ROLES
 from library_of_context.core.wrappers import SUMMARY_OPENINGS
 from library_of_context.store.protocol import Store
@@ -25,7 +28,18 @@ class Parsed(NamedTuple):
     seen: Incoming
     echoing_calls: tuple[str, ...]
     is_summary: bool  # a host's or a provider's, in place of earlier turns
-    cleared: Json | None = None  # the message without forgotten text, to use in its place
+    pieces: tuple[tuple[slice, "Parsed"], ...] = ()  # if it is to be cut
+    quotes_the_erased: bool = False  # in a hook's text
+    # Sources of that text outside the thread. They may go without the thread's hearing of it.
+    borrowed: tuple[str, ...] = ()
+
+
+class Transcript(NamedTuple):
+    """With joined messages in their pieces, and without a hook's quotes of what is gone."""
+
+    messages: list[Json]
+    parsed: list[Parsed]
+    joints: list[joining.Joint]
 
 
 def _parsed(role: str, parts: Sequence[Part]) -> Parsed:
@@ -47,53 +61,92 @@ def newest_turn(messages: Sequence[Json]) -> int:
 
 
 class Recogniser:
+    """It is dropped when the thread has an erasure."""
+
     def __init__(
         self, store: Store, history: History, fingerprints: Fingerprints, tombstones: Container[int]
     ) -> None:
-        self._store, self._key = store, history.key
+        self._store, self._history = store, history
         self._fingerprints, self._tombstones = fingerprints, tombstones
+        self._parsed: dict[int, Parsed] = {}  # the last transcript, so only new messages are read
+
+    def read(self, dialect: Dialect, messages: Sequence[Json], *, keep: bool) -> Transcript:
+        """`keep` says that it is the thread's own, and so the next will begin like it."""
+        keys = [hash((dialect.name, msgspec.json.encode(message))) for message in messages]
+        known, newest = self._parsed, newest_turn(messages)
+        parsed = [
+            known.get(k) or self._parse(dialect, m, i, newest=i == newest)
+            for i, (k, m) in enumerate(zip(keys, messages, strict=True))
+        ]
+        if keep:
+            self._parsed = dict(zip(keys, parsed, strict=True))
+        read = Transcript([*messages], parsed, [])
+        special = [i for i, p in enumerate(parsed) if p.pieces or p.borrowed or p.quotes_the_erased]
+        for index in reversed(special):
+            one, message = parsed[index], messages[index]
+            if one.quotes_the_erased or not all(map(self._is_stored, one.borrowed)):
+                read.messages[index] = message = with_hook_text_blanked(dialect, message)
+            if one.pieces:
+                pieces = [joining.piece(dialect, message, cut) for cut, _ in one.pieces]
+                read.messages[index : index + 1] = pieces
+                read.parsed[index : index + 1] = [each for _, each in one.pieces]
+                read.joints.insert(0, joining.Joint(message, pieces))
+        return read
+
+    def seen(self, dialect: Dialect, message: Json, index: int) -> Incoming:
+        return self._recognised(*read_message(dialect, message, index)).seen
 
     def _has_had(self, mark: int) -> bool:
         return mark in self._tombstones or any(self._fingerprints.facts_with(mark))
 
-    def _is_forgotten(self, part: Part) -> bool:
-        same = map(self._fingerprints.facts_with, recorded_as("user", part))
-        return any(fact.forgotten for facts in same for fact in facts)
+    def _is_stored(self, name: str) -> bool:
+        """Whether a book, or an event of another of the user's threads, has this id."""
+        collection, user_id = self._history.key.collection, self._history.user_id
+        if sequence_in(name):
+            return bool(user_id and event_of_user(self._store, collection, user_id, name))
+        return self._store.book(collection, name) is not None
 
-    def _any_erased(self, ids: list[str]) -> bool:
-        stored = self._store.events_by_id(self._key, ids)
-        absent = set(ids).difference(event.event_id for event in stored)
-        return any(event.forgotten for event in stored) or any(
-            id_fingerprint(name) in self._tombstones for name in absent
-        )
+    def _events(self, ids: set[str]) -> dict[str, bool]:
+        """Those of the ids that the thread has had, and whether each is erased."""
+        stored = self._store.events_by_id(self._history.key, [*ids]) if ids else ()
+        buried = {name: True for name in ids if id_fingerprint(name) in self._tombstones}
+        return buried | {event.event_id: event.forgotten for event in stored}
 
-    def parse(self, dialect: Dialect, message: Json, index: int, *, newest: bool = False) -> Parsed:
+    def _parse(self, dialect: Dialect, message: Json, index: int, *, newest: bool) -> Parsed:
         role, parts = read_message(dialect, message, index)
-        parsed = self._recognised(dialect, message, role, parts, newest=newest)
-        if any(part.kind == "text" and "<paged_out>" in part.text for part in parts):
-            cleared = without_erased_cards(dialect, parsed.cleared or message, self._any_erased)
-            return parsed if cleared is message else parsed._replace(cleared=cleared)
-        return parsed
+        parsed = self._recognised(role, parts)
+        if role in ("user", "tool") and (cuts := joining.cuts(dialect, parts, message)):
+            read = [dialect.read(joining.piece(dialect, message, cut)) for cut in cuts]
+            pieces = [self._recognised(*each) for each in read]
+            if self._has_only_a_piece(parsed, pieces, parts, newest=newest):
+                parsed = parsed._replace(pieces=tuple(zip(cuts, pieces, strict=True)))
+        on_cards, in_frames = hook_sources(role, parts)
+        if not (on_cards or in_frames):
+            return parsed
+        own = self._events(on_cards | in_frames)
+        borrowed = tuple(in_frames.difference(own))
+        return parsed._replace(quotes_the_erased=any(own.values()), borrowed=borrowed)
 
-    def _recognised(
-        self, dialect: Dialect, message: Json, role: str, parts: Sequence[Part], *, newest: bool
-    ) -> Parsed:
+    def _has_only_a_piece(
+        self, whole: Parsed, pieces: Sequence[Parsed], parts: Sequence[Part], *, newest: bool
+    ) -> bool:
+        mark, marks = whole.seen.fingerprint, [piece.seen.fingerprint for piece in pieces]
+        if mark in self._tombstones or mark in self._fingerprints.known:
+            return False
+        # The prompt that has just been typed may only repeat an older one, as "yes" does.
+        if newest and self._history.last_turn() not in self._fingerprints.known.get(marks[-1], ()):
+            del marks[-1]
+        results = {call_event_id(p.call_id, result=True) or "" for p in parts if p.kind == "result"}
+        return any(map(self._has_had, marks)) or bool(self._events(results))
+
+    def _recognised(self, role: str, parts: Sequence[Part]) -> Parsed:
         """A prompt or a reply that a hook recorded goes by the fingerprint of the hook's form."""
         parsed = _parsed(role, parts)
         if role in INSTRUCTION_ROLES or self._has_had(parsed.seen.fingerprint):
             return parsed
-        if part := only_text(role, parts):
-            if mark := next(filter(self._has_had, recorded_as(role, part)), None):
-                distinctive = len(words(role, part)) > _DISTINCTIVE_CHARS
-                return parsed._replace(seen=Incoming(mark, role, distinctive))
-        elif role == "user":
-            # A host joins a new prompt to any that had no answer. If one of those was forgotten,
-            # erasing the whole message, as is done with an older one, would lose the new prompt.
-            cleared, unanswered = message, [part for part in parts if words(role, part)][:-1]
-            for part in filter(self._is_forgotten, unanswered):
-                cleared = dialect.rewritten(cleared, part, FORGOTTEN)
-            if cleared is not message:
-                without = _parsed(*dialect.read(cleared))._replace(cleared=cleared)
-                if newest or self._has_had(without.seen.fingerprint):
-                    return without
+        if (part := only_text(role, parts)) and (
+            mark := next(filter(self._has_had, recorded_as(role, part)), None)
+        ):
+            distinctive = len(words(role, part)) > _DISTINCTIVE_CHARS
+            return parsed._replace(seen=Incoming(mark, role, distinctive))
         return parsed

@@ -4,18 +4,22 @@ They keep each block as an event, trimmed and redacted, and leave out what the h
 
 - A message that is one prompt or one reply goes by the fingerprint that they gave it. Their event
   then stands for it, and nothing is stored again.
+- A prompt that shares its message with anything else has been cut from it by then (joining.py).
 - Any other message, such as a call with the words before it, is stored whole, since it must be
-  paged and read back as the model saw it. Their events for its blocks are copies: abandoned, so
-  that recall does not repeat them, and linked to it, so that forgetting one erases the other.
+  paged and read back as the model saw it. Their events for its blocks, or for a script's steps,
+  are copies: abandoned, so that recall does not repeat them, and linked to it, so that forgetting
+  one erases the other.
 - What the transcript no longer holds leaves the path, and can still be recalled.
 """
 
-from collections.abc import Container, Mapping, Sequence
+from bisect import bisect
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import dropwhile, takewhile
 from typing import NamedTuple
 
 from library_of_context.actors.session.history import History
+from library_of_context.actors.session.scripts import Step, made_by, scripts_in, text_of
 from library_of_context.core.dialects import DIALECTS
 from library_of_context.core.events import Event, call_event_id, id_fingerprint, text_fingerprint
 from library_of_context.core.parts import Part
@@ -27,13 +31,12 @@ from library_of_context.core.wrappers import own_words, typed
 _READ_TOGETHER = 256  # events
 
 
-class Message(NamedTuple):
-    """One of the transcript."""
+class Arrival(NamedTuple):
+    """A message of the transcript."""
 
     fingerprint: int
     role: str
     parts: Sequence[Part]
-    is_summary: bool
 
 
 @dataclass
@@ -44,7 +47,10 @@ class Resumption:
     same: dict[int, int] = field(default_factory=dict)
     copies: dict[int, list[int]] = field(default_factory=dict)
     erased: set[int] = field(default_factory=set)  # messages with a block that was forgotten
-    abandoned: set[int] = field(default_factory=set)
+
+    @property
+    def abandoned(self) -> set[int]:
+        return {copy for copies in self.copies.values() for copy in copies}
 
 
 def words(role: str, part: Part) -> str:
@@ -68,7 +74,7 @@ def only_text(role: str, parts: Sequence[Part]) -> Part | None:
     return said[0] if len(said) == 1 and said[0].kind == "text" else None
 
 
-def _step_marks(part: Part) -> list[int]:
+def step_marks(part: Part) -> list[int]:
     if part.kind not in ("call", "result"):
         return []
     return [id_fingerprint(call_event_id(part.call_id, result=part.kind == "result") or "")]
@@ -94,23 +100,51 @@ def recorded_since(history: History, last: Request | None) -> list[int]:
     )
 
 
-def _steps(history: History, sequences: Sequence[int]) -> dict[int, list[int]]:
-    """The recorded calls and results among these events, by the fingerprint of a step's id."""
-    found: dict[int, list[int]] = {}
+def _steps(history: History, sequences: Sequence[int]) -> Iterator[tuple[int, Sequence[Part]]]:
+    """The recorded calls and results among these events, in order. The first part says which."""
     for start in range(0, len(sequences), _READ_TOGETHER):
         events = history.stored.events(sequences[start : start + _READ_TOGETHER]).values()
         for event in sorted(events, key=lambda event: event.sequence):
             if event.dialect and event.native:
-                for part in DIALECTS[event.dialect].read(event.native)[1]:
-                    for mark in _step_marks(part):
-                        found.setdefault(mark, []).append(event.sequence)
-    return found
+                parts = DIALECTS[event.dialect].read(event.native)[1]
+                if parts := [*dropwhile(lambda part: not step_marks(part), parts)]:
+                    yield event.sequence, parts[:1] if event.forgotten else parts
+
+
+def _scripted(
+    history: History, unmatched: set[int], messages: Mapping[int, Arrival], same: Mapping[int, int]
+) -> Iterator[tuple[int, int]]:
+    """Pairs of a script's message and a recorded call or result that it repeats."""
+    if not (scripts := scripts_in((index, one.parts) for index, one in messages.items())):
+        return
+    facts = history.facts
+    # A turn goes by the sequence of its prompt, or by 0 if no prompt was recorded before it.
+    asked = {index: s for index, s in sorted(same.items()) if facts[s - 1].role == "user"}
+    indexes, turn_at = [*asked], [0, *asked.values()]
+    prompts = sorted([*turn_at, *(s for s in unmatched if facts[s - 1].role == "user")])
+    calls: dict[str, tuple[int, str]] = {}
+    turns: dict[int, dict[tuple[int, int], Step]] = {}
+    for sequence, parts in _steps(history, sorted(unmatched)):
+        if parts[0].kind == "call":
+            calls[parts[0].call_id] = sequence, text_of(parts)
+        elif sequence > history.state.compacted and parts[0].call_id in calls:
+            call, given = calls.pop(parts[0].call_id)
+            steps = turns.setdefault(prompts[bisect(prompts, sequence) - 1], {})
+            steps[call, sequence] = Step(given, text_of(parts))
+    for turn, steps in turns.items():
+        own = [script for script in scripts if turn_at[bisect(indexes, script.call)] == turn]
+        texts = {i: text_of(messages[i].parts) for s in own for i in (s.call, *s.outputs)}
+        found = made_by([*steps.values()], own, texts)
+        for (call, result), its_scripts in zip(steps, found, strict=True):
+            for script in its_scripts:
+                yield script.call, call
+                yield from ((output, result) for output in script.outputs)
 
 
 def resumed(
     history: History,
     recorded: Sequence[int],
-    messages: Mapping[int, Message],
+    messages: Mapping[int, Arrival],
     tombstones: Container[int],
 ) -> Resumption:
     """`messages` is the transcript from where it parts with the path that the proxy has had.
@@ -119,8 +153,10 @@ def resumed(
     an import adds to the end of the thread what the hooks did not see.
     """
     facts, unmatched = history.facts, set(recorded)
-    steps = _steps(history, recorded)
-    by_mark = {mark: [*sequences] for mark, sequences in steps.items()}
+    by_mark: dict[int, list[int]] = {}
+    for sequence, parts in _steps(history, recorded):
+        for mark in (mark for part in parts for mark in step_marks(part)):
+            by_mark.setdefault(mark, []).append(sequence)
     for sequence in recorded:
         by_mark.setdefault(facts[sequence - 1].fingerprint, []).append(sequence)
 
@@ -136,31 +172,41 @@ def resumed(
     turns = [index for index, one in messages.items() if one.role not in INSTRUCTION_ROLES]
     last = facts[recorded[-1] - 1] if recorded else None
     for index in reversed(turns):
-        message = messages[index]
+        fingerprint, role, parts = messages[index]
         # The newest message may only repeat an older one, as "yes" does.
-        unanswered = last and last.fingerprint == message.fingerprint and not last.forgotten
-        if index == turns[-1] and only_text(message.role, message.parts) and not unanswered:
+        unanswered = last and last.fingerprint == fingerprint and not last.forgotten
+        if index == turns[-1] and only_text(role, parts) and not unanswered:
             continue
-        if same := take([message.fingerprint]):
+        if same := take([fingerprint]):
             result.same[index] = same
             continue
-        blocks = [_step_marks(p) or recorded_as(message.role, p) for p in message.parts]
-        if index == turns[-1] and message.role == "user":  # its last block has just been typed
-            blocks = [marks for marks in blocks if marks][:-1]
-        copies = [copy for marks in blocks if (copy := take(marks))]
-        buried = not only_text(message.role, message.parts) and any(
-            mark in tombstones for marks in blocks for mark in marks
-        )
-        if any(facts[copy - 1].forgotten for copy in copies) or (buried and not copies):
-            result.erased.add(index)
-        elif copies:
+        blocks = [
+            step_marks(p) or (recorded_as(role, p) if role == "assistant" else []) for p in parts
+        ]
+        if copies := [copy for marks in blocks if (copy := take(marks))]:
             result.copies[index] = copies
-            result.abandoned.update(copies)
+        elif not only_text(role, parts) and any(m in tombstones for ms in blocks for m in ms):
+            result.erased.add(index)
     result.path += [result.same[index] for index in sorted(result.same)]
-
-    # A hook names each call that a script makes, where the transcript has only the script.
-    summary = max((index for index, one in messages.items() if one.is_summary), default=-1)
-    if held := [sequence for index, sequence in result.same.items() if index > summary]:
-        first, used = min(held), (s for sequences in steps.values() for s in sequences)
-        result.abandoned.update(s for s in used if s > first and s in unmatched)
+    for index, copy in _scripted(history, unmatched, messages, result.same):
+        result.copies.setdefault(index, []).append(copy)
+    for index, copies in result.copies.items():
+        if any(facts[copy - 1].forgotten for copy in copies):
+            result.erased.add(index)
     return result
+
+
+def left_of_a_forgotten_thread(messages: Sequence[Arrival], kept: Container[int]) -> set[int]:
+    """Its scripts and images. No hook saw them, so they have no tombstones.
+
+    They stand before the first prompt that follows the thread's last message.
+    """
+    gone = max((index for index in range(len(messages)) if index not in kept), default=-1)
+    prompts = (i for i in range(gone + 1, len(messages)) if messages[i].role == "user")
+    end = next(prompts, gone) if gone >= 0 else 0
+    scripts = scripts_in((index, messages[index].parts) for index in range(end))
+    left = {index for script in scripts for index in (script.call, *script.outputs)}
+    for index, (_, role, parts) in enumerate(messages[:end]):
+        if role == "user" and not any(words(role, part) for part in parts):
+            left.update(index for part in parts if part.kind == "media")
+    return left

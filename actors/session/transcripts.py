@@ -7,22 +7,23 @@ other way than by growing, `Departures` says which of the events that left it we
 
 import time
 from collections.abc import Container, Sequence
+from functools import partial
 
-import msgspec
 from msgspec.structs import replace
 
 from library_of_context.actors.session import resuming
-from library_of_context.actors.session.erased import without_erased_quotes
+from library_of_context.actors.session.erased import link_copies, without_erased_quotes
 from library_of_context.actors.session.fingerprints import Fingerprints
 from library_of_context.actors.session.history import History
-from library_of_context.actors.session.recognising import Parsed, Recogniser, newest_turn
+from library_of_context.actors.session.joining import Joint, rejoined
+from library_of_context.actors.session.recognising import Parsed, Recogniser, Transcript
 from library_of_context.actors.session.requests import RequestLog
 from library_of_context.core.alignment import OURS, Aligner, Incoming, last_turn
 from library_of_context.core.counting import MESSAGE_FRAME, Counter
 from library_of_context.core.departures import Departures
 from library_of_context.core.dialects import Dialect
 from library_of_context.core.errors import InputError
-from library_of_context.core.events import Event, copy_mark
+from library_of_context.core.events import Event
 from library_of_context.core.messages import native_event
 from library_of_context.core.parts import readable
 from library_of_context.core.plain import Json
@@ -55,25 +56,34 @@ def _draft(
     return replace(draft, fingerprint=seen.fingerprint, tokens=tokens)
 
 
+def _arrival(dialect: Dialect, message: Json, parsed: Parsed) -> resuming.Arrival:
+    return resuming.Arrival(parsed.seen.fingerprint, *dialect.read(message))
+
+
 class Transcripts:
     def __init__(
         self, store: Store, history: History, fingerprints: Fingerprints, requests: RequestLog
     ) -> None:
         self._store, self._history = store, history
         self._fingerprints, self._requests = fingerprints, requests
-        self._parsed: dict[int, Parsed] = {}  # the last transcript, so only new messages are read
         self._tombstones = store.tombstones(history.key)
-        self._parse = Recogniser(store, history, fingerprints, self._tombstones).parse
+        self._recogniser = Recogniser(store, history, fingerprints, self._tombstones)
 
-    def _read(self, dialect: Dialect, messages: Sequence[Json]) -> list[Parsed]:
-        keys = [hash((dialect.name, msgspec.json.encode(message))) for message in messages]
-        known, newest = self._parsed, newest_turn(messages)
-        parsed = [
-            known.get(k) or self._parse(dialect, m, i, newest=i == newest)
-            for i, (k, m) in enumerate(zip(keys, messages, strict=True))
-        ]
-        self._parsed = dict(zip(keys, parsed, strict=True))
-        return parsed
+    def _take_in(
+        self, dialect: Dialect, given: Sequence[Json], *, keep: bool
+    ) -> tuple[Transcript, resuming.Resumption]:
+        """The transcript less a forgotten thread's messages, and what hooks have recorded of it."""
+        messages, parsed, joints = read = self._recogniser.read(dialect, given, keep=keep)
+        if not self._tombstones:
+            return read, self._resumption(dialect, messages, parsed)
+        kept = self._unforgotten(dialect, messages, [one.seen for one in parsed])
+        read = Transcript([messages[i] for i in kept], [parsed[i] for i in kept], joints)
+        resumed = self._resumption(dialect, read.messages, read.parsed)
+        if not self._requests.last:
+            arrivals = [*map(partial(_arrival, dialect), messages, parsed)]
+            left = resuming.left_of_a_forgotten_thread(arrivals, set(kept))
+            resumed.erased.update(place for place, index in enumerate(kept) if index in left)
+        return read, resumed
 
     def _resumption(
         self, dialect: Dialect, messages: Sequence[Json], parsed: Sequence[Parsed]
@@ -88,26 +98,20 @@ class Transcripts:
             if s in unsent or history.facts[s - 1].fingerprint != one.seen.fingerprint:
                 break
             start += 1
-        rest = {
-            index: resuming.Message(
-                one.seen.fingerprint, *dialect.read(messages[index]), one.is_summary
-            )
-            for index, one in enumerate(parsed[start:], start)
-        }
+        rest = {i: _arrival(dialect, messages[i], parsed[i]) for i in range(start, len(parsed))}
         return resuming.resumed(history, recorded, rest, tombstones)
 
+    def _turns(self, dialect: Dialect, messages: Sequence[Json]) -> list[int]:
+        parsed = self._recogniser.read(dialect, messages, keep=False).parsed
+        return [one.seen.fingerprint for one in parsed if one.seen.role not in INSTRUCTION_ROLES]
+
     def is_stranger(self, dialect: Dialect, messages: Sequence[Json]) -> bool:
-        seen = (self._parse(dialect, m, index).seen for index, m in enumerate(messages))
-        turns = (one.fingerprint for one in seen if one.role not in INSTRUCTION_ROLES)
-        return bool(self._history.facts) and not any(
-            turn in self._fingerprints.known for turn in turns
-        )
+        turns, known = self._turns(dialect, messages), self._fingerprints.known
+        return bool(self._history.facts) and not any(turn in known for turn in turns)
 
     def is_latest(self, dialect: Dialect, messages: Sequence[Json]) -> bool:
-        seen = (self._parse(dialect, message, 0).seen for message in reversed(messages))
-        last = next((one for one in seen if one.role not in INSTRUCTION_ROLES), None)
-        same = self._fingerprints.known.get(last.fingerprint, ()) if last else ()
-        return self._history.last_turn() in same
+        turns, known = self._turns(dialect, messages), self._fingerprints.known
+        return bool(turns) and self._history.last_turn() in known.get(turns[-1], ())
 
     def _unforgotten(
         self, dialect: Dialect, messages: Sequence[Json], seen: Sequence[Incoming]
@@ -129,19 +133,16 @@ class Transcripts:
 
     def without_erased(self, dialect: Dialect, messages: Sequence[Json]) -> list[Json]:
         """For a request that is passed on but is not of the thread. It stores nothing."""
-        newest = newest_turn(messages)
-        parsed = [self._parse(dialect, m, i, newest=i == newest) for i, m in enumerate(messages)]
-        messages = [one.cleared or m for one, m in zip(parsed, messages, strict=True)]
-        seen, resumed = [one.seen for one in parsed], self._resumption(dialect, messages, parsed)
-        kept = self._unforgotten(dialect, messages, seen) if self._tombstones else range(len(seen))
+        (messages, parsed, joints), resumed = self._take_in(dialect, messages, keep=False)
         known, facts = self._fingerprints.known, self._history.facts
 
         def cleared(index: int) -> Json:
-            same = (facts[s - 1] for s in known.get(seen[index].fingerprint, ()) if s != OURS)
+            mark = parsed[index].seen.fingerprint
+            same = (facts[s - 1] for s in known.get(mark, ()) if s != OURS)
             erased = index in resumed.erased or any(fact.forgotten for fact in same)
             return dialect.skeleton(messages[index]) if erased else messages[index]
 
-        return [cleared(index) for index in kept]
+        return rejoined([*map(cleared, range(len(messages)))], joints)
 
     def sync(
         self,
@@ -152,15 +153,13 @@ class Transcripts:
         dropped: Dropped | None,
         *,
         redact: bool,
-    ) -> dict[int, Json]:
-        """Stage what is new. Returns the caller's copy of each event on the path, by sequence."""
+    ) -> tuple[dict[int, Json], list[Joint]]:
+        """Stage what is new.
+
+        Returns the caller's copy of each event on the path, by sequence, and what to join again.
+        """
         history, known, last = self._history, self._fingerprints.known, self._requests.last
-        parsed = self._read(dialect, messages)
-        messages = [one.cleared or m for one, m in zip(parsed, messages, strict=True)]
-        if self._tombstones:
-            kept = self._unforgotten(dialect, messages, [one.seen for one in parsed])
-            parsed, messages = [parsed[i] for i in kept], [messages[i] for i in kept]
-        resumed = self._resumption(dialect, messages, parsed)
+        (messages, parsed, joints), resumed = self._take_in(dialect, messages, keep=True)
         # Codex keeps the user's prompts ahead of its summary. However short, those are not new.
         summary = max((index for index, one in enumerate(parsed) if one.is_summary), default=-1)
         seen = [
@@ -223,14 +222,8 @@ class Transcripts:
                 state, path=ranges(path), through=len(history.facts) + len(new), abandoned=abandoned
             )
         history.stage(new, state)
-        self._link(copies)
-        return given
-
-    def _link(self, copies: Sequence[tuple[int, int]]) -> None:
-        """Each event of a pair leads to the other, for the eraser."""
-        pairs = [*copies, *((second, first) for first, second in copies)]
-        events = self._history.stored.events([sequence for sequence, _ in pairs])
-        self._history.stage(aliases=tuple((copy_mark(events[s].event_id), o) for s, o in pairs))
+        link_copies(history, copies)
+        return given, joints
 
     def _with_the_paged_out(
         self,
@@ -258,7 +251,7 @@ class Transcripts:
         drafts: list[Event] = []
         parent = history.last_turn()
         for index, message in enumerate(reply):
-            seen = self._parse(dialect, message, index).seen
+            seen = self._recogniser.seen(dialect, message, index)
             draft = _draft(dialect, message, seen, when, count, redact=redact)
             drafts.append(replace(draft, parent=parent))
             parent = len(history.facts) + len(drafts)

@@ -78,7 +78,7 @@ def read(records: Records, unnamed: str) -> Iterator[Found]:
         for place, record in records:
             name = inner(record, "payload", "item", "id")
             if isinstance(name, str) and _STEP_ID.fullmatch(name):
-                step_ids.append(call_event_id(name, result=True) or "")
+                step_ids.append(name)
             yield place, record
 
     script: list[Said] = []  # held back until its output
@@ -89,7 +89,8 @@ def read(records: Records, unnamed: str) -> Iterator[Found]:
         kind = found.entry.message.get("type")
         if kind == "custom_tool_call_output" and script:
             for said in *script, found:
-                yield said._replace(entry=replace(said.entry, same_as=tuple(step_ids)))
+                ids = tuple(call_event_id(name, result=said is found) or "" for name in step_ids)
+                yield said._replace(entry=replace(said.entry, same_as=ids))
             script = []
         else:
             yield from script

@@ -1,17 +1,21 @@
 """What repeats a stored event, and so must not outlive it.
 
 Our own tools' results and system text are erased with the event. What a hook gave to its host
-comes back in the host's transcript, and is not stored at all.
+comes back in the host's transcript. It is not stored, and it names its sources, so that it can be
+left out of a request once one of them is gone.
 """
 
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 
 from library_of_context.core.dialects import DIALECTS, Dialect
+from library_of_context.core.dialects.base import FORGOTTEN
 from library_of_context.core.events import Event
-from library_of_context.core.parts import readable
+from library_of_context.core.excerpts import quoted
+from library_of_context.core.frames import CLOSING, defused
+from library_of_context.core.parts import Part, readable
 from library_of_context.core.plain import Json
 from library_of_context.core.values import INSTRUCTION_ROLES
 from library_of_context.core.words import STOP_WORDS, indexed_words
@@ -23,20 +27,25 @@ _ASCII_WORD = re.compile(r"[A-Za-z0-9]+")
 # An index card or a recall frame. The stored text in one is defused, so it holds no such tag.
 _FROM_A_HOOK = re.compile(r"<(paged_out|recalled)>\n[^<]*(?:<(?!/?\1>)[^<]*)*</\1>")
 _ID_ON_A_CARD = re.compile(r"\[([^\[\]\n]{1,256})\]")
-FORGOTTEN_CARD = "<paged_out>\n[forgotten]\n</paged_out>"
+_SOURCES = "Sources: "
+BLANKED = f">\n{FORGOTTEN}\n</"  # between the tags of a hook's text whose source is gone
 _NOT_STORED = "[a hook's copy of stored text]"
+
+
+def _ids_in(text: str) -> Iterator[str]:
+    for name in _QUOTED_ID.findall(text):
+        with suppress(ValueError):
+            yield json.loads(name)
 
 
 def quoted_ids(event: Event) -> set[str]:
     """Our own tools' results are the ones that are not indexed, and so are not in `content`."""
     if event.role != "tool" or not event.dialect or not event.native:
         return set()
-    found = set()
+    found: set[str] = set()
     for part in DIALECTS[event.dialect].read(event.native)[1]:
         if part.kind == "output" and part.text not in event.content:
-            for name in _QUOTED_ID.findall(part.text):
-                with suppress(ValueError):
-                    found.add(json.loads(name))
+            found.update(_ids_in(part.text))
     return found
 
 
@@ -62,31 +71,47 @@ def may_quote(event: Event, texts: Mapping[int, str], first_sent: Mapping[int, f
     }
 
 
-def _with_hook_text(dialect: Dialect, message: Json, new: Callable[[re.Match[str]], str]) -> Json:
-    role, parts = dialect.read(message)
-    for part in parts:
-        if part.kind != "text" or not _FROM_A_HOOK.search(part.text):
-            continue
-        added = role in INSTRUCTION_ROLES or (role != "assistant" and is_from_host(part.text))
-        if added and (text := _FROM_A_HOOK.sub(new, part.text)) != part.text:
-            message = dialect.rewritten(message, part, text)
+def with_sources(frame: str, ids: Iterable[str]) -> str:
+    """A hook's recall frame, with the ids of what it quotes as its last line."""
+    named = ", ".join(f"id {quoted(name)}" for name in dict.fromkeys(ids))
+    return frame and f"{frame.removesuffix(CLOSING)}{_SOURCES}{defused(named)}\n{CLOSING}"
+
+
+def _with_hook_text(role: str, parts: Iterable[Part]) -> list[Part]:
+    return [
+        part
+        for part in parts
+        if part.kind == "text" and _FROM_A_HOOK.search(part.text)
+        if role in INSTRUCTION_ROLES or (role != "assistant" and is_from_host(part.text))
+    ]
+
+
+def hook_sources(role: str, parts: Iterable[Part]) -> tuple[set[str], set[str]]:
+    """The ids on the index cards in a message, and those that its recall frames name.
+
+    Not all of the first are ids: a card quotes text, which may have brackets of its own.
+    """
+    on_cards, in_frames = set[str](), set[str]()
+    for part in _with_hook_text(role, parts):
+        for found in _FROM_A_HOOK.finditer(part.text):
+            if found[1] == "paged_out":
+                on_cards.update(_ID_ON_A_CARD.findall(found[0]))
+            elif (line := found[0].rsplit("\n", 2)[1]).startswith(_SOURCES):
+                in_frames.update(_ids_in(line.replace("&lt;", "<")))
+    return on_cards, in_frames
+
+
+def _replacing_hook_text(dialect: Dialect, message: Json, template: str) -> Json:
+    for part in _with_hook_text(*dialect.read(message)):
+        message = dialect.rewritten(message, part, _FROM_A_HOOK.sub(template, part.text))
     return message
 
 
 def without_hook_text(dialect: Dialect, message: Json) -> Json:
     """The message as it is stored."""
-    return _with_hook_text(dialect, message, lambda _: _NOT_STORED)
+    return _replacing_hook_text(dialect, message, _NOT_STORED)
 
 
-def without_erased_cards(
-    dialect: Dialect, message: Json, any_erased: Callable[[list[str]], bool]
-) -> Json:
-    """The message as it is sent. `any_erased` is given the event ids on a hook's index card."""
-
-    def kept(found: re.Match[str]) -> str:
-        is_card = found[1] == "paged_out"
-        return (
-            FORGOTTEN_CARD if is_card and any_erased(_ID_ON_A_CARD.findall(found[0])) else found[0]
-        )
-
-    return _with_hook_text(dialect, message, kept)
+def with_hook_text_blanked(dialect: Dialect, message: Json) -> Json:
+    """The message as it is sent once a source is gone. All goes, so that it changes only once."""
+    return _replacing_hook_text(dialect, message, rf"<\1{BLANKED}\1>")

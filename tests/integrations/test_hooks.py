@@ -4,6 +4,7 @@ import uuid
 
 import pytest
 
+from library_of_context.core import ops
 from library_of_context.integrations import hooks
 from tests.integrations import samples
 from tests.integrations.samples import TOKEN, imported, saved, texts
@@ -79,6 +80,25 @@ def test_a_script_whose_steps_the_hooks_saw_is_not_imported_again(fire, database
     records = [samples.CODEX[0], *script(1, '{"output": "Petrel"}'), *script(2, "Unseen")]
     imported(database, saved(tmp_path / "a.jsonl", records))
     assert texts(database)["s1"][1::2] == ["Petrel", "Unseen"]
+
+
+@pytest.mark.parametrize("first", ["import", "forget"])
+def test_a_forgotten_step_takes_the_imported_output_of_its_script(first, fire, database, tmp_path):
+    seen, unseen = (f"exec-{uuid.UUID(int=number)}" for number in (1, 2))
+    fire("PostToolUse", "codex", **tool(response="Petrel", call_id=seen))
+    records = [
+        samples.CODEX[0],
+        samples.codex(type="custom_tool_call", call_id="c", name="exec", input="js"),
+        *(samples.codex("event_msg", item={"id": step}) for step in (seen, unseen)),
+        samples.codex(type="custom_tool_call_output", call_id="c", output="Petrel, Unseen"),
+    ]
+    path = saved(tmp_path / "a.jsonl", records)
+    if first == "import":
+        imported(database, path)
+    with samples.link_to(database) as link:
+        link.call(ops.Forget(session_id="s1", event_id=f"result:{seen}"))
+    imported(database, path)
+    assert len(texts(database)["s1"]) == 4 and b"Petrel" not in stored_bytes(database)
 
 
 def test_a_failed_tool_is_recorded_with_its_error(fire, database):

@@ -1,5 +1,6 @@
 """A session that only hooks or `import` recorded goes on through the proxy."""
 
+import base64
 import json
 import uuid
 
@@ -10,7 +11,7 @@ from library_of_context.integrations import hooks
 from tests.integrations import samples
 from tests.integrations.samples import TOKEN
 from tests.protocols.test_proxy import TOOL, daemon, events, provider, running, send
-from tests.support.dialogue import call, reply, results, user
+from tests.support.dialogue import call, png, reply, results, user
 from tests.support.programs import cli, eventually, stored_bytes
 
 __all__ = ["daemon", "provider", "running"]
@@ -21,6 +22,19 @@ SUMMARY = {
 }
 LATER = "2999-01-01T00:00:00Z"  # than any proxied request
 claude_only = pytest.mark.parametrize("session", ["claude-code"], indirect=True)
+codex_only = pytest.mark.parametrize("session", ["codex"], indirect=True)
+PNG = base64.b64encode(png(8, 8)).decode()
+IMAGE = {
+    "claude-code": [
+        {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": PNG}},
+        {"type": "text", "text": "[Image source: /tmp/images/1.png]"},
+    ],
+    "codex": [
+        {"type": "input_text", "text": "<image name=[Image #1]>"},
+        {"type": "input_image", "image_url": f"data:image/png;base64,{PNG}"},
+        {"type": "input_text", "text": "</image>"},
+    ],
+}
 
 
 class Session:
@@ -47,9 +61,18 @@ class Session:
             texts, self.reminder = (self.reminder, *texts), REMINDER
             self.messages.append(user([{"type": "text", "text": text} for text in texts]))
 
+    def shows(self, prompt, image_at):
+        self.fire("UserPromptSubmit", prompt=prompt)
+        self.says(prompt)
+        self.messages[-1]["content"][image_at:image_at] = IMAGE[self.host]
+        self.answers("Seen.")
+        self.fire("Stop", last_assistant_message="Seen.")
+
     def starts(self, source):
-        """The host keeps what the hook gives it, which quotes the prompts."""
-        context = self.fire("SessionStart", source=source)
+        self.keeps(self.fire("SessionStart", source=source))
+
+    def keeps(self, context):
+        """The host keeps what a hook gives it, which quotes stored text."""
         if self.host == "codex":
             self.messages.append({"role": "developer", "content": context})
         else:
@@ -70,6 +93,20 @@ class Session:
         self.answers(f"{answer}\n")
         self.fire("Stop", last_assistant_message=answer)
 
+    def runs(self, *steps, code=None):
+        """One of Codex's scripts. Each step is a command and its output."""
+        for command, output in steps:
+            used = {"tool_name": "Bash", "tool_input": {"command": command}}
+            step_id = f"exec-{uuid.uuid4()}"
+            self.fire("PostToolUse", **used, tool_use_id=step_id, tool_response=output)
+        lines = (f"text(await tools.exec_command({json.dumps({'cmd': c})}))" for c, _ in steps)
+        printed = "".join(json.dumps({"exit_code": 0, "output": output}) for _, output in steps)
+        ids = {"call_id": call().id}
+        self.messages += [
+            {"type": "custom_tool_call", "name": "exec", "input": code or "\n".join(lines), **ids},
+            {"type": "custom_tool_call_output", "output": f"Script completed\n{printed}", **ids},
+        ]
+
     def imports(self, folder, records):
         lines = samples.jsonl(records).replace('"s1"', f'"{self.id}"')
         path = samples.saved(folder / "a.jsonl", lines)
@@ -77,7 +114,8 @@ class Session:
 
     def resumes(self, *prompts):
         """The messages that went upstream. The transcript then has the reply."""
-        self.says(*prompts)
+        if prompts:
+            self.says(*prompts)
         if self.host == "codex":
             sent = send(self.daemon, "/v1/responses", {"input": self.messages}, thread_id=self.id)
         else:
@@ -194,15 +232,155 @@ def test_turns_that_an_import_added_between_two_proxied_runs_are_stored_once(ses
 
 
 @pytest.mark.parametrize("copy", [0, 1])
+def test_forgetting_either_form_of_a_result_erases_both(session, copy):
+    session.turn("Count the pallets.", output="Account damson")
+    session.resumes("Which account?")
+    assert sorted(match["abandoned"] for match in session.found("damson")) == [False, True]
+    session.forget(session.stored("damson")[copy].event_id)
+    assert "damson" not in session.resumes("Go on.") + str(session.stored())
+
+
+def joined_to_another(session, prompt):
+    session.turn(prompt, "Count the pallets.")
+
+
+def joined_to_a_result(session, prompt):
+    session.turn("Count the pallets.")
+    del session.messages[-1]
+    session.fire("UserPromptSubmit", prompt=prompt)
+    wrapped = f"The user sent a new message while you were working:\n{prompt}\n\nAddress it."
+    session.messages[-1]["content"].append({"type": "text", "text": wrapped})
+    session.answers("Stopped.")
+
+
+def ahead_of_an_image(session, prompt):
+    session.shows(prompt, image_at=2)
+    session.turn("Count the pallets.")
+
+
+def after_an_image(session, prompt):
+    session.shows(prompt, image_at=0)
+    session.turn("Count the pallets.")
+
+
+SHARING = [
+    *(("claude-code", join) for join in (joined_to_another, joined_to_a_result)),
+    *((host, join) for host in hooks.EVENTS for join in (ahead_of_an_image, after_an_image)),
+]
+
+
+@pytest.mark.parametrize(("session", "join"), SHARING, indirect=["session"])
+def test_a_prompt_that_shares_its_message_is_stored_once_and_forgotten_alone(session, join):
+    join(session, "My pin is quince.")
+    for prompt in "What is my pin?", "Go on.":
+        session.resumes(prompt)
+        assert session.unchanged
+    (event,), (other,) = session.stored("quince"), session.stored("pallets")
+    listed = session.daemon.post("/context/events", session_id=session.id)["events"]
+    assert {event.event_id, other.event_id} <= {each["event_id"] for each in listed}
+    count = len(session.stored())
+    session.forget(event.event_id)
+    sent = session.resumes("And again.")
+    assert "quince" not in sent + str(session.stored()) and "pallets" in sent
+    assert len(session.stored()) == count + 2 + (session.host == "codex")
+
+
 @claude_only
-def test_forgetting_either_form_of_a_result_or_of_joined_prompts_erases_both(session, copy):
-    session.turn("My pin is quince.", "Count the pallets.", output="Account damson")
-    session.resumes("What is my pin?")
-    assert session.unchanged
-    for word in "quince", "damson":
-        assert sorted(match["abandoned"] for match in session.found(word)) == [False, True]
-        session.forget(session.stored(word)[copy].event_id)
-        assert word not in session.resumes("Go on.") + str(session.stored())
+def test_a_prompt_that_the_proxy_had_alone_is_not_stored_again_with_the_next(session):
+    session.resumes("My pin is quince.")
+    del session.messages[-1]  # the reply was interrupted
+    session.messages[-1]["content"].append({"type": "text", "text": "Count the pallets."})
+    session.resumes()
+    assert session.unchanged and len(session.stored("quince")) == 1
+
+
+@claude_only
+def test_a_new_prompt_is_kept_when_it_is_joined_to_a_forgotten_result(session):
+    session.turn("Count the pallets.", output="Account damson")
+    session.forget(session.stored("damson")[0].event_id)
+    session.messages[-2:] = [session.messages[-2]]
+    session.messages[-1]["content"].append({"type": "text", "text": "Name the boat."})
+    sent = session.resumes()
+    assert "Name the boat." in sent and "damson" not in sent + str(session.stored())
+
+
+def scripted(session):
+    session.fire("UserPromptSubmit", prompt="Check the depot.")
+    session.says("Check the depot.")
+    session.runs(("make test", "3 failed\nsloe"))
+    session.runs(("cat boat", "Petrel"), ("cat quince", 'Account\n"damson"'))
+    session.runs(("make test", "1 failed\nmedlar"))
+    session.runs(("cat a", "alder"), ("cat b", "birch"), code="for (f of fs) await tools.sh(f)")
+    session.runs(("make test", "all passed"))
+    session.answers("Done.")
+    session.fire("Stop", last_assistant_message="Done.")
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [(["damson"], []), ([], ["damson"]), (["quince", "damson"], []), (["medlar"], ["birch"])],
+)
+@codex_only
+def test_a_step_that_is_forgotten_leaves_its_script_and_no_other(session, before, after):
+    scripted(session)
+    for word in before:
+        session.forget(session.stored(word)[0].event_id)
+    sent = session.resumes("Go on.")
+    for word in after:
+        session.forget(session.stored(word)[0].event_id)
+        sent = session.resumes("And again.")
+    assert [word for word in before + after if word in sent + str(session.stored())] == []
+    outputs = {"sloe", "damson", "medlar", "birch", "passed"}
+    assert {word for word in outputs if word in sent} == outputs.difference(before, after)
+
+
+@codex_only
+def test_forgetting_a_scripts_output_erases_its_steps(session):
+    scripted(session)
+    session.resumes("Go on.")
+    assert sorted(match["abandoned"] for match in session.found("damson")) == [False, True]
+    session.forget(session.stored("damson")[1].event_id)
+    assert session.stored("damson") == session.stored("Petrel") == []
+    assert len(session.stored("sloe")) == 2
+
+
+@codex_only
+def test_the_scripts_and_images_of_a_forgotten_thread_do_not_come_back(session):
+    session.shows("My pin is quince.", image_at=1)
+    scripted(session)
+    with samples.link_to(session.daemon.database) as link:
+        link.call(ops.ForgetThread(session_id=session.id))
+    for prompt in "Count the pallets.", "And again.":
+        sent = session.resumes(prompt) + str(session.stored())
+        assert prompt in sent and [w for w in ("quince", "damson", "sloe", PNG) if w in sent] == []
+
+
+@pytest.mark.parametrize("source", ["an event", "a book", "a protected note"])
+def test_what_a_hook_gave_goes_upstream_only_until_it_is_forgotten(session, source):
+    fact, asked = "The harbour gate word is quince.", "What is the harbour gate word?"
+    post = session.daemon.post
+    if source == "an event":
+        session.turn(fact)
+        session.fire("SessionStart", source="compact")
+        session.messages = []
+    if source == "a book":
+        with samples.link_to(session.daemon.database) as link:
+            link.call(ops.parse(ops.Shelve, {"text": fact, "book_id": session.id}))
+    if source == "a protected note":
+        post("/context/protect", session_id=session.id, content=fact, role="developer")
+        session.starts("resume")
+    else:
+        session.keeps(session.fire("UserPromptSubmit", prompt=asked))
+    session.says(asked)
+    session.answers("I know it.")
+    assert "quince" in str(session.messages) and "quince" in session.resumes("Go on.")
+    if source == "a book":
+        with samples.link_to(session.daemon.database) as link:
+            link.call(ops.parse(ops.DeleteBook, {"book_id": session.id}))
+    else:
+        (event,) = session.stored("quince")
+        session.forget(event.event_id)
+    assert "quince" not in session.resumes("And again.") + str(session.stored())
 
 
 def test_an_import_that_added_to_the_end_does_not_hide_what_the_hooks_recorded(session, tmp_path):

@@ -13,7 +13,7 @@ from library_of_context.core.events import Event
 from library_of_context.core.paging.layout import Layout
 from library_of_context.core.parts import READABLE, Part, fingerprint
 from library_of_context.core.plain import Json
-from library_of_context.core.quotes import FORGOTTEN_CARD
+from library_of_context.core.quotes import BLANKED
 from library_of_context.core.values import INSTRUCTION_ROLES, Role
 
 _LOOK_AROUND = 16  # events; how far from its call a result is looked for
@@ -54,7 +54,7 @@ class Item:
     @cached_property
     def erased(self) -> bool:
         """Whether it lacks forgotten text that the caller's transcript still has."""
-        return self.event.forgotten or any(FORGOTTEN_CARD in part.text for part in self.parts)
+        return self.event.forgotten or any(BLANKED in part.text for part in self.parts)
 
     @cached_property
     def ordinary(self) -> bool:
