@@ -3,7 +3,7 @@
 import hashlib
 from collections import Counter
 from collections.abc import Callable, Iterator
-from functools import partial
+from contextlib import contextmanager, suppress
 from itertools import chain, islice
 from pathlib import Path
 
@@ -14,7 +14,14 @@ from library_of_context.core.errors import InputError
 from library_of_context.core.ops.transfer import nth_id
 from library_of_context.core.parts import readable
 from library_of_context.integrations.entries import Checker
-from library_of_context.integrations.transcripts import chatgpt, claude_code, codex, files, plain
+from library_of_context.integrations.transcripts import (
+    chatgpt,
+    claude_code,
+    codex,
+    files,
+    plain,
+    rewinds,
+)
 from library_of_context.integrations.transcripts.found import Found, Ignored, Records, Said, Skipped
 from library_of_context.integrations.transcripts.packing import unpacked
 
@@ -33,20 +40,31 @@ def looks_like_one(path: Path) -> bool:
     return not is_metadata and bool(_suffixes(path) & {".json", ".zip", *_LINES_SUFFIXES})
 
 
+def _with_rewinds(found: Iterator[Found], rewound: set[str]) -> Iterator[Found]:
+    for one in found:
+        if isinstance(one, Said) and one.place in rewound:
+            one = one._replace(entry=replace(one.entry, abandoned=True))
+        yield one
+
+
 def _host_reader(record: object, path: Path) -> Callable[[Records], Iterator[Found]] | None:
     if not isinstance(record, dict):
         return None
     if claude_code.recognises(record):
-        return claude_code.read
+        rewound = rewinds.of_claude_code(_looked_ahead(path))
+        return lambda records: _with_rewinds(claude_code.read(records), rewound)
     if codex.recognises(record):
-        return partial(codex.read, unnamed=plain.thread_name(path))
+        rewound = rewinds.of_codex(_looked_ahead(path))
+        return lambda records: _with_rewinds(codex.read(records, plain.thread_name(path)), rewound)
     return chatgpt.read if chatgpt.recognises(record) else None
 
 
 def _flattened(records: Records) -> Records:
     for place, record in records:
-        for item in record if isinstance(record, list) else [record]:
-            yield place, item
+        if isinstance(record, list):
+            yield from ((f"{place}, item {n}", item) for n, item in enumerate(record, 1))
+        else:
+            yield place, record
 
 
 def _by_format(records: Records, path: Path) -> Iterator[Found] | None:
@@ -62,6 +80,22 @@ def _by_format(records: Records, path: Path) -> Iterator[Found] | None:
     return None
 
 
+@contextmanager
+def _opened(path: Path, progress: files.Progress) -> Iterator[Records]:
+    with unpacked(path) as file:
+        if path.suffix.lower() == ".zip":
+            yield files.of_zip(file, path.stat().st_size, progress)
+        else:
+            as_lines = bool(_suffixes(path) & _LINES_SUFFIXES)
+            yield files.of_json(file, progress, named_as_lines=as_lines)
+
+
+def _looked_ahead(path: Path) -> Records:
+    """The records, as far as they can be read. The reading that follows reports any damage."""
+    with suppress(InputError), _opened(path, int) as records:
+        yield from _flattened(records)
+
+
 def _found(path: Path, progress: files.Progress) -> Iterator[Found]:
     damaged: list[Skipped] = []
 
@@ -72,12 +106,7 @@ def _found(path: Path, progress: files.Progress) -> Iterator[Found]:
             else:
                 yield place, record
 
-    with unpacked(path) as file:
-        if path.suffix.lower() == ".zip":
-            records = files.of_zip(file, path.stat().st_size, progress)
-        else:
-            as_lines = bool(_suffixes(path) & _LINES_SUFFIXES)
-            records = files.of_json(file, progress, named_as_lines=as_lines)
+    with _opened(path, progress) as records:
         if (found := _by_format(sound(records), path)) is None:
             why = f" ({damaged[0].place}: {damaged[0].reason})" if damaged else ""
             raise InputError(

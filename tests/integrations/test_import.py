@@ -381,3 +381,56 @@ def test_an_export_that_was_cut_short_restores_nothing(database, library, tmp_pa
     lines = cli("--db", database, "export").stdout.splitlines(keepends=True)
     tally = imported(tmp_path / "copy.sqlite", saved(tmp_path / "a.jsonl", "".join(lines[:-1])))
     assert tally.new_events == 0 and "incomplete" in tally.warnings[0]
+
+
+def rewound_in_claude_code():
+    def said(role, text, parent):
+        return claude(role, text, uuid=text, parentUuid=parent)
+
+    call, result = claude_step("t1", "Bash", {"command": "ls"}, "dinghy")
+    return [
+        said("user", "Name my boat.", None),
+        said("assistant", "What kind is it?", "Name my boat."),
+        said("user", "A barge.", "What kind is it?"),
+        said("assistant", "Call it Albatross.", "A barge."),
+        said("user", "A dinghy.", "What kind is it?"),
+        call | {"uuid": "call", "parentUuid": "A dinghy."},
+        result | {"parentUuid": "call"},  # a dead end, as after parallel calls
+        said("assistant", "Call it Petrel.", "call"),
+    ]
+
+
+def rewound_in_codex():
+    return [
+        samples.codex("session_meta", id="s1"),
+        samples.codex_said("user", "Name my boat."),
+        samples.codex_said("assistant", "What kind is it?"),
+        samples.codex_said("user", "A barge."),
+        samples.codex_said("user", "<environment_context>/p</environment_context>"),
+        samples.codex_said("assistant", "Call it Albatross."),
+        samples.codex("event_msg", type="thread_rolled_back", num_turns=1),
+        samples.codex_said("user", "A dinghy."),
+        *samples.codex_step("t1", "Bash", {"command": "ls"}, "dinghy"),
+        samples.codex_said("assistant", "Call it Petrel."),
+    ]
+
+
+@pytest.mark.parametrize("records", [rewound_in_claude_code, rewound_in_codex])
+@pytest.mark.parametrize("stored_before_the_rewind", [False])
+def test_turns_that_were_rewound_in_a_host_are_stored_but_not_sent(
+    records, stored_before_the_rewind, database, tmp_path, open_library
+):
+    if stored_before_the_rewind:
+        end = next(n for n, record in enumerate(records(), 1) if "Albatross" in str(record))
+        imported(database, saved(tmp_path / "a.jsonl", records()[:end]))
+    imported(database, saved(tmp_path / "a.jsonl", records()))
+    thread = open_library().open_context_governor("s1")
+    assert [event.content for event in thread.events()] == [
+        "Name my boat.",
+        "What kind is it?",
+        "A dinghy.",
+        "[call Bash]\ncommand: ls",
+        "dinghy",
+        "Call it Petrel.",
+    ]
+    assert thread.search("Albatross")[0].abandoned
