@@ -11,9 +11,9 @@ from library_of_context.core import archive, ops
 from library_of_context.core.errors import InputError
 from library_of_context.core.limits import MAX_MESSAGE_BYTES
 from library_of_context.integrations.transcripts import reading
+from library_of_context.integrations.transcripts.compression import unpacked
 from library_of_context.integrations.transcripts.files import Progress, lines
 from library_of_context.integrations.transcripts.found import Said, Skipped
-from library_of_context.integrations.transcripts.packing import unpacked
 
 # One batch is one transaction, and every other thread's write waits behind it.
 _BATCH_ENTRIES, _BATCH_BYTES = 200, 2**20

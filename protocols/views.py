@@ -1,6 +1,7 @@
 """What HTTP and MCP callers get back. A view runs an operation and shapes its reply.
 
-Most operations need none: their binding only names the reply.
+Most operations need none: their binding only names the reply. The classes here are named as their
+schemas are in `/openapi.json`, which is published, so some share a name with a class inside.
 """
 
 import asyncio

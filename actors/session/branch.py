@@ -19,7 +19,7 @@ def page(history: History, limit: int, before: int | None) -> list[Event]:
     return [found[sequence] for sequence in path[-limit:]]
 
 
-def _cut_at(history: History, sequence: int) -> ThreadState:
+def _rewound_to(history: History, sequence: int) -> ThreadState:
     """The state in which that event, and all after it, have left the branch."""
     path, length = history.path, len(history.facts)
     kept = path[: path.index(sequence)] if sequence in path else [s for s in path if s < sequence]
@@ -30,7 +30,7 @@ def _cut_at(history: History, sequence: int) -> ThreadState:
 
 def _rewind_to(history: History, sequence: int) -> int:
     before = len(history.abandoned)
-    history.stage(state=_cut_at(history, sequence))
+    history.stage(state=_rewound_to(history, sequence))
     history.commit(released=tuple(s for s in history.protected if s in history.abandoned))
     return len(history.abandoned) - before
 
@@ -54,7 +54,7 @@ def stage_retry(history: History, retried: Event) -> None:
             return
         first = sequence
     if first:
-        history.stage(state=_cut_at(history, first))
+        history.stage(state=_rewound_to(history, first))
 
 
 def find_turn(history: History, op: ops.FindTurn) -> ops.Turn:

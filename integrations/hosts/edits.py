@@ -23,7 +23,7 @@ Edit = Callable[[str], str]
 Table = MutableMapping[str, Any]
 
 
-class Change(NamedTuple):
+class PlannedEdit(NamedTuple):
     path: Path
     old: bytes
     new: bytes  # a file that is left empty is deleted
@@ -48,7 +48,7 @@ class Change(NamedTuple):
             draft.unlink(missing_ok=True)
 
 
-def planned(path: Path, edit: Edit) -> Change:
+def planned(path: Path, edit: Edit) -> PlannedEdit:
     """What the edit would do. The byte-order bom and the line endings stay as they are."""
     old = path.read_bytes() if path.exists() else b""
     try:
@@ -64,7 +64,7 @@ def planned(path: Path, edit: Edit) -> Change:
         ) from None
     bom = codecs.BOM_UTF8 if old.startswith(codecs.BOM_UTF8) else b""
     text = text.replace("\n", "\r\n") if crlf else text
-    return Change(path, old, bom + text.encode(errors="backslashreplace"))
+    return PlannedEdit(path, old, bom + text.encode(errors="backslashreplace"))
 
 
 def _put(table: Table, keys: Sequence[str], value: Any) -> None:

@@ -118,7 +118,7 @@ def keep_out_of_git(folder: Path) -> None:
         change.apply()
 
 
-def changes(setup: Setup) -> list[edits.Change]:
+def changes(setup: Setup) -> list[edits.PlannedEdit]:
     """Every file is read and checked here, before any is written."""
     wanted = HOSTS[setup.host](setup)
     if not setup.remove and side_path(setup.config.database).parent == setup.project / FOLDER:

@@ -22,8 +22,8 @@ from library_of_context.integrations.transcripts import (
     plain,
     rewinds,
 )
+from library_of_context.integrations.transcripts.compression import unpacked
 from library_of_context.integrations.transcripts.found import Found, Ignored, Records, Said, Skipped
-from library_of_context.integrations.transcripts.packing import unpacked
 
 _LINES_SUFFIXES = {".jsonl", ".ndjson"}
 _ID_CHARS = 12  # of a hash in hex; a second import must give the same ids, so this cannot change

@@ -66,7 +66,7 @@ def _settle(link: Link) -> None:
 @described
 @click.pass_obj
 def shelve(config: Config, /, **fields: Any) -> None:
-    """Store one note for the project."""
+    """Store one book for the project."""
     print_json(call(config, ops.Shelve, **fields))
 
 

@@ -12,7 +12,7 @@ from library_of_context.cli.common import call
 from library_of_context.cli.terminal import printable
 from library_of_context.core import ops
 from library_of_context.integrations.hosts import commands, plans, proxying
-from library_of_context.integrations.hosts.edits import Change
+from library_of_context.integrations.hosts.edits import PlannedEdit
 from library_of_context.protocols.link import Config
 from library_of_context.store.locations import Server
 
@@ -23,7 +23,7 @@ _NEXT = {
 }
 
 
-def _report(change: Change, dry_run: bool) -> None:
+def _report(change: PlannedEdit, dry_run: bool) -> None:
     if not dry_run:
         click.echo(f"{'Wrote' if change.new else 'Deleted'} {change.path}")
         return

@@ -15,20 +15,20 @@ from library_of_context.cli.common import TOKEN_BUDGET
 from library_of_context.cli.serve import PROXY_BUDGET, keep_secrets_flag
 from library_of_context.integrations.hosts import plans
 from library_of_context.integrations.hosts.commands import shell_line
-from library_of_context.integrations.running.session import HOSTS, Session, Tally
+from library_of_context.integrations.running.governed import HOSTS, GovernedRun, TokenTotals
 from library_of_context.protocols.link import Config
 
 
-def _report(tally: Tally, config: Config) -> str:
-    if not tally.requests:
+def _report(totals: TokenTotals, config: Config) -> str:
+    if not totals.requests:
         return "Library of Context: no request was answered through the proxy."
     collection = [] if config.namespace == "default" else ["--namespace", config.namespace]
     inspect = ["library-of-context", "--db", str(config.database), *collection, "inspect"]
-    first, *others = tally.sessions
+    first, *others = totals.sessions
     lines = [
-        f"Library of Context: sent {tally.sent_tokens:,} tokens in {tally.requests:,} "
-        f"request{'s' * (tally.requests > 1)}, against {tally.whole_tokens:,} for the whole "
-        f"history ({tally.sent_tokens / tally.whole_tokens:.0%}).",
+        f"Library of Context: sent {totals.sent_tokens:,} tokens in {totals.requests:,} "
+        f"request{'s' * (totals.requests > 1)}, against {totals.whole_tokens:,} for the whole "
+        f"history ({totals.sent_tokens / totals.whole_tokens:.0%}).",
         f"To see what the model saw: {shell_line([*inspect, first])}",
     ]
     if others:
@@ -54,7 +54,7 @@ def run(
 
     Without --db, this folder gets a database of its own, which git ignores.
     """
-    session, config = Session(host, arguments), context.obj
+    governed, config = GovernedRun(host, arguments), context.obj
     if context.find_root().get_parameter_source("db") is ParameterSource.DEFAULT:
         config = replace(config, database=plans.project_database(Path.cwd()))
         plans.keep_out_of_git(config.database.parent)
@@ -64,9 +64,9 @@ def run(
     with log_held_back():
         runtime = config.open(background=True)
         try:
-            status = asyncio.run(session.run(runtime, budget, keep_secrets=keep_secrets))
+            status = asyncio.run(governed.run(runtime, budget, keep_secrets=keep_secrets))
         finally:
             runtime.close()
     with suppress(OSError):  # the terminal may be gone
-        click.echo(_report(session.tally, config), err=True)
+        click.echo(_report(governed.totals, config), err=True)
     return status

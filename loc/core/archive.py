@@ -93,7 +93,7 @@ def _decoded(lines: Iterable[bytes]) -> Iterator[tuple[Header | Line | End, int]
 
 
 def check_whole(lines: Iterable[bytes]) -> None:
-    """Do this before anything is restored. Format 1 shows a cut only inside a thread."""
+    """Do this before anything is restored. In format 1, only an end inside a thread is noticed."""
     cut = InputError("The export is incomplete, so nothing was restored. Export again.")
     counted: int | None = None  # lines since a header that promised a last line
     last: object = None

@@ -8,14 +8,14 @@ from library_of_context.core.errors import InputError
 from library_of_context.core.plain import Json
 
 MESSAGE_FRAME = 4  # start, role, separator and end in OpenAI's chat format
-REPLY_FRAME = 3  # the start of the assistant's turn, which ends every request
+REPLY_OVERHEAD = 3  # the start of the assistant's turn, which ends every request
 # A provider rewrites tool definitions into its own prompt. These allow for what it adds.
-_TOOL_FRAME = 8
-_TOOLS_FRAME = 16
+_TOOL_OVERHEAD = 8  # for each definition
+_TOOLS_OVERHEAD = 16  # for the list of them
 _REMEMBERED = 100_000  # counts, which take about 10 MB; then they are all dropped
-_SEALED_CHARS_A_TOKEN = 3  # base64 of text that the provider will unseal
+_ENCRYPTED_CHARS_A_TOKEN = 3  # base64 of text that the provider will decrypt
 _SIGNATURE_CHARS_A_TOKEN = 6  # of the thinking that a signature stands for
-_SEALED_FROM = 256  # characters; a shorter value is an id rather than sealed text
+_ENCRYPTED_FROM = 256  # characters; a shorter value is an id rather than encrypted text
 
 
 class Fields(NamedTuple):
@@ -24,8 +24,8 @@ class Fields(NamedTuple):
     unread: tuple[str, ...] = ("role", "type")
     free_form: tuple[str, ...] = ()  # JSON in which no name has a special meaning
     signatures: tuple[str, ...] = ()
-    sealed: tuple[str, ...] = ()
-    sealed_types: tuple[str, ...] = ()  # blocks all of whose fields are sealed
+    encrypted: tuple[str, ...] = ()
+    encrypted_types: tuple[str, ...] = ()  # blocks all of whose fields are encrypted
 
 
 class Counter:
@@ -55,11 +55,11 @@ class Counter:
             return self._data(value)
         total, signed = 1, 0
         for name, child in value.items():
-            sealed = name in fields.sealed or value.get("type") in fields.sealed_types
+            encrypted = name in fields.encrypted or value.get("type") in fields.encrypted_types
             if name in fields.signatures:
                 signed = len(str(child)) // _SIGNATURE_CHARS_A_TOKEN
-            elif sealed and isinstance(child, str) and len(child) > _SEALED_FROM:
-                total += len(child) // _SEALED_CHARS_A_TOKEN
+            elif encrypted and isinstance(child, str) and len(child) > _ENCRYPTED_FROM:
+                total += len(child) // _ENCRYPTED_CHARS_A_TOKEN
             elif name in fields.free_form:
                 total += self._data(child)
             elif name not in fields.unread:
@@ -69,7 +69,9 @@ class Counter:
 
     def tools(self, tools: list[Json]) -> int:
         schemas = (json.dumps(tool, ensure_ascii=False) for tool in tools)
-        return _TOOLS_FRAME + sum(_TOOL_FRAME + self(text) for text in schemas) if tools else 0
+        return (
+            _TOOLS_OVERHEAD + sum(_TOOL_OVERHEAD + self(text) for text in schemas) if tools else 0
+        )
 
     def _data(self, value: Any) -> int:
         """Free-form JSON, where no key has a special meaning."""

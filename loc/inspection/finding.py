@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from library_of_context.core.errors import InputError
 from library_of_context.core.thread_state import spread
-from library_of_context.inspection.values import HELD, STATES, Form, Message, Report, Source
+from library_of_context.inspection.values import HELD, STATES, Form, Report, ShownMessage, Source
 
 _RANKS = {kind: rank for rank, kind in enumerate(HELD, 1)}
 _WAYS = ["", *HELD.values()]
@@ -40,7 +40,7 @@ def form_in(report: Report, source: Source, request: int) -> Form:
     return report.forms[source.forms[change][1]]
 
 
-def messages_of(report: Report, request: int) -> list[Message]:
+def messages_of(report: Report, request: int) -> list[ShownMessage]:
     sent = report.requests[request]
     body = spread(report.transcripts[sent.transcript])[: sent.length]
     return [report.messages[index] for index in (*sent.head, *body)]

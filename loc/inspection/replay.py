@@ -27,7 +27,7 @@ from library_of_context.core.users import notes_text
 from library_of_context.inspection import reading
 from library_of_context.inspection.forms import why_recalled
 from library_of_context.inspection.sources import Sources
-from library_of_context.inspection.values import Block, Kind, Message, Passage
+from library_of_context.inspection.values import Block, Kind, ShownMessage, ShownPassage
 
 _CHARS = Counter("characters", len)  # the records hold the token counts already
 _SYSTEM_GONE = "System text was sent here. It was erased with an event that it may have quoted."
@@ -51,8 +51,8 @@ class Rebuilt:
     """What follows the system text, and the means to rebuild that for any request of the run."""
 
     view: View
-    head: Callable[[Request], list[Message]]
-    messages: list[Message]
+    head: Callable[[Request], list[ShownMessage]]
+    messages: list[ShownMessage]
     places: list[int]  # for each message, the position of its event or of the next one; rising
 
 
@@ -72,7 +72,7 @@ class Replay:
         self.scored: dict[Ref, tuple[str, int]] = {}  # why, and by which request, last recalled
         self._view: View | None = None
         self._card: tuple[object, str] = None, ""  # what it was made from, and its text
-        self._plain: dict[tuple[str, int], Message] = {}
+        self._plain: dict[tuple[str, int], ShownMessage] = {}
 
     def __call__(self, first: int, records: Sequence[Request]) -> Rebuilt:
         """Rebuild the last of `records`, which begin at request `first`."""
@@ -90,7 +90,7 @@ class Replay:
             self._card = made_from, card_text(view, layout)
         return _Request(self, first, record, view, self._card[1]).rebuilt()
 
-    def plain(self, view: View, position: int) -> Message:
+    def plain(self, view: View, position: int) -> ShownMessage:
         """An event that was sent as it is stored."""
         item = view[position]
         key = view.dialect.name, item.event.sequence
@@ -98,7 +98,7 @@ class Replay:
             texts = reading.labelled(item.given, item.parts)
             blocks = tuple(Block("own", label, self.sources.text(text)) for label, text in texts)
             blocks += (self.sources.gone(_REDACTED),) * _is_redacted(item)
-            self._plain[key] = Message(item.role, item.event.sequence - 1, blocks)
+            self._plain[key] = ShownMessage(item.role, item.event.sequence - 1, blocks)
         return self._plain[key]
 
 
@@ -112,7 +112,7 @@ class _Request:
         self._notes_text = notes_text(self._notes)
         render = Renderer(view, Fixed(None, [], self._protected, self._notes_text))
         self._rendering = render(record.layout, card)
-        self._heads: dict[tuple[int, ...], list[Message]] = {}
+        self._heads: dict[tuple[int, ...], list[ShownMessage]] = {}
 
     def _differs(self, place: int) -> bool:
         if self._record.approximate:  # its checksums were made in another way
@@ -122,8 +122,8 @@ class _Request:
     def _block(self, kind: Kind, text: str, label: str = "") -> Block:
         return Block(kind, label, self._sources.text(text))
 
-    def _notice(self, role: str, what: str, source: int | None = None) -> Message:
-        return Message(role, source, (self._sources.gone(what),))
+    def _notice(self, role: str, what: str, source: int | None = None) -> ShownMessage:
+        return ShownMessage(role, source, (self._sources.gone(what),))
 
     def rebuilt(self) -> Rebuilt:
         notices, body = [], self._rendering.body
@@ -159,12 +159,12 @@ class _Request:
         forgotten = self._view[position].event.forgotten
         return forgotten and (self._record.approximate or self._differs(position))
 
-    def _head(self, record: Request) -> list[Message]:
+    def _head(self, record: Request) -> list[ShownMessage]:
         if record.system not in self._heads:
             self._heads[record.system] = list(self._system_messages(record.system))
         return self._heads[record.system]
 
-    def _system_messages(self, hashes: Sequence[int]) -> Iterator[Message]:
+    def _system_messages(self, hashes: Sequence[int]) -> Iterator[ShownMessage]:
         view, dialect, kept = self._view, self._view.dialect, self._sources.system
         system = "\n\n".join(kept[block] for block in hashes if block in kept) or None
         lines = self._rendering.body if self._protected else ()
@@ -175,17 +175,19 @@ class _Request:
         if not all(block in kept for block in hashes):
             yield self._notice("system", _SYSTEM_GONE)
         if texts := dialect.system_texts(rendering.system):
-            yield Message("system", None, tuple(self._block("system", text) for text in texts))
+            yield ShownMessage("system", None, tuple(self._block("system", text) for text in texts))
         for line in rendering.head:
             role, parts = dialect.read(line.message)
             source = None if line.position is None else self._view.path[line.position] - 1
             found = reading.labelled(line.message, parts)
-            yield Message(role, source, tuple(self._block("system", t, name) for name, t in found))
+            yield ShownMessage(
+                role, source, tuple(self._block("system", t, name) for name, t in found)
+            )
         opening = (self._view[position].event for position in range(render.first))
         if any(event.forgotten for event in (*opening, *self._protected)):
             yield self._notice("system", _PROTECTED_GONE)
 
-    def _message(self, line: Line, *, has_notes: bool) -> Message:
+    def _message(self, line: Line, *, has_notes: bool) -> ShownMessage:
         position, layout = line.position, self._layout
         if position is None:
             return self._made_up(line.message, has_notes=has_notes)
@@ -205,9 +207,9 @@ class _Request:
         if self._differs(position) and not any(block.kind == "gone" for block in blocks):
             blocks.append(self._sources.gone(_OTHER_TEXT))
         passages += self._quoted(position)
-        return Message(role, item.event.sequence - 1, tuple(blocks), tuple(passages))
+        return ShownMessage(role, item.event.sequence - 1, tuple(blocks), tuple(passages))
 
-    def _made_up(self, message: Json, *, has_notes: bool) -> Message:
+    def _made_up(self, message: Json, *, has_notes: bool) -> ShownMessage:
         role, parts = self._view.dialect.read(message)
         texts = reading.labelled(message, parts)
         # Recalled text has a message of its own when the one that it is for was not sent.
@@ -222,17 +224,17 @@ class _Request:
                 passages += self._quoted(LEAD_IN)
             elif label or text:
                 blocks.append(self._block("marker", text, label))
-        return Message(role, None, tuple(blocks), tuple(passages))
+        return ShownMessage(role, None, tuple(blocks), tuple(passages))
 
     def _take_front(
         self, texts: list[reading.Labelled], framed: Sequence[int], *, has_notes: bool
-    ) -> tuple[list[Block], list[Passage]]:
+    ) -> tuple[list[Block], list[ShownPassage]]:
         """Take the recalled text and the notes out of `texts`.
 
         They are known by their exact text, not by their tags, which anyone could have typed.
         """
         blocks: list[Block] = []
-        passages: list[Passage] = []
+        passages: list[ShownPassage] = []
 
         def take(kind: Kind, added: str) -> None:
             for at, (label, text) in enumerate(texts if added else ()):
@@ -258,7 +260,7 @@ class _Request:
             passages += (self._sources.note(note, self._index) for note in self._notes)
         return blocks, passages
 
-    def _recalled(self, ref: Ref) -> Passage:
+    def _recalled(self, ref: Ref) -> ShownPassage:
         unknown = "Recalled by a request that is no longer kept.", None
         reason, since = self._replay.scored.get(ref, unknown)
         return self._sources.passage(ref, reason, self._index if since is None else since, since)
@@ -275,11 +277,11 @@ class _Request:
                     return [self._block("quoted", added), *blocks]
         return blocks
 
-    def _quoted(self, place: int) -> Iterator[Passage]:
+    def _quoted(self, place: int) -> Iterator[ShownPassage]:
         where = "on the index card" if place == LEAD_IN else "after a later step"
         reason = self._sources.text(f"Quoted {where}, as text that may be needed now.")
         for quote in self._layout.quotes.get(place, ()):
             if not (item := self._view[quote.position]).event.forgotten:
                 start, end = quote.kept[0] if quote.kept else (0, 0)
                 text = self._sources.text(item.clippable[quote.part].text[start:end])
-                yield Passage(item.event.sequence - 1, text, reason)
+                yield ShownPassage(item.event.sequence - 1, text, reason)

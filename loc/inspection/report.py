@@ -17,7 +17,7 @@ from library_of_context.core.values import ThreadKey
 from library_of_context.inspection.forms import Forms, newest_event, why_missed
 from library_of_context.inspection.replay import Replay
 from library_of_context.inspection.sources import Sources
-from library_of_context.inspection.values import Message, Pool, Report, Sent
+from library_of_context.inspection.values import Pool, Report, Sent, ShownMessage
 from library_of_context.store.protocol import Store
 
 CACHE_READ, CACHE_WRITE = 0.1, 1.25  # multiples of the plain input price
@@ -28,7 +28,7 @@ def _cost(tokens: int, cached: float) -> int:
     return round(CACHE_READ * cached + CACHE_WRITE * (tokens - cached))
 
 
-def _has_gone(message: Message) -> bool:
+def _has_gone(message: ShownMessage) -> bool:
     return any(block.kind == "gone" for block in message.blocks)
 
 
@@ -55,10 +55,10 @@ class _Gathering:
     def __init__(self, sources: Sources, numbers: list[int], records: list[Request]) -> None:
         self._sources, self._numbers, self._records = sources, numbers, records
         self._replay, self._forms = Replay(sources), Forms(sources)
-        self.messages = Pool[Message]()
+        self.messages = Pool[ShownMessage]()
         self.transcripts: list[Ranges] = []
         self.requests: list[Sent] = []
-        self._last_head: list[Message] = []
+        self._last_head: list[ShownMessage] = []
         self._last_body: list[int] = []
 
     def add(self, run: range) -> None:
@@ -90,10 +90,10 @@ class _Gathering:
             self._last_head, shared = head, length
         self._last_body = messages
 
-    def _size(self, message: Message) -> int:
+    def _size(self, message: ShownMessage) -> int:
         return sum(len(self._sources.text.values[block.text]) for block in message.blocks)
 
-    def _cached(self, record: Request, head: list[Message], shared: int, whole: int) -> float:
+    def _cached(self, record: Request, head: list[ShownMessage], shared: int, whole: int) -> float:
         """The tokens of the beginning that it has in common with the last request.
 
         They are estimated from characters: after the head it has `whole`, and shares `shared`.
@@ -105,7 +105,7 @@ class _Gathering:
         return tools + share * (record.token_count - tools)
 
     def _sent(
-        self, index: int, head: list[Message], length: int, cached: float, incomplete: bool
+        self, index: int, head: list[ShownMessage], length: int, cached: float, incomplete: bool
     ) -> Sent:
         record = self._records[index]
         # The whole history would lose its cache to new system text, too.

@@ -13,7 +13,7 @@ from library_of_context.core.times import date_of
 from library_of_context.core.users import Note
 from library_of_context.core.values import ThreadKey
 from library_of_context.inspection import reading
-from library_of_context.inspection.values import Block, Form, Passage, Pool, Source
+from library_of_context.inspection.values import Block, Form, Pool, ShownPassage, Source
 from library_of_context.store.protocol import Store
 from library_of_context.store.values import Seen, ThreadChanges
 
@@ -85,17 +85,19 @@ class Sources:
         source.since = min(source.since, request)
         return index
 
-    def note(self, note: Note, request: int) -> Passage:
+    def note(self, note: Note, request: int) -> ShownPassage:
         if note not in self._outside:
             name, about = f"Note {quoted(note.key)}", "a note about the user"
             self._outside[note] = self._add(name, about, note.key, note.text, request, _NOT_A_NOTE)
         reason = self.text("A user's notes are in every request of theirs.")
-        return Passage(self._outside[note], self.text(note.text), reason)
+        return ShownPassage(self._outside[note], self.text(note.text), reason)
 
     def is_gone(self, ref: Ref) -> bool:
         return ref.key not in self._books if ref.is_book else self.all[ref.key].forgotten
 
-    def passage(self, ref: Ref, reason: str, request: int, since: int | None = None) -> Passage:
+    def passage(
+        self, ref: Ref, reason: str, request: int, since: int | None = None
+    ) -> ShownPassage:
         """`request` is the first that is known to name it."""
         source, text = None, ""
         if not ref.is_book:
@@ -103,4 +105,4 @@ class Sources:
         elif book := self._books.get(ref.key):
             source, text = self._book(book, request), book.text
         shown = "" if self.is_gone(ref) else text[ref.start : ref.end]
-        return Passage(source, self.text(shown), self.text(reason), since)
+        return ShownPassage(source, self.text(shown), self.text(reason), since)

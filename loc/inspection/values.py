@@ -38,7 +38,7 @@ class Block(NamedTuple):
     text: int
 
 
-class Passage(NamedTuple):
+class ShownPassage(NamedTuple):
     """Text that recall offered, or that a request held apart from its own message."""
 
     source: int | None  # None if it is gone
@@ -47,11 +47,11 @@ class Passage(NamedTuple):
     since: int | None = None  # the request that first recalled it, if that is known
 
 
-class Message(NamedTuple):
+class ShownMessage(NamedTuple):
     role: str
     source: int | None  # None for system text, and for what the pager made up
     blocks: tuple[Block, ...]  # in the order in which they were sent
-    passages: tuple[Passage, ...] = ()
+    passages: tuple[ShownPassage, ...] = ()
 
 
 # The closer a source came to being sent whole, the better it explains a missing phrase.
@@ -92,7 +92,7 @@ class Sent(Struct, omit_defaults=True):
     transcript: int
     length: int
     cut: str | None = None
-    missed: tuple[Passage, ...] = ()
+    missed: tuple[ShownPassage, ...] = ()
     approximate: bool = False
     incomplete: bool = False  # some of it can no longer be shown
 
@@ -104,7 +104,7 @@ class Report(Struct):
     sources: list[Source]
     requests: list[Sent]
     transcripts: list[Ranges]  # of messages
-    messages: list[Message]
+    messages: list[ShownMessage]
     forms: list[Form]
     texts: list[str]
 

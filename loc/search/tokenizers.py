@@ -92,7 +92,7 @@ def counter(name: str = DEFAULT) -> Counter:
             end = gap.start() if gap else start + _SLICE
             total += len(encode(text[start:end]))
             if not gap:
-                total += 1  # a cut inside a word may lower the count, which must never be too low
+                total += 1  # a split inside a word may lower the count, which must never be too low
             start = end
         return total + len(encode(text[start:]))
 

@@ -12,7 +12,7 @@ import pytest
 from library_of_context.core.errors import InputError
 from library_of_context.integrations.importer import files_under
 from library_of_context.integrations.transcripts import files
-from library_of_context.integrations.transcripts.packing import zstd
+from library_of_context.integrations.transcripts.compression import zstd
 from library_of_context.integrations.transcripts.reading import turns_in
 from tests.integrations import samples
 from tests.integrations.samples import TOKEN, claude, claude_step, imported, saved, stored, texts

@@ -14,7 +14,7 @@ _PROVIDERS: tuple[Dialect, ...] = (
     gemini.Gemini(),
     bedrock.Bedrock(),
 )
-TEXT = chat.Text()
+TEXT = chat.PlainText()
 DIALECTS: dict[str, Dialect] = {dialect.name: dialect for dialect in (*_PROVIDERS, TEXT)}
 NAMES = tuple(dialect.name for dialect in _PROVIDERS)  # those that a caller may ask for
 

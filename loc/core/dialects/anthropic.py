@@ -138,8 +138,8 @@ class Anthropic(Turns):
         unread=("role", "type", "cache_control"),
         free_form=("input",),
         signatures=("signature",),
-        sealed=("encrypted_content", "encrypted_index", "encrypted_stdout"),
-        sealed_types=("redacted_thinking",),
+        encrypted=("encrypted_content", "encrypted_index", "encrypted_stdout"),
+        encrypted_types=("redacted_thinking",),
     )
     inner_text_fields = ("text", "content", "stdout", "stderr")
 

@@ -57,7 +57,7 @@ class Bedrock(Turns):
         unread=("role",),
         free_form=("input", "json"),
         signatures=("signature",),
-        sealed=("redactedContent",),
+        encrypted=("redactedContent",),
     )
     data_fields = ("bytes",)
     inner_text_fields = ("text",)

@@ -222,7 +222,7 @@ class ClaudeChat(Chat):
         return [self.message("user", text)] if not before and after["role"] != "user" else []
 
 
-class Text(Chat):
+class PlainText(Chat):
     """`prepare` and `build_prompt`: every message is a role and a string."""
 
     name = "text"

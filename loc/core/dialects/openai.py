@@ -61,8 +61,8 @@ class OpenAI(Dialect):
         unread=("role", "type", "cache_control", "prompt_cache_breakpoint"),
         free_form=("input", "arguments", "tools"),
         signatures=("signature",),
-        sealed=("encrypted_content",),
-        sealed_types=("redacted_thinking",),
+        encrypted=("encrypted_content",),
+        encrypted_types=("redacted_thinking",),
     )
 
     def block_parts(self, block: Json, path: Path, kind: Kind) -> list[Part]:

@@ -13,7 +13,7 @@ from typing import Any
 import msgspec
 from propcache.api import cached_property
 
-from library_of_context.core.counting import REPLY_FRAME
+from library_of_context.core.counting import REPLY_OVERHEAD
 from library_of_context.core.events import Event
 from library_of_context.core.frames import Frame, Passage, frame
 from library_of_context.core.paging import markers
@@ -206,7 +206,7 @@ class Renderer:
             places = [None] * len(messages) + [position for position, _ in own]
             out.head = list(map(self._line, messages, places[len(places) - len(messages) :]))
             apart = dialect.system_tokens(out.system, self._count)
-            return REPLY_FRAME + apart + sum(line.tokens for line in out.head)
+            return REPLY_OVERHEAD + apart + sum(line.tokens for line in out.head)
 
         out.spending = {"system": place(""), "tools": self._tool_tokens}
         out.spending |= dict.fromkeys(("protected", "index_card", "recalled", "recent"), 0)

@@ -1,4 +1,4 @@
-"""One session: a proxy on a free port, the host in front of it, and the tally of tokens."""
+"""One session: a proxy on a free port, the host in front of it, and the totals of tokens."""
 
 import os
 import shutil
@@ -31,7 +31,7 @@ HOSTS: dict[str, type[Host]] = {"claude-code": ClaudeCode, "codex": Codex}
 
 
 @dataclass
-class Tally:
+class TokenTotals:
     requests: int = 0
     sent_tokens: int = 0
     whole_tokens: int = 0  # had each request held the whole history
@@ -64,7 +64,7 @@ def _upstreams(host: Host) -> Upstreams:
     return upstreams
 
 
-class Session:
+class GovernedRun:
     """Making one checks all that can be checked before anything is started or stored."""
 
     def __init__(self, host_name: str, arguments: Sequence[str]) -> None:
@@ -75,7 +75,7 @@ class Session:
             )
         self._executable, self._host = executable, kind(arguments, os.environ)
         self._name = host_name
-        self._upstreams, self.tally = _upstreams(self._host), Tally()
+        self._upstreams, self.totals = _upstreams(self._host), TokenTotals()
 
     async def run(self, runtime: Runtime, budget: int, *, keep_secrets: bool) -> int:
         """The host's exit status."""
@@ -95,7 +95,7 @@ class Session:
             budget=budget,
             keep_secrets=keep_secrets,
             needs_identity=False,  # they inherit the base URL too, and may call the provider
-            on_answered=self.tally.add,
+            on_answered=self.totals.add,
         ).add_to(app)
         with TemporaryDirectory(prefix="library-of-context-") as folder:
             async with serving(app, "127.0.0.1", 0) as url:
