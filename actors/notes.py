@@ -20,7 +20,7 @@ class Notebook:
         return self._store.notes(*self._user).notes
 
     def _change(self, change: Callable[[Notes], Notes]) -> int:
-        """Returns how many notes more there are."""
+        """Returns the change in the number of notes."""
 
         def attempt() -> tuple[Notes, Notes]:
             version, old = self._store.notes(*self._user)

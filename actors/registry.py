@@ -53,7 +53,7 @@ class Registry(Generic[K]):
         self._retiring = [old for old in self._retiring if old.running] + [mailbox]
 
     def halve(self) -> list[Mailbox]:
-        """Retire the less recently used half of the idle. Returns the mailboxes to wait for."""
+        """Retire the older half of the idle actors. Returns the mailboxes to wait for."""
         with self._lock:
             idle = [key for key, mailbox in self._live.items() if not mailbox.depth]
             for key in idle[: (len(idle) + 1) // 2]:
@@ -61,7 +61,7 @@ class Registry(Generic[K]):
             return self._retiring
 
     def sweep(self, excess_bytes: int) -> int:
-        """Retire the long idle, then the least recently used until that many bytes are free."""
+        """Retire timed-out actors, then the least recently used until that many bytes are free."""
         oldest = time.monotonic() - self._settings.thread_idle_ttl_seconds
         with self._lock:
             for left, (key, mailbox) in zip(

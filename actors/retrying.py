@@ -6,7 +6,7 @@ from typing import TypeVar
 from library_of_context.core.errors import BusyError, StaleError
 
 T = TypeVar("T")
-_ATTEMPTS = 200  # each lost one is someone else's progress, so this many mean a crowd
+_ATTEMPTS = 200  # each stale one means that another writer got through, so this is a bound
 
 
 def retrying(attempt: Callable[[], T]) -> T:

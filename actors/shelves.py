@@ -25,7 +25,7 @@ from library_of_context.store.protocol import Store
 
 _OPEN_SHELVES = 128  # whose indexes stay in memory; each thread and team may have a shelf
 _PASSAGES_A_BOOK = 3  # a first guess at how many passages must be ranked for each book wanted
-_WIDENING = 8  # if that was too few; ranking again costs more than ranking too many
+_WIDENING = 8  # the factor for each retry; ranking again costs more than ranking too many
 _EMBEDDED_AT_ONCE = 48  # books; a larger backlog is searched by words until the indexer is done
 _SHOWN_WHOLE = 4000  # characters; of a longer book, the best passages are shown
 

@@ -1,4 +1,11 @@
-"""One process's actors: how they are wired, which one gets an operation, and how they stop."""
+"""One process's actors: how they are wired, which one gets an operation, and how they stop.
+
+A process has one writer, one embedder pool, one indexer and one scheduler. The other actors are
+started on demand, each by its `Registry`: a session for a thread, a clerk and a shelves actor for a
+collection, and an accounts actor for a user. `_route` picks the actor by the operation's class.
+`_chores` runs on the scheduler. It retires actors that are idle or hold too much memory, and
+refreshes the watched desks.
+"""
 
 import time
 import uuid
@@ -35,7 +42,7 @@ from library_of_context.store.protocol import Store
 
 RAM_BYTES = 256 * 2**20  # the default cap on cached search state; the store can rebuild all of it
 _CLOSE_SECONDS = 30  # for each tier of actors to finish; a hung one must not stop the exit
-_ERASING = ""  # no user's id, so that a long erasure holds up no listing
+_ERASING = ""  # the key of an accounts actor of its own, so that an erasure delays no listing
 _CHORES_SECONDS = 0.5  # how late an idle actor may be retired
 _RETIRE_SECONDS = 1  # the thread of an idle actor ends in far less
 
@@ -103,7 +110,7 @@ class ActorSystem:
         return [self._sessions, self._services.shelves, self._clerks, self._accounts]
 
     def _make_room(self) -> None:
-        """For more than one actor, as the work that it does needs threads and memory too."""
+        """Retire half of the idle actors: a new one's work needs threads and memory too."""
         shortage.clear()
         deadline = time.monotonic() + _RETIRE_SECONDS
         for mailbox in [each for registry in self._registries for each in registry.halve()]:

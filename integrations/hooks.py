@@ -22,8 +22,8 @@ EVENTS = {"claude-code": (*_COMMON, "PostToolUseFailure"), "codex": _COMMON}
 # Claude Code takes 10,000 characters. Codex takes 2,500 tokens, which it reckons at four bytes.
 _MAX_BYTES = 9000
 _SUBJECT_CHARS = 4000  # of the user's message; a search reads no more
-_IDLE_CHARS = 2000  # a shorter value of one of these fields is cheap to keep
-_IDLE_FIELDS = ("originalFile", "structuredPatch", "base64", "data")  # a whole file, or an image
+_BULKY_CHARS = 2000  # a shorter value of one of these fields is cheap to keep
+_BULKY_FIELDS = ("originalFile", "structuredPatch", "base64", "data")  # a whole file, or an image
 
 
 def _output(response: Any, name: str = "") -> Iterator[str]:
@@ -31,7 +31,7 @@ def _output(response: Any, name: str = "") -> Iterator[str]:
     match response:
         case dict():
             for key, value in response.items():
-                if key != "type" and not (key in _IDLE_FIELDS and len(str(value)) > _IDLE_CHARS):
+                if key != "type" and not (key in _BULKY_FIELDS and len(str(value)) > _BULKY_CHARS):
                     yield from _output(value, key)
         case list():
             for value in response:

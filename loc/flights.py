@@ -1,4 +1,8 @@
-"""One model call for each turn in a process, however often it is submitted at once."""
+"""One model call for each turn in a process, however often it is submitted at once.
+
+This is the pattern known as single flight. The first caller registers a future under the turn's
+name, and the others wait for it before they go on.
+"""
 
 import os
 import threading

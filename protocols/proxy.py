@@ -101,7 +101,7 @@ class Proxy:
             return bool(asked.question) and await self._about(ops.IsLatest, asked)
         if asked.purpose == "summary":
             return bool(asked.question)
-        if asked.maybe_alone:  # it then has tools only if it asks for a reply in a schema
+        if asked.maybe_alone:  # then its only tool can be the schema of a structured reply
             return not asked.op.tools and not await self._about(ops.IsStranger, asked)
         return True
 

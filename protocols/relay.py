@@ -93,7 +93,7 @@ class Relay:
             yield
 
     def target(self, request: web.Request, route: str) -> URL:
-        """Never the other provider, who would be handed this one's key."""
+        """The upstream URL. It never falls back to the other provider, which would get the key."""
         endpoints = [endpoint for _, endpoint in ROUTES.values()]
         meant = [each for each in endpoints if route.startswith(each.route)]
         meant += [each for each in endpoints if each.recognises(request.headers)]

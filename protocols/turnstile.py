@@ -1,6 +1,6 @@
 """Let operations into the runtime a few at a time, in the order that they came.
 
-Dozens of busy actors only fight over the interpreter, and starve the event loop and the embedder.
+Dozens of busy actors only contend for the GIL, and starve the event loop and the embedder.
 """
 
 import asyncio

@@ -15,7 +15,7 @@ from library_of_context.store.writes import AdoptModel
 PROBE = "Virtual memory keeps 3 red apples near the harbour; what does the library remember?"
 _LABEL_CHARS = 16  # of the probe's hash in hex, which tells two models of one name apart
 _TINY = 1e-12  # in place of a length of zero
-_SAME_MODEL = 0.15  # the distance between two probes; processors differ a little
+_SAME_MODEL = 0.15  # the most distance between probes of one model on two processors
 # Of an embedder's own message, which is stored with the job and shown in `status`.
 _ERROR_CHARS = 300
 
@@ -73,7 +73,7 @@ def checked(embed: Embed, texts: list[str], dimensions: int | None) -> list[byte
 def cached(
     embed: Embed, model: Model, cache: VectorCache, texts: list[str], *, stored: bool
 ) -> tuple[list[bytes], int]:
-    """The vectors, and how many were new. The probe always reaches the model."""
+    """The vectors, and how many were new. The probe is never taken from the cache."""
     found = {} if texts == [PROBE] else cache.get(model.label, texts, shared=stored)
     found = {text: data for text, data in found.items() if len(data) == 2 * model.dimensions}
     if missing := [text for text in dict.fromkeys(texts) if text not in found]:

@@ -1,4 +1,10 @@
-"""How the other actors reach the embedder pool."""
+"""How the other actors reach the embedder pool.
+
+The pool publishes an immutable `PoolState` after each message, so the properties here need no lock
+and never wait for it. `query` starts an embedding and returns at once, and the search waits for the
+`Pending` only when it needs the vector. If there is no model, or it is late, the result is None and
+the search uses words alone.
+"""
 
 import time
 from concurrent.futures import Future
@@ -35,7 +41,7 @@ class Pending(NamedTuple):
         return self.reply.done() and not self.reply.exception()
 
     def result(self) -> list[bytes] | None:
-        """None if words must do."""
+        """None if they failed or are late. The search then uses words alone."""
         try:
             return wait(self.reply, max(0, self.deadline - time.monotonic()))
         except LibraryError:
@@ -112,7 +118,7 @@ class Embeddings:
     def query(
         self, texts: list[str], *, patient: bool = True, deadline: float | None = None
     ) -> Pending | None:
-        """Start embedding for a waiting caller. None if words must do for now."""
+        """Start embedding for a waiting caller. None if the model is absent or stalled."""
         if (loading := self.load()) and patient and self.loading:
             with suppress(LibraryError):
                 wait(loading, max(0, (self._grace_ends or 0) - time.monotonic()))

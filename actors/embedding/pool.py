@@ -27,7 +27,7 @@ from library_of_context.search.embedders import Embed, EmbedderSpec
 _RELOAD_SECONDS = 30  # between attempts to load a model that has failed
 _MOST_ABANDONED = 8  # workers stuck in a call that never returned
 _NICENESS = 5  # only a little lower, as a worker holds the interpreter now and then
-_LOOK_AGAIN_SECONDS = 0.05  # while the backlog is held
+_LOOK_AGAIN_SECONDS = 0.05  # between looks at a backlog that queries are holding up
 _CLOSE_SECONDS = 2  # a worker may be downloading, or hung, and holds nothing of ours
 
 
@@ -256,7 +256,7 @@ class EmbedderPool(Actor):
         def task() -> tuple[list[bytes], int]:
             vectors, new = call(stored=not is_query)
             if len(vectors) == len(order.texts):
-                settle(order.reply, vectors)  # a turn need not wait for the way back through us
+                settle(order.reply, vectors)  # directly, so a turn waits for no mailbox
             return vectors, new
 
         def then(outcome: Future[tuple[list[bytes], int]]) -> None:

@@ -16,10 +16,10 @@ from library_of_context.core.errors import BusyError, DeadlineError
 _MOST_GROWTH = 2  # a slice at most doubles, as one quick call may have been luck
 _TINY_SECONDS = 1e-9  # in place of a time of zero
 _RUSH_SECONDS = 0.25  # queries that queued up this recently make a rush
-_BURST_SECONDS = 30  # a rush that lasts longer no longer holds the backlog
+_BURST_SECONDS = 30  # after a rush this long, the backlog competes with the queries
 _LARGEST_SLICE = 64  # texts; this bounds how long one call holds a worker
 _SLICE_SHARE = 8  # a slice may take one part in this many of a query's timeout
-_OVERHEAD = 1.5  # where each call is slow by itself, a slice may take this times the fastest
+_OVERHEAD = 1.5  # if even the fastest call is slow, a slice may take this multiple of it
 
 
 @dataclass

@@ -43,7 +43,7 @@ def rewind(history: History, event_id: str) -> int:
 
 
 def stage_retry(history: History, retried: Event) -> None:
-    """When a turn is tried again, the broken starts of its reply leave the conversation."""
+    """When a turn is tried again, its interrupted replies leave the path."""
     if retried.sequence in history.abandoned:
         raise InputError(f"The event {retried.event_id!r} was rewound. Give the message a new id.")
     first = None

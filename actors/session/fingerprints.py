@@ -27,7 +27,7 @@ class Fingerprints:
         return self._known
 
     def facts_with(self, fingerprint: int) -> Iterator[Fact]:
-        """Of the events that have it as their own."""
+        """The facts of the events that were stored with this fingerprint, and not as an alias."""
         same = (self._facts[s - 1] for s in self.known.get(fingerprint, ()) if s != OURS)
         return (fact for fact in same if fact.fingerprint == fingerprint)
 
@@ -41,5 +41,5 @@ class Fingerprints:
             self._add(aliases)
 
     def expect_aliases(self) -> None:
-        """Someone else may have stored some."""
+        """Read the aliases again at their next use: another process may have stored some."""
         self._aliases_read = False

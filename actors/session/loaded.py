@@ -76,7 +76,7 @@ class LoadedThread:
         return Prompts(self.history, self.requests, self.fingerprints, self.recall, self.desk)
 
     def renewed(self) -> "LoadedThread":
-        """Without what was staged, but with what is costly or impossible to read again."""
+        """A fresh copy after a failure. It drops what was staged, and keeps the index and desk."""
         new = LoadedThread(self._services, self._key)
         new.catch_up()
         if new.erasures == self.erasures and "desk" in vars(self):

@@ -28,7 +28,7 @@ class Past:
         return self._history.user_id is not None or len(hidden) < len(self._history.facts)
 
     def all(self, query: Query, rank: Rank, hidden: Set[int]) -> list[Hit]:
-        """A user's threads are ranked as one, so that a newer fact meets an older one."""
+        """A user's threads are ranked as one, so that a newer fact can outrank an older one."""
         if self._history.user_id is None:
             return self.own(query, rank, hidden)
         return self.of_user(query, rank, hidden)

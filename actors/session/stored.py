@@ -79,7 +79,7 @@ class Facts(Sequence[Fact]):
 
 
 class StoredEvents:
-    """It keeps the events that were last written or read in a ring."""
+    """Reads a thread's events, through a cache of those that were last written or read."""
 
     def __init__(self, store: Store, key: ThreadKey) -> None:
         self._store, self._key = store, key

@@ -49,7 +49,7 @@ class PlannedEdit(NamedTuple):
 
 
 def planned(path: Path, edit: Edit) -> PlannedEdit:
-    """What the edit would do. The byte-order bom and the line endings stay as they are."""
+    """What the edit would do. The byte-order mark and the line endings stay as they are."""
     old = path.read_bytes() if path.exists() else b""
     try:
         text = old.decode("utf-8-sig")

@@ -116,5 +116,7 @@ class ClaudeCode(Host):
         flags = []
         for option, content in files.items():
             (path := private_folder / f"{option}.json").write_text(json.dumps(content))
-            flags.append(f"--{option}={path}")  # apart, it would take the prompt for a second file
+            flags.append(
+                f"--{option}={path}"
+            )  # without `=`, the prompt would count as a second file
         return Launch([*flags, *self._arguments], variables)

@@ -43,7 +43,7 @@ async def run_in_foreground(command: Sequence[str], environment: Mapping[str, st
         if not (signal.Signals(number).name in _FROM_THE_KEYBOARD and _has_the_keyboard()):
             child.send_signal(number)
 
-    # The handlers stay after the child's end, so that one Ctrl+C too many spares our last writes.
+    # The handlers stay after the child's end, so that an extra Ctrl+C cannot stop our last writes.
     for name in _PASSED_ON:
         if hasattr(signal, name):
             signal.signal(getattr(signal, name), pass_on)

@@ -1,4 +1,10 @@
-"""Read the records that hosts keep of their conversations."""
+"""Read the records that hosts keep of their conversations.
+
+`files.py` turns a file into JSON records, and the first record that a reader recognises decides the
+format. The reader turns records into entries. A coding agent's file is read twice, first to find
+the turns that were rewound. `read` then checks each entry, and gives it an id or an occurrence
+number by which a second import knows it.
+"""
 
 import hashlib
 from collections import Counter

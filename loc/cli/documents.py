@@ -43,7 +43,7 @@ def _shelve_folder(link: Link, files: dict[str, Path], fields: Json) -> Json:
     return {"ingested": ingested, "files": len(files) - skipped, "skipped": skipped}
 
 
-def _remove_the_gone(link: Link, folder: str, files: dict[str, Path]) -> int:
+def _remove_deleted_files(link: Link, folder: str, files: dict[str, Path]) -> int:
     """A file that is there but cannot be read keeps its last edition."""
     present = {source for source, path in files.items() if path.exists() and path.stat().st_size}
     sources = (document.source for document in link.call(ops.ListDocuments()))
@@ -88,7 +88,7 @@ def shelve_document(
         }
         report = _shelve_folder(link, files, fields) | {"source": source}
         if replace:
-            report["removed"] = _remove_the_gone(link, source, files)
+            report["removed"] = _remove_deleted_files(link, source, files)
     print_json(report)
     return int(bool(files) and not report["files"])
 

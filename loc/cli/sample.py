@@ -38,13 +38,14 @@ _DAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday")
 _EXCHANGES = 300  # many times what fits in the quickstart's budget
 _FACT_AT = 12  # early, so that it is paged out long before the question
 _SEED = 7  # any will do; a fixed one gives every user the same thread
+_A_SITTING, _DAYS_APART, _MINUTES_APART = 5, 3, 5  # exchanges; so the thread spans half a year
 
 
 def conversation() -> Iterator[tuple[str, str, datetime]]:
     chance, start = random.Random(_SEED), datetime(2025, 1, 6, 9, tzinfo=UTC)
     for number in range(_EXCHANGES):
-        # Five exchanges a sitting, five minutes apart, and a sitting every third day.
-        when = start + timedelta(days=3 * (number // 5), minutes=5 * (number % 5))
+        sitting, exchange = divmod(number, _A_SITTING)
+        when = start + timedelta(days=_DAYS_APART * sitting, minutes=_MINUTES_APART * exchange)
         topic, items = chance.choice(list(_TOPICS.items()))
         words = {
             "topic": topic,

@@ -23,7 +23,7 @@ keep_secrets_flag = click.option(
 
 
 def _take_post(config: Config) -> posts.Post | None:
-    """A server may have any number of daemons. Hooks call the first, if it has a disk to say so."""
+    """PostgreSQL may have many daemons. Hooks call the first that can write its address."""
     if isinstance(config.database, Server):
         with suppress(StorageError):
             return posts.Post.attempt(config.database, "daemon")

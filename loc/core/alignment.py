@@ -18,7 +18,7 @@ from typing import NamedTuple
 from library_of_context.core.values import INSTRUCTION_ROLES
 
 OURS = 0  # the sequence of a message that we made up, such as an index card
-# Of the nearest and of the latest; a message such as "yes" may stand at thousands.
+# How many of the nearest and of the latest matches are tried. "Yes" may match thousands of events.
 _PLACES_TRIED = 32
 _RUN_COMPARED = 64  # messages; a run this long is no chance, and comparing further only costs time
 

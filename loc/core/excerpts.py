@@ -21,7 +21,11 @@ _MOST_MATCHES = 40  # of each kind; a word that occurs more often points at noth
 _SEARCHED_CHARS = 1_000_000  # bounds the time that one search result's excerpt takes
 _GAP_CHARS = 8  # about what the marker between two stretches takes
 _MOST_CHARS_A_TOKEN = 12  # so that a run of spaces does not make the first guess huge
-_SHORTEST = 16  # characters of an excerpt
+_SHORTEST = 16  # characters of an excerpt; fewer would say less than its marker
+_EDGE_ONE_IN = 4  # of the room, for the start and again for the ending
+_BEFORE_MATCH_ONE_IN = 3  # of a search result's excerpt; what follows a match says more
+_START_FIFTHS, _ENDING_FIFTHS = 3, 2  # of the room that the notable lines leave
+_SHRUNK_PERCENT = 95  # at most, at each new attempt, so that the attempts end soon
 
 
 def quoted(name: str) -> str:
@@ -60,19 +64,18 @@ def around_match(text: str, terms: Sequence[str], chars: int) -> str:
     found = min(
         ((lowered.count(t), lowered.find(t)) for t in terms if t in lowered), default=(0, 0)
     )
-    start = max(0, min(found[1] - chars // 3, len(text) - chars))  # more after it than before
+    start = max(0, min(found[1] - chars // _BEFORE_MATCH_ONE_IN, len(text) - chars))
     return text[start : start + chars]
 
 
 def _stretches(text: str, chars: int, notable: Sequence[tuple[int, int]]) -> Stretches:
-    edge = chars // 4
+    edge = chars // _EDGE_ONE_IN
     middle, room = [], chars - 2 * edge
     for start, end in notable:
         if end > edge and start < len(text) - edge and end - start <= room:
             middle.append((start, end))
             room -= end - start + _GAP_CHARS
-    # Of the room that is left, the start gets three fifths and the ending two.
-    head, tail = edge + room * 3 // 5, len(text) - edge - room * 2 // 5
+    head, tail = edge + room * _START_FIFTHS // 5, len(text) - edge - room * _ENDING_FIFTHS // 5
     # Either gives up as much as a quarter of itself, to break at the end of a line.
     head = text.rfind("\n", head * 3 // 4, head) + 1 or head
     tail = text.find("\n", tail, tail + (len(text) - tail) // 4) + 1 or tail
@@ -98,6 +101,5 @@ def choose_stretches(
         size = count("\n[…]\n".join(text[start:end] for start, end in stretches))
         if size <= tokens:
             return stretches
-        # Shrink by 5% at least, so that this ends soon.
-        chars = min(chars * tokens // size, chars * 19 // 20)
+        chars = min(chars * tokens // size, chars * _SHRUNK_PERCENT // 100)
     return ()

@@ -18,7 +18,7 @@ REMEMBER = "remember"
 
 # A result grows with the budget, so that it is not itself shortened in the next request.
 _LEAST_RESULTS, _MOST_RESULTS, _BUDGET_A_RESULT = 2, 10, 2000
-_MOST_PAGE_CHARS = 20_000
+_MOST_PAGE_CHARS = 20_000  # about 5,000 tokens; a model can ask for the next page
 _BUDGET_A_PAGE_CHAR = 2  # so a page of prose takes about an eighth of the budget
 
 

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from library_of_context.core.parts import Medium, strings
 
 # For media that is given by URL or id, or in a format that we cannot measure.
-UNSEEN_IMAGE = 1600
-UNSEEN_FILE = 3000
+UNSEEN_IMAGE = 1600  # tokens, about what a megapixel takes
+UNSEEN_FILE = 3000  # tokens, as for one page of a PDF
 # One transparent pixel, for a field that must hold an image.
 BLANK_PNG = (
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAAC0lEQVR4nGNgAAIAAAUAAXpeqz8AAAAASUVORK5CYII="

@@ -6,7 +6,7 @@ from functools import lru_cache
 from library_of_context.core.errors import InputError
 
 DAY_SECONDS = 24 * 60 * 60
-_DAYS_REMEMBERED = 4096  # eleven years of them; a request writes a date for most passages
+_DAYS_REMEMBERED = 4096  # cached dates, for eleven years; most recalled passages need one
 _WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 MONTHS = (
     *("January", "February", "March", "April", "May", "June", "July", "August"),

@@ -9,7 +9,8 @@ from library_of_context.core.errors import InputError
 _SAFETY = 1.03  # the rate varies with the text, so we assume a little more than was seen
 _MOST = 2.5  # beyond this, the report must include work that was never in our request
 _MOST_TOKENS = 2**40  # no real count is larger, and sums of these still fit a 64-bit column
-_TELLING = 1000  # tokens; in a smaller request, the provider's fixed overhead hides the rate
+_DIGITS = 3  # of a scale; a thousandth is within the safety margin
+_LARGE_ENOUGH = 1000  # tokens; in a smaller request, the provider's fixed overhead hides the rate
 
 
 def input_tokens(usage: Any) -> int | None:
@@ -32,6 +33,6 @@ def corrected(scale: float, counted: int, reported: int, budget: int) -> float:
     if reported <= counted and scale == 1:
         return 1.0
     rate = _SAFETY * reported / counted
-    filled = min(1.0, counted * scale / budget)  # the more of its budget, the more a request tells
-    weight = 1.0 if rate > scale and counted >= _TELLING else filled
-    return round(min(_MOST, max(1.0, scale + weight * (rate - scale))), 3)
+    filled = min(1.0, counted * scale / budget)  # a request near its budget is better evidence
+    weight = 1.0 if rate > scale and counted >= _LARGE_ENOUGH else filled
+    return round(min(_MOST, max(1.0, scale + weight * (rate - scale))), _DIGITS)

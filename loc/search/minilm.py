@@ -17,7 +17,7 @@ from functools import cache
 from typing import Any
 
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
-DIMENSIONS = 384
+DIMENSIONS = 384  # of the model's vectors
 _MOST_TOKENS = 256  # what the model's card gives for one text
 _ERRORS_ONLY = 3  # ONNX Runtime's log level
 

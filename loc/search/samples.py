@@ -64,7 +64,9 @@ class Samples:
         edges = np.cumsum([len(_LASTING), len(_PASSING), len(_DEPENDS_ON)])
         lasting, passing, messages, facts = np.split(vectors, edges)
         apart = lasting.mean(axis=0) - passing.mean(axis=0)
-        self.lasting: Array = apart / (apart @ apart or 1)  # along it, the two kinds lie 1 apart
+        self.lasting: Array = apart / (
+            apart @ apart or 1
+        )  # scaled so that the two kinds differ by 1
         self._mean = vectors.mean(axis=0)
         self._messages, self._facts = unit(messages - self._mean), unit(facts - self._mean)
 

@@ -1,4 +1,12 @@
-"""How close each stored vector is to a query's."""
+"""How close each stored vector is to a query's.
+
+Vectors are kept as int8, and usearch compares them with the query. In a large index, the Hamming
+distance between sign bits first picks the rows that are worth comparing.
+
+All texts of one conversation share a direction, so there is also a *centred* cosine, taken after
+the mean vector m is subtracted. It needs no second comparison. For unit vectors v and q, the
+product of v - m and q - m is v.q - v.m - q.m + m.m, and each v.m is kept between queries.
+"""
 
 import math
 from functools import cache
@@ -16,6 +24,7 @@ _MEAN_SAMPLE = 4096  # vectors; more would not move the mean
 _WORD_BITS = 64  # signs are compared a machine word at a time
 _MEAN_BITS = 3  # the mean is made again when the count's top bits change: four times a doubling
 _TINY = 1e-12  # in place of a length of zero
+_LEAST_SQUARE = 1e-6  # of two centred lengths' product, which rounding could take below zero
 
 
 def unit(vectors: Array) -> Array:
@@ -54,7 +63,7 @@ class VectorIndex:
         self.dimensions = dimensions
         self._vectors = Column(np.int8, dimensions)
         self._signs = [Column(np.uint64) for _ in range(math.ceil(dimensions / _WORD_BITS))]
-        self._leans = Column(np.float32)  # each unit vector's product with the mean
+        self._mean_products = Column(np.float32)  # each unit vector's product with the mean
         self._mean: Array = np.zeros(dimensions, np.float32)
         self._averaged = 0
         self._direction: Array | None = None
@@ -90,9 +99,9 @@ class VectorIndex:
             sample = vectors[: averaged : max(1, averaged // _MEAN_SAMPLE)].astype(np.float32)
             lengths = np.maximum(np.sqrt(np.einsum("ij,ij->i", sample, sample)), _TINY)
             self._mean = np.einsum("i,ij->j", 1 / lengths, sample) / (len(sample) + _SMOOTHING)
-            self._averaged, self._leans = averaged, Column(np.float32)
-        if len(new := vectors[len(self._leans.values) :]):
-            self._leans.extend(_cosines(new, self._mean) * np.linalg.norm(self._mean))
+            self._averaged, self._mean_products = averaged, Column(np.float32)
+        if len(new := vectors[len(self._mean_products.values) :]):
+            self._mean_products.extend(_cosines(new, self._mean) * np.linalg.norm(self._mean))
 
     def centred(self, rows: Array) -> Array:
         """These vectors about the mean, at unit length."""
@@ -122,7 +131,11 @@ class VectorIndex:
             rows = np.concatenate([apart.argpartition(_EXACT)[:_EXACT], wanted])
         plain, centred = np.zeros((2, len(self)), np.float32)
         plain[rows] = dots = _cosines(self._vectors.values[rows], query)
-        leans, lean, square = self._leans.values[rows], self._mean @ query, self._mean @ self._mean
-        lengths = np.sqrt(np.maximum((1 - 2 * leans + square) * (1 - 2 * lean + square), 1e-6))
-        centred[rows] = ((dots - leans - lean + square) / lengths).clip(-1, 1)
+        v_m, q_m, m_m = (
+            self._mean_products.values[rows],
+            self._mean @ query,
+            self._mean @ self._mean,
+        )
+        lengths = np.sqrt(np.maximum((1 - 2 * v_m + m_m) * (1 - 2 * q_m + m_m), _LEAST_SQUARE))
+        centred[rows] = ((dots - v_m - q_m + m_m) / lengths).clip(-1, 1)
         return plain, centred

@@ -1,7 +1,8 @@
 """Which process serves a database on this machine: the daemon or MCP server that hooks may call.
 
-A post is a lock on a side file, which the system drops when its holder dies, and an
-announcement beside it. The lock is taken through SQLite, so that it works on every system.
+This is a leader election between processes, and a *post* is the leader's role. Its holder has a
+lock on a side file, which the system drops when the holder dies, and writes its address in a second
+file. The lock is taken through SQLite, so that it works on every system.
 """
 
 import json

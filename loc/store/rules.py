@@ -67,7 +67,7 @@ def shelving(
     with_id: Callable[[str], Book | None],
     is_buried: Callable[[Book], bool],
 ) -> Shelved:
-    """What is to stand and what is to go. A book that has yet to be inserted has the key 0."""
+    """The books to store and to delete. One that has yet to be inserted has the key 0."""
     wanted = {each.id: each for each in write.books}
     replaced = [old for old in of_source if old.id not in wanted]
     stored = []

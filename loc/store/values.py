@@ -99,7 +99,7 @@ class StoredModel(NamedTuple):
 class Job(NamedTuple):
     """A text that waits for its vectors."""
 
-    id: int  # never used again, so a job of an erased text can only come to nothing
+    id: int  # never used again, so the result of an erased text's job is discarded
     collection: str
     attempts: int
     content: str

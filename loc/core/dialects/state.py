@@ -18,7 +18,7 @@ from typing import Literal, NamedTuple, get_args
 from library_of_context.core.parts import Part, digest
 from library_of_context.core.values import INSTRUCTION_ROLES, Role
 
-# Most precious first.
+# In the order in which they get room.
 Reason = Literal[
     "tools",
     "settings",

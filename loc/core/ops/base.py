@@ -19,13 +19,16 @@ from library_of_context.core.values import check_id
 R = TypeVar("R", covariant=True)
 OpT = TypeVar("OpT", bound="Op[Any]")
 
+_MOST_LISTED = 100  # ids in one field, or results of one search; each costs a read
+_MOST_PAGE_CHARS = 100_000  # about 25,000 tokens, which is as much as a host takes from one tool
+
 Id = Annotated[str, Meta(min_length=1, max_length=MAX_ID_CHARS)]
 Text = Annotated[str, Meta(max_length=MAX_TEXT_CHARS)]
-Ids = Annotated[tuple[Id, ...], Meta(max_length=100)]
+Ids = Annotated[tuple[Id, ...], Meta(max_length=_MOST_LISTED)]
 Share = Annotated[float, Meta(ge=0, le=1)]
-HowMany = Annotated[int, Meta(ge=1, le=100)]
+HowMany = Annotated[int, Meta(ge=1, le=_MOST_LISTED)]
 Offset = Annotated[int, Meta(ge=0, le=2**31, description="In characters.")]
-PageSize = Annotated[int, Meta(ge=1, le=100_000)]
+PageSize = Annotated[int, Meta(ge=1, le=_MOST_PAGE_CHARS)]
 
 _IDS = {"collection", "team_ids", "keep_open", "leave_shelved"}
 _OBJECTS = {"metadata", "catalog", "catalog_filters"}

@@ -48,12 +48,12 @@ _LAST_REQUEST = _Sizes(request=0.95, latest_steps=0.4, card=0.1)
 _USER_WORDS = 0.55  # at most; they usually take a tenth
 _AGREED = 0.25  # at most
 _OVERSIZED = 0.4  # for a newest step that cannot fit whole
-_TURN_RECALL, _STEP_RECALL = 0.1, 0.04  # recall is the last in line, and is paid for in full
+_TURN_RECALL, _STEP_RECALL = 0.1, 0.04  # small, as recalled text is not in the cache
 _PAGE_IN = 0.12  # at one step
 _LEAST_FILL = 0.2  # of what is free, when 1 to 4 alone pass the size after a cut
 # Tokens.
 _LEAST_CARD, _MOST_CARD = 150, 2000  # besides the to-dos and the quotes
-_MOST_RECALL = 4000  # more finds little more
+_MOST_RECALL = 4000  # recall gains little beyond this
 _LEAST_OF_A_MESSAGE = 150  # when there are too many messages for this much each, the oldest go
 
 _WORTH_PAGING_IN = -0.9  # about a passage of a long file that has just been touched

@@ -238,7 +238,7 @@ def _leaves(name: str, value: Any) -> Iterator[tuple[str, str]]:
 
 
 def _telling(lines: Sequence[str]) -> list[str]:
-    """A line of brackets alone does not say where it stood."""
+    """The lines that can locate an edit. One of brackets alone cannot."""
     return [line.strip() for line in lines if any(map(str.isalnum, line))]
 
 

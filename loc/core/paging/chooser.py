@@ -48,7 +48,7 @@ class Chooser:
                     self._lines[view.subject] |= passage.lines
 
     def choose(self, views: Iterable[CallView], tokens: int, least: float = -math.inf) -> int:
-        """Take their passages within `tokens`, the most worth first. Returns the tokens taken."""
+        """Take their passages within `tokens`, the best first. Returns the tokens taken."""
         count, spent, failures = self._survey.thread.count, 0, 0
         views = (v for v in views if len(v.text) > _SHORT_CHARS or (v.files and not v.confirms))
         worths = {passage: self._worth(passage) for view in views for passage in view.passages}

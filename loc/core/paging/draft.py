@@ -1,4 +1,10 @@
-"""What a cut policy is given, and the layout that it fills in."""
+"""What a cut policy is given, and the layout that it fills in.
+
+A policy gets a `Situation`, and builds a `Draft` from groups. A group is a range of positions that
+is sent or paged out as one: a turn, or a call with its results. Every policy begins with
+`take_state_and_user_turn`, which takes, in this order: the state that is required, the user's turn,
+the task, and any other state that has room. Each leaves a reserve for those after it.
+"""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence, Set

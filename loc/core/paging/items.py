@@ -1,4 +1,9 @@
-"""A thread as the pager sees it: items, and the groups in which they page in and out."""
+"""A thread as the pager sees it: items, and the groups in which they page in and out.
+
+An `Item` is an event as a message of the request's dialect, with its parts and its size. Providers
+refuse a call without its results, so a call, its reasoning and its results form one group. A group
+is a range of positions, and `starts_group` says where one may begin.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

@@ -61,7 +61,7 @@ def size(
 
 
 def level(sizes: Sequence[int], room: int) -> int:
-    """The highest cap under which the sizes add up to `room` at most."""
+    """The largest cap such that the sizes, each limited to it, add up to `room` at most."""
     for taken, value in enumerate(sorted(sizes)):
         cap = room // (len(sizes) - taken)
         if value > cap:

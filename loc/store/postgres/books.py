@@ -103,7 +103,7 @@ def _delete(db: Db, doomed: Sequence[Book]) -> None:
 
 
 def bury(db: Db, doomed: Sequence[Book]) -> list[Book]:
-    """Delete books of one collection, so that an older export does not bring them back."""
+    """Delete one collection's books, and leave tombstones so that no import restores them."""
     _delete(db, doomed)
     if doomed:
         db.run(

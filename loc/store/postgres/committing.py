@@ -128,7 +128,7 @@ class Committer:
                 self._in_doubt = results
                 db.run("COMMIT")
         except Exception:
-            # An error may be the last words of a server that has committed. If it still answers,
+            # A server may commit and then report an error as it shuts down. If it still answers,
             # the error was a refusal.
             with suppress(psycopg.Error):
                 connection.execute("ROLLBACK")

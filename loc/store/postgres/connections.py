@@ -194,7 +194,7 @@ class Connections:
 
     @contextmanager
     def borrowed(self) -> Iterator[Connection]:
-        """Wait for no other thread meanwhile."""
+        """A pooled connection. Waiting for another thread while holding it could deadlock."""
         with forking.working:
             pool, connection = self._take()
             try:

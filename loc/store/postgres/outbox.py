@@ -123,7 +123,7 @@ def adopt_model(db: Db, write: writes.AdoptModel) -> int:
         _update_free(db, "words_only = false", "words_only")
         return model
     # Writers of texts wait for this lock, so none is missed. The jobs get new ids, so whatever is
-    # being embedded with the last model comes to nothing.
+    # being embedded with the last model is discarded.
     db.run("LOCK TABLE @outbox IN EXCLUSIVE MODE")
     db.run("DELETE FROM @outbox")
     db.run(
@@ -198,7 +198,7 @@ def retry_job(db: Db, write: writes.RetryJob) -> bool:
 
 def resume_jobs(db: Db, _: writes.ResumeJobs) -> None:
     _update_free(db, "due_at = 0", "due_at > 0 AND worker IS NULL")
-    committing.drop_old_receipts(db)  # here, as each process that lasts does this once
+    committing.drop_old_receipts(db)  # here, as each long-lived process does this once
 
 
 def next_job_in(db: Db, *, with_model: bool) -> float | None:
