@@ -1,4 +1,10 @@
-"""Take in history that was recorded elsewhere: by a host, or by an export."""
+"""Take in history that was recorded elsewhere: by a host, or by an export.
+
+`ingest` must store each message once, though hooks, the proxy and any number of imports may all
+offer it. An entry with an id is known by that id. Any other is known by its fingerprint and its
+occurrence: a file's third "yes" is new only if the thread holds fewer than three. What was
+forgotten counts as held, so it does not come back.
+"""
 
 import time
 from collections import Counter as Multiset
@@ -125,7 +131,11 @@ def ingest(
         nth = (entry.occurrence or 0) - tombstones[draft.fingerprint]
         shareable = not (entry.abandoned or (entry.delegated and draft.role == "user"))
         if entry.event_id in barred or (entry.occurrence and nth <= len(held)):
-            shared += held[nth - 1 : nth] if nth > 0 and shareable else []
+            same = held[nth - 1 : nth] if nth > 0 else []
+            shared += same if shareable else []
+            if entry.abandoned and op.live:  # it was stored before the user rewound it
+                named = store.events_by_id(history.key, [entry.event_id]) if entry.event_id else []
+                aside.update(same, (event.sequence for event in named))
             continue
         barred |= {entry.event_id} if entry.event_id else set()
         steps = store.events_by_id(history.key, entry.same_as) if entry.same_as else []
@@ -139,8 +149,8 @@ def ingest(
             shared.append(sequence)
         parent = parent if entry.abandoned or draft.role in INSTRUCTION_ROLES else sequence
     new, state = history.numbered(without_erased_quotes(store, history, drafts)), history.state
-    if aside:
-        path = ranges([*history.path, *(e.sequence for e in new if e.sequence not in aside)])
+    if aside - history.abandoned:
+        path = ranges([s for s in (*history.path, *(e.sequence for e in new)) if s not in aside])
         abandoned = ranges(sorted(history.abandoned | aside))
         state = replace(
             state, path=path, through=len(history.facts) + len(new), abandoned=abandoned

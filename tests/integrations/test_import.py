@@ -416,7 +416,7 @@ def rewound_in_codex():
 
 
 @pytest.mark.parametrize("records", [rewound_in_claude_code, rewound_in_codex])
-@pytest.mark.parametrize("stored_before_the_rewind", [False])
+@pytest.mark.parametrize("stored_before_the_rewind", [False, True])
 def test_turns_that_were_rewound_in_a_host_are_stored_but_not_sent(
     records, stored_before_the_rewind, database, tmp_path, open_library
 ):
