@@ -13,12 +13,13 @@ from msgspec.structs import replace
 from library_of_context.actors.indexer import Indexing
 from library_of_context.actors.session.stored import StoredEvents
 from library_of_context.actors.writer import Writes
+from library_of_context.core.alignment import parent_after
 from library_of_context.core.books import Book
 from library_of_context.core.counting import MESSAGE_FRAME
 from library_of_context.core.events import Event
 from library_of_context.core.thread_state import ThreadState, spread
 from library_of_context.core.users import check_user
-from library_of_context.core.values import INSTRUCTION_ROLES, ContextWatermarks, ThreadKey
+from library_of_context.core.values import ContextWatermarks, ThreadKey
 from library_of_context.search.tokenizers import counter
 from library_of_context.store.protocol import Store
 from library_of_context.store.values import ThreadChanges
@@ -77,8 +78,7 @@ class History:
 
     def last_turn(self) -> int:
         """The parent of an event that is appended now."""
-        turns = (s for s in reversed(self.path) if self.facts[s - 1].role not in INSTRUCTION_ROLES)
-        return next(turns, 0)
+        return parent_after(self.path, self.facts)
 
     def numbered(self, drafts: Iterable[Event]) -> list[Event]:
         """Give drafts their sequences, and ids that are short, as models have to read them."""

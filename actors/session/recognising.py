@@ -10,7 +10,7 @@ from library_of_context.actors.session import joining
 from library_of_context.actors.session.fingerprints import Fingerprints
 from library_of_context.actors.session.history import History
 from library_of_context.actors.session.resuming import only_text, recorded_as, words
-from library_of_context.core.alignment import Incoming
+from library_of_context.core.alignment import Incoming, last_turn
 from library_of_context.core.dialects import Dialect
 from library_of_context.core.events import call_event_id, id_fingerprint, sequence_in
 from library_of_context.core.messages import echoes_the_store, read_message
@@ -54,12 +54,6 @@ def _parsed(role: str, parts: Sequence[Part]) -> Parsed:
     return Parsed(seen, echoing, is_summary)
 
 
-def newest_turn(messages: Sequence[Json]) -> int:
-    """The index of the last message that is no instruction."""
-    places = reversed(range(len(messages)))
-    return next((i for i in places if messages[i].get("role") not in INSTRUCTION_ROLES), -1)
-
-
 class Recogniser:
     """It is dropped when the thread has an erasure."""
 
@@ -73,7 +67,8 @@ class Recogniser:
     def read(self, dialect: Dialect, messages: Sequence[Json], *, keep: bool) -> Transcript:
         """`keep` says that it is the thread's own, and so the next will begin like it."""
         keys = [hash((dialect.name, msgspec.json.encode(message))) for message in messages]
-        known, newest = self._parsed, newest_turn(messages)
+        known = self._parsed
+        newest = last_turn(range(len(messages)), lambda index: messages[index].get("role"))
         parsed = [
             known.get(k) or self._parse(dialect, m, i, newest=i == newest)
             for i, (k, m) in enumerate(zip(keys, messages, strict=True))

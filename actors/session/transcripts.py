@@ -18,7 +18,7 @@ from library_of_context.actors.session.history import History
 from library_of_context.actors.session.joining import Joint, rejoined
 from library_of_context.actors.session.recognising import Parsed, Recogniser, Transcript
 from library_of_context.actors.session.requests import RequestLog
-from library_of_context.core.alignment import OURS, Aligner, Incoming, last_turn
+from library_of_context.core.alignment import OURS, Aligner, Incoming, parent_after
 from library_of_context.core.counting import MESSAGE_FRAME, Counter
 from library_of_context.core.departures import Departures
 from library_of_context.core.dialects import Dialect
@@ -182,7 +182,7 @@ class Transcripts:
         copies: list[tuple[int, int]] = []
         path = resumed.path[: alignment.unchanged]
         given = dict(zip(path, messages, strict=False))
-        parent = last_turn(seen[: len(path)], path)
+        parent = parent_after(path, history.facts)
         for index in range(len(path), len(seen)):
             sequence, one, message = alignment.matched[index], seen[index], messages[index]
             if sequence == OURS:

@@ -11,7 +11,7 @@ the path, and `departures` says whether it was edited away or only trimmed.
 """
 
 from bisect import bisect_left
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Callable, Mapping, Reversible, Sequence, Set
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -74,10 +74,14 @@ def _unchanged(
     return min(len(seen), len(path))
 
 
-def last_turn(seen: Sequence[Incoming], sequences: Sequence[int]) -> int:
-    """The sequence of the last of these messages that is no instruction, or 0."""
-    turns = (i for i in reversed(range(len(seen))) if seen[i].role not in INSTRUCTION_ROLES)
-    return next((sequences[index] for index in turns), 0)
+def last_turn(places: Reversible[int], role_at: Callable[[int], object]) -> int | None:
+    """The last of these places whose message is no instruction."""
+    return next((p for p in reversed(places) if role_at(p) not in INSTRUCTION_ROLES), None)
+
+
+def parent_after(path: Sequence[int], facts: Sequence[Fact]) -> int:
+    """The `parent` of an event that follows this path: its last turn, or 0 if it has none."""
+    return last_turn(path, lambda sequence: facts[sequence - 1].role) or 0
 
 
 class Aligner:
@@ -106,7 +110,7 @@ class Aligner:
     def align(self) -> Alignment:
         cursor, ours, revived = self._unchanged, False, set[int]()
         result = Alignment([*self.path[:cursor]], cursor)
-        parent = last_turn(self._seen[:cursor], self.path)
+        parent = parent_after(self.path[:cursor], self._facts)
         added: list[int] = []
         for index, message in enumerate(self._seen[cursor:], cursor):
             sequence: int | None = None
