@@ -15,7 +15,7 @@ from library_of_context.actors.session.stored import StoredEvents
 from library_of_context.actors.writer import Writes
 from library_of_context.core.alignment import parent_after
 from library_of_context.core.books import Book
-from library_of_context.core.counting import MESSAGE_FRAME
+from library_of_context.core.counting import MESSAGE_OVERHEAD
 from library_of_context.core.events import Event
 from library_of_context.core.thread_state import ThreadState, spread
 from library_of_context.core.users import check_user
@@ -161,6 +161,6 @@ class History:
             counted = sum(self.facts[sequence - 1].tokens or 0 for sequence in new)
             uncounted = [sequence for sequence in new if self.facts[sequence - 1].tokens is None]
         counted += sum(counter()(self.stored.events([s])[s].content) for s in uncounted)
-        self._tokens += counted + MESSAGE_FRAME * len(new)
+        self._tokens += counted + MESSAGE_OVERHEAD * len(new)
         self._counted = len(self.path)
         return self._tokens

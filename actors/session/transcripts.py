@@ -19,7 +19,7 @@ from library_of_context.actors.session.joining import Joint, rejoined
 from library_of_context.actors.session.recognising import Parsed, Recogniser, Transcript
 from library_of_context.actors.session.requests import RequestLog
 from library_of_context.core.alignment import OURS, Aligner, Incoming, parent_after
-from library_of_context.core.counting import MESSAGE_FRAME, Counter
+from library_of_context.core.counting import MESSAGE_OVERHEAD, Counter
 from library_of_context.core.departures import Departures
 from library_of_context.core.dialects import Dialect
 from library_of_context.core.errors import InputError
@@ -52,7 +52,7 @@ def _draft(
     cleaned = without_hook_text(dialect, redacted(message) if redact else message)
     if cleaned != message:
         draft = native_event(dialect, cleaned, when, echoing)
-    tokens = dialect.tokens(message, count) - MESSAGE_FRAME
+    tokens = dialect.tokens(message, count) - MESSAGE_OVERHEAD
     return replace(draft, fingerprint=seen.fingerprint, tokens=tokens)
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from library_of_context.core.errors import InputError
 from library_of_context.core.plain import Json
 
-MESSAGE_FRAME = 4  # start, role, separator and end in OpenAI's chat format
+MESSAGE_OVERHEAD = 4  # start, role, separator and end in OpenAI's chat format
 REPLY_OVERHEAD = 3  # the start of the assistant's turn, which ends every request
 # A provider rewrites tool definitions into its own prompt. These allow for what it adds.
 _TOOL_OVERHEAD = 8  # for each definition

@@ -11,7 +11,7 @@ from functools import cache, partial
 from typing import Any, ClassVar
 
 from library_of_context.core import media
-from library_of_context.core.counting import MESSAGE_FRAME, Counter, Fields
+from library_of_context.core.counting import MESSAGE_OVERHEAD, Counter, Fields
 from library_of_context.core.dialects.blocks import (
     MEDIA_BLOCKS,
     inline_media,
@@ -152,8 +152,8 @@ class Dialect(ABC):
         """Exact for plain text."""
         content = message.get(self.content_field)
         if isinstance(content, str) and len(message) == 2:
-            return MESSAGE_FRAME + count(content)
-        total, rest = MESSAGE_FRAME, message
+            return MESSAGE_OVERHEAD + count(content)
+        total, rest = MESSAGE_OVERHEAD, message
         for part in self.read(message)[1]:
             if part.kind == "media":
                 total += self.media_tokens(message, part)
@@ -165,8 +165,8 @@ class Dialect(ABC):
 
     def system_tokens(self, system: Any, count: Counter) -> int:
         if isinstance(system, str) and system:
-            return MESSAGE_FRAME + count(system)
-        return MESSAGE_FRAME + count.structure(system, self.fields) if system else 0
+            return MESSAGE_OVERHEAD + count(system)
+        return MESSAGE_OVERHEAD + count.structure(system, self.fields) if system else 0
 
     def tool_tokens(self, tools: list[Json], count: Counter) -> int:
         return count.tools(tools)
