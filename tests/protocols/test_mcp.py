@@ -74,6 +74,23 @@ def test_tools_are_honest_small_and_can_be_limited(database):
         assert server.call("discard", book_id="b") == {"deleted": True}
 
 
+def test_a_message_past_a_limit_is_refused_under_its_id_and_the_server_goes_on(database):
+    long, many = {"id": 1, "text": "x" * 25 * 2**20}, {"text": [{}] * 10**6}
+    requests = [
+        {"jsonrpc": "2.0", "id": 7, "method": "tools/call", "params": long},
+        {"method": "tools/call", "params": long, "jsonrpc": "2.0", "id": "last"},
+        {"jsonrpc": "2.0", "method": "tools/call", "params": long},
+        {"jsonrpc": "2.0", "method": "tools/call", "id": 0, "params": many},
+    ]
+    with direct(database) as server:
+        for request in requests:
+            server.process.stdin.write(json.dumps(request).encode() + b"\n")
+            server.process.stdin.flush()
+            reply = json.loads(server.process.stdout.readline())
+            assert reply["id"] == request.get("id") and "smaller parts" in reply["error"]["message"]
+        assert server.call("stats")["namespace"] == "default"
+
+
 def test_eight_windows_and_an_import_share_one_new_file(database, tmp_path):
     (tmp_path / "large.txt").write_text(filler(100_000))
 
