@@ -5,6 +5,7 @@ import gc
 import os
 import signal
 import sys
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +13,8 @@ import click
 
 from library_of_context.cli.common import config_of, global_flags, run, variable
 from library_of_context.core.errors import LibraryError
-from library_of_context.integrations import hooks
 from library_of_context.protocols import mcp_stdio
-from library_of_context.protocols.bridge import Bridge
 from library_of_context.protocols.link import Link
-from library_of_context.protocols.listener import Listener
 
 
 @click.command(context_settings={"show_default": True})
@@ -45,34 +43,34 @@ def command(
 ) -> None:
     """The Library of Context as an MCP server on standard input and output."""
     config, wire = config_of(**flags), mcp_stdio.claim_stdout()
-    backend: Bridge | Link = (link := Link(config, "MCP server"))
-    listener = Listener(link, config.database, hooks.output)
+    call = (link := Link(config, "MCP server")).call
     if daemon_url:
+        from library_of_context.protocols.bridge import Bridge
+
         if not daemon_token_file:
             raise click.UsageError("`--daemon-url` needs `--daemon-token-file`.")
         try:
-            backend = Bridge(
+            bridge = Bridge(
                 daemon_url, daemon_token_file, daemon_timeout_seconds, flags["namespace"]
             )
         except LibraryError as error:
             raise click.UsageError(str(error)) from None
-        click.echo(f"Bridged to runtime {backend.runtime_id} at {daemon_url}", err=True)
+        click.echo(f"Bridged to runtime {bridge.runtime_id} at {daemon_url}", err=True)
+        call = bridge.call
 
     def on_ready() -> None:
+        from library_of_context.integrations import hooks
+        from library_of_context.protocols.listener import Listener
+
         gc.freeze()  # what the imports made is never garbage
         gc.enable()
-        if backend is link:
-            listener.start()
+        if not daemon_url:
+            (listener := Listener(link, config.database, hooks.output)).start()
+            running.callback(listener.stop)
 
-    gc.disable()  # collecting during the SDK's import would delay the handshake
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        asyncio.run(mcp_stdio.serve(backend.call, wire, cooperative=cooperative, on_ready=on_ready))
-    except KeyboardInterrupt:
-        pass
-    finally:
-        listener.stop()
-        link.close()
+    with link, ExitStack() as running, suppress(KeyboardInterrupt):
+        asyncio.run(mcp_stdio.serve(call, wire, cooperative=cooperative, on_ready=on_ready))
 
 
 def main() -> None:
