@@ -13,7 +13,6 @@ from library_of_context.actors.writer import Writes
 from library_of_context.core.books import Book
 from library_of_context.core.corpus import CorpusKey
 from library_of_context.core.events import Event, copy_mark, id_fingerprint, record_id
-from library_of_context.core.passages import to_embed
 from library_of_context.core.quotes import may_quote, quoted_ids, search_word
 from library_of_context.core.records import decode_request
 from library_of_context.core.values import ThreadKey
@@ -35,6 +34,8 @@ class Eraser:
         return self._store.changes(key, Seen()) or ThreadChanges()
 
     def uncache(self, books: Iterable[Book] = (), events: Iterable[Event] = ()) -> None:
+        from library_of_context.core.passages import to_embed  # slow to import
+
         texts = [part for book in books for part in to_embed(book.text, role="")]
         texts += [part for event in events for part in to_embed(event.content, event.role)]
         self._cache.erase(texts)

@@ -20,7 +20,6 @@ from library_of_context.actors.writer import Writes
 from library_of_context.core.corpus import CorpusKey
 from library_of_context.core.errors import ClosedError, DeadlineError, EmbedderError, LibraryError
 from library_of_context.core.limits import RuntimeSettings
-from library_of_context.core.passages import to_embed
 from library_of_context.search.tokenizers import counter
 from library_of_context.store import writes
 from library_of_context.store.protocol import Store
@@ -137,7 +136,8 @@ class Indexer(Actor):
                 self._renew(_LEASE_SECONDS)
 
     def _index(self, jobs: list[Job]) -> None:
-        from library_of_context.core.vectors import as_stored  # a hook can spare NumPy
+        from library_of_context.core.passages import to_embed  # a hook can spare both
+        from library_of_context.core.vectors import as_stored
 
         if self._embeddings.absent:
             self._finish(jobs, None, [b""] * len(jobs))

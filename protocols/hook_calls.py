@@ -4,7 +4,6 @@ The request is written on a bare socket, as importing `http.client` takes longer
 """
 
 import json
-import socket
 from collections.abc import Mapping
 from typing import NamedTuple, Self
 from urllib.parse import urlencode, urlsplit
@@ -45,6 +44,8 @@ class HookCall(NamedTuple):
 
 def _exchange(url: str, token: str, asked: HookCall) -> bytes:
     """The whole response, or nothing if the server has gone. HTTP 1.0 ends it by closing."""
+    import socket  # only if there is a server
+
     address = urlsplit(url)
     head = (
         f"POST {PATH}?{asked.query} HTTP/1.0\r\nHost: {address.netloc}\r\n"

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from library_of_context.actors.base import Actor, Message, unhandled, wait
 from library_of_context.actors.retrying import retrying
 from library_of_context.actors.services import Services
-from library_of_context.actors.session import branch, briefing, importing, recording, results
+from library_of_context.actors.session import branch, importing, recording, results
 from library_of_context.actors.session.joining import rejoined
 from library_of_context.actors.session.loaded import LoadedThread
 from library_of_context.actors.session.status import status
@@ -183,7 +183,9 @@ class Session(Actor):
                 self.reset()  # for the aliases and tombstones that it brings
                 return importing.restore(store, history, op)
             case ops.Brief():
-                return briefing.brief(store, history, op, lambda: loaded.recall)
+                from library_of_context.actors.session.briefing import brief
+
+                return brief(store, history, op, lambda: loaded.recall)
             case ops.IsStranger():
                 return loaded.transcripts.is_stranger(DIALECTS[op.dialect], op.messages)
             case ops.IsLatest():

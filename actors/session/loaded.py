@@ -9,15 +9,15 @@ from library_of_context.actors.services import Services
 from library_of_context.actors.session.fingerprints import Fingerprints
 from library_of_context.actors.session.history import History
 from library_of_context.actors.session.requests import RequestLog
-from library_of_context.actors.session.transcripts import Transcripts
 from library_of_context.core.users import Note
 from library_of_context.core.values import ThreadKey
 from library_of_context.store.values import Seen
 
-if TYPE_CHECKING:  # these bring in NumPy, which a hook that only records can spare
+if TYPE_CHECKING:  # a hook that only records can spare these, and NumPy with them
     from library_of_context.actors.session.desk import Desk
     from library_of_context.actors.session.prompts import Prompts
     from library_of_context.actors.session.recall import Recall
+    from library_of_context.actors.session.transcripts import Transcripts
 
 
 class LoadedThread:
@@ -54,7 +54,9 @@ class LoadedThread:
         return notebook.read() if notebook else ()
 
     @cached_property
-    def transcripts(self) -> Transcripts:
+    def transcripts(self) -> "Transcripts":
+        from library_of_context.actors.session.transcripts import Transcripts
+
         return Transcripts(self._services.store, self.history, self.fingerprints, self.requests)
 
     @cached_property

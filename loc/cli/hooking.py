@@ -54,6 +54,7 @@ def exit_if_from_setup(words: list[str]) -> None:
     if not flags.keys() <= {"--namespace", "--embedder"}:
         return
     gc.disable()  # imports make many objects and no garbage
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # starting NumPy's threads nearly doubles its import
     write_utf_8()
     try:
         handle(location(database), flags.get("--namespace", "default"), host, share=share)

@@ -18,7 +18,6 @@ from library_of_context.core.frames import CLOSING, defused
 from library_of_context.core.parts import Part, readable
 from library_of_context.core.plain import Json
 from library_of_context.core.values import INSTRUCTION_ROLES
-from library_of_context.core.words import STOP_WORDS, indexed_words
 from library_of_context.core.wrappers import is_from_host
 
 # `id "…"` in the history tools' text, and `"id": "…"` or `"event_id": "…"` in MCP's JSON.
@@ -59,6 +58,8 @@ def may_quote(event: Event, texts: Mapping[int, str], first_sent: Mapping[int, f
 
     One shared word is enough, unless a text was sent before the event and so was not made from it.
     """
+    from library_of_context.core.words import STOP_WORDS, indexed_words  # slow to import
+
     said = event.content
     if event.dialect and event.native:
         said = readable(DIALECTS[event.dialect].read(event.native)[1])

@@ -9,12 +9,14 @@ reads a JSON list of texts from each line of its input, and writes a line with t
 
 import json
 import os
-import subprocess
 import sys
 import threading
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:  # slow to import, and every hook loads this module
+    import subprocess
 
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 DIMENSIONS = 384  # of the model's vectors
@@ -87,6 +89,8 @@ class _InAChild:
         self._children: dict[int, subprocess.Popen[bytes]] = {}  # a fork needs one of its own
 
     def embed(self, texts: list[str]) -> Any:
+        import subprocess
+
         with self._lock:
             child = self._children.get(os.getpid())
             if child is None or child.poll() is not None:

@@ -228,3 +228,11 @@ def test_a_prompt_is_left_to_the_proxy_only_if_it_is_on_its_way_there(database):
         submit("Through the daemon.", LIBRARY_OF_CONTEXT_TOKEN=daemon.token)
     submit("With a stale token.", LIBRARY_OF_CONTEXT_TOKEN=daemon.token)
     assert texts(database) == {"s1": ["With a stale token."]}
+
+
+def test_a_hook_that_only_records_loads_nothing_that_searches_or_pages(database):
+    event = json.dumps({"session_id": "s1", "hook_event_name": "PostToolUse", **tool()})
+    timed = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
+    loaded = cli("--db", database, "hook", "codex", stdin=event, env=timed).stderr.split()
+    spared = {"numpy", "tiktoken", "click", "Stemmer", "library_of_context.core.paging.view"}
+    assert "apsw" in loaded and spared.isdisjoint(loaded) and len(texts(database)["s1"]) == 2

@@ -1,6 +1,5 @@
 """The store's methods, each as one function of a connection."""
 
-import tempfile
 from collections.abc import Callable, Generator, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -106,6 +105,8 @@ class SqliteStore:
                 if formats.format_of(db, self._path) == formats.FORMAT:
                     unless_current.pop_all()
                     return connections
+                import tempfile  # slow to import
+
                 copy = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory()), "copy")
                 upkeep.backup(db, copy)
         return formats.open_current(copy)
