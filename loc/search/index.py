@@ -20,7 +20,7 @@ from library_of_context.search.traits import described
 
 # Raise it with any change to what a segment holds: passages, words, stems, traits or columns.
 # Segments of an earlier version are then built again.
-VERSION = 5
+VERSION = 6
 
 _ROW = np.dtype(
     [
@@ -33,7 +33,6 @@ _ROW = np.dtype(
         ("importance", "<f4"),
         ("traits", "u1"),  # see `Trait`
         ("length", "<i4"),  # of the whole text
-        ("lead", "<u4"),  # see `lead_code`
         ("sequence", "<i4"),  # of a user's event, in its own thread
         ("origin", "<u4"),  # see `origin_code`
         ("expires_at", "<f8"),
@@ -98,7 +97,7 @@ class Index(Table):
         for text in texts:
             about = text.day, text.at, text.importance
             limits = text.sequence, origin_code(text.origin), text.expires_at or np.inf
-            for start, end, *traits in described(text.text, is_book=self.of_books):
+            for start, end, *traits in described(text.text, text.role, is_book=self.of_books):
                 pieces.append(piece := text.text[start:end])
                 rows.append((text.key, start, end, _bytes(piece), *about, *traits, *limits, -1))
             for start, end, wish in statements(text.text) if text.role == "user" else ():

@@ -4,22 +4,21 @@ A signal gives each passage of a shortlist a value of about 0 to 1, and a passag
 weighted sum. The shortlist is picked by words, meaning and date, for the passage and for those
 around it, so that the other signals cost the same in a thread of any length.
 
-`python -m bench signals` shows what each is worth on each data set.
+`python -m bench signals` shows what each is worth. A signal stays only if it pays on two data sets.
 """
 
 from collections.abc import Callable
-from functools import cached_property
 
 import numpy as np
 
 from library_of_context.search.column import Array
 from library_of_context.search.matches import Matches, top
-from library_of_context.search.traits import Trait, lead_code
+from library_of_context.search.traits import Trait
 
-# The share of a word that counts for the passage this many places on.
-LENDING = ((-2, 0.4), (-1, 0.4), (1, 0.7), (2, 0.7))
-_LENT_TO = 2  # the farthest of those places
-_APART, _FAR_OFF = 8, 2**62  # distances at which nothing is lent: between terms, and at the end
+# The places around a passage, and the say that each has. What went before says more, as a reply
+# often leaves its subject unnamed. Its own place counts too, or a lone match would lose to those.
+_AROUND = np.arange(-4, 5)
+_SAY = np.array([1, 1, 4, 5, 2, 3, 2, 1, 1], np.float32) / 20
 _REACH_STEPS = (1, 2, 3)  # which add up to a reach of six passages
 _GUESS = 0.35  # a missing cosine, as a share of the word score
 _SELF_CONTAINED_CHARS = 250  # a longer passage needs its neighbours less
@@ -27,6 +26,8 @@ _SELF_CONTAINED_CHARS = 250  # a longer passage needs its neighbours less
 _USUAL_CHARS, _MOST_LENGTHS = 400, 6
 _PAUSE_SECONDS, _OPENING_PASSAGES = 3600, 8  # what ends a sitting, and what opens the next
 _FIRST_HITS = 8  # their mean stands for the topic
+_PLAIN_LEAN = 0.2  # a speaker with this much more than their share of the matches is the one meant
+_EVEN_MATCHES = 5  # imagined ones that favour neither side, so that a few real ones do not decide
 _BESIDE, _FURTHER_OFF = 0.7, 0.8  # what is left of a match one passage away, and again beyond
 
 
@@ -39,54 +40,34 @@ def best_near(values: Array) -> Array:
     return best
 
 
-def lent(matches: Matches, weights: Array) -> Array:
-    """What each passage gets from its neighbours' words. A word counts once, at its best."""
-    (terms, rows, _), size = matches.postings, len(matches.index)
-    # Each term has a stretch of its own on one line, so that a gap is within one term.
-    places = np.concatenate([[-_APART], terms * (size + _APART) + rows, [_FAR_OFF]])
-    gaps = places[1:] - places[:-1]
-    found: Array = np.zeros(padded := size + 2 * _LENT_TO, np.float32)
-    for step, share in LENDING:
-        nearest = gaps[1:] > step if step > 0 else gaps[:-1] > _LENT_TO - step
-        found += np.bincount(rows + (_LENT_TO + step), weights[terms] * share * nearest, padded)
-    return found[_LENT_TO:-_LENT_TO]
-
-
 class Shortlist:
-    """The `rows` that are worth scoring. Its other arrays have a value for every passage."""
+    """The `rows` that are worth scoring. Most of its arrays have a value for every passage."""
 
     def __init__(self, matches: Matches, most: int) -> None:
         self.matches, self.index = matches, matches.index
         # Squared, so that one rare word outweighs a few common ones.
-        weights = matches.postings.rarities**2 * matches.emphasis
-        words, borrowed = matches.summed(matches.postings, weights), lent(matches, weights)
-        self.scale = float((words + borrowed).max(initial=0)) or 1.0
-        self.words, self.lent = words / self.scale, borrowed / self.scale
+        words = matches.summed(matches.postings, matches.postings.rarities**2 * matches.emphasis)
+        best = float(words.max(initial=0)) or 1.0
+        self.words = words / best
         self.starts = matches.summed(matches.starts, matches.starts.rarities**2)
-        self.starts /= max(self.scale, self.starts.max(initial=0))
+        self.starts /= max(best, self.starts.max(initial=0))
         self.dates = np.zeros_like(words) if matches.dates is None else matches.dates
         _, centred, known = matches.cosines
         self.meaning = np.where(known, centred, _GUESS * self.words)
-        self.match = (
-            WEIGHTS[rare_words] * (self.words + self.lent) + WEIGHTS[meaning] * self.meaning
-        )
+        self.match = WEIGHTS[rare_words] * self.words + WEIGHTS[meaning] * self.meaning
         self.match /= WEIGHTS[rare_words] + WEIGHTS[meaning]
         self.near = best_near(self.match)
-        self.rough = 2 * self.match + self.near + self.starts + self.dates
-        self.rows = top(self.rough, matches.allowed & (self.rough > 0), most)
+        rough = 2 * self.match + self.near + self.starts + self.dates
+        self.rows = top(rough, matches.allowed & (rough > 0), most)
+        chars = self.index["end"][self.rows] - self.index["start"][self.rows]
+        self.dependence: Array = np.minimum(1, _SELF_CONTAINED_CHARS / chars)  # by row
 
     def at(self, values: Array, step: int = 0) -> Array:
         """For each row, the value of the passage that many places on."""
-        return values.take(self.rows + step, mode="clip")
+        return values.take(self.rows + step if step else self.rows, mode="clip")
 
-    def has(self, trait: Trait, step: int = 0) -> Array:
-        return self.at(self.index["traits"], step) & trait > 0
-
-    @cached_property
-    def dependence(self) -> Array:
-        chars = self.at(self.index["end"]) - self.at(self.index["start"])
-        found: Array = np.minimum(1, _SELF_CONTAINED_CHARS / chars)
-        return found
+    def has(self, trait: Trait) -> Array:
+        return self.at(self.index["traits"]) & trait > 0
 
     def scores(self) -> Array:
         total: Array = np.zeros(len(self.rows), np.float32)
@@ -125,30 +106,21 @@ def named_date(some: Shortlist) -> Array:
     return some.at(some.dates)
 
 
-def leading_word(some: Shortlist) -> Array:
-    """It opens with one of the subject's words, as with a speaker's name or a title."""
-    wanted = [lead_code(term) for term in some.matches.query.subject.terms]
-    return np.isin(some.at(some.index["lead"]), wanted)
-
-
-def neighbours_words(some: Shortlist) -> Array:
-    """It is short, and the passages beside it hold the words that it lacks."""
-    return some.at(some.lent) * some.dependence
-
-
-def answers_a_match(some: Shortlist) -> Array:
-    """It follows a question that matches."""
-    return some.at(some.match, -1) * some.has(Trait.ASKS, -1)
-
-
 def near_a_match(some: Shortlist) -> Array:
-    """It is short, and in a stretch of talk that matches."""
-    return some.at(some.near) * some.dependence
+    """It is short, and the talk around it matches."""
+    around = some.match.take(some.rows[:, None] + _AROUND, mode="clip").clip(min=0)
+    # A mean of cubes, so that one good match outweighs several faint ones.
+    found: Array = np.cbrt((around * around * around) @ _SAY) * some.dependence
+    return found
 
 
-def same_speaker_near(some: Shortlist) -> Array:
-    """The same speaker's turn before or after it is close in meaning."""
-    return np.maximum(some.at(some.meaning, -2), some.at(some.meaning, 2)) * some.dependence
+def speaker(some: Shortlist) -> Array:
+    """It is by the side of the conversation that says more on the subject, passage for passage."""
+    by_user, close = some.index["traits"] & Trait.BY_USER > 0, np.maximum(some.meaning, 0)
+    total, usual_share = close.sum(), np.count_nonzero(by_user) / len(by_user)
+    lean = ((close * by_user).sum() - usual_share * total) / (total + _EVEN_MATCHES)
+    to_user = min(max(0.5 + lean / _PLAIN_LEAN / 2, 0), 1)
+    return np.where(some.at(by_user), to_user, 1 - to_user)
 
 
 def like_first_hits(some: Shortlist) -> Array:
@@ -188,24 +160,21 @@ def long_message(some: Shortlist) -> Array:
 
 
 def importance(some: Shortlist) -> Array:
-    """As the caller gave it."""
+    """As the caller gave it. No data set gives any: this is a setting, not a guess."""
     return some.at(some.index["importance"])
 
 
 WEIGHTS: dict[Callable[[Shortlist], Array], float] = {
     rare_words: 1.0,
     word_starts: 0.6,
-    meaning: 1.5,
+    meaning: 1.2,
     named_date: 1.0,
-    leading_word: 0.3,
-    neighbours_words: 0.6,
-    answers_a_match: 0.5,
-    near_a_match: 0.9,
-    same_speaker_near: 0.4,
+    near_a_match: 3.0,
+    speaker: 0.4,
     like_first_hits: 0.7,
     after_a_pause: 0.3,
     first_person: 0.2,
-    tells_when: 0.25,
+    tells_when: 0.2,
     long_message: -0.5,
     importance: 0.2,
 }

@@ -10,7 +10,7 @@ from library_of_context.core.subjects import stated
 from library_of_context.search.index import Index
 from library_of_context.search.matches import Matches, Query
 from library_of_context.search.ranking import best, recollect
-from library_of_context.search.signals import LENDING, lent
+from library_of_context.search.signals import Shortlist
 from library_of_context.search.tokenizers import _load, counter
 from library_of_context.search.vector_index import VectorIndex, quantised
 from tests.support import rules
@@ -64,16 +64,25 @@ def test_a_frame_is_counted_exactly_though_line_by_line(name, text):
     assert counter(name)(OPENING + text) == len(_load(name)(OPENING + text))
 
 
-@given(holds=st.lists(st.sets(st.sampled_from(["kiln", "glaze"])), min_size=1, max_size=12))
-def test_a_passage_without_a_word_gets_the_best_share_that_a_neighbour_lends(holds):
-    index = Index(of_books=False)
-    index.add([Text(n, " ".join(["other", *w]), 0, 0.5, 0.0) for n, w in enumerate(holds, 1)])
-    for word in "kiln", "glaze":
-        matches = matching(index, word)
-        own, given = matches.words, lent(matches, matches.postings.rarities)
-        for row in range(len(holds)):
-            offers = [share * own[row - n] for n, share in LENDING if 0 <= row - n < len(holds)]
-            assert given[row] == pytest.approx(0 if own[row] else max(offers, default=0), abs=1e-6)
+def talk(*said):
+    """Its turns alternate, and the user's is the first."""
+    index, roles = Index(of_books=False), ("user", "assistant")
+    index.add([Text(n, text, 0, 0.5, 0.0, roles[n % 2]) for n, text in enumerate(said)])
+    return index
+
+
+def test_a_short_reply_ranks_by_the_question_before_it():
+    index = talk(*["Nice day."] * 20, "Which glaze is that?", "Celadon.", *["Nice day."] * 20)
+    first, *next_two = Shortlist(matching(index, "glaze"), 20).ranked(0)[:3]
+    assert first == 20 and 21 in next_two
+
+
+@pytest.mark.parametrize("side", [0, 1])
+def test_of_two_equal_matches_the_one_by_the_speaker_in_question_is_first(side):
+    said = ["Nice day."] * 80
+    said[side : side + 20 : 2] = ["Ana here."] * 10
+    said[40] = said[61] = "The kiln is hot."
+    assert Shortlist(matching(talk(*said), "Ana kiln"), 9).ranked(0)[0] == (40, 61)[side]
 
 
 @given(
