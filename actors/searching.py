@@ -93,13 +93,15 @@ class CorpusIndex:
         """
         model_id, dimensions = (model.id, model.dimensions) if model else (0, 0)
         index, self._index = self._index, None  # so that a failure leaves no half of a change
-        if index is not None and index.model == model_id:
-            if self._is_complete(index, through) or self._catch_up(index, dimensions):
-                self._index = index
-                return index
-        del index  # before the next one is built
-        self._index = self._load(model_id, dimensions)
-        return self._index
+        if (
+            index is None
+            or index.model != model_id
+            or not (self._is_complete(index, through) or self._catch_up(index, dimensions))
+        ):
+            del index  # before the next one is built
+            index = self._load(model_id, dimensions)
+        self._index = index
+        return index
 
     def _is_complete(self, index: Index, through: float) -> bool:
         if through > self._cursor.last_key:
