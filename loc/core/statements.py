@@ -14,7 +14,7 @@ from typing import NamedTuple
 from library_of_context.core.wrappers import stretches
 
 _SENTENCE = re.compile(
-    r"\S.*?(?:(?<!\b[A-Z])(?<!\b[DMS][rst])(?<!Mrs)[.!?](?=\s)|[。！？।؟]|$)", re.M
+    r"\S.*?(?:[.!?](?<!\b[A-Z].)(?<!\b[DMS][rst].)(?<!Mrs.)(?=\s)|[。！？।؟]|$)", re.M
 )
 _CODE = re.compile(r"```.*?(?:```|\Z)", re.DOTALL)
 _ENDS_CHARS = 600  # what lies deeper inside a message than this was most likely pasted
@@ -22,13 +22,15 @@ _SENTENCE_CHARS = range(6, 400)  # a shorter one states nothing, and a longer on
 _MOST = 4  # statements of one message
 
 QUESTION_MARKS = ("?", "？", "؟")
-FIRST_PERSON = re.compile(
-    r"\b(?:i(?![.\])/=]| [=<+])|im|ive|my|mine|we|our"
+# Most patterns here are for lower-case text, as IGNORECASE makes a search three times as slow.
+_FIRST_PERSON = re.compile(
+    r"\b(?:i(?![.\])/=\u0307]| [=<+])|im|ive|my|mine|we|our"
     r"|ich|meine?[mnrs]?|wir|unsere?|je|j(?=['’])|mon|mes|nous|yo|mis?|soy|tengo|vivo|estoy"
     r"|io|mi[ao]|sono|eu|meu|minha|sou|tenho|ik|mijn|jestem|mój|moja|benim"
-    r"|я|мо[йяиё]|меня|мы|أنا|εγώ|μου|είμαι|tôi|saya)\b|मैं|मेर[ाीे]|मुझे|[我私僕]|저는|나는|ฉัน|ผม",
-    re.IGNORECASE,
+    r"|я|мо[йяиё]|меня|мы|أنا|εγώ|μου|είμαι|tôi|saya)\b"
 )
+_FIRST_PERSON_UNSPACED = re.compile("मैं|मेर[ाीे]|मुझे|我|私|僕|저는|나는|ฉัน|ผม")
+FIRST_PERSON = re.compile(f"{_FIRST_PERSON.pattern}|{_FIRST_PERSON_UNSPACED.pattern}", re.I)
 # A reaction to the last reply, or the lead-in to a question. A third of first-person sentences are.
 _PASSING = re.compile(
     r"\bI(?:['’]ll (?:definitely|try|check|keep|make sure|look|take a|give|let)"
@@ -62,20 +64,18 @@ _MANNER = re.compile(
 _STANDING = re.compile(
     rf"{_CLAUSE}(?:(?:always|never) (?:add|answer|ask|assume|be|call|cite|end|explain|format|give"
     r"|include|keep|list|make|mention|provide|put|recommend|reply|respond|run|say|show|speak|start"
-    r"|suggest|tell|use|write)\b|when(?:ever)? (?:I ask|you (?:answer|reply|write|give|explain))"
-    rf"|(?:{_FROM_NOW}|in (?:the )?future,)(?!,? (?:I|we)\b))|^(?!(?:I|we)\b).*{_FROM_NOW}\W*$"
-    rf"|\b(?:all|every) (?:of )?your {_REPLIES}"
-    r"|\bI(?: want|['’]d like| need) you to (?:always|never)"
-    r"|\bI(?: prefer| like| want|['’]d prefer) (?:[\w,]+ ){0,3}(?:answers|replies|responses)\b"
-    r"|\b(?:ab jetzt|von nun an|désormais|a partir de (?:ahora|agora)|d['’]ora in poi)\b"
-    r"|从现在|以后请|今後は",
-    re.IGNORECASE,
+    r"|suggest|tell|use|write)\b|when(?:ever)? (?:i ask|you (?:answer|reply|write|give|explain))"
+    rf"|(?:{_FROM_NOW}|in (?:the )?future,)(?!,? (?:i|we)\b))|^(?!(?:i|we)\b).*{_FROM_NOW}\W*$"
+    rf"|\b(?:(?:all|every) (?:of )?your {_REPLIES}"
+    r"|i(?: want|['’]d like| need) you to (?:always|never)"
+    r"|i(?: prefer| like| want|['’]d prefer) (?:[\w,]+ ){0,3}(?:answers|replies|responses)\b"
+    r"|(?:ab jetzt|von nun an|désormais|a partir de (?:ahora|agora)|d['’]ora in poi)\b)"
+    r"|从现在|以后请|今後は"
 )
 _THIS_ONCE = re.compile(r"\b(?:this (?:time|one|question)|the following|below|above)\b|:$", re.I)
 _CHANGE = re.compile(
     r"\b(?:now|new|just|finally|recently|started|stopped|quit|left|moved|moving|relocated|switched"
-    r"|changed|sold|bought|got|became|instead|again|anymore|no longer|these days|yesterday)\b",
-    re.IGNORECASE,
+    r"|changed|sold|bought|got|became|instead|again|anymore|no longer|these days|yesterday)\b"
 )
 
 
@@ -83,6 +83,10 @@ class Statement(NamedTuple):
     start: int
     end: int
     wish: bool
+
+
+def speaks_of_self(text: str) -> bool:
+    return bool(_FIRST_PERSON.search(text.lower()) or _FIRST_PERSON_UNSPACED.search(text))
 
 
 def _sentences(text: str) -> Iterator[re.Match[str]]:
@@ -108,15 +112,15 @@ def statements(text: str) -> list[Statement]:
             continue
         span = sentence.start(), sentence.start() + len(said)
         asks = said.endswith(QUESTION_MARKS)
-        orders = _STANDING.search(said) or (not has_asked and _MANNER.search(said))
+        orders = _STANDING.search(said.lower()) or (not has_asked and _MANNER.search(said))
         tells = not asks or _TELLS_THEN_ASKS.match(said)
         if orders and not _THIS_ONCE.search(said):
             wishes.append(Statement(*span, wish=True))
-        elif tells and FIRST_PERSON.search(said) and not _PASSING.search(said):
+        elif tells and speaks_of_self(said) and not _PASSING.search(said):
             facts.append(Statement(*span, wish=False))
         has_asked |= asks
     return sorted(wishes[:_MOST] + facts[:_MOST])
 
 
 def tells_of_change(statement: str) -> bool:
-    return bool(_CHANGE.search(statement))
+    return bool(_CHANGE.search(statement.lower()))

@@ -16,7 +16,7 @@ from dataclasses import dataclass
 
 from propcache.api import cached_property
 
-from library_of_context.core.words import ends, terms
+from library_of_context.core.words import each_term, ends, terms
 from library_of_context.core.wrappers import own_words
 
 _CHARS = 4000  # of a message, half from each end; the middle of a long one is mostly pasted
@@ -93,14 +93,18 @@ class Subject:
         return " ".join(one for one in sentences if one.endswith("?")) or self.text
 
 
+def _only(vocabulary: frozenset[str], text: str) -> bool:
+    return all(term in vocabulary for term in each_term(text))
+
+
 def is_small_talk(text: str) -> bool:
-    return _SMALL_TALK.issuperset(terms(own_words(text)))
+    return _only(_SMALL_TALK, own_words(text))
 
 
 def has_topic(text: str) -> bool:
     """It is neither small talk nor a remark."""
     own = own_words(text)
-    return bool(_ASKS_FOR_A_FACT.match(own)) or not _REMARKS.issuperset(terms(own))
+    return bool(_ASKS_FOR_A_FACT.match(own)) or not _only(_REMARKS, own)
 
 
 def is_remark(text: str) -> bool:

@@ -8,7 +8,7 @@ ASCII a word is also found by its first letters, which is a fair stemmer for any
 
 import re
 import unicodedata
-from collections.abc import Set
+from collections.abc import Iterator, Set
 from itertools import pairwise
 
 import Stemmer
@@ -18,7 +18,7 @@ _UNSPACED_LETTERS = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17d3]+")
 # Japanese, Chinese and Korean, where a character is a syllable or a word.
 _UNSPACED_SYLLABLES = re.compile("[\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af]+")
 _HUMPS = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
-_HAS_HUMP = re.compile(r"[a-z][A-Z]|[A-Z]{2}[a-z]{2}")
+_HAS_HUMP = re.compile(r"[A-Z](?:(?<=[a-z].)|[A-Z][a-z]{2})")  # capitals are quick to find
 _LETTERS = re.compile(r"[A-Za-z]+")
 # In JSON a line's first word follows a written \n. The n stays too, as it may begin a path's part.
 _AFTER_AN_ESCAPE = re.compile(r"\\[nrt](\w[\w./:-]*)")
@@ -123,14 +123,22 @@ def ends(text: str, chars: int) -> str:
     return text if len(text) <= chars else f"{text[: chars // 2]}\n{text[-chars // 2 :]}"
 
 
+def each_term(subject: str, ignored: Set[str] = STOP_WORDS) -> Iterator[str]:
+    """A name such as `net/io.py` counts both whole and word by word."""
+    for match in _COMPOUND.finditer(_searchable(ends(subject, _QUERY_CHARS))):
+        if (compound := match[0]).isalnum():
+            if compound not in ignored:
+                yield compound
+        else:
+            words = _WORDS.findall(compound)
+            yield from (word for word in words if word not in ignored)
+            if 1 < len(words) <= _NAME_WORDS:
+                yield compound
+
+
 def terms(subject: str, ignored: Set[str] = STOP_WORDS) -> list[str]:
-    """What to look for. A name such as `net/io.py` counts both whole and word by word."""
-    found = []
-    for compound in _COMPOUND.findall(_searchable(ends(subject, _QUERY_CHARS))):
-        words = [compound] if compound.isalnum() else _WORDS.findall(compound)
-        found += [word for word in words if word not in ignored]
-        found += [compound] if 1 < len(words) <= _NAME_WORDS else []
-    unique = list(dict.fromkeys(found))
+    """What to look for."""
+    unique = list(dict.fromkeys(each_term(subject, ignored)))
     if len(unique) <= MOST_TERMS:
         return unique
     return unique[: MOST_TERMS // 2] + unique[-MOST_TERMS // 2 :]
