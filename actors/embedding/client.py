@@ -125,7 +125,8 @@ class Embeddings:
         if not self.model or self._stalled():
             return None
         deadline = deadline or time.monotonic() + self._settings.query_timeout_seconds
-        self._send(Submit(order := Order(texts, new_future(), deadline)))
+        # Waiting for the pool's reply lets go of the interpreter, so that the model starts at once.
+        self.mailbox.ask(Submit(order := Order(texts, new_future(), deadline)))
         return Pending(order.reply, deadline)
 
     def reads(self, text: str) -> bool:
