@@ -76,7 +76,7 @@ class Prompts:
         self._view: View | None = None
         self._built: Request | None = None
         self._card = ""  # of that request; making it again would read many events
-        self._aliased: set[tuple[int, int]] = set()
+        self._aliased: dict[int, list[Json]] = {}  # the last request's, by the event they are of
         self.held_bytes = 0
 
     def _scale(self, dialect: Dialect, count: Counter) -> float:
@@ -167,7 +167,7 @@ class Prompts:
             token_count=request.token_count,
             token_budget=request.budget,
             event_count=len(history.facts),
-            recent_event_ids=[view[position].event.event_id for position in window],
+            recent_event_ids=[item.event.event_id for item in view.at(window)],
             protected_event_ids=[event.event_id for event in history.protected.values()],
             desk=self._lay_desk(paged, shown),
             watermarks=history.watermarks(),
@@ -206,15 +206,20 @@ class Prompts:
 
     def _aliases(self, view: View, paged: Paged, spec: PromptSpec) -> set[tuple[int, int]]:
         """Fingerprints of the messages that we changed or made up, and are not stored yet."""
-        pairs = set()
-        for line in paged.rendering.body if spec.system else paged.rendering.lines:
-            item = None if line.position is None else view[line.position]
-            if item is None or line.message is not item.given or not item.verbatim:
-                sent_as = fingerprint(*spec.dialect.read(line.message))
-                if item is None or sent_as != item.event.fingerprint:
-                    pairs.add((sent_as, item.event.sequence if item else OURS))
-        new, self._aliased = pairs - self._aliased, pairs
-        return new
+        lines = paged.rendering.body if spec.system else paged.rendering.lines
+        changed = {OURS: [line.message for line in lines if line.position is None]}
+        placed = [(line.position, line.message) for line in lines if line.position is not None]
+        for item, (_, message) in zip(view.at(at for at, _ in placed), placed, strict=True):
+            if message is not item.given or not item.verbatim:
+                changed.setdefault(item.event.sequence, []).append(message)
+        facts, pairs = self._history.facts, set()
+        for sequence, messages in changed.items():
+            for message in messages if messages != self._aliased.get(sequence) else ():
+                sent_as = fingerprint(*spec.dialect.read(message))
+                if sequence == OURS or sent_as != facts[sequence - 1].fingerprint:
+                    pairs.add((sent_as, sequence))
+        self._aliased = changed
+        return pairs
 
     def report_usage(self, given: Any, count: Counter) -> float:
         history, reported = self._history, usage.input_tokens(given)

@@ -45,7 +45,7 @@ def shortenings(thread: Thread, layout: Layout) -> list[Shortening]:
     for position, clips in layout.clips.items():
         parts = enumerate(thread[position].clippable)
         found += ((position, _reason(part, clips[i])) for i, part in parts if i in clips)
-    for position in layout.positions():
+    for position in layout.positions() if layout.reasoning_from else ():
         if position < layout.reasoning_from and thread[position].reasons:
             found.append(
                 (position, "its reasoning was dropped, because what came before it changed")

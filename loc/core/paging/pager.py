@@ -318,7 +318,8 @@ class _Pager:
         thread, layout = self._thread, paged.layout
         clips = layout.clips
         sent = sent_positions(thread, layout)
-        whole = [thread[p].event for p in sent if p not in clips or p == self._user_turn]
+        unclipped = [p for p in sent if p not in clips or p == self._user_turn]
+        whole = [item.event for item in thread.at(unclipped)]
         whole += self._settings.fixed.protected
         texts = {event.content for event in whole}
         texts |= {one.text for some in paged.rendering.passages.values() for one in some}

@@ -95,7 +95,7 @@ class Renderer:
         out, clips = Rendering(card=card), layout.clips
         shown_to, runs = self.first, layout.runs
         for run in runs:
-            if lines := list(self._run(run, layout, clips, out.checksums)):
+            if lines := self._run(run, layout, clips, out.checksums):
                 gap = range(shown_to, run.start)
                 self._add_gap(out, gap, lines[0], layout.read_tool, card if run == runs[-1] else "")
                 out.body += self._bridged(lines)
@@ -114,18 +114,20 @@ class Renderer:
 
     def _run(
         self, run: range, layout: Layout, clips: dict[int, Clips], checksums: dict[int, int]
-    ) -> Iterator[Line]:
-        for group in reversed(list(groups_back(self._thread, run))):
-            item = self._thread[group.start]
-            if len(group) == 1 and item.ordinary and group.start not in clips:
-                yield Line(item.given, group.start, item.tokens)
-            else:
-                yield from self._group(group, layout, clips, checksums)
+    ) -> list[Line]:
+        items = self._thread.at(run)
+        if all(item.ordinary for item in items) and clips.keys().isdisjoint(run):  # as in a chat
+            return [Line(item.given, at, item.tokens) for at, item in zip(run, items, strict=True)]
+        groups = reversed(list(groups_back(self._thread, run)))
+        return [line for group in groups for line in self._group(group, layout, clips, checksums)]
 
     def _group(
         self, group: range, layout: Layout, clips: dict[int, Clips], checksums: dict[int, int]
     ) -> Iterator[Line]:
-        thread = self._thread
+        thread, first = self._thread, self._thread[group.start]
+        if len(group) == 1 and first.ordinary and group.start not in clips:
+            yield Line(first.given, group.start, first.tokens)
+            return
         reasoning = group.start >= layout.reasoning_from
         messages = shaped(thread, group, clips, layout.read_tool, reasoning=reasoning)
         sent: list[tuple[int | None, Json]] = []

@@ -53,7 +53,7 @@ class View:
         self._given = given or {}
         reusable = earlier and earlier.dialect is dialect and earlier.count is count
         self._earlier = earlier.items if earlier and reusable else {}
-        self.items: dict[int, Item] = {}
+        self.items = {} if given else dict(self._earlier)
         self._events: dict[int, Event] = {}
         self._frames: dict[tuple[Ref, ...], Frame] = earlier._frames if earlier else {}
 
@@ -63,6 +63,11 @@ class View:
     def __getitem__(self, position: int) -> Item:
         sequence = self.path[position]
         return self.items.get(sequence) or self._load(position, sequence)
+
+    def at(self, positions: Iterable[int]) -> list[Item]:
+        """Quicker than one by one, and a request goes through its window several times."""
+        path, made = self.path, self.items
+        return [made.get(path[position]) or self[position] for position in positions]
 
     def _load(self, position: int, sequence: int) -> Item:
         given, item = self._given.get(sequence), self._earlier.get(sequence)
@@ -113,10 +118,10 @@ class View:
         """Keep only what the next request will render again. Returns about its size in bytes."""
         appended = (quotes for place, quotes in layout.quotes.items() if place != LEAD_IN)
         positions = sent_positions(self, layout) + [q.position for some in appended for q in some]
-        self.items = {self.path[position]: self[position] for position in positions}
+        self.items = {item.event.sequence: item for item in self.at(positions)}
         self._earlier, self._given, self._events = {}, {}, {}
         carried = set(layout.recalled.values())
         self._frames = {refs: made for refs, made in self._frames.items() if refs in carried}
         texts = [item.event.content for item in self.items.values()]
         texts += [passage.whole for made in self._frames.values() for passage in made.passages]
-        return sum(_ITEM_BYTES + 4 * len(text) for text in texts)
+        return _ITEM_BYTES * len(texts) + 4 * sum(map(len, texts))
