@@ -112,7 +112,6 @@ def takes_up_the_reply(matches: Matches) -> float:
 CUES: dict[Callable[[Matches], float], float] = {
     words_found: 3.0,
     new_words: -3.0,
-    meaning_found: 11.0,
     question: 2.0,
     past_tense: 1.5,
     names_our_talk: 3.5,
@@ -121,6 +120,7 @@ CUES: dict[Callable[[Matches], float], float] = {
     about_the_user: 1.0,
     wordy: -1.5,
     takes_up_the_reply: -5.0,
+    meaning_found: 11.0,  # last, as it waits for the embedder
 }
 
 
