@@ -1,3 +1,4 @@
+import gc
 import os
 import threading
 from pathlib import Path
@@ -10,17 +11,19 @@ from tests.support.programs import eventually
 
 pytest_plugins = ["tests.support.postgres"]
 
-# The tests in these files run on PostgreSQL too, unless they are marked `sqlite_only`.
+# The tests in these files run on PostgreSQL too, unless they are marked `sqlite_only`. The store's
+# contract always does, and the repeats of the API's tests are `heavy`.
+_REPEATED = [pytest.param("postgres", marks=pytest.mark.heavy)]
 OTHER_STORES = {
     "test_conformance.py": ["postgres", "pgbouncer"],
-    "test_two_runtimes.py": ["postgres"],
-    "test_agent.py": ["postgres"],
-    "test_books.py": ["postgres"],
-    "test_branches.py": ["postgres"],
-    "test_erasure.py": ["postgres"],
-    "test_events.py": ["postgres"],
-    "test_prompts.py": ["postgres"],
-    "test_users.py": ["postgres"],
+    "test_two_runtimes.py": _REPEATED,
+    "test_agent.py": _REPEATED,
+    "test_books.py": _REPEATED,
+    "test_branches.py": _REPEATED,
+    "test_erasure.py": _REPEATED,
+    "test_events.py": _REPEATED,
+    "test_prompts.py": _REPEATED,
+    "test_users.py": _REPEATED,
 }
 
 settings.register_profile(
@@ -37,6 +40,8 @@ for name in [name for name in os.environ if name.startswith("LIBRARY_OF_CONTEXT_
     del os.environ[name]
 # Many container images set this, and each of the hundreds of child processes would compile anew.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+# NumPy's extra threads spin for a while in each of them, on cores that other tests need.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -68,8 +73,15 @@ def apart_from_the_user(tmp_path, tmp_path_factory, monkeypatch):
     )
 
 
-def pytest_configure(config):
-    config.addinivalue_line("markers", "sqlite_only: it reads the file, or is too slow to repeat")
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """The SDKs' imports make millions of lasting objects, which each collection would go over."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def pytest_generate_tests(metafunc):

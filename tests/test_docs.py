@@ -53,7 +53,12 @@ def searches_once(seen):
 
 
 @pytest.mark.parametrize(
-    "name", [name for name in PAGES if blocks(name, "python") and name not in NEED_A_DAEMON]
+    "name",
+    [
+        pytest.param(name, marks=[pytest.mark.heavy] if name == "docs/frameworks.md" else [])
+        for name in PAGES
+        if blocks(name, "python") and name not in NEED_A_DAEMON
+    ],
 )
 def test_python_examples_run_and_print_what_the_page_shows(name):
     with Provider(searches_once, rate=4) as provider:  # the rate makes a request worth caching

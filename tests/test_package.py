@@ -37,7 +37,7 @@ def wheel(tmp_path_factory):
     for name in tracked(*FOLDERS, "pyproject.toml", "README.md", "LICENSE"):
         (tree / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(ROOT / name, tree / name)
-    run(sys.executable, "-m", "build", tree)
+    run(sys.executable, "-m", "build", "--no-isolation", tree)
     return next(tree.glob("dist/*.whl"))
 
 
@@ -60,7 +60,9 @@ def test_the_wheel_holds_the_whole_tree_and_needs_no_torch(wheel):
 
 def test_the_installed_wheel_runs_every_program(wheel, tmp_path, database, monkeypatch):
     site = tmp_path / "site"
-    run(sys.executable, "-m", "pip", "install", "--no-deps", "--target", site, wheel)
+    run(
+        sys.executable, "-m", "pip", "install", "--no-deps", "--no-compile", "--target", site, wheel
+    )
     monkeypatch.setenv("PYTHONPATH", str(site))
     where = "import library_of_context.actors as a; print(a.__file__)"
     assert run(sys.executable, "-c", where).startswith(f"{site}{os.sep}")

@@ -87,6 +87,7 @@ def test_awaiting_leaves_the_loop_free_and_a_cancelled_call_harms_nothing(librar
 
 
 @pytest.mark.sqlite_only
+@pytest.mark.heavy
 def test_a_real_model_answers_from_a_fact_that_was_paged_out(open_library):
     import torch
     from transformers import AutoModelForSeq2SeqLM, AutoTokenizer

@@ -4,6 +4,8 @@ import json
 import re
 from pathlib import Path
 
+import pytest
+
 from library_of_context import LibraryOfContext
 from tests.support.embedders import Words
 from tests.support.programs import Daemon, cli, cli_json
@@ -46,6 +48,7 @@ def test_both_stores_give_the_same_prompts_and_a_library_moves_either_way(
         assert exported(target, "library.jsonl") == lines
 
 
+@pytest.mark.heavy
 def test_daemons_share_a_server_and_no_command_shows_the_password(postgres, postgres_url, tmp_path):
     flags = "--db", postgres_url, "--embedder", "none"
     assert cli_json(*flags, "threads", "--json") == []

@@ -98,22 +98,22 @@ def ask_with_sdk(daemon, dialect, streamed, headers):
     return {"openai": chat, "responses": responses, "anthropic": messages_api}[dialect]
 
 
-@pytest.mark.parametrize("streamed", [False, True])
 @pytest.mark.parametrize("dialect", DIALECTS)
-def test_the_official_sdks_run_a_200_step_loop(daemon, provider, dialect, streamed):
+def test_the_official_sdks_run_a_200_step_loop_streamed_and_not(daemon, provider, dialect):
     provider.window, provider.rate = 6000, 1.15 if dialect == "anthropic" else 1
     provider.model = lambda seen: Says(
         "Next.", [call(command=f"check {len(provider.seen)}")], "Hmm."
     )
-    session = f"{dialect}-{streamed}"
+    session = f"loop-{dialect}"
     headers = {
         "X-Library-Token": daemon.token,
         "X-Library-Session": session,
         "X-Library-Budget": "6000",
     }
-    ask, messages = ask_with_sdk(daemon, dialect, streamed, headers), [user("Audit the depots.")]
+    asks = [ask_with_sdk(daemon, dialect, streamed, headers) for streamed in (False, True)]
+    messages = [user("Audit the depots.")]
     for number in range(200):
-        items, call_id = ask(messages)
+        items, call_id = asks[number // 50 % 2](messages)
         messages += items + results(
             dialect, {call_id: filler(9000 if number % 50 == 9 else 100, number)}
         )

@@ -51,10 +51,12 @@ def finds_by_meaning(library):
     assert library.stats()["embedder"]["dimensions"] == 384
 
 
+@pytest.mark.heavy
 def test_sentence_transformers(open_library):
     finds_by_meaning(open_library(f"st:{MODEL}"))
 
 
+@pytest.mark.heavy
 @needs("ollama")
 def test_ollama(open_library, tmp_path, monkeypatch):
     model = tmp_path / "model"

@@ -222,6 +222,7 @@ def test_a_pooler_with_no_server_behind_it_is_not_waited_for(postgres, pgbouncer
             postgres.start()
 
 
+@pytest.mark.heavy
 def test_kills_of_workers_and_of_the_server_lose_nothing(postgres, postgres_url):
     counts = crash(postgres_url, kills=5, server=postgres)
     assert counts["Acknowledged writes"] and not any(counts[name] for name in FAULTS)
