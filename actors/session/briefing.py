@@ -59,7 +59,10 @@ def brief(store: Store, history: History, op: ops.Brief, recall: Callable[[], "R
     if chosen:
         briefed = (*state.briefed, *(codes.get(p.ref, 0) for p in chosen))
         history.append(state=replace(state, briefed=briefed[-_REMEMBERED:]))
-    return with_sources(frame(chosen), (passage.id for passage in chosen))
+    events, books = (
+        [p.id for p in chosen if p.ref.is_book == is_book] for is_book in (False, True)
+    )
+    return with_sources(frame(chosen), events, books)
 
 
 def _survey(history: History) -> Survey:

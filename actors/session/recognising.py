@@ -30,8 +30,8 @@ class Parsed(NamedTuple):
     is_summary: bool  # a host's or a provider's, in place of earlier turns
     pieces: tuple[tuple[slice, "Parsed"], ...] = ()  # if it is to be cut
     quotes_the_erased: bool = False  # in a hook's text
-    # Sources of that text outside the thread. They may go without the thread's hearing of it.
-    borrowed: tuple[str, ...] = ()
+    # Those that it quotes. They may go without the thread's hearing of it.
+    books: tuple[str, ...] = ()
 
 
 class Transcript(NamedTuple):
@@ -76,10 +76,10 @@ class Recogniser:
         if keep:
             self._parsed = dict(zip(keys, parsed, strict=True))
         read = Transcript([*messages], parsed, [])
-        special = [i for i, p in enumerate(parsed) if p.pieces or p.borrowed or p.quotes_the_erased]
+        special = [i for i, p in enumerate(parsed) if p.pieces or p.books or p.quotes_the_erased]
         for index in reversed(special):
             one, message = parsed[index], messages[index]
-            if one.quotes_the_erased or not all(map(self._is_stored, one.borrowed)):
+            if one.quotes_the_erased or not all(map(self._is_stored, one.books)):
                 read.messages[index] = message = with_hook_text_blanked(dialect, message)
             if one.pieces:
                 pieces = [joining.piece(dialect, message, cut) for cut, _ in one.pieces]
@@ -115,12 +115,12 @@ class Recogniser:
             pieces = [self._recognised(*each) for each in read]
             if self._has_only_a_piece(parsed, pieces, parts, newest=newest):
                 parsed = parsed._replace(pieces=tuple(zip(cuts, pieces, strict=True)))
-        on_cards, in_frames = hook_sources(role, parts)
-        if not (on_cards or in_frames):
+        events, books = hook_sources(role, parts)
+        if not (events or books):
             return parsed
-        own = self._events(on_cards | in_frames)
-        borrowed = tuple(in_frames.difference(own))
-        return parsed._replace(quotes_the_erased=any(own.values()), borrowed=borrowed)
+        return parsed._replace(
+            quotes_the_erased=any(self._events(events).values()), books=(*books,)
+        )
 
     def _has_only_a_piece(
         self, whole: Parsed, pieces: Sequence[Parsed], parts: Sequence[Part], *, newest: bool

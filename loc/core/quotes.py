@@ -20,19 +20,21 @@ from library_of_context.core.plain import Json
 from library_of_context.core.values import INSTRUCTION_ROLES
 from library_of_context.core.wrappers import is_from_host
 
+_STRING = r'"(?:[^"\\\n]|\\.){1,1024}"'  # as JSON writes it
 # `id "…"` in the history tools' text, and `"id": "…"` or `"event_id": "…"` in MCP's JSON.
-_QUOTED_ID = re.compile(r'\b(?:event_)?id(?:":)? ?("(?:[^"\\\n]|\\.){1,1024}")')
+_QUOTED_ID = re.compile(rf'\b(?:event_)?id(?:":)? ?({_STRING})')
 _ASCII_WORD = re.compile(r"[A-Za-z0-9]+")
 # An index card or a recall frame. The stored text in one is defused, so it holds no such tag.
 _FROM_A_HOOK = re.compile(r"<(paged_out|recalled)>\n[^<]*(?:<(?!/?\1>)[^<]*)*</\1>")
 _ID_ON_A_CARD = re.compile(r"\[([^\[\]\n]{1,256})\]")
-_SOURCES = "Sources: "
+_SOURCES = "Sources, by id: "
+_SOURCE = re.compile(rf"(event|book) ({_STRING})")
 BLANKED = f">\n{FORGOTTEN}\n</"  # between the tags of a hook's text whose source is gone
 _NOT_STORED = "[a hook's copy of stored text]"
 
 
-def _ids_in(text: str) -> Iterator[str]:
-    for name in _QUOTED_ID.findall(text):
+def _unquoted(names: Iterable[str]) -> Iterator[str]:
+    for name in names:
         with suppress(ValueError):
             yield json.loads(name)
 
@@ -44,7 +46,7 @@ def quoted_ids(event: Event) -> set[str]:
     found: set[str] = set()
     for part in DIALECTS[event.dialect].read(event.native)[1]:
         if part.kind == "output" and part.text not in event.content:
-            found.update(_ids_in(part.text))
+            found.update(_unquoted(_QUOTED_ID.findall(part.text)))
     return found
 
 
@@ -72,10 +74,13 @@ def may_quote(event: Event, texts: Mapping[int, str], first_sent: Mapping[int, f
     }
 
 
-def with_sources(frame: str, ids: Iterable[str]) -> str:
+def with_sources(frame: str, events: Iterable[str], books: Iterable[str] = ()) -> str:
     """A hook's recall frame, with the ids of what it quotes as its last line."""
-    named = ", ".join(f"id {quoted(name)}" for name in dict.fromkeys(ids))
-    return frame and f"{frame.removesuffix(CLOSING)}{_SOURCES}{defused(named)}\n{CLOSING}"
+    named = [f"event {quoted(name)}" for name in events] + [
+        f"book {quoted(name)}" for name in books
+    ]
+    line = defused(", ".join(dict.fromkeys(named)))
+    return frame and f"{frame.removesuffix(CLOSING)}{_SOURCES}{line}\n{CLOSING}"
 
 
 def _with_hook_text(role: str, parts: Iterable[Part]) -> list[Part]:
@@ -88,18 +93,19 @@ def _with_hook_text(role: str, parts: Iterable[Part]) -> list[Part]:
 
 
 def hook_sources(role: str, parts: Iterable[Part]) -> tuple[set[str], set[str]]:
-    """The ids on the index cards in a message, and those that its recall frames name.
+    """The ids of the events, and of the books, that a hook's text in a message names.
 
     Not all of the first are ids: a card quotes text, which may have brackets of its own.
     """
-    on_cards, in_frames = set[str](), set[str]()
+    events, books = set[str](), set[str]()
     for part in _with_hook_text(role, parts):
         for found in _FROM_A_HOOK.finditer(part.text):
             if found[1] == "paged_out":
-                on_cards.update(_ID_ON_A_CARD.findall(found[0]))
+                events.update(_ID_ON_A_CARD.findall(found[0]))
             elif (line := found[0].rsplit("\n", 2)[1]).startswith(_SOURCES):
-                in_frames.update(_ids_in(line.replace("&lt;", "<")))
-    return on_cards, in_frames
+                for kind, name in _SOURCE.findall(line.replace("&lt;", "<")):
+                    (books if kind == "book" else events).update(_unquoted([name]))
+    return events, books
 
 
 def _replacing_hook_text(dialect: Dialect, message: Json, template: str) -> Json:

@@ -383,6 +383,13 @@ def test_what_a_hook_gave_goes_upstream_only_until_it_is_forgotten(session, sour
     assert "quince" not in session.resumes("And again.") + str(session.stored())
 
 
+def test_a_fork_keeps_the_notes_that_a_hook_gave_to_its_parent(session):
+    session.daemon.post("/context/protect", session_id=session.id, content="Mind the hatch.")
+    session.starts("resume")
+    session.id = str(uuid.uuid4())
+    assert "Mind the hatch." in session.resumes("Go on.")
+
+
 def test_an_import_that_added_to_the_end_does_not_hide_what_the_hooks_recorded(session, tmp_path):
     session.turn("Check the café's boat.", answer="It is Petrel.")
     session.turn("Count the pallets.")
