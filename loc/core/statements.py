@@ -30,7 +30,6 @@ _FIRST_PERSON = re.compile(
     r"|я|мо[йяиё]|меня|мы|أنا|εγώ|μου|είμαι|tôi|saya)\b"
 )
 _FIRST_PERSON_UNSPACED = re.compile("मैं|मेर[ाीे]|मुझे|我|私|僕|저는|나는|ฉัน|ผม")
-FIRST_PERSON = re.compile(f"{_FIRST_PERSON.pattern}|{_FIRST_PERSON_UNSPACED.pattern}", re.I)
 # A reaction to the last reply, or the lead-in to a question. A third of first-person sentences are.
 _PASSING = re.compile(
     r"\bI(?:['’]ll (?:definitely|try|check|keep|make sure|look|take a|give|let)"

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from enum import IntEnum
 
 from library_of_context.core.passages import passages
-from library_of_context.core.statements import FIRST_PERSON
+from library_of_context.core.statements import speaks_of_self
 from library_of_context.core.wrappers import stretches
 
 _WHEN = re.compile(
@@ -26,7 +26,7 @@ class Trait(IntEnum):
 def _traits(passage: str, role: str) -> int:
     return (
         Trait.BY_USER * (role == "user")
-        | Trait.FIRST_PERSON * bool(FIRST_PERSON.search(passage))
+        | Trait.FIRST_PERSON * speaks_of_self(passage)
         | Trait.TELLS_WHEN * bool(_WHEN.search(passage.lower()))
     )
 
