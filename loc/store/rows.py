@@ -1,7 +1,8 @@
 """How events and books lie in a row of any store.
 
 All that people wrote is in one value, `data`: a JSON array of the text, the metadata and, for an
-event, the provider's own form. The other columns hold ids and numbers.
+event, the provider's own form. If that form holds the whole text as one string, the string is left
+empty, and a fourth item gives its path. The other columns hold ids and numbers.
 """
 
 from collections.abc import Sequence
@@ -11,6 +12,7 @@ import msgspec
 
 from library_of_context.core.books import Book, Shelf
 from library_of_context.core.events import Event
+from library_of_context.core.parts import replaced, strings
 from library_of_context.core.plain import Json
 from library_of_context.core.thread_state import ThreadState
 from library_of_context.core.users import Note
@@ -38,7 +40,11 @@ decode_notes = msgspec.json.Decoder(tuple[Note, ...]).decode
 
 
 def event_data(event: Event) -> bytes:
-    return msgspec.json.encode((event.content, event.metadata or None, event.native))
+    start = event.content, event.metadata or None
+    for path, _, text in strings(event.native):
+        if text and text == event.content:
+            return msgspec.json.encode((*start, replaced(event.native, path, ""), path))
+    return msgspec.json.encode((*start, event.native))
 
 
 def book_data(book: Book) -> bytes:
@@ -58,7 +64,9 @@ def catalog(data: bytes, *event_id_and_role: str) -> Json:
 def event(row: Sequence[Any]) -> Event:
     """From `data` and the EVENT_COLUMNS."""
     data, *columns = row
-    text, metadata, native = msgspec.json.decode(data)
+    text, metadata, native, *paths = msgspec.json.decode(data)
+    for path in paths:
+        native = replaced(native, tuple(path), text)
     fields = dict(zip(EVENT_COLUMNS, columns, strict=True))
     fields |= {flag: bool(fields[flag]) for flag in ("protected", "released", "forgotten")}
     return Event(content=text, metadata=metadata or {}, native=native, **fields)
