@@ -120,15 +120,19 @@ class CorpusIndex:
 
     def _load(self, model: int, dimensions: int) -> Index:
         index = Index(of_books=self._key.holds_books, model=model)
-        self._cursor, segments = self._store.outline(self._key, VERSION)
         self._removed, self._catalogs, self._catalogued = set(), {}, 0
-        index.reserve(segment.data for segment in segments if segment.data)
-        for segment in segments:
-            if segment.data:
-                index.add_segment(segment.data)
-            elif segment.first <= segment.last:
-                _add(index, self._store.stretch(self._key, segment, model), dimensions)
-        return index
+        outline = self._store.outline(self._key, VERSION)
+        start = outline.cursor  # whatever is erased or embedded after this is news
+        while True:
+            for segment in outline.segments:
+                if segment.data:
+                    index.add_segment(segment.data)
+                elif segment.first <= segment.last:
+                    _add(index, self._store.stretch(self._key, segment, model), dimensions)
+            if outline.is_last:
+                self._cursor = start._replace(last_key=outline.cursor.last_key)
+                return index
+            outline = self._store.outline(self._key, VERSION, outline.segments[-1].last)
 
     def _mask_removed(self, index: Index) -> bool:
         """Books are replaced too often to load their shelf again each time."""

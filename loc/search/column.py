@@ -1,11 +1,27 @@
 """A NumPy array that can be appended to."""
 
+import math
+import mmap
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 Array = NDArray[Any]
+_MAPPED_BYTES = 2**16  # a smaller array is not worth a call to the system
+_GROWTH = 3  # so that little is copied; the pages of a map take no memory until they are written
+
+
+def _empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    """A large array gets a map of its own, which goes back to the system when it is dropped.
+    The allocator would keep it for the thread that made it, and each session is a thread.
+    """
+    if (size := math.prod(shape) * dtype.itemsize) < _MAPPED_BYTES:
+        return np.empty(shape, dtype)
+    try:
+        return np.ndarray(shape, dtype, mmap.mmap(-1, size, access=mmap.ACCESS_COPY))
+    except OSError:
+        raise MemoryError from None
 
 
 class Column:
@@ -13,17 +29,12 @@ class Column:
         self._data: Array = np.empty((0, *row_shape), dtype)
         self.values = self._data
 
-    def reserve(self, more: int) -> None:
-        """Make room for that many rows, and a quarter again so that appending rarely copies."""
-        used = len(self.values)
-        if (needed := used + more) > len(self._data):
-            self._data = np.empty((needed + needed // 4, *self._data.shape[1:]), self._data.dtype)
-            self._data[:used] = self.values
-            self.values = self._data[:used]
-
     def extend(self, rows: ArrayLike) -> None:
         new = np.asarray(rows, self._data.dtype)
-        self.reserve(len(new))
-        used = len(self.values)
-        self._data[used : used + len(new)] = new
-        self.values = self._data[: used + len(new)]
+        used, needed = len(self.values), len(self.values) + len(new)
+        if needed > len(self._data):
+            length = max(needed, _GROWTH * used)
+            self._data = _empty((length, *self._data.shape[1:]), self._data.dtype)
+            self._data[:used] = self.values
+        self._data[used:needed] = new
+        self.values = self._data[:needed]

@@ -153,22 +153,11 @@ class Index(Table):
         joined = memoryview(b"".join(data for _, data in vectors))
         return msgspec.msgpack.encode(_Segment(*parts, postings, joined, dimensions, self.model))
 
-    def _dimensions(self, segment: _Segment) -> int:
-        return segment.dimensions if segment.model == self.model and segment.vectors else 0
-
-    def reserve(self, segments: Iterable[bytes]) -> None:
-        """Make room for these, so that adding them one by one copies each only once."""
-        opened = list(map(_decode, segments))
-        dimensions = max(map(self._dimensions, opened), default=0)
-        self.words.reserve(sum(len(segment.postings) for segment in opened))
-        self.reserve_parts([segment.passages for segment in opened], dimensions)
-        self.statements.reserve_parts([segment.statements for segment in opened], dimensions)
-
     def add_segment(self, data: bytes) -> None:
         segment = _decode(data)
         self.words.add_run(len(self), segment.postings.unpacked())
-        dimensions = self._dimensions(segment)
-        offered = _matrix(segment.vectors, dimensions) if dimensions else None
+        has_vectors = segment.model == self.model and segment.vectors
+        offered = _matrix(segment.vectors, segment.dimensions) if has_vectors else None
         first_told = len(self.statements)
         self.statements.add_part(segment.statements, offered)
         self.statements["passage"][first_told:] += len(self)

@@ -73,9 +73,6 @@ class Postings:
     def held_bytes(self) -> int:
         return self._all.values.nbytes
 
-    def reserve(self, postings: int) -> None:
-        self._all.reserve(postings)
-
     def add_run(self, first_row: int, run: Array) -> None:
         """`run` counts its rows from 0."""
         held = self._all.values

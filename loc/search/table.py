@@ -69,13 +69,6 @@ class Table:
             rows[name] = self[name]
         return PackedTable(memoryview(rows.tobytes()), np.array(picks, _PICK).data)
 
-    def reserve_parts(self, parts: Sequence[PackedTable], dimensions: int) -> None:
-        for column in self._columns.values():
-            column.reserve(sum(len(part.rows) for part in parts) // self._row.itemsize)
-        if dimensions:
-            picked = sum(len(part.picks) for part in parts) // _PICK.itemsize
-            self._vector_index(dimensions).reserve(picked)
-
     def add_part(self, part: PackedTable, offered: Array | None) -> None:
         """`offered` is the segment's vectors, unless they are of another model."""
         rows = np.frombuffer(part.rows, self._row).copy()

@@ -81,10 +81,6 @@ class VectorIndex:
         """A byte and a sign bit for each number, and a float for each vector."""
         return self._vectors.values.nbytes * 9 // 8 + 4 * len(self)
 
-    def reserve(self, vectors: int) -> None:
-        for column in self._vectors, *self._signs:
-            column.reserve(vectors)
-
     def add(self, new: Array) -> None:
         """`new` comes from `quantised`."""
         self._vectors.extend(new)

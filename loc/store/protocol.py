@@ -36,6 +36,7 @@ from library_of_context.store.writes import Write
 # A corpus's newest texts become a segment at either size. Reading that many again, when a thread
 # wakes or after an erasure, takes tens of milliseconds.
 SEGMENT_TEXTS, SEGMENT_CHARS = 512, 250_000
+OUTLINE_SEGMENTS = 16  # in one read, which is a few megabytes however long the corpus is
 
 
 class NoLibraryError(StorageError):
@@ -105,8 +106,8 @@ class CorpusReads(Protocol):
 
     def cursors(self, corpora: Sequence[CorpusKey]) -> list[Cursor]: ...
 
-    def outline(self, corpus: CorpusKey, version: int) -> Outline:
-        """With the data of the segments that this version of the index built."""
+    def outline(self, corpus: CorpusKey, version: int, after: int = 0) -> Outline:
+        """The first OUTLINE_SEGMENTS after that key, with the data that this version built."""
 
     def stretch(self, corpus: CorpusKey, segment: Segment | Unsealed, model: int) -> Stretch: ...
 

@@ -1,6 +1,6 @@
 """What every store decides in the same way, as functions of values."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -9,7 +9,7 @@ from library_of_context.core.archive import EventLine, Line, ThreadLine
 from library_of_context.core.books import Book
 from library_of_context.core.events import Event, id_fingerprint
 from library_of_context.core.values import ContextWatermarks, ThreadKey
-from library_of_context.store.protocol import SEGMENT_CHARS, SEGMENT_TEXTS
+from library_of_context.store.protocol import OUTLINE_SEGMENTS, SEGMENT_CHARS, SEGMENT_TEXTS
 from library_of_context.store.values import Cursor, Outline, Seen, Segment, Shelved, ThreadChanges
 from library_of_context.store.writes import ShelveBooks
 
@@ -36,9 +36,11 @@ def fill_segments(
     return Loose(segmented, texts, chars), filled
 
 
-def outline(cursor: Cursor, segments: Sequence[Segment]) -> Outline:
-    newest = Segment(segments[-1].last + 1 if segments else 1, cursor.last_key, None)
-    return Outline(cursor, [*segments, newest])
+def outline(cursor: Cursor, after: int, segments: list[Segment]) -> Outline:
+    if len(segments) == OUTLINE_SEGMENTS:
+        return Outline(cursor, segments, is_last=False)
+    newest = Segment((segments[-1].last if segments else after) + 1, cursor.last_key, None)
+    return Outline(cursor, [*segments, newest], is_last=True)
 
 
 def knows_requests(seen: Seen, requests: int, author: int) -> bool:

@@ -69,10 +69,11 @@ class Segment(NamedTuple):
 
 
 class Outline(NamedTuple):
-    """A whole corpus as segments, in order. The last one, for its newest texts, has no data."""
+    """Some of a corpus's segments, in order."""
 
     cursor: Cursor
     segments: list[Segment]
+    is_last: bool  # then the last segment stands for the newest texts, and has no data
 
 
 class Stretch(NamedTuple):

@@ -15,7 +15,7 @@ from library_of_context.core.thread_state import ThreadState
 from library_of_context.core.users import Note
 from library_of_context.core.values import ContextScope, ThreadKey
 from library_of_context.store import location, open_store, writes
-from library_of_context.store.protocol import SEGMENT_TEXTS
+from library_of_context.store.protocol import OUTLINE_SEGMENTS, SEGMENT_CHARS, SEGMENT_TEXTS
 from library_of_context.store.values import Cursor, Seen, Segment, Unsealed
 
 KEY, OTHER = ThreadKey("c", "t"), ThreadKey("c", "other")
@@ -277,7 +277,7 @@ def test_a_segment_is_kept_until_a_text_in_it_is_erased(store, corpus):
     new = append(store, *map(str, range(SEGMENT_TEXTS + 1)), user_id="ann")
     assert store.unsealed(1) is None
     finish(store, model, lease(store, model))
-    cursor, (whole, newest) = store.outline(corpus, 1)
+    cursor, (whole, newest), _ = store.outline(corpus, 1)
     stretch = store.stretch(corpus, whole, model)
     assert (len(stretch.texts), len(stretch.vectors)) == (SEGMENT_TEXTS,) * 2
     assert len(store.stretch(corpus, newest, model).texts) == 1
@@ -290,6 +290,16 @@ def test_a_segment_is_kept_until_a_text_in_it_is_erased(store, corpus):
     change(store, erased=(new[0].erased(),))
     commit(store, writes.SaveSegment(Unsealed(corpus, whole.first, whole.last), cursor, 1, b"late"))
     assert store.outline(corpus, 1).segments[0] == Segment(whole.first, whole.last, None)
+
+
+def test_a_long_outline_comes_in_parts(store):
+    append(store, *["x" * SEGMENT_CHARS] * (OUTLINE_SEGMENTS + 1), "loose")
+    first = store.outline(THREAD, 1)
+    assert [s.last for s in first.segments] == [*range(1, OUTLINE_SEGMENTS + 1)]
+    rest = store.outline(THREAD, 1, OUTLINE_SEGMENTS)
+    assert [s.first for s in rest.segments] == [OUTLINE_SEGMENTS + 1, OUTLINE_SEGMENTS + 2]
+    assert (first.is_last, rest.is_last) == (False, True)
+    assert store.outline(THREAD, 1, OUTLINE_SEGMENTS + 1).segments == rest.segments[1:]
 
 
 def test_vectors_outlive_a_segment_that_has_a_copy_of_them(store):

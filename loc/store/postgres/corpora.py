@@ -15,6 +15,7 @@ from library_of_context.core.plain import Json
 from library_of_context.core.values import ThreadKey
 from library_of_context.store import rows, rules
 from library_of_context.store.postgres.sql import NOW, Db, decoded, each_of, looked_up
+from library_of_context.store.protocol import OUTLINE_SEGMENTS
 from library_of_context.store.values import Cursor, Outline, Segment, Stretch, Unsealed
 from library_of_context.store.writes import SaveSegment
 
@@ -147,14 +148,16 @@ def cursors(db: Db, keys: Sequence[CorpusKey]) -> list[Cursor]:
     return [found.get(each, Cursor()) for each in places]
 
 
-def outline(db: Db, key: CorpusKey, version: int) -> Outline:
+def outline(db: Db, key: CorpusKey, version: int, after: int = 0) -> Outline:
     found = db.rows(
         f"""SELECT {_CURSOR}, first, last, CASE WHEN segments.version = $3 THEN data END
-        FROM @corpora LEFT JOIN @segments USING (collection, corpus) WHERE {AT} ORDER BY last""",
-        *(*place(key), version),
+        FROM @corpora LEFT JOIN (
+            SELECT * FROM @segments WHERE {AT} AND last > $4 ORDER BY last LIMIT {OUTLINE_SEGMENTS}
+        ) AS segments USING (collection, corpus) WHERE {AT} ORDER BY last""",
+        *(*place(key), version, after),
     )
     cursor = Cursor(*found[0][:3]) if found else Cursor()
-    return rules.outline(cursor, [Segment(*row[3:]) for row in found if row[3] is not None])
+    return rules.outline(cursor, after, [Segment(*row[3:]) for row in found if row[3] is not None])
 
 
 def _vectors_in_range(key: CorpusKey) -> str:

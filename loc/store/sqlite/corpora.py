@@ -7,6 +7,7 @@ from typing import Any
 from library_of_context.core.corpus import CorpusKey, Text
 from library_of_context.core.plain import Json
 from library_of_context.store import rows, rules
+from library_of_context.store.protocol import OUTLINE_SEGMENTS
 from library_of_context.store.sqlite import slots, vectors
 from library_of_context.store.sqlite.sql import Db, all_rows, transaction
 from library_of_context.store.values import Cursor, Outline, Segment, Stretch, Unsealed
@@ -133,17 +134,16 @@ def cursors(db: Db, keys: Sequence[CorpusKey]) -> list[Cursor]:
     return [_head(db, key)[1] for key in keys]
 
 
-def outline(db: Db, key: CorpusKey, version: int) -> Outline:
+def outline(db: Db, key: CorpusKey, version: int, after: int = 0) -> Outline:
     with transaction(db):
         corpus, cursor = _head(db, key)
-        query = (
-            "SELECT first, last, version, slot, bytes FROM segments WHERE corpus = ? ORDER BY last"
-        )
+        query = f"""SELECT first, last, version, slot, bytes FROM segments
+            WHERE corpus = ? AND last > ? ORDER BY last LIMIT {OUTLINE_SEGMENTS}"""
         segments = [
             Segment(first, last, slots.get_bytes(db, slot, size) if built_by == version else None)
-            for first, last, built_by, slot, size in all_rows(db, query, (corpus,))
+            for first, last, built_by, slot, size in all_rows(db, query, (corpus, after))
         ]
-    return rules.outline(cursor, segments)
+    return rules.outline(cursor, after, segments)
 
 
 def _texts(db: Db, key: CorpusKey, corpus: int, first: int, last: int) -> list[Text]:
