@@ -4,6 +4,7 @@ An index grows by texts, or by segments. A segment is the index of some hundreds
 immutable blob, which the store keeps so that waking a long thread does not read its text again.
 """
 
+import sys
 import zlib
 from collections.abc import Collection, Iterable, Sequence
 from itertools import count
@@ -14,13 +15,18 @@ import numpy as np
 from library_of_context.core.corpus import Text
 from library_of_context.core.statements import statements, tells_of_change
 from library_of_context.search.column import Array
-from library_of_context.search.postings import PackedRun, Postings, run_of
+from library_of_context.search.postings import Postings, Run
 from library_of_context.search.table import PackedTable, Table
 from library_of_context.search.traits import described
 
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
 # Raise it with any change to what a segment holds: passages, words, stems, traits or columns.
 # Segments of an earlier version are then built again.
-VERSION = 6
+VERSION = 7
 
 _ROW = np.dtype(
     [
@@ -61,16 +67,21 @@ def origin_code(session_id: str) -> int:
     return zlib.crc32(session_id.encode())
 
 
-class _Segment(msgspec.Struct, array_like=True):
+class _Tables(msgspec.Struct, array_like=True):
     passages: PackedTable
     statements: PackedTable
-    postings: PackedRun
+    postings: Run
+
+
+class _Segment(msgspec.Struct, array_like=True):
+    tables: memoryview  # compressed, which halves them; vectors would gain nothing
     vectors: memoryview  # those of each text, as the store has them
     dimensions: int
     model: int
 
 
 _decode = msgspec.msgpack.Decoder(_Segment).decode
+_decode_tables = msgspec.msgpack.Decoder(_Tables).decode
 
 
 def _matrix(data: bytes | memoryview, dimensions: int) -> Array:
@@ -91,7 +102,7 @@ class Index(Table):
     def held_bytes(self) -> int:
         return super().held_bytes + self.words.held_bytes + self.statements.held_bytes
 
-    def _read(self, texts: Iterable[Text]) -> Array:
+    def _read(self, texts: Iterable[Text]) -> Run:
         """Add the rows of these texts, and return their postings."""
         rows, told, pieces = [], [], []
         for text in texts:
@@ -105,8 +116,8 @@ class Index(Table):
                 passage = next(n for n in reversed(range(len(rows))) if rows[n][1] <= start)
                 place = text.key, start, end, _bytes(said), len(self) + passage
                 told.append((*place, wish, tells_of_change(said), -1))
-        run = run_of(pieces)
-        self.words.add_run(len(self), run)
+        run = Run.of(pieces)
+        self.words.add(len(self), run)
         self.extend(np.array(rows, _ROW))
         if told:
             self.statements.extend(np.array(told, _STATEMENT))
@@ -147,21 +158,23 @@ class Index(Table):
         self, texts: Sequence[Text], vectors: Sequence[tuple[int, bytes]], dimensions: int
     ) -> bytes:
         """Fill an empty index, and return it as a segment."""
-        postings, vectors = PackedRun.of(self._read(texts)), sorted(vectors)
+        postings, vectors = self._read(texts), sorted(vectors)
         of_passages, of_statements = self.add_vectors(vectors, dimensions)
         parts = self.part(of_passages), self.statements.part(of_statements)
         joined = memoryview(b"".join(data for _, data in vectors))
-        return msgspec.msgpack.encode(_Segment(*parts, postings, joined, dimensions, self.model))
+        tables = memoryview(zstd.compress(msgspec.msgpack.encode(_Tables(*parts, postings))))
+        return msgspec.msgpack.encode(_Segment(tables, joined, dimensions, self.model))
 
     def add_segment(self, data: bytes) -> None:
         segment = _decode(data)
-        self.words.add_run(len(self), segment.postings.unpacked())
+        tables = _decode_tables(zstd.decompress(segment.tables))
+        self.words.add(len(self), tables.postings)
         has_vectors = segment.model == self.model and segment.vectors
         offered = _matrix(segment.vectors, segment.dimensions) if has_vectors else None
         first_told = len(self.statements)
-        self.statements.add_part(segment.statements, offered)
+        self.statements.add_part(tables.statements, offered)
         self.statements["passage"][first_told:] += len(self)
-        self.add_part(segment.passages, offered)
+        self.add_part(tables.passages, offered)
 
     def mask(self, keys: Collection[int]) -> Array:
         """True for the passages of these keys."""

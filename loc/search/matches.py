@@ -76,7 +76,9 @@ class Matches:
         return int(np.count_nonzero(self.allowed))
 
     def _postings(self, wanted: list[str]) -> TermRows:
-        numbers, rows = self.index.words.postings(wanted)
+        found = self.index.words.rows(wanted)
+        numbers = np.arange(len(wanted)).repeat(list(map(len, found)))
+        rows = np.concatenate([numbers[:0], *found])
         kept = self.allowed[rows]
         numbers, rows = numbers[kept], rows[kept]
         counts = np.bincount(numbers, minlength=len(wanted))
