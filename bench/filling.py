@@ -12,6 +12,7 @@ from bench.talk import Talk
 from bench.vectors import CachedMiniLM
 from library_of_context import LibraryOfContext
 from library_of_context.core import ops
+from library_of_context.search import index
 
 THREAD = "chat"
 _BATCH = 2000
@@ -54,13 +55,8 @@ def database(
 
     # What decides the file's contents, in whichever release is imported.
     package = Path(library_of_context.__file__).parent
-    deciding = [
-        *package.glob("store/**/*.sql"),
-        *package.glob("search/index.py"),
-        package / "core/passages.py",
-        *package.glob("store/protocol.py"),
-    ]
-    schema = sorted(file.read_bytes() for file in deciding)
+    deciding = [*package.glob("store/**/*.sql"), *package.glob("store/rows.py")]
+    schema = sorted(file.read_bytes() for file in deciding), getattr(index, "VERSION", 0)
     return filled(
         cache / f"ours-{events}-{books}-{others}x{each}-{digest(schema, talk.pool)}", fill
     )
