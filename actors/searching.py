@@ -1,6 +1,5 @@
 """What session and shelves actors both do to search: make a query, and keep an index current."""
 
-import math
 import time
 from collections.abc import Sequence
 from functools import cache, lru_cache
@@ -85,8 +84,8 @@ class CorpusIndex:
         held = self._index.held_bytes if self._index else 0
         return held + _CATALOG_BYTES * len(self._catalogs)
 
-    def current(self, model: Model | None, through: float = math.inf) -> Index:
-        """With every text and vector that the store has, as far as the key `through` at least.
+    def current(self, model: Model | None, through: int | None = None) -> Index:
+        """With every text and vector that the store has, or those as far as the key `through`.
 
         A turn has no use for the events that its request shows anyway. So they are not added one
         by one, but all together at the next cut, which takes a third of the time.
@@ -103,11 +102,10 @@ class CorpusIndex:
         self._index = index
         return index
 
-    def _is_complete(self, index: Index, through: float) -> bool:
-        if through > self._cursor.last_key:
+    def _is_complete(self, index: Index, through: int | None) -> bool:
+        if through is None or through > self._cursor.last_key:
             return False
-        rows = index["key"].searchsorted(through, "right")
-        return not index.model or index["vector"][:rows].min(initial=0) >= 0
+        return not index.model or index.has_all_vectors(through)
 
     def _catch_up(self, index: Index, dimensions: int) -> bool:
         """False if so much was erased that the index must be loaded again."""

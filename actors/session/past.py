@@ -42,8 +42,8 @@ class Past:
             self._history.commit()  # the index reads it from the store
         if not newest or not len(index := self.index.current(self._embeddings.model, newest)):
             return []
-        # Another process may have appended since this operation began.
-        allowed = self.index.allowed(filters) & (index["key"] <= newest)
+        allowed = self.index.allowed(filters)
+        allowed[index["key"].searchsorted(newest, "right") :] = False
         if earlier := [sequence for sequence in hidden if sequence < newest]:
             allowed &= ~index.mask(earlier)
         return rank(Matches(index, query, allowed))

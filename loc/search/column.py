@@ -29,6 +29,12 @@ class Column:
         self._data: Array = np.empty((0, *row_shape), dtype)
         self.values = self._data
 
+    @classmethod
+    def of(cls, values: Array) -> "Column":
+        column = cls(values.dtype)
+        column._data = column.values = values
+        return column
+
     def extend(self, rows: ArrayLike) -> None:
         new = np.asarray(rows, self._data.dtype)
         used, needed = len(self.values), len(self.values) + len(new)

@@ -7,7 +7,6 @@ immutable blob, which the store keeps so that waking a long thread does not read
 import sys
 import zlib
 from collections.abc import Collection, Iterable, Sequence
-from itertools import count
 
 import msgspec
 import numpy as np
@@ -17,7 +16,7 @@ from library_of_context.core.statements import statements, tells_of_change
 from library_of_context.search.column import Array
 from library_of_context.search.postings import Postings, Run
 from library_of_context.search.table import PackedTable, Table
-from library_of_context.search.traits import described
+from library_of_context.search.traits import Trait, described
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -57,6 +56,8 @@ _STATEMENT = np.dtype(
         ("vector", "<i4"),  # a row of the statements' own vector index, or -1
     ]
 )
+# Such a passage has no vector, as that of its event stands for the user's own words.
+_WRAPPER = int(Trait.WRAPPER)
 
 
 def _bytes(text: str) -> int:
@@ -140,17 +141,20 @@ class Index(Table):
             return [], []
         keys = [key for key, _ in stored]
         edges = (edge.tolist() for table in (self, self.statements) for edge in table.rows_of(keys))
-        of_passages: list[tuple[int, int, int]] = []
-        of_statements, wishes, own = [], self.statements["wish"], range(0)
+        of_passages: list[tuple[list[int], int]] = []
+        of_statements: list[tuple[list[int], int]] = []
+        own = range(0)
+        traits, wishes = self["traits"], self.statements["wish"]
         for (_, data), first, last, first_told, last_told in zip(stored, *edges, strict=True):
             own = range(own.stop, own.stop + len(data) // dimensions)
             if self.of_books:
-                of_passages += zip(range(first, last), count(first + 1), own)
+                of_passages += zip(([row] for row in range(first, last)), own, strict=False)
             elif own:
-                of_passages.append((first, last, own[0]))
-                facts = [row for row in range(first_told, last_told) if not wishes[row]]
+                said = [row for row in range(first, last) if traits[row] != _WRAPPER]
+                of_passages.append((said, own[0]))
+                facts = [[row] for row in range(first_told, last_told) if not wishes[row]]
                 if len(facts) == len(own) - 1:
-                    of_statements += [(r, r + 1, n) for r, n in zip(facts, own[1:], strict=True)]
+                    of_statements += zip(facts, own[1:], strict=True)
         offered = _matrix(b"".join(data for _, data in stored), dimensions)
         return self.attach(of_passages, offered), self.statements.attach(of_statements, offered)
 
@@ -175,6 +179,16 @@ class Index(Table):
         self.statements.add_part(tables.statements, offered)
         self.statements["passage"][first_told:] += len(self)
         self.add_part(tables.passages, offered)
+
+    def has_all_vectors(self, through: int) -> bool:
+        """As far as that key."""
+        rows = slice(self["key"].searchsorted(through, "right"))
+        return not ((self["vector"][rows] < 0) & (self["traits"][rows] != _WRAPPER)).any()
+
+    def keep_signs_only(self) -> None:
+        for table in self, self.statements:
+            if table.vectors:
+                table.vectors.keep_signs_only()
 
     def mask(self, keys: Collection[int]) -> Array:
         """True for the passages of these keys."""

@@ -18,7 +18,6 @@ from library_of_context.search.samples import Samples
 _SMOOTHING = 30  # imagined unrelated passages, which keep a small index's statistics sane
 RARE = 0.6  # the rarity of a word that is in about 15 passages of 1,000
 _ENOUGH = 2  # this many rare words are a full match, however long the query
-_COMPARED_BY_WORDS = 256  # in a large index, the best by words are compared by meaning too
 _EARLIER_TERMS = 8  # an earlier message with more terms than this shares out their weight
 
 
@@ -83,6 +82,10 @@ class Matches:
         numbers, rows = numbers[kept], rows[kept]
         counts = np.bincount(numbers, minlength=len(wanted))
         return TermRows(numbers, rows, rarity(counts, self._searched))
+
+    def in_the_whole(self, values: Array) -> Array:
+        """A value for each of our rows, as one for each row of the index that was searched."""
+        return values
 
     def summed(self, postings: TermRows, weights: Array) -> Array:
         """The weights of the terms that each passage holds."""
@@ -153,13 +156,50 @@ class Matches:
     @cached_property
     def cosines(self) -> Cosines:
         """This waits for the query's vector."""
-        places, size = self.index["vector"], len(self.index)
-        known = self.allowed & (places >= 0)
-        if (vectors := self.index.vectors) and known.any():
-            by_words = places[top(self.words, known & (self.words > 0), _COMPARED_BY_WORDS)]
-            open_to = np.zeros(len(vectors), bool)
-            open_to[places[known]] = True
-            if (vector := self.query.vector()) is not None:
-                plain, centred = vectors.compare(vector, by_words, open_to)
-                return Cosines(plain[places].clip(0, 1) * known, centred[places] * known, known)
-        return Cosines(np.zeros(size, np.float32), np.zeros(size, np.float32), np.zeros(size, bool))
+        known = self.allowed & (self.index["vector"] >= 0)
+        plain, centred = np.zeros((2, len(known)), np.float32)
+        if not self.index.vectors or not known.any() or (vector := self.query.vector()) is None:
+            return Cosines(plain, centred, np.zeros_like(known))
+        plain[known], centred[known] = self.index.vectors.compare(
+            vector, self.index["vector"][known]
+        )
+        return Cosines(plain.clip(0, 1), centred, known)
+
+
+@dataclass
+class SomeMatches(Matches):
+    """The matches of some rows of a large index, as if the index held no others. Only how rare a
+    word or a date is still goes by the whole.
+    """
+
+    whole: Matches
+    rows: Array  # in the whole
+
+    @classmethod
+    def of(cls, whole: Matches, rows: Array) -> "SomeMatches":
+        """`rows` are in order."""
+        return cls(whole.index.only(rows), whole.query, whole.allowed[rows], whole, rows)
+
+    def _among_ours(self, postings: TermRows) -> TermRows:
+        is_ours = np.zeros(len(self.whole.index), bool)
+        is_ours[self.rows] = True
+        kept = is_ours[postings.rows].nonzero()[0]
+        rows = self.rows.searchsorted(postings.rows[kept])
+        return TermRows(postings.terms[kept], rows, postings.rarities)
+
+    @cached_property
+    def postings(self) -> TermRows:
+        return self._among_ours(self.whole.postings)
+
+    @cached_property
+    def starts(self) -> TermRows:
+        return self._among_ours(self.whole.starts)
+
+    @cached_property
+    def dates(self) -> Array | None:
+        return None if self.whole.dates is None else self.whole.dates[self.rows]
+
+    def in_the_whole(self, values: Array) -> Array:
+        spread = np.zeros(len(self.whole.index), values.dtype)
+        spread[self.rows] = values
+        return spread

@@ -52,8 +52,8 @@ def words_found(matches: Matches) -> float:
 
 def new_words(matches: Matches) -> float:
     """The share of its words that no old passage holds."""
-    own = len(matches.query.subject.terms)
-    return 1 - np.count_nonzero(np.bincount(matches.postings.terms)[:own]) / own if own else 0
+    own = matches.postings.rarities[: len(matches.query.subject.terms)]
+    return np.count_nonzero(own == 1) / len(own) if len(own) else 0
 
 
 def meaning_found(matches: Matches) -> float:

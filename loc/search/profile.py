@@ -10,6 +10,7 @@ import numpy as np
 
 from library_of_context.search.column import Array
 from library_of_context.search.matches import Matches, top
+from library_of_context.search.narrowing import BY_SIGNS
 from library_of_context.search.need import is_personal
 
 # Weights, beside the centred cosine with the message, which weighs 1.
@@ -37,43 +38,53 @@ class Profile:
         """Newest first."""
         return (self._allowed & self._told["wish"]).nonzero()[0][::-1]
 
-    def _scores(self, facts: Array) -> Array:
-        told, query = self._told, self._matches.query
-        scores: Array = _BY_WORDS * self._matches.coverage[told["passage"]]
-        places = told["vector"]
-        known = facts & (places >= 0)
-        if not told.vectors or not known.any() or (vector := query.vector()) is None:
-            return scores
-        lasts, personal = np.zeros(len(told.vectors)), is_personal(self._matches)
-        if samples := query.samples():
-            pull, lasts = samples.pull(vector), told.vectors.along(samples.lasting)
+    def _by_meaning(self, known: Array, vector: Array) -> tuple[Array, Array]:
+        """The rows that are worth comparing, and their scores."""
+        told, vectors = self._told, self._told.vectors
+        assert vectors
+        lasts, personal = np.zeros(len(vectors)), is_personal(self._matches)
+        if samples := self._matches.query.samples():
+            pull, lasts = samples.pull(vector), vectors.along(samples.lasting)
             personal |= bool(np.linalg.norm(pull) >= _PLAIN_PULL)
             vector = (vector + pull) / np.linalg.norm(vector + pull)
-        open_to = np.zeros(len(told.vectors), bool)
-        open_to[places[known]] = True
-        plain, centred = told.vectors.compare(vector, top(lasts, open_to, _MOST_LASTING), open_to)
-        length = np.log(np.maximum(told["end"] - told["start"], _SHORT_CHARS) / _USUAL_CHARS)
-        by_meaning = (centred + _LASTS * lasts)[places] + _LENGTH * length
-        related = plain >= _RELATED_IF_PERSONAL if personal else centred >= _RELATED
-        return np.where(known, by_meaning * related[places], scores)
+        rows = known.nonzero()[0]
+        if len(rows) > 2 * BY_SIGNS:
+            lasting = top(lasts[told["vector"]], known, _MOST_LASTING)
+            rows = np.concatenate([told.nearest(vector, known, BY_SIGNS), lasting])
+        plain, centred = vectors.compare(vector, places := told["vector"][rows])
+        chars = np.maximum(told["end"][rows] - told["start"][rows], _SHORT_CHARS)
+        scores = centred + _LASTS * lasts[places] + _LENGTH * np.log(chars / _USUAL_CHARS)
+        return rows, scores * (plain >= _RELATED_IF_PERSONAL if personal else centred >= _RELATED)
 
-    def _updates(self, row: int, facts: Array) -> list[int]:
+    def _scores(self, facts: Array, known: Array, ranked: Matches) -> Array:
+        scores = np.zeros(len(facts), np.float32)
+        if known.any() and (vector := ranked.query.vector()) is not None:
+            rows, scores_of_rows = self._by_meaning(known, vector)
+            scores[rows], facts = scores_of_rows, facts & ~known
+        if facts.any():
+            coverage = ranked.in_the_whole(ranked.coverage)
+            scores[facts] = _BY_WORDS * coverage[self._told["passage"][facts]]
+        return scores
+
+    def _updates(self, row: int, newest: Array) -> list[int]:
         told = self._told
-        later = (facts & (told["vector"] >= 0) & (told["key"] > told["key"][row])).nonzero()[0]
+        later = newest[told["key"][newest] > told["key"][row]]
         if not told.vectors or told["vector"][row] < 0 or not len(later):
             return []
-        later = later[-_LATER_COMPARED:]
-        vectors = told.vectors.centred(told["vector"][np.append(later, row)])
-        close = np.einsum("ij,j->i", vectors[:-1], vectors[-1])
+        close = told.vectors.like(told["vector"][row], told["vector"][later])
         close += _CHANGE_BONUS * told["change"][later]
         found: list[int] = later[top(close, close >= _REPLACES, _UPDATES_EACH)].tolist()
         return found
 
-    def facts(self) -> list[int]:
-        """Best first, each after those that may have replaced it."""
+    def facts(self, ranked: Matches) -> list[int]:
+        """Best first, each after those that may have replaced it.
+
+        One with no vector goes by its words, if its passage is among the `ranked`.
+        """
         facts = self._allowed & ~self._told["wish"]
-        scores = self._scores(facts)
+        known = facts & (self._told["vector"] >= 0)
+        scores, newest = self._scores(facts, known, ranked), known.nonzero()[0][-_LATER_COMPARED:]
         rows: list[int] = []
-        for rank, row in enumerate(top(scores, facts & (scores >= _BEARS), _MOST).tolist()):
-            rows += [*(self._updates(row, facts) if rank < _UPDATED else ()), row]
+        for rank, row in enumerate(top(scores, scores >= _BEARS, _MOST).tolist()):
+            rows += [*(self._updates(row, newest) if rank < _UPDATED else ()), row]
         return list(dict.fromkeys(rows))

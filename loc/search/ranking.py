@@ -21,6 +21,7 @@ from library_of_context.core.frames import Passage, Ref
 from library_of_context.core.scores import Scores
 from library_of_context.search.column import Array
 from library_of_context.search.matches import RARE, Matches, top
+from library_of_context.search.narrowing import picked, with_neighbours
 from library_of_context.search.need import need, question, speaks_of_the_past
 from library_of_context.search.profile import Profile
 from library_of_context.search.signals import Shortlist, best_near
@@ -30,6 +31,7 @@ from library_of_context.search.traits import Trait
 _WORDS, _MEANING, _GUESS = 0.4, 0.6, 0.5
 _MATCH, _IMPORTANCE, _RECENCY = 0.9, 0.07, 0.03  # the last two only decide between near equals
 _RECENCY_SECONDS = 30 * 86_400  # its half-life
+_SCORE_DIGITS = 4  # more would only be noise
 _ALL_WORDS, _CLOSE = 0.9, 0.28  # either of these, or a rare word, makes a passage a direct match
 
 # Allowances.
@@ -79,7 +81,7 @@ def _hits(matches: Matches, rows: Array, *, weak: bool = False) -> list[Hit]:
     index = matches.index
     recency = 0.5 ** (np.maximum(0, matches.query.now - index["at"][rows]) / _RECENCY_SECONDS)
     total = _MATCH * _match(matches, rows) + _IMPORTANCE * index["importance"][rows]
-    total = np.minimum(total + _RECENCY * recency, 1).round(4)
+    total = np.minimum(total + _RECENCY * recency, 1).round(_SCORE_DIGITS)
     parts = total, matches.cosines.plain[rows], matches.lexical[rows], recency
     scores = map(Scores, *(part.tolist() for part in parts), [weak] * len(rows))
     keys, starts, ends = (index[name][rows].tolist() for name in ("key", "start", "end"))
@@ -94,6 +96,7 @@ def _direct(matches: Matches) -> Array:
 
 
 def best(matches: Matches, most: int, *, relevant_only: bool) -> list[Hit]:
+    matches = picked(matches, 2 * most)
     found = _direct(matches) if relevant_only else (matches.words > 0) | matches.cosines.known
     rough = _MATCH * _match(matches, slice(None)) + _IMPORTANCE * matches.index["importance"]
     hits = _hits(matches, top(rough, found, 2 * most))
@@ -128,7 +131,7 @@ def _rows_to_recall(
         most = _SHORTLIST + int(min(allowance, 2 * tokens)) // _TOKENS_A_ROW
         ranked = Shortlist(matches, most).ranked(least)
         ranked = ranked[best_near(relevance)[ranked] >= _NEAR_RELEVANT]
-        if relevance.max() < _RELEVANT:
+        if relevance.max(initial=0) < _RELEVANT:
             ranked = ranked[_direct(matches)[ranked]][:_SURE_MATCHES]
         taken = _within(matches, ranked, allowance)
         surest = ranked[sure[ranked]][: _SURE_MATCHES if allowance else 1]
@@ -164,6 +167,7 @@ def recollect(matches: Matches, tokens: int, *, asked_for: bool = False) -> list
     """Best first. `asked_for` says that the caller named the subject, and so wants the past."""
     if (wrappers := matches.index["traits"] == Trait.WRAPPER).any():
         matches = Matches(matches.index, matches.query, matches.allowed & ~wrappers)
+    whole, matches = matches, with_neighbours(matches)
     likely = need(matches)
     if asked_for:
         rows, misses = _rows_to_recall(matches, tokens, _FOR_THE_PAST, 0)
@@ -175,11 +179,10 @@ def recollect(matches: Matches, tokens: int, *, asked_for: bool = False) -> list
         rows, misses = _rows_to_recall(matches, tokens, allowance, least)
     # A question about the past is answered by passages, and needs the room for them.
     for_facts = min(_FOR_FACTS, tokens / 2) * (1 - likely**_FACTS_FADE)
-    told = _statements(
-        matches, Profile(matches).facts(), for_facts, "what the user said of themselves"
-    )
+    facts = Profile(whole).facts(matches)
+    told = _statements(whole, facts, for_facts, "what the user said of themselves")
     found = _hits(matches, rows)
-    return [*wishes(matches), *found[:1], *told, *found[1:], *_hits(matches, misses, weak=True)]
+    return [*wishes(whole), *found[:1], *told, *found[1:], *_hits(matches, misses, weak=True)]
 
 
 def _first(passages: Iterable[Passage], tokens: float) -> Iterator[Passage]:

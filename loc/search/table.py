@@ -1,6 +1,8 @@
 """Stretches of texts, by column, with their vectors. An index is made of two such tables."""
 
 from collections.abc import Iterable, Sequence
+from copy import copy
+from typing import Self
 
 import msgspec
 import numpy as np
@@ -25,6 +27,7 @@ class Table:
         self._row = row
         self._columns = {name: Column(row[name]) for name in row.names or ()}
         self.vectors: VectorIndex | None = None
+        self._first_rows = Column(np.int32)  # for each vector
 
     def __len__(self) -> int:
         return len(self["key"])
@@ -34,7 +37,8 @@ class Table:
 
     @property
     def held_bytes(self) -> int:
-        return self._row.itemsize * len(self) + (self.vectors.held_bytes if self.vectors else 0)
+        vectors = self.vectors.held_bytes + self._first_rows.values.nbytes if self.vectors else 0
+        return self._row.itemsize * len(self) + vectors
 
     def rows_of(self, keys: Sequence[int] | Array) -> tuple[Array, Array]:
         """For each key, its first row and the row after its last."""
@@ -49,19 +53,38 @@ class Table:
         for name, column in self._columns.items():
             column.extend(rows[name])
 
-    def attach(self, found: Iterable[tuple[int, int, int]], offered: Array) -> list[int]:
-        """Give each range of rows the vector with that number, unless it has one.
+    def attach(self, found: Iterable[tuple[Sequence[int], int]], offered: Array) -> list[int]:
+        """Give each list of rows the vector with that number, unless it has one.
 
         Returns the numbers of those that were taken.
         """
-        vectors, places, picks = self._vector_index(offered.shape[1]), self["vector"], list[int]()
-        for first, last, number in found:
-            if first < last and places[first] < 0:
-                places[first:last] = len(vectors) + len(picks)
+        vectors, places = self._vector_index(offered.shape[1]), self["vector"]
+        picks: list[int] = []
+        first_rows = []
+        for rows, number in found:
+            if rows and places[rows[0]] < 0:
+                for row in rows:
+                    places[row] = len(vectors) + len(picks)
                 picks.append(number)
+                first_rows.append(rows[0])
         if picks:
             vectors.add(offered[picks])
+            self._first_rows.extend(first_rows)
         return picks
+
+    def nearest(self, query: Array, allowed: Array, most: int) -> Array:
+        """About that many of the rows that are `allowed`, one for each of the nearest vectors."""
+        if not self.vectors:
+            return np.zeros(0, np.intp)
+        shut, first_rows = (~allowed).nonzero()[0], self._first_rows.values
+        places = self["vector"][shut]
+        return first_rows[self.vectors.nearest(query, places[first_rows[places] == shut], most)]
+
+    def only(self, rows: Array) -> Self:
+        """A copy for reading that has only these rows. It shares the vectors."""
+        part = copy(self)
+        part._columns = {name: Column.of(self[name][rows]) for name in self._columns}
+        return part
 
     def part(self, picks: list[int]) -> PackedTable:
         rows = np.empty(len(self), self._row)
@@ -74,6 +97,8 @@ class Table:
         rows = np.frombuffer(part.rows, self._row).copy()
         if offered is not None and part.picks:
             vectors = self._vector_index(offered.shape[1])
+            places, first_rows = np.unique(rows["vector"], return_index=True)
+            self._first_rows.extend(first_rows[places >= 0] + len(self))
             rows["vector"] += len(vectors) * (rows["vector"] >= 0)
             vectors.add(offered.take(np.frombuffer(part.picks, _PICK), axis=0))
         else:

@@ -1,7 +1,8 @@
 """How close each stored vector is to a query's.
 
 Vectors are kept as int8, and usearch compares them with the query. In a large index, the Hamming
-distance between sign bits first picks the rows that are worth comparing.
+distance between sign bits first picks those that are worth comparing. An index that would not fit
+in memory keeps the sign bits alone, and compares the query with those.
 
 All texts of one conversation share a direction, so there is also a *centred* cosine, taken after
 the mean vector m is subtracted. It needs no second comparison. For unit vectors v and q, the
@@ -18,11 +19,14 @@ from library_of_context.core.vectors import quantised
 from library_of_context.search.column import Array, Column
 from library_of_context.search.minilm import load_onnxruntime
 
-_EXACT = 1024  # vectors; above twice this, their sign bits pick the ones to compare exactly
 _SMOOTHING = 30  # imagined unrelated vectors, which keep a small index's mean near zero
 _MEAN_SAMPLE = 4096  # vectors; more would not move the mean
 _WORD_BITS = 64  # signs are compared a machine word at a time
 _MEAN_BITS = 3  # the mean is made again when the count's top bits change: four times a doubling
+# The cosine between a vector and its signs, if its numbers are spread normally. A cosine with the
+# signs is divided by this. At 384 dimensions it then misses the true one by about 0.04.
+_SIGNS_KEEP = math.sqrt(2 / math.pi)
+_AT_ONCE = 16_384  # vectors, so that comparing all of them takes little memory
 _TINY = 1e-12  # in place of a length of zero
 _LEAST_SQUARE = 1e-6  # of two centred lengths' product, which rounding could take below zero
 
@@ -57,81 +61,99 @@ def _cosines(vectors: Array, query: Array) -> Array:
 
 
 class VectorIndex:
-    """Vectors of one model."""
+    """Vectors of one model, each at a place that counts from 0."""
 
     def __init__(self, dimensions: int) -> None:
         self.dimensions = dimensions
-        self._vectors = Column(np.int8, dimensions)
+        self._vectors: Column | None = Column(np.int8, dimensions)
         self._signs = [Column(np.uint64) for _ in range(math.ceil(dimensions / _WORD_BITS))]
-        self._mean_products = Column(np.float32)  # each unit vector's product with the mean
+        self._mean_products = Column(np.float32)  # each v.m, or NaN until it is first needed
         self._mean: Array = np.zeros(dimensions, np.float32)
         self._averaged = 0
         self._direction: Array | None = None
         self._along = Column(np.float32)
 
     def __len__(self) -> int:
-        return len(self._vectors.values)
-
-    @property
-    def values(self) -> Array:
-        return self._vectors.values
+        return len(self._mean_products.values)
 
     @property
     def held_bytes(self) -> int:
-        """A byte and a sign bit for each number, and a float for each vector."""
-        return self._vectors.values.nbytes * 9 // 8 + 4 * len(self)
+        columns = self._vectors, *self._signs, self._mean_products, self._along
+        return sum(column.values.nbytes for column in columns if column)
 
     def add(self, new: Array) -> None:
         """`new` comes from `quantised`."""
-        self._vectors.extend(new)
+        if self._vectors:
+            self._vectors.extend(new)
         for column, words in zip(self._signs, _signs(new).T, strict=True):
             column.extend(words)
+        self._mean_products.extend(np.full(len(new), np.nan, np.float32))
+
+    def keep_signs_only(self) -> None:
+        self._vectors = None
+
+    def _at(self, places: Array) -> tuple[Array, float]:
+        """The vectors as int8, and how much of a product with them is the true vectors'."""
+        if self._vectors:
+            return self._vectors.values.take(places, axis=0), 1
+        words = np.stack([column.values[places] for column in self._signs], axis=1)
+        bits = np.unpackbits(words.view(np.uint8), axis=1, count=self.dimensions).view(np.int8)
+        return 2 * bits - 1, _SIGNS_KEEP
+
+    def _units(self, places: Array) -> Array:
+        vectors, kept = self._at(places)
+        return unit(vectors.astype(np.float32)) / kept
+
+    def _products(self, places: Array, other: Array) -> Array:
+        """Of each unit vector with another vector."""
+        vectors, kept = self._at(places)
+        return _cosines(vectors, other) * (math.sqrt(other @ other) / kept)
 
     def _centre(self) -> None:
         """The mean moves in steps that depend on the count alone, so a rebuild gives the same."""
-        vectors = self._vectors.values
-        shift = max(0, len(vectors).bit_length() - _MEAN_BITS)
-        if (averaged := len(vectors) >> shift << shift) != self._averaged:
-            sample = vectors[: averaged : max(1, averaged // _MEAN_SAMPLE)].astype(np.float32)
-            lengths = np.maximum(np.sqrt(np.einsum("ij,ij->i", sample, sample)), _TINY)
-            self._mean = np.einsum("i,ij->j", 1 / lengths, sample) / (len(sample) + _SMOOTHING)
-            self._averaged, self._mean_products = averaged, Column(np.float32)
-        if len(new := vectors[len(self._mean_products.values) :]):
-            self._mean_products.extend(_cosines(new, self._mean) * np.linalg.norm(self._mean))
+        shift = max(0, len(self).bit_length() - _MEAN_BITS)
+        if (averaged := len(self) >> shift << shift) != self._averaged:
+            sample = self._units(np.arange(0, averaged, math.ceil(averaged / _MEAN_SAMPLE)))
+            self._mean, self._averaged = sample.sum(axis=0) / (len(sample) + _SMOOTHING), averaged
+            self._mean_products.values[:] = np.nan
 
-    def centred(self, rows: Array) -> Array:
+    def centred(self, places: Array) -> Array:
         """These vectors about the mean, at unit length."""
         self._centre()
-        return unit(unit(self._vectors.values[rows].astype(np.float32)) - self._mean)
+        return unit(self._units(places) - self._mean)
 
     def along(self, direction: Array) -> Array:
         """Each unit vector's product with a direction, which is kept for the next call."""
         if direction is not self._direction:
             self._direction, self._along = direction, Column(np.float32)
-        if len(new := self._vectors.values[len(self._along.values) :]):
-            self._along.extend(_cosines(new, direction) * np.linalg.norm(direction))
+        for start in range(len(self._along.values), len(self), _AT_ONCE):
+            places = np.arange(start, min(start + _AT_ONCE, len(self)))
+            self._along.extend(self._products(places, direction))
         return self._along.values
 
-    def compare(self, query: Array, wanted: Array, allowed: Array) -> tuple[Array, Array]:
-        """Cosines with every vector: plain, and about the mean, which drops what all share.
+    def nearest(self, query: Array, shut: Array, most: int) -> Array:
+        """The places of that many vectors, by their signs. None of them is one of the `shut`."""
+        apart = np.zeros(len(self), np.uint16)
+        for column, word in zip(self._signs, _signs(query[None])[0], strict=True):
+            apart += np.bitwise_count(column.values ^ word)
+        apart[shut] = self.dimensions + 1
+        most = min(most, len(self))
+        farthest = min(np.partition(apart, most - 1)[most - 1], self.dimensions)
+        places = (apart <= farthest).nonzero()[0][::-1]  # of equals, the newest
+        found: Array = places[apart[places].argsort(kind="stable")[:most]]
+        return found
 
-        In a large index only the nearest of the `allowed`, and the `wanted`, are not left at 0.
-        """
+    def compare(self, query: Array, places: Array) -> tuple[Array, Array]:
+        """Cosines with a unit vector: plain, and about the mean, which drops what all share."""
         self._centre()
-        rows: Array | slice = slice(None)
-        if len(self) > 2 * _EXACT:
-            apart = np.zeros(len(self), np.uint16)
-            for column, word in zip(self._signs, _signs(query[None])[0], strict=True):
-                apart += np.bitwise_count(column.values ^ word)
-            apart[~allowed] = self.dimensions
-            rows = np.concatenate([apart.argpartition(_EXACT)[:_EXACT], wanted])
-        plain, centred = np.zeros((2, len(self)), np.float32)
-        plain[rows] = dots = _cosines(self._vectors.values[rows], query)
-        v_m, q_m, m_m = (
-            self._mean_products.values[rows],
-            self._mean @ query,
-            self._mean @ self._mean,
-        )
-        lengths = np.sqrt(np.maximum((1 - 2 * v_m + m_m) * (1 - 2 * q_m + m_m), _LEAST_SQUARE))
-        centred[rows] = ((dots - v_m - q_m + m_m) / lengths).clip(-1, 1)
-        return plain, centred
+        known = self._mean_products.values
+        if len(new := places[np.isnan(known[places])]):
+            known[new] = self._products(new, self._mean)
+        v_q, v_m = self._products(places, query), known[places]
+        q_m, m_m = float(self._mean @ query), float(self._mean @ self._mean)
+        lengths = np.sqrt(np.maximum((1 + m_m - 2 * v_m) * (1 + m_m - 2 * q_m), _LEAST_SQUARE))
+        return v_q, ((v_q - v_m + (m_m - q_m)) / lengths).clip(-1, 1)
+
+    def like(self, place: int, places: Array) -> Array:
+        """Centred cosines with one of our own vectors."""
+        return self.compare(unit(self._units(np.array([place])))[0], places)[1]

@@ -1,3 +1,5 @@
+from unittest import mock
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -9,12 +11,15 @@ from library_of_context.core.passages import to_embed
 from library_of_context.core.subjects import stated
 from library_of_context.search.index import Index
 from library_of_context.search.matches import Matches, Query
+from library_of_context.search.narrowing import LARGE
+from library_of_context.search.postings import Postings, Run
 from library_of_context.search.ranking import best, recollect
 from library_of_context.search.signals import Shortlist
 from library_of_context.search.tokenizers import _load, counter
 from library_of_context.search.vector_index import VectorIndex, quantised
 from tests.support import rules
 
+ROLES = "user", "assistant"
 SYNTAX = st.sampled_from(
     [*"\"'()*:^+-{}.,/_\0\n ", "AND", "NOT", "NEAR(", "may 31", "2024-13-45", "仓", "ि"]
 )
@@ -43,14 +48,65 @@ def test_a_large_index_finds_the_nearest_vectors_also_under_a_filter():
     query = (query / np.linalg.norm(query)).astype(np.float32)
     index = VectorIndex(96)
     index.add(quantised(vectors))
-    none = np.array([], int)
-    assert set(np.argsort(-index.compare(query, none, np.ones(20_000, bool))[0])[:3]) == {
-        7,
-        4242,
-        19_999,
-    }
+    assert set(index.nearest(query, np.array([], int), 1024)) >= {7, 4242, 19_999}
     few = np.arange(20_000) % 100 == 1
-    assert np.allclose(index.compare(query, none, few)[0][few], vectors[few] @ query, atol=0.01)
+    found = index.nearest(query, (~few).nonzero()[0], 1024)
+    assert set(found) == set(few.nonzero()[0])
+    assert np.allclose(index.compare(query, found)[0], vectors[found] @ query, atol=0.01)
+
+
+@pytest.fixture(scope="module")
+def long_talk():
+    """Filler, with one exchange about a kiln, and one passage that is close in meaning alone."""
+    size, chance = LARGE + 500, np.random.default_rng(0)
+    said = [f"filler number{n % 700} and word{n % 31}" for n in range(size)]
+    said[100:102] = "How hot does the kiln get?", "About 1240 degrees."
+    said[5000] = "<system-reminder>Be good.</system-reminder>I fire pots."
+    vectors = chance.normal(size=(size, 384))
+    query = vectors[5000] + vectors[100]
+    texts = [Text(n, t, n // 50, 0.5, 0.0, ROLES[n % 2 == 0]) for n, t in enumerate(said, 1)]
+    stored = [(n, vector.tobytes()) for n, vector in enumerate(quantised(vectors), 1)]
+    return texts, stored, np.float32(query / np.linalg.norm(query))
+
+
+def indexed(texts, stored):
+    index = Index(of_books=False, model=1)
+    for start in range(0, len(texts), 1000):
+        some = slice(start, start + 1000)
+        index.add_segment(Index(of_books=False, model=1).seal(texts[some], stored[some], 384))
+    return index
+
+
+def test_a_large_index_is_narrowed_to_the_best_passages_and_their_neighbours(long_talk, monkeypatch):
+    texts, stored, vector = long_talk
+    index = indexed(texts, stored)
+
+    def found(text, hidden=()):
+        query = Query(stated(text), 0.0, 60, lambda: vector)
+        matches = Matches(index, query, ~index.mask(hidden))
+        recalled = [hit.ref for hit in recollect(matches, 500, asked_for=True)]
+        return [hit.ref for hit in best(matches, 2, relevant_only=True)], recalled
+
+    questions = [("kiln",), ("kiln", [101]), ("word7 number5 yesterday",), ("unheard",)]
+    narrowed = [found(*question) for question in questions]
+    assert {ref.key for ref in narrowed[0][0]} == {101, 5001}
+    assert {ref.key for ref in narrowed[0][1][:6]} >= {101, 102, 5001}
+    assert 101 not in {ref.key for refs in narrowed[1] for ref in refs}
+    monkeypatch.setattr("library_of_context.search.narrowing.LARGE", len(index))
+    assert [best for best, _ in narrowed] == [found(*question)[0] for question in questions]
+
+
+@given(st.lists(st.integers(0, 40), min_size=1, max_size=30), st.integers(0, 30))
+def test_a_word_is_found_however_the_runs_were_merged(lengths, searched_after):
+    postings, rows = Postings(), 0
+    with mock.patch("library_of_context.search.postings._FULL_RUN", 32):
+        for number, length in enumerate(lengths):
+            postings.add(rows, Run.of(f"all n{row % 7}" for row in range(rows, rows + length)))
+            rows += length
+            if number >= searched_after:
+                postings.rows(["all"])
+        found = [some.tolist() for some in postings.rows(["n3", "none", "all"])]
+    assert found == [[*range(3, rows, 7)], [], [*range(rows)]]
 
 
 def test_a_long_text_is_counted_exactly_though_in_slices():

@@ -53,7 +53,7 @@ class View:
         self._given = given or {}
         reusable = earlier and earlier.dialect is dialect and earlier.count is count
         self._earlier = earlier.items if earlier and reusable else {}
-        self.items = {} if given else dict(self._earlier)
+        self.items: dict[int, Item] = {} if given else dict(self._earlier)
         self._events: dict[int, Event] = {}
         self._frames: dict[tuple[Ref, ...], Frame] = earlier._frames if earlier else {}
 

@@ -1,0 +1,46 @@
+"""Pick the few thousand passages of a large index that are worth ranking.
+
+Ranking makes dozens of arrays with a value for each passage. Picking makes three, so a turn on a
+million passages costs little more than one on a thousand. A passage is picked for its words, for
+the signs of its vector, or for its date. A small index is ranked whole.
+"""
+
+import numpy as np
+
+from library_of_context.search.column import Array
+from library_of_context.search.matches import Matches, SomeMatches, top
+from library_of_context.search.signals import Shortlist
+
+LARGE = 8192  # passages; up to here, ranking them all is as quick as picking
+_BY_WORDS = 256
+BY_SIGNS = 1024  # more than by words, as signs only roughly tell how close a vector is
+_CENTRES = 192  # passages that keep their neighbours; a turn recalls about a hundred at most
+_NEIGHBOURS = np.arange(-4, 5)  # as far as the signals look
+
+
+def _by_words(whole: Matches, most: int) -> list[Array]:
+    found = []
+    for words in whole.words, whole.summed(whole.starts, whole.starts.rarities):
+        if whole.dates is not None:
+            words = words + whole.dates
+        found.append(top(words, words > 0, most))
+    return found
+
+
+def picked(whole: Matches, wanted: int = 0) -> Matches:
+    """Enough to find the `wanted` best passages, each by its own words and meaning."""
+    if len(whole.index) <= LARGE:
+        return whole
+    found = _by_words(whole, max(_BY_WORDS, wanted))
+    if (vector := whole.query.vector()) is not None:
+        found.append(whole.index.nearest(vector, whole.allowed, max(BY_SIGNS, wanted)))
+    return SomeMatches.of(whole, np.unique(np.concatenate(found)))
+
+
+def with_neighbours(whole: Matches) -> Matches:
+    """The best passages, each in its stretch of the conversation."""
+    if not isinstance(some := picked(whole), SomeMatches) or not len(some.rows):
+        return some
+    centres = some.rows[Shortlist(some, _CENTRES).rows]
+    rows = (centres[:, None] + _NEIGHBOURS).clip(0, len(whole.index) - 1)
+    return SomeMatches.of(whole, np.unique(rows))
