@@ -71,8 +71,9 @@ def query_for(
 class CorpusIndex:
     """The index of one corpus, loaded at its first use and then kept in step with the store."""
 
-    def __init__(self, store: Store, key: CorpusKey) -> None:
-        self._store, self._key = store, key
+    def __init__(self, store: Store, key: CorpusKey, most_bytes: int) -> None:
+        """Past `most_bytes`, the index keeps only the signs of its vectors."""
+        self._store, self._key, self._most_bytes = store, key, most_bytes
         self._index: Index | None = None
         self._cursor = Cursor()
         self._removed: set[int] = set()
@@ -113,6 +114,7 @@ class CorpusIndex:
         if news.cursor.erasures != self._cursor.erasures and not self._mask_removed(index):
             return False
         _add(index, news, dimensions)
+        self._make_fit(index)
         self._cursor = news.cursor
         return True
 
@@ -127,10 +129,15 @@ class CorpusIndex:
                     index.add_segment(segment.data)
                 elif segment.first <= segment.last:
                     _add(index, self._store.stretch(self._key, segment, model), dimensions)
+            self._make_fit(index)
             if outline.is_last:
                 self._cursor = start._replace(last_key=outline.cursor.last_key)
                 return index
             outline = self._store.outline(self._key, VERSION, outline.segments[-1].last)
+
+    def _make_fit(self, index: Index) -> None:
+        if index.held_bytes > self._most_bytes:
+            index.keep_signs_only()
 
     def _mask_removed(self, index: Index) -> bool:
         """Books are replaced too often to load their shelf again each time."""

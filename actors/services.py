@@ -22,3 +22,4 @@ class Services:
     eraser: Eraser
     user_indexes: UserIndexes
     shelves: Registry[str]  # by collection
+    index_bytes: int  # the most that one index may take with whole vectors

@@ -50,9 +50,12 @@ def best_of_each(passages: Sequence[Passage], op: ops.Consult) -> list[Passage]:
 
 
 class Shelves(Actor):
-    def __init__(self, store: Store, embeddings: Embeddings, collection: str) -> None:
+    def __init__(
+        self, store: Store, embeddings: Embeddings, index_bytes: int, collection: str
+    ) -> None:
         super().__init__()
         self._store, self._embeddings, self._collection = store, embeddings, collection
+        self._index_bytes = index_bytes
         self._open: LRUCache[CorpusKey, CorpusIndex] = LRUCache(_OPEN_SHELVES)
 
     def reset(self) -> None:
@@ -91,7 +94,8 @@ class Shelves(Actor):
         return passages
 
     def _best(self, key: CorpusKey, find: Find) -> list[Hit]:
-        shelf = self._open[key] = self._open.get(key) or CorpusIndex(self._store, key)
+        shelf = self._open.get(key) or CorpusIndex(self._store, key, self._index_bytes)
+        self._open[key] = shelf
         if not len(index := shelf.current(self._embeddings.model)):
             return []
         self._embed_newest(key, index, find.pending)

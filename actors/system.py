@@ -73,8 +73,11 @@ class ActorSystem:
         )
         shelves: Registry[str] = Registry(self._shelves_actor, settings)
         eraser = Eraser(store, writer, cache)
+        # Half, to leave room for the rest. A low cap must not coarsen the recall of a short thread.
+        index_bytes = max(options.ram_bytes, RAM_BYTES) // 2
+        users = UserIndexes(store, index_bytes)
         self._services = Services(
-            settings, store, writer, embeddings, indexing, eraser, UserIndexes(store), shelves
+            settings, store, writer, embeddings, indexing, eraser, users, shelves, index_bytes
         )
         self._sessions: Registry[ThreadKey] = Registry(
             partial(Session.start, self._services), settings
@@ -94,7 +97,8 @@ class ActorSystem:
         # This brings in NumPy, which a hook that only records can spare.
         from library_of_context.actors.shelves import Shelves
 
-        return Shelves.start(self._services.store, self._services.embeddings, collection)
+        services = self._services
+        return Shelves.start(services.store, services.embeddings, services.index_bytes, collection)
 
     def route(self, op: ops.Op[Any], count: Counter | None) -> Future[Any]:
         try:

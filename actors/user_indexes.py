@@ -19,8 +19,8 @@ _OVERHEAD_BYTES = 20_000  # of an index that holds next to nothing
 
 
 class UserIndexes:
-    def __init__(self, store: Store) -> None:
-        self._store, self._lock = store, threading.Lock()
+    def __init__(self, store: Store, index_bytes: int) -> None:
+        self._store, self._index_bytes, self._lock = store, index_bytes, threading.Lock()
         self._idle: dict[CorpusKey, tuple[CorpusIndex, int]] = {}  # least recently used first
         self.held_bytes = 0
 
@@ -30,7 +30,7 @@ class UserIndexes:
         from library_of_context.actors.searching import CorpusIndex
 
         with self._lock:
-            index = self._take(key) or CorpusIndex(self._store, key)
+            index = self._take(key) or CorpusIndex(self._store, key, self._index_bytes)
         yield index
         with self._lock:
             self._take(key)

@@ -22,7 +22,8 @@ class Past:
     def __init__(self, services: Services, history: History) -> None:
         self._store, self._embeddings = services.store, services.embeddings
         self._user_indexes, self._history = services.user_indexes, history
-        self.index = CorpusIndex(services.store, CorpusKey.of_thread(history.key))
+        corpus = CorpusKey.of_thread(history.key)
+        self.index = CorpusIndex(services.store, corpus, services.index_bytes)
 
     def has_more_than(self, hidden: Set[int]) -> bool:
         return self._history.user_id is not None or len(hidden) < len(self._history.facts)

@@ -77,7 +77,7 @@ def indexed(texts, stored):
     return index
 
 
-def test_a_large_index_is_narrowed_to_the_best_passages_and_their_neighbours(long_talk, monkeypatch):
+def test_a_large_index_is_narrowed_to_the_best_and_their_neighbours(long_talk, monkeypatch):
     texts, stored, vector = long_talk
     index = indexed(texts, stored)
 
@@ -94,6 +94,20 @@ def test_a_large_index_is_narrowed_to_the_best_passages_and_their_neighbours(lon
     assert 101 not in {ref.key for refs in narrowed[1] for ref in refs}
     monkeypatch.setattr("library_of_context.search.narrowing.LARGE", len(index))
     assert [best for best, _ in narrowed] == [found(*question)[0] for question in questions]
+
+
+def test_an_index_with_signs_alone_is_far_smaller_and_finds_the_same(long_talk):
+    texts, stored, vector = long_talk
+    index = indexed(texts[:6000], stored[:6000])
+    exact, size = matching(index, "kiln", vector).cosines, index.held_bytes
+    index.keep_signs_only()
+    assert index.held_bytes < size / 3
+    index.add(texts[6000:])
+    index.add_vectors(stored[6000:], 384)
+    matches = matching(index, "kiln", vector)
+    assert {hit.ref.key for hit in best(matches, 2, relevant_only=True)} == {101, 5001}
+    errors = matches.cosines.plain[: len(exact.plain)] - exact.plain
+    assert errors.std() < 0.04 and abs(errors[100]) < 0.1
 
 
 @given(st.lists(st.integers(0, 40), min_size=1, max_size=30), st.integers(0, 30))
