@@ -3,7 +3,8 @@
 It does so when a prompt had no answer, was typed while a tool ran, or came with a picture. If the
 thread already has one of them, the message is cut into pieces, and each piece is an event. So
 none is stored twice, and each can be forgotten alone. Pieces that reach the request unchanged are
-joined again, and the provider gets the host's own message.
+joined again, and the provider gets the host's own message. They are still counted as several
+messages, which errs by a few tokens on the safe side.
 """
 
 from collections.abc import Sequence
