@@ -47,10 +47,11 @@ class Shortlist:
         self.matches, self.index = matches, matches.index
         # Squared, so that one rare word outweighs a few common ones.
         words = matches.summed(matches.postings, matches.postings.rarities**2 * matches.emphasis)
-        best = float(words.max(initial=0)) or 1.0
-        self.words = words / best
+        # Halfway from the best passage to one unique word, so that a poor best is no full match.
+        full = (float(words.max(initial=0)) + 1) / 2
+        self.words = words / full
         self.starts = matches.summed(matches.starts, matches.starts.rarities**2)
-        self.starts /= max(best, self.starts.max(initial=0))
+        self.starts /= max(full, self.starts.max(initial=0))
         self.dates = np.zeros_like(words) if matches.dates is None else matches.dates
         _, centred, known = matches.cosines
         self.meaning = np.where(known, centred, _GUESS * self.words)
