@@ -51,9 +51,9 @@ _UNLIKELY = 0.15  # a turn with less need than this gets one sure match at most
 _SURE_COVERAGE, _SURE_COSINE, _SURE_MATCHES = 0.6, 0.5, 3
 # Unless one passage is relevant, only a few guesses come. Each must be near some relevance.
 _RELEVANT, _NEAR_RELEVANT = 0.3, 0.15
-# The share of the best match under which a passage is padding. The evidence for a question may be
+# The share of the best score under which a passage is padding. The evidence for a question may be
 # faint and scattered, but an order such as "fix that parser" points at one thing.
-_PADDING_IN_A_QUESTION, _PADDING_IN_AN_ORDER = 0.15, 0.35
+_PADDING_IN_A_QUESTION, _PADDING_IN_AN_ORDER = 0.33, 0.5
 _SHORTLIST, _TOKENS_A_ROW = 60, 10  # rows that are scored: the least, and one more for so many
 _SHOWN_WHOLE = 200  # characters; of a longer message, only the statement is shown
 _NEAR_MISSES = 3  # that are reported, so that a user can see where the line fell
@@ -125,11 +125,11 @@ def _rows_to_recall(
     """The rows to recall, best first, and the near misses."""
     relevance = _relevance(matches)
     sure = (matches.coverage >= _SURE_COVERAGE) | (matches.cosines.centred >= _SURE_COSINE)
-    sure |= matches.named
+    sure |= (named := matches.named)
     rows = np.zeros(0, np.intp)
     if allowance or sure.any():
         most = _SHORTLIST + int(min(allowance, 2 * tokens)) // _TOKENS_A_ROW
-        ranked = Shortlist(matches, most).ranked(least)
+        ranked = Shortlist(matches, most).ranked(least, spared=named)
         ranked = ranked[best_near(relevance)[ranked] >= _NEAR_RELEVANT]
         if relevance.max(initial=0) < _RELEVANT:
             ranked = ranked[_direct(matches)[ranked]][:_SURE_MATCHES]

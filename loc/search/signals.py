@@ -28,7 +28,7 @@ _PAUSE_SECONDS, _OPENING_PASSAGES = 3600, 8  # what ends a sitting, and what ope
 _FIRST_HITS = 8  # their mean stands for the topic
 _PLAIN_LEAN = 0.2  # a speaker with this much more than their share of the matches is the one meant
 _EVEN_MATCHES = 5  # imagined ones that favour neither side, so that a few real ones do not decide
-_BESIDE, _FURTHER_OFF = 0.7, 0.8  # what is left of a match one passage away, and again beyond
+_WITH_THEIR_REPLIES = 2  # the best few keep the passage after them: a question alone tells nothing
 
 
 def best_near(values: Array) -> Array:
@@ -41,7 +41,7 @@ def best_near(values: Array) -> Array:
 
 
 class Shortlist:
-    """The `rows` that are worth scoring. Most of its arrays have a value for every passage."""
+    """The `rows` that are worth scoring. Its other arrays have a value for every passage."""
 
     def __init__(self, matches: Matches, most: int) -> None:
         self.matches, self.index = matches, matches.index
@@ -57,15 +57,12 @@ class Shortlist:
         self.meaning = np.where(known, centred, _GUESS * self.words)
         self.match = WEIGHTS[rare_words] * self.words + WEIGHTS[meaning] * self.meaning
         self.match /= WEIGHTS[rare_words] + WEIGHTS[meaning]
-        self.near = best_near(self.match)
-        rough = 2 * self.match + self.near + self.starts + self.dates
+        rough = 2 * self.match + best_near(self.match) + self.starts + self.dates
         self.rows = top(rough, matches.allowed & (rough > 0), most)
-        chars = self.index["end"][self.rows] - self.index["start"][self.rows]
-        self.dependence: Array = np.minimum(1, _SELF_CONTAINED_CHARS / chars)  # by row
 
-    def at(self, values: Array, step: int = 0) -> Array:
-        """For each row, the value of the passage that many places on."""
-        return values.take(self.rows + step if step else self.rows, mode="clip")
+    def at(self, values: Array) -> Array:
+        """The value for each row."""
+        return values.take(self.rows)
 
     def has(self, trait: Trait) -> Array:
         return self.at(self.index["traits"]) & trait > 0
@@ -76,15 +73,20 @@ class Shortlist:
             total += weight * signal(self)
         return total
 
-    def ranked(self, least: float) -> Array:
-        """Best first, without those whose match is under this share of the best one's."""
-        nearby = np.maximum(self.at(self.match, -1), self.at(self.match, 1))
-        nearby = np.maximum(nearby, self.at(self.near) * self.dependence * _FURTHER_OFF)
-        bearing = np.maximum(self.at(self.match), _BESIDE * nearby) + self.at(self.dates)
-        order = (-self.scores()).argsort(kind="stable")
-        weakest = least * bearing.max(initial=0) if least else -np.inf
-        found: Array = self.rows[order[bearing[order] >= weakest]]
-        return found
+    def ranked(self, least: float = 0, spared: Array | None = None) -> Array:
+        """Best first. Those under this share of the best score are left out, unless spared."""
+        scores = self.scores()
+        order = (-scores).argsort(kind="stable")
+        rows: Array = self.rows[order]
+        if not least or not len(rows):
+            return rows
+        best = scores[order[0]]  # which may be negative, as one weight is
+        kept = scores[order] >= best - (1 - least) * abs(best)
+        if spared is not None:
+            kept |= spared[rows]
+        for row in rows[:_WITH_THEIR_REPLIES].tolist():
+            kept |= rows == row + 1
+        return rows.compress(kept)
 
 
 def rare_words(some: Shortlist) -> Array:
@@ -110,15 +112,17 @@ def named_date(some: Shortlist) -> Array:
 def near_a_match(some: Shortlist) -> Array:
     """It is short, and the talk around it matches."""
     around = some.match.take(some.rows[:, None] + _AROUND, mode="clip").clip(min=0)
+    chars = some.at(some.index["end"]) - some.at(some.index["start"])
+    dependence = np.minimum(1, _SELF_CONTAINED_CHARS / chars)
     # A mean of cubes, so that one good match outweighs several faint ones.
-    found: Array = np.cbrt((around * around * around) @ _SAY) * some.dependence
+    found: Array = np.cbrt((around * around * around) @ _SAY) * dependence
     return found
 
 
 def speaker(some: Shortlist) -> Array:
     """It is by the side of the conversation that says more on the subject, passage for passage."""
     by_user, close = some.index["traits"] & Trait.BY_USER > 0, np.maximum(some.meaning, 0)
-    total, usual_share = close.sum(), np.count_nonzero(by_user) / len(by_user)
+    total, usual_share = close.sum(), np.count_nonzero(by_user) / (len(by_user) or 1)
     lean = ((close * by_user).sum() - usual_share * total) / (total + _EVEN_MATCHES)
     to_user = min(max(0.5 + lean / _PLAIN_LEAN / 2, 0), 1)
     return np.where(some.at(by_user), to_user, 1 - to_user)

@@ -87,11 +87,29 @@ def test_a_chat_costs_no_more_than_its_cached_history_and_then_less(modelled):
     assert ours.total < whole.total
 
 
+def test_a_question_with_one_answer_brings_that_exchange_and_little_else(modelled):
+    thread = modelled.open_context_governor("t", token_budget=6000)
+    chosen = "Which database should hold the invoices?", "SQLite will do, for one user."
+    others = [(f"{asked} Pick a good source.", answer) for asked, answer in lessons(60)]
+    record(thread, [*others[:9], chosen, *others[9:]])
+    found = recalled(thread.prepare("Which database did I pick for the invoices?"))
+    assert "SQLite" in found and rules.tokens(found) < 400
+
+
 def test_a_name_brings_its_passage_even_to_a_long_request_for_advice(modelled):
     thread = modelled.open_context_governor("t", token_budget=1500)
     record(thread, [("Any news?", "Ticket RX-204 was traced to a worn gasket."), *lessons(20)])
     asked = "Sunday was lovely, and the garden party went on late. Can you suggest how to word a "
     assert "worn gasket" in shown(thread.prepare(f"{asked}polite, upbeat note about RX-204?"))
+
+
+def test_a_name_in_a_long_message_is_not_lost_to_a_short_one_that_matches_better(modelled):
+    thread = modelled.open_context_governor("t", token_budget=4000)
+    log = "The pump started and stopped as usual. " * 70 + "RX-204 was traced to a worn gasket."
+    liked = "I want the garden party invitation to be cheerful.", "Noted."
+    record(thread, [("Any news?", log), *lessons(9), liked, *lessons(30)])
+    found = recalled(thread.prepare("Make my garden party invitation cheerful, and add RX-204."))
+    assert "worn gasket" in found and "cheerful" in found
 
 
 def test_a_follow_up_keeps_its_subject(library):
