@@ -7,8 +7,9 @@ is a range of positions, and `starts_group` says where one may begin.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Protocol
+
+from propcache.api import cached_property
 
 from library_of_context.core.counting import Counter
 from library_of_context.core.dialects import Dialect
