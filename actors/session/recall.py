@@ -30,6 +30,7 @@ from library_of_context.core.subjects import (
     has_topic,
     is_remark,
     is_small_talk,
+    searched_part,
     stated,
     subject_of,
 )
@@ -61,7 +62,7 @@ class Recall:
         """Start embedding a message while its event is being written."""
         if has_topic(message):
             pending = start_embedding(self._services.embeddings, message, patient=False)
-            self._expected = stated(message).text, pending
+            self._expected = searched_part(message), pending
 
     def _query(self, subject: Subject, today: int | None = None) -> tuple[Query, Pending | None]:
         (expected, pending), self._expected = self._expected, ("", None)

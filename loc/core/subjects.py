@@ -12,7 +12,7 @@ To lean on an earlier message is to search with its words and meaning too, at a 
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from propcache.api import cached_property
 
@@ -80,6 +80,7 @@ class Subject:
     earlier: str = ""  # the user's message that it leans on
     lean: float = 0.0
     reply: str = ""  # what the assistant last said
+    _cues: dict[re.Pattern[str], bool] = field(default_factory=dict, init=False, compare=False)
 
     @cached_property
     def names(self) -> set[str]:
@@ -87,10 +88,20 @@ class Subject:
         return {name.casefold() for name in _NAME.findall(self.text)}
 
     @cached_property
-    def questions(self) -> str:
+    def lowered(self) -> str:
+        return self.text.lower()
+
+    @cached_property
+    def _questions(self) -> str:
         """Those in the text, or else all of it."""
-        sentences = _SENTENCE_END.split(self.text)
-        return " ".join(one for one in sentences if one.endswith("?")) or self.text
+        sentences = _SENTENCE_END.split(self.lowered) if "?" in self.text else []
+        return " ".join(one for one in sentences if one.endswith("?")) or self.lowered
+
+    def asks(self, cue: re.Pattern[str]) -> bool:
+        """Whether its questions, in lower case, hold the cue. Each cue is looked for once."""
+        if cue not in self._cues:
+            self._cues[cue] = bool(cue.search(self._questions))
+        return self._cues[cue]
 
 
 def _only(vocabulary: frozenset[str], text: str) -> bool:
@@ -111,13 +122,14 @@ def is_remark(text: str) -> bool:
     return not has_topic(text) and (not is_small_talk(text) or own_words(text).endswith("?"))
 
 
-def _own(text: str) -> str:
+def searched_part(text: str) -> str:
+    """What of a message is looked for."""
     return ends(own_words(text) or text, _CHARS)
 
 
 def stated(text: str) -> Subject:
     """The subject of a text by itself, such as a search or a `focus`."""
-    own = _own(text)
+    own = searched_part(text)
     return Subject(own, terms(own) or terms(own, ignored=set()))
 
 
@@ -128,10 +140,10 @@ def subject_of(message: str, before: Iterable[tuple[str, str]]) -> Subject:
         if role == "assistant":
             reply = reply or ends(text, _CHARS)
         elif role == "user" and has_topic(text):
-            earlier = _own(text)
+            earlier = searched_part(text)
             break
     if not earlier:
         return stated(message)
-    words = terms(own := _own(message))
+    words = terms(own := searched_part(message))
     follows = len(set(words) - _REMARKS) <= _FEW_TERMS and _POINTS_BACK.search(own)
     return Subject(own, words, earlier, _LEAN_FOLLOWING if follows else _LEAN_ALONE, reply)

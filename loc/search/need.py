@@ -14,30 +14,27 @@ import numpy as np
 from library_of_context.core.statements import QUESTION_MARKS
 from library_of_context.search.matches import Matches
 
+# Patterns are for lower-case text, as IGNORECASE makes a search three times as slow.
 _QUESTION_WORD = re.compile(
     r"(?:^|[.!)] )(?:what|when|where|which|who|whose|why|how|did|do|does|is|are|was|were|has|have"
-    r"|tell me|list|name)\b",
-    re.IGNORECASE,
+    r"|tell me|list|name)\b"
 )
-_PAST_TENSE = re.compile(r"\b(?:did|was|were|had|has|have (?:I|we|you))\b", re.IGNORECASE)
+_PAST_TENSE = re.compile(r"\b(?:did|was|were|had|has|have (?:i|we|you))\b")
 _OUR_TALK = re.compile(
     r"\b(?:remember|remind|recall|recap|earlier|previous(?:ly)?|last time|ago|so far"
     r"|(?:go|get) back|my name"
-    r"|(?:you|I|we)(?:['’]ve| have| had)? (?:said|told|mentioned|recommended|suggested|gave|wrote"
+    r"|(?:you|i|we)(?:['’]ve| have| had)? (?:said|told|mentioned|recommended|suggested|gave|wrote"
     r"|discussed|talked|decided|agreed|chose|picked|showed|sent|shared)|did (?:you|we)"
-    r"|(?:our|this) (?:conversation|chat|discussion))\b",
-    re.IGNORECASE,
+    r"|(?:our|this) (?:conversation|chat|discussion))\b"
 )
 _ADVICE = re.compile(
-    r"\b(?:you|should|can|could|how (?:do|to)|best|some|recommend|suggest|ideas|tips)\b",
-    re.IGNORECASE,
+    r"\b(?:you|should|can|could|how (?:do|to)|best|some|recommend|suggest|ideas|tips)\b"
 )
 _NEW_WORK = re.compile(
-    r"(?:(?:please|now) )?(?:explain|describe|define|teach|compare|write|draft|create|generate)\b",
-    re.IGNORECASE,
+    r"(?:(?:please|now) )?(?:explain|describe|define|teach|compare|write|draft|create|generate)\b"
 )
-_OWN = re.compile(r"\b(?:my|our|I|we)\b", re.IGNORECASE)
-_HERE = re.compile(r"\b(?:me|us|here|near(?:by|est)?|local)\b", re.IGNORECASE)
+_OWN = re.compile(r"\b(?:my|our|i|we)\b")
+_HERE = re.compile(r"\b(?:me|us|here|near(?:by|est)?|local)\b")
 _COSINE_AT_NO_WORDS, _COSINE_A_COVERAGE = 0.15, 0.5  # for a guess, where there are no vectors
 _SHORT_MESSAGE_CHARS = 100  # about one sentence
 _CLOSE_ENOUGH = 0.55  # a closer match only shows that the topic is the same
@@ -64,35 +61,35 @@ def meaning_found(matches: Matches) -> float:
 
 
 def question(matches: Matches) -> float:
-    text = matches.query.subject.text
+    text = matches.query.subject.lowered
     return any(mark in text for mark in QUESTION_MARKS) or bool(_QUESTION_WORD.search(text))
 
 
 def past_tense(matches: Matches) -> float:
-    return matches.dates is not None or bool(_PAST_TENSE.search(matches.query.subject.questions))
+    return matches.dates is not None or matches.query.subject.asks(_PAST_TENSE)
 
 
 def names_our_talk(matches: Matches) -> float:
-    return bool(_OUR_TALK.search(matches.query.subject.questions))
+    return matches.query.subject.asks(_OUR_TALK)
 
 
 def asks_advice(matches: Matches) -> float:
-    return bool(_ADVICE.search(matches.query.subject.questions)) and not names_our_talk(matches)
+    return matches.query.subject.asks(_ADVICE) and not names_our_talk(matches)
 
 
 def orders_new_work(matches: Matches) -> float:
     """It does so even on a topic that has come up before."""
-    text = matches.query.subject.text
+    text = matches.query.subject.lowered
     return bool(_NEW_WORK.match(text)) and not (_OWN.search(text) or names_our_talk(matches))
 
 
 def about_the_user(matches: Matches) -> float:
-    return bool(_OWN.search(matches.query.subject.questions)) and not asks_advice(matches)
+    return matches.query.subject.asks(_OWN) and not asks_advice(matches)
 
 
 def is_personal(matches: Matches) -> bool:
     """Its answer may depend on who is asking."""
-    return any(cue.search(matches.query.subject.text) for cue in (_OWN, _ADVICE, _HERE))
+    return any(cue.search(matches.query.subject.lowered) for cue in (_OWN, _ADVICE, _HERE))
 
 
 def wordy(matches: Matches) -> float:
