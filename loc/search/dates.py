@@ -9,14 +9,17 @@ from collections.abc import Iterator
 from datetime import date, datetime, time, timedelta
 from functools import cache, lru_cache
 from importlib import import_module
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
 from library_of_context.core.times import MONTHS
+from library_of_context.core.words import ends
 from library_of_context.search.column import Array
 
 _EPOCH = date(1970, 1, 1)
+_CHARS = 1200  # of a message, half from each end; a date deeper inside was most likely pasted
 _MOST_PHRASES = 4  # in one message; a pasted log may have hundreds, and each takes dateparser time
 _SHORT_BYTES = 4  # a weekday's name that is no longer is an abbreviation, and may be any word
 _WEEK_DAYS, _YEAR_DAYS = 7, 365.25
@@ -39,22 +42,25 @@ _ENGLISH = re.compile(
     r"|last (?:night|week|month|year)|this (?:morning|afternoon|week|month)|on the \d\d?[snrt][tdh]"
     r"|\d\d?/\d\d?/\d{4})\b"
 )
-# Everyday phrases that dateparser does not know, in words that it does.
+# Everyday phrases that dateparser does not know, in words that it does. Each comes after a word
+# that it holds, which spares most messages the search.
 _REWORDED = tuple(
-    (re.compile(pattern), plain)
-    for pattern, plain in (
-        (r"\ba couple(?: of)? (?=day|week|month|year|night)", "2 "),
-        (r"\b(?:a few|several) (?=day|week|month|year|night)", "3 "),
-        (r"\b(day|week|month|year)s? back\b", r"\1s ago"),
-        (r"\b(?:night|evening|morning)s? (?:ago|back)\b", "days ago"),
-        (r"\b(?:night|evening) before last\b", "2 days ago"),
-        (r"\b(week|month|year) before last\b", r"2 \1s ago"),
-        (r"\bweekend before last\b", "saturday before last, sunday before last"),
-        (r"\bweekend\b", "saturday, sunday"),
-        (rf"\b(?:two|2) ({_WEEKDAY})s ago\b", r"\1 before last"),
-        (rf"\ba week ago (?:on |last )?({_WEEKDAY})\b", r"\1 before last"),
-        (r"\b(?:past|previous) (week|month|year)\b", r"last \1"),
-        (r"\b(?:earlier|did \w+ \w+) today\b", "this morning"),
+    (word, re.compile(pattern), plain)
+    for word, pattern, plain in (
+        ("couple", r"\ba couple(?: of)? (?=day|week|month|year|night)", "2 "),
+        ("few", r"\ba few (?=day|week|month|year|night)", "3 "),
+        ("several", r"\bseveral (?=day|week|month|year|night)", "3 "),
+        ("back", r"\b(day|week|month|year|night|evening|morning)s? back\b", r"\1s ago"),
+        (" ago", r"\b(?:night|evening|morning)s? ago\b", "days ago"),
+        ("before last", r"\b(?:night|evening) before last\b", "2 days ago"),
+        ("before last", r"\b(week|month|year) before last\b", r"2 \1s ago"),
+        ("weekend", r"\bweekend before last\b", "saturday before last, sunday before last"),
+        ("weekend", r"\bweekend\b", "saturday, sunday"),
+        (" ago", rf"\b(?:two|2) ({_WEEKDAY})s ago\b", r"\1 before last"),
+        (" ago", rf"\ba week ago (?:on |last )?({_WEEKDAY})\b", r"\1 before last"),
+        ("past", r"\bpast (week|month|year)\b", r"last \1"),
+        ("previous", r"\bprevious (week|month|year)\b", r"last \1"),
+        ("today", r"\b(?:earlier|did \w+ \w+) today\b", "this morning"),
     )
 )
 # Other languages, each with the letters or the common words that give it away.
@@ -165,8 +171,9 @@ def _meant(phrase: re.Match[str], language: str, today: date) -> Iterator[Days]:
 
 
 def _phrases(text: str) -> Iterator[tuple[re.Match[str], str]]:
-    for pattern, plain in _REWORDED:
-        text = pattern.sub(plain, text)
+    for word, pattern, plain in _REWORDED:
+        if word in text:
+            text = pattern.sub(plain, text)
     yield from ((phrase, "en") for phrase in _ENGLISH.finditer(text))
     if language := next((name for name, tell in _TELLS.items() if tell.search(text)), None):
         yield from ((phrase, language) for phrase in _phrases_of(language).finditer(text))
@@ -174,13 +181,19 @@ def _phrases(text: str) -> Iterator[tuple[re.Match[str], str]]:
 
 def nearness(text: str, today: int, days: Array) -> Array | None:
     """How well each day fits the dates in the text, from 0 to 1. None if it names none."""
-    total = None
-    for (phrase, language), _ in zip(_phrases(text.lower()), range(_MOST_PHRASES), strict=False):
-        worth = np.zeros(len(days), np.float32)
+    phrases = list(islice(_phrases(ends(text, _CHARS).lower()), _MOST_PHRASES))
+    if not phrases or not len(days):
+        return None
+    earliest = int(days.min())
+    calendar = np.zeros(days.max() + 1 - earliest, np.float32)  # far fewer than the passages
+    for phrase, language in phrases:
+        worth = np.zeros_like(calendar)
         try:
             for first, last, value in _meant(phrase, language, _EPOCH + timedelta(today)):
-                np.maximum(worth, value, out=worth, where=(days >= first) & (days <= last))
+                named = worth[max(0, first - earliest) : max(0, last + 1 - earliest)]
+                np.maximum(named, value, out=named)
         except OverflowError:  # the first or last year of the calendar
             continue
-        total = worth if total is None else total + worth  # "Tuesday last week" fits both
-    return total / max(1, total.max()) if total is not None and total.any() else None
+        calendar += worth  # "Tuesday last week" fits both
+    total: Array = calendar[days - earliest]
+    return total / max(1, total.max()) if total.any() else None
