@@ -78,12 +78,11 @@ class CorpusIndex:
         self._cursor = Cursor()
         self._removed: set[int] = set()
         self._catalogs: dict[int, Json] = {}
-        self._catalogued = 0
+        self._catalogued = self._index_bytes = 0
 
     @property
     def held_bytes(self) -> int:
-        held = self._index.held_bytes if self._index else 0
-        return held + _CATALOG_BYTES * len(self._catalogs)
+        return self._index_bytes + _CATALOG_BYTES * len(self._catalogs)
 
     def current(self, model: Model | None, through: int | None = None) -> Index:
         """With every text and vector that the store has, or those as far as the key `through`.
@@ -138,6 +137,7 @@ class CorpusIndex:
     def _make_fit(self, index: Index) -> None:
         if index.held_bytes > self._most_bytes:
             index.keep_signs_only()
+        self._index_bytes = index.held_bytes
 
     def _mask_removed(self, index: Index) -> bool:
         """Books are replaced too often to load their shelf again each time."""

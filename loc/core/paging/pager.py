@@ -6,7 +6,7 @@ used lately, and otherwise the chat's. A new turn then gets its recalled text, w
 until the next cut.
 
 `_Pager.page` reads from the top: `_extended` or `_cut`, then `_with_recall` for a new turn or
-`_with_files_back` for an agent's step, and last `_sealed`. `_policy` chooses the cut policy.
+`_with_files_back` for an agent's step, and last `_with_valid_reasoning`. `_policy` chooses the cut policy.
 """
 
 from collections import Counter
@@ -149,7 +149,7 @@ class _Pager:
         elif base.length < len(self._thread):
             paged = self._with_files_back(paged)
         paged.subject, paged.outside_tokens = self._subject, self._render.outside_tokens
-        return self._sealed(paged)
+        return self._with_valid_reasoning(paged)
 
     @cached_property
     def _subject(self) -> str:
@@ -194,10 +194,11 @@ class _Pager:
 
     def _has_too_much_media(self, layout: Layout) -> bool:
         limits, clips = self._thread.dialect.media_limits, layout.clips
+        positions = list(layout.positions()) if limits else []
         sent = Counter(
             part.medium
-            for position in (layout.positions() if limits else ())
-            for index, part in self._thread[position].media
+            for position, item in zip(positions, self._thread.at(positions), strict=True)
+            for index, part in item.media
             if index not in clips.get(position, ())
         )
         return any(sent[medium] > limit for medium, limit in limits.items())
@@ -329,7 +330,7 @@ class _Pager:
         found = unshown(self._recall(self._subject, hidden, tokens), thread, layout, texts)
         return filter(Currency(self._survey), found)
 
-    def _sealed(self, paged: Paged) -> Paged:
+    def _with_valid_reasoning(self, paged: Paged) -> Paged:
         """Drop signed reasoning if anything of ours before it differs from when it was signed."""
         thread, layout = self._thread, paged.layout
         checksums, before = paged.rendering.checksums, self._previous.checksums

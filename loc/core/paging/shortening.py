@@ -50,6 +50,8 @@ def size(
     *,
     reasoning: bool = False,
 ) -> int:
+    if len(group) == 1 and not clips.get(group.start) and (item := thread[group.start]).ordinary:
+        return item.tokens
     messages = shaped(thread, group, clips, read_tool, reasoning=reasoning)
     return sum(
         thread[p].tokens
