@@ -1,4 +1,9 @@
-"""Statements on corpora: finding one, its segments, and reading it for an index."""
+"""Statements on corpora: finding one, its segments, and reading it for an index.
+
+As texts are added, each full stretch gets a row in `segments`, with no data. The indexer builds the
+data once the stretch has its vectors. An erasure or a new vector in the stretch erases that data
+again, and a segment that was built before either is not saved.
+"""
 
 import hashlib
 from collections.abc import Iterable, Sequence
@@ -15,6 +20,7 @@ from library_of_context.store.writes import SaveSegment
 
 NAMED = "(collection, kind, name) = (?, ?, ?)"
 ID_OF = f"(SELECT id FROM corpora WHERE {NAMED})"
+LOOSE = "segmented, loose_texts, loose_chars"
 IN_USER_CORPUS = "NOT forgotten AND NOT abandoned AND role NOT IN ('system', 'developer')"
 _DAY = "cast(floor((occurred_at + utc_offset) / 86400) AS INTEGER)"
 _TEXTS = {
@@ -64,20 +70,26 @@ def new_keys(db: Db, count: int) -> range:
     return range(last - count + 1, last + 1)
 
 
-def grow(db: Db, corpus: int, added: Sequence[tuple[int, int]]) -> None:
-    """Take in new texts by key and size, and add a segment whenever there are enough."""
-    if not added:
-        return
-    query = "SELECT segmented, loose_texts, loose_chars FROM corpora WHERE id = ?"
-    loose, filled = rules.fill_segments(rules.Loose(*db.execute(query, (corpus,)).get), added)
+def add_segments(
+    db: Db, corpus: int, loose: rules.Loose, added: Sequence[tuple[int, int]]
+) -> rules.Loose:
+    """Add a segment whenever there are enough new texts. Gives those that are then in none."""
+    loose, filled = rules.fill_segments(loose, added)
     for segment in filled:
         place = corpus, *segment
         db.execute("INSERT INTO segments (corpus, first, last) VALUES (?, ?, ?)", place)
-    db.execute(
-        """UPDATE corpora SET last_key = ?, segmented = ?, loose_texts = ?, loose_chars = ?
-        WHERE id = ?""",
-        (added[-1][0], *loose, corpus),
-    )
+    return loose
+
+
+def grow(db: Db, corpus: int, added: Sequence[tuple[int, int]]) -> None:
+    """Take in new texts by key and size."""
+    if added:
+        before = db.execute(f"SELECT {LOOSE} FROM corpora WHERE id = ?", (corpus,)).get
+        loose = add_segments(db, corpus, rules.Loose(*before), added)
+        db.execute(
+            f"UPDATE corpora SET (last_key, {LOOSE}) = (?, ?, ?, ?) WHERE id = ?",
+            (added[-1][0], *loose, corpus),
+        )
 
 
 def _erase_segments(db: Db, corpus: int, segments: Iterable[Any]) -> None:

@@ -22,6 +22,7 @@ class _Thread(NamedTuple):
     corpus: int
     user: int | None
     state: str
+    loose: rules.Loose
 
 
 def _advance(db: Db, key: ThreadKey, version: int) -> _Thread:
@@ -31,12 +32,13 @@ def _advance(db: Db, key: ThreadKey, version: int) -> _Thread:
         corpora.ensure(db, named)
     found = db.execute(
         f"""UPDATE corpora SET version = version + 1 WHERE {corpora.NAMED} AND version = ?
-        RETURNING id, user, state""",
+        RETURNING id, user, state, {corpora.LOOSE}""",
         (*named, version),
     ).get
     if found is None:
         raise StaleError("Another process has changed the thread.")
-    return _Thread(*found)
+    corpus, user, state, *loose = found
+    return _Thread(corpus, user, state, rules.Loose(*loose))
 
 
 def _insert(db: Db, corpus: int, event: Event) -> None:
@@ -44,15 +46,17 @@ def _insert(db: Db, corpus: int, event: Event) -> None:
     db.execute(_INSERT, (corpus, slot, *(getattr(event, name) for name in rows.EVENT_COLUMNS)))
 
 
-def _append(db: Db, corpus: int, new: Sequence[Event]) -> None:
+def _append(db: Db, thread: _Thread, new: Sequence[Event]) -> None:
     for event in new:
-        _insert(db, corpus, event)
+        _insert(db, thread.corpus, event)
         if not event.forgotten:
-            outbox.add(db, corpus, event.sequence)
-    corpora.grow(db, corpus, [(event.sequence, len(event.content)) for event in new])
+            outbox.add(db, thread.corpus, event.sequence)
+    sizes = [(event.sequence, len(event.content)) for event in new]
+    loose = corpora.add_segments(db, thread.corpus, thread.loose, sizes)
     db.execute(
-        "UPDATE corpora SET updated_at = max(?1, coalesce(updated_at, ?1)) WHERE id = ?2",
-        (rules.last_activity(new), corpus),
+        f"""UPDATE corpora SET updated_at = max(?1, coalesce(updated_at, ?1)),
+            (last_key, {corpora.LOOSE}) = (?, ?, ?, ?) WHERE id = ?""",
+        (rules.last_activity(new), new[-1].sequence, *loose, thread.corpus),
     )
 
 
@@ -101,7 +105,7 @@ def _follow_user(db: Db, write: writes.ChangeThread, thread: _Thread) -> None:
 def change_thread(db: Db, write: writes.ChangeThread) -> Committed:
     thread = _advance(db, write.key, write.version)
     if write.events:
-        _append(db, thread.corpus, write.events)
+        _append(db, thread, write.events)
     if write.state:
         state = as_json(write.state)
         db.execute("UPDATE corpora SET state = ? WHERE id = ?", (state, thread.corpus))
@@ -122,7 +126,7 @@ def change_thread(db: Db, write: writes.ChangeThread) -> Committed:
 
 
 def erase_thread(db: Db, write: writes.EraseThread) -> list[Book]:
-    corpus, user, _ = _advance(db, write.key, write.version)
+    corpus, user, *_ = _advance(db, write.key, write.version)
     gone = all_rows(db, "DELETE FROM events WHERE corpus = ? RETURNING slot, user_key", (corpus,))
 
     slots.erase(db, [slot for slot, _ in gone])
