@@ -25,6 +25,8 @@ from library_of_context.core.ops import Op
 R = TypeVar("R", covariant=True)
 T = TypeVar("T")
 _EXIT_SECONDS = 10  # a model loads from disk in less; a hung call is not worth more
+_OUR_FAULT = 500  # an error with this HTTP status or more may have spoilt an actor's state
+_WITH_OVERHEAD = 4 / 3  # the allocator keeps about a third more around what an actor holds
 
 # Set when this process could start no thread, or had no memory, until idle actors have made room.
 shortage = threading.Event()
@@ -155,7 +157,7 @@ class Actor(pykka.ThreadingActor):
         try:
             result = self.handle(letter.message)
         except BaseException as error:
-            if not isinstance(error, LibraryError) or error.status >= 500:
+            if not isinstance(error, LibraryError) or error.status >= _OUR_FAULT:
                 self.reset()
             settle(reply, error=failure(error, type(self).__name__))
         else:
@@ -246,8 +248,7 @@ class Mailbox:
 
     @property
     def cached_bytes(self) -> int:
-        """With a third more for what the allocator keeps around them."""
-        return self._actor.cached_bytes * 4 // 3 if self._actor else 0
+        return int(self._actor.cached_bytes * _WITH_OVERHEAD) if self._actor else 0
 
     def start(self) -> Actor:
         with self._lock:

@@ -6,7 +6,8 @@ used lately, and otherwise the chat's. A new turn then gets its recalled text, w
 until the next cut.
 
 `_Pager.page` reads from the top: `_extended` or `_cut`, then `_with_recall` for a new turn or
-`_with_files_back` for an agent's step, and last `_with_valid_reasoning`. `_policy` chooses the cut policy.
+`_with_files_back` for an agent's step, and last `_with_valid_reasoning`. `_policy` chooses the cut
+policy.
 """
 
 from collections import Counter
