@@ -5,6 +5,7 @@ that are short beside a query's timeout. While queries queue up, which is called
 backlog waits. If a rush lasts, the backlog competes with the queries, or recall would go stale.
 """
 
+import math
 from collections import deque
 from concurrent.futures import Future
 from dataclasses import dataclass, field
@@ -86,16 +87,18 @@ class Queue:
             settle(self._queries.popleft().reply, error=DeadlineError("The embedder is behind."))
         return self._take(self._queries, _LARGEST_SLICE)
 
-    def next_of_backlog(self) -> Slice | None:
-        return self._take(self._backlog, self._slice_texts)
+    def next_of_backlog(self, workers: int = 1) -> Slice | None:
+        """No slice is more than one worker's share of its order, or the others would stay idle."""
+        return self._take(self._backlog, self._slice_texts, workers)
 
     @staticmethod
-    def _take(orders: deque[Order], most: int) -> Slice | None:
+    def _take(orders: deque[Order], most: int, workers: int = 1) -> Slice | None:
         while orders and orders[0].reply.done():  # one of its slices failed
             orders.popleft()
         if not orders:
             return None
         order = orders[0]
+        most = min(most, math.ceil(len(order.texts) / workers))
         taken = Slice(order, order.handed_out, order.texts[order.handed_out :][:most])
         order.handed_out += len(taken.texts)
         if order.handed_out == len(order.texts):

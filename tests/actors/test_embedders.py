@@ -188,6 +188,14 @@ def test_a_query_goes_ahead_of_the_backlog_of_an_embedder_that_takes_one_call(op
     )
 
 
+def test_two_workers_share_one_order_of_the_backlog():
+    queue = Queue(most=2, query_seconds=1)
+    for texts in 1, 2, 4, 8:
+        queue.record_time(texts, 0.001)
+    queue.add(Order(list("abcde"), new_future(), None), 0)
+    assert [queue.next_of_backlog(2).texts for _ in range(2)] == [list("abc"), list("de")]
+
+
 def test_the_queue_is_bounded_and_drops_queries_that_nobody_waits_for():
     queue = Queue(most=2, query_seconds=1)
     backlog, late, timely = (
