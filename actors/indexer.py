@@ -15,7 +15,7 @@ from library_of_context.actors.base import Actor, Mailbox, Message, new_future, 
 from library_of_context.actors.embedding.calls import PROBE
 from library_of_context.actors.embedding.client import Embeddings
 from library_of_context.actors.log import log
-from library_of_context.actors.scheduler import Until
+from library_of_context.actors.scheduler import Tick, Until
 from library_of_context.actors.writer import Writes
 from library_of_context.core.corpus import CorpusKey
 from library_of_context.core.errors import ClosedError, DeadlineError, EmbedderError, LibraryError
@@ -50,10 +50,16 @@ class _Work(Message[None]):
 
 class Indexer(Actor):
     def __init__(
-        self, store: Store, writer: Writes, embeddings: Embeddings, settings: RuntimeSettings
+        self,
+        store: Store,
+        writer: Writes,
+        embeddings: Embeddings,
+        scheduler: Mailbox,
+        settings: RuntimeSettings,
     ) -> None:
         super().__init__()
         self._store, self._writer, self._embeddings = store, writer, embeddings
+        self._scheduler = scheduler
         self._most_attempts = settings.max_index_attempts
         self._name = secrets.randbits(63)  # it must fit a signed 64-bit column
         self._awaited: list[CorpusKey] = []
@@ -92,6 +98,8 @@ class Indexer(Actor):
         self._leased = self._lease() if due_in == 0 else ()
         if self._leased:
             self._index(list(self._leased))
+            if self._scheduler.depth:  # someone waits for indexing
+                self._scheduler.send(Tick())
         if self._seal() or len(self._leased) == _BATCH or (self._leased and self._awaited):
             return 0
         if due_in is None:
@@ -209,7 +217,7 @@ class Indexing:
         """Without `background`, nothing is embedded until someone waits for it."""
         self._store, self._embeddings, self._scheduler = store, embeddings, scheduler
         self._background = background
-        indexer = partial(Indexer.start, store, writer, embeddings, settings)
+        indexer = partial(Indexer.start, store, writer, embeddings, scheduler, settings)
         self.mailbox = Mailbox(indexer, settings.request_timeout_seconds)
 
     def nudge(self) -> None:

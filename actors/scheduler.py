@@ -21,7 +21,7 @@ class Until(Message[bool]):
 
 
 class Tick(Message[None]):
-    """The chores have changed."""
+    """The chores have changed, or a wait may be over."""
 
 
 class Scheduler(Actor):
