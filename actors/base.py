@@ -62,6 +62,8 @@ def late(seconds: float) -> DeadlineError:
 
 
 def wait(future: Future[T], seconds: float) -> T:
+    if future.done():
+        return future.result()
     try:
         with forking.working.paused():
             future.exception(seconds)

@@ -31,18 +31,19 @@ holders: "weakref.WeakSet[ForkSensitive]" = weakref.WeakSet()
 
 class _Gate:
     def __init__(self) -> None:
-        self._changed = threading.Condition(threading.Lock())
+        self._lock = threading.Lock()  # taken directly where it can be, which is quicker
+        self._changed = threading.Condition(self._lock)
         self._depths: dict[int, int] = {}  # how deep each thread is in `with working`
         self._forker: int | None = None
 
     def _enter(self, thread: int, depth: int) -> None:
-        with self._changed:
+        with self._lock:
             while self._forker not in (None, thread):
                 self._changed.wait()
             self._depths[thread] = depth
 
     def _leave(self, thread: int) -> int:
-        with self._changed:
+        with self._lock:
             if self._forker is not None:
                 self._changed.notify_all()
             return self._depths.pop(thread, 0)
@@ -85,7 +86,8 @@ class _Gate:
 
     def open_in_child(self) -> None:
         self._depths = {t: depth for t, depth in self._depths.items() if t == self._forker}
-        self._changed, self._forker = threading.Condition(threading.Lock()), None
+        self._lock, self._forker = threading.Lock(), None
+        self._changed = threading.Condition(self._lock)
         for holder in list(holders):
             holder.in_child()
 

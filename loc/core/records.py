@@ -17,6 +17,8 @@ from library_of_context.core.scores import Scores
 from library_of_context.core.thread_state import Ranges
 
 _VERSION = 2  # release 1.0.0 wrote records with no version
+# A record has a few kilobytes. Setting up zlib's usual 256 takes longer than compressing them.
+_WINDOW_BITS, _MEMORY_LEVEL = 12, 4
 
 
 class RecordedHit(Struct, frozen=True, array_like=True, gc=False):
@@ -66,7 +68,8 @@ class Request(Struct, frozen=True, omit_defaults=True):
 
 
 def encode_request(request: Request) -> bytes:
-    return zlib.compress(msgspec.msgpack.encode((_VERSION, request)), level=1)
+    packer = zlib.compressobj(1, wbits=_WINDOW_BITS, memLevel=_MEMORY_LEVEL)
+    return packer.compress(msgspec.msgpack.encode((_VERSION, request))) + packer.flush()
 
 
 def decode_request(record: bytes) -> Request:
