@@ -1,5 +1,6 @@
 """What session and shelves actors both do to search: make a query, and keep an index current."""
 
+import math
 import time
 from collections.abc import Sequence
 from functools import cache, lru_cache
@@ -26,7 +27,7 @@ _CATALOG_BYTES = 300  # a book's metadata in memory, roughly
 
 
 def _rows(vectors: Sequence[bytes]) -> Array:
-    return np.array([np.frombuffer(vector, np.float16) for vector in vectors], np.float32)
+    return np.frombuffer(b"".join(vectors), np.float16).astype(np.float32).reshape(len(vectors), -1)
 
 
 @lru_cache(1)
@@ -58,7 +59,7 @@ def query_for(
             return None
         first, *others = _rows([*own, *((earlier and earlier.result()) or ())])
         mixed: Array = first + subject.lean * sum(others)
-        return mixed / (np.linalg.norm(mixed) or 1)
+        return mixed / (math.sqrt(mixed @ mixed) or 1)
 
     def samples() -> Samples | None:
         made = pending and embeddings.constants(SAMPLES, pending.deadline)

@@ -66,7 +66,7 @@ def checked(embed: Embed, texts: list[str], dimensions: int | None) -> list[byte
             f"The embedder failed: it must give {len(texts)} finite vectors of {dimensions} "
             f"numbers, and gave the shape {rows.shape}"
         )
-    rows = rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), _TINY)
+    rows = rows / (np.sqrt(np.vecdot(rows, rows)) + _TINY)[:, None]
     return [row.tobytes() for row in rows.astype(np.float16)]
 
 

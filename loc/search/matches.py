@@ -1,4 +1,8 @@
-"""How a query meets an index: which passages hold its words, and how close they are in meaning."""
+"""How a query meets an index: which passages hold its words, and how close they are in meaning.
+
+Each measure is an array with a value for every passage, made at its first use and then kept. Words
+weigh by their rarity. Only `cosines` needs the query's vector, so callers ask for it last.
+"""
 
 import math
 from collections.abc import Callable
@@ -125,7 +129,7 @@ class Matches:
         found: Array = self.words / max(min(_ENOUGH, asked) or 1.0, self.words.max(initial=0))
         return found
 
-    @property
+    @cached_property
     def fullness(self) -> Array:
         """From 0 to 1, where 1 is a full match."""
         return np.minimum(self.words / _ENOUGH, 1)
@@ -136,10 +140,12 @@ class Matches:
         own = len(self.query.subject.terms)
         return np.minimum(self.words / (self.postings.rarities[:own].sum() or 1), 1)
 
-    @property
+    @cached_property
     def named(self) -> Array:
         """True for a passage that holds a rare name from the subject."""
         subject, rarities = self.query.subject, self.postings.rarities
+        if not subject.names:
+            return np.zeros(len(self.index), bool)
         weights = np.zeros(len(rarities))
         weights[: len(subject.terms)] = [term in subject.names for term in subject.terms]
         return self.summed(self.postings, weights * (rarities >= RARE)) > 0

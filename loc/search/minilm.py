@@ -75,7 +75,7 @@ def _in_this_process(
         # One at a time: the int8 model scales by batch, so a batch would change a text's vector.
         ids = np.array([tokenizer.encode(text).ids], dtype=np.int64)
         feed = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": 0 * ids}
-        return model.run(None, feed)[0][0].mean(axis=0)
+        return model.run(None, feed)[0][0].sum(axis=0)  # the mean's direction, which is all we use
 
     return lambda texts: [embed_one(text) for text in texts]
 

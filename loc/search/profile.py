@@ -6,12 +6,15 @@ works with any embedder. A later statement that is close to a chosen one comes w
 have replaced it: the model sees both, with their dates.
 """
 
+import math
+
 import numpy as np
 
 from library_of_context.search.column import Array
 from library_of_context.search.matches import Matches, top
 from library_of_context.search.narrowing import BY_SIGNS
 from library_of_context.search.need import is_personal
+from library_of_context.search.vector_index import unit
 
 # Weights, beside the centred cosine with the message, which weighs 1.
 _LASTS, _LENGTH = 0.4, -0.08
@@ -27,26 +30,32 @@ _MOST_LASTING = 256  # in a large index, these are compared exactly
 _UPDATED, _UPDATES_EACH, _REPLACES, _CHANGE_BONUS, _LATER_COMPARED = 4, 2, 0.42, 0.22, 2048
 
 
+def wishes(matches: Matches) -> Array:
+    """Rows of the index's `statements`, newest first."""
+    told = matches.index.statements
+    rows = told["wish"].nonzero()[0][::-1]
+    found: Array = rows[matches.allowed[told["passage"][rows]]]
+    return found
+
+
 class Profile:
     """Its rows are those of the index's `statements`."""
 
     def __init__(self, matches: Matches) -> None:
         self._matches, self._told = matches, matches.index.statements
-        self._allowed = matches.allowed[self._told["passage"]]
+        self._facts = matches.allowed[self._told["passage"]] & ~self._told["wish"]
+        self._known = self._facts & (self._told["vector"] >= 0)  # the facts that have a vector
+        self._is_personal = is_personal(matches)
 
-    def wishes(self) -> Array:
-        """Newest first."""
-        return (self._allowed & self._told["wish"]).nonzero()[0][::-1]
-
-    def _by_meaning(self, known: Array, vector: Array) -> tuple[Array, Array]:
+    def _by_meaning(self, vector: Array) -> tuple[Array, Array]:
         """The rows that are worth comparing, and their scores."""
-        told, vectors = self._told, self._told.vectors
+        told, vectors, known = self._told, self._told.vectors, self._known
         assert vectors
-        lasts, personal = np.zeros(len(vectors)), is_personal(self._matches)
+        lasts, personal = np.zeros(len(vectors)), self._is_personal
         if samples := self._matches.query.samples():
             pull, lasts = samples.pull(vector), vectors.along(samples.lasting)
-            personal |= bool(np.linalg.norm(pull) >= _PLAIN_PULL)
-            vector = (vector + pull) / np.linalg.norm(vector + pull)
+            personal |= math.sqrt(pull @ pull) >= _PLAIN_PULL
+            (vector,) = unit((vector + pull)[None])
         rows = known.nonzero()[0]
         if len(rows) > 2 * BY_SIGNS:
             lasting = top(lasts[told["vector"]], known, _MOST_LASTING)
@@ -56,10 +65,11 @@ class Profile:
         scores = centred + _LASTS * lasts[places] + _LENGTH * np.log(chars / _USUAL_CHARS)
         return rows, scores * (plain >= _RELATED_IF_PERSONAL if personal else centred >= _RELATED)
 
-    def _scores(self, facts: Array, known: Array, ranked: Matches) -> Array:
+    def _scores(self, ranked: Matches) -> Array:
+        facts, known = self._facts, self._known
         scores = np.zeros(len(facts), np.float32)
         if known.any() and (vector := ranked.query.vector()) is not None:
-            rows, scores_of_rows = self._by_meaning(known, vector)
+            rows, scores_of_rows = self._by_meaning(vector)
             scores[rows], facts = scores_of_rows, facts & ~known
         if facts.any():
             coverage = ranked.in_the_whole(ranked.coverage)
@@ -81,9 +91,7 @@ class Profile:
 
         One with no vector goes by its words, if its passage is among the `ranked`.
         """
-        facts = self._allowed & ~self._told["wish"]
-        known = facts & (self._told["vector"] >= 0)
-        scores, newest = self._scores(facts, known, ranked), known.nonzero()[0][-_LATER_COMPARED:]
+        scores, newest = self._scores(ranked), self._known.nonzero()[0][-_LATER_COMPARED:]
         rows: list[int] = []
         for rank, row in enumerate(top(scores, scores >= _BEARS, _MOST).tolist()):
             rows += [*(self._updates(row, newest) if rank < _UPDATED else ()), row]

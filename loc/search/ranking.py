@@ -19,11 +19,11 @@ from msgspec.structs import replace
 
 from library_of_context.core.frames import Passage, Ref
 from library_of_context.core.scores import Scores
+from library_of_context.search import profile
 from library_of_context.search.column import Array
 from library_of_context.search.matches import RARE, Matches, top
 from library_of_context.search.narrowing import picked, with_neighbours
 from library_of_context.search.need import need, question, speaks_of_the_past
-from library_of_context.search.profile import Profile
 from library_of_context.search.signals import Shortlist, best_near
 from library_of_context.search.traits import Trait
 
@@ -78,6 +78,8 @@ def _match(matches: Matches, rows: Array | slice) -> Array:
 
 
 def _hits(matches: Matches, rows: Array, *, weak: bool = False) -> list[Hit]:
+    if not len(rows):
+        return []
     index = matches.index
     recency = 0.5 ** (np.maximum(0, matches.query.now - index["at"][rows]) / _RECENCY_SECONDS)
     total = _MATCH * _match(matches, rows) + _IMPORTANCE * index["importance"][rows]
@@ -159,7 +161,7 @@ def _statements(matches: Matches, rows: list[int], tokens: float, why: str) -> l
 
 def wishes(matches: Matches) -> list[Hit]:
     """How the user asked to be answered. This bears on every turn, small talk too."""
-    rows = Profile(matches).wishes().tolist()
+    rows = profile.wishes(matches).tolist()
     return _statements(matches, rows, _FOR_WISHES, "how the user asked to be answered")
 
 
@@ -167,7 +169,9 @@ def recollect(matches: Matches, tokens: int, *, asked_for: bool = False) -> list
     """Best first. `asked_for` says that the caller named the subject, and so wants the past."""
     if (wrappers := matches.index["traits"] == Trait.WRAPPER).any():
         matches = Matches(matches.index, matches.query, matches.allowed & ~wrappers)
-    whole, matches = matches, with_neighbours(matches)
+    whole, user = matches, profile.Profile(matches)
+    wished = wishes(whole)  # what needs no vector comes first, while that is being made
+    matches = with_neighbours(whole)
     likely = need(matches)
     if asked_for:
         rows, misses = _rows_to_recall(matches, tokens, _FOR_THE_PAST, 0)
@@ -179,10 +183,10 @@ def recollect(matches: Matches, tokens: int, *, asked_for: bool = False) -> list
         rows, misses = _rows_to_recall(matches, tokens, allowance, least)
     # A question about the past is answered by passages, and needs the room for them.
     for_facts = min(_FOR_FACTS, tokens / 2) * (1 - likely**_FACTS_FADE)
-    facts = Profile(whole).facts(matches)
+    facts = user.facts(matches)
     told = _statements(whole, facts, for_facts, "what the user said of themselves")
     found = _hits(matches, rows)
-    return [*wishes(whole), *found[:1], *told, *found[1:], *_hits(matches, misses, weak=True)]
+    return [*wished, *found[:1], *told, *found[1:], *_hits(matches, misses, weak=True)]
 
 
 def _first(passages: Iterable[Passage], tokens: float) -> Iterator[Passage]:
