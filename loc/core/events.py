@@ -19,7 +19,7 @@ _SESSION_DIGEST_CHARS = 12  # in a record id, which callers keep, so this cannot
 _RECORD_ID = re.compile(r"event:[0-9a-f]{12}:([0-9]{1,15})")
 
 
-class Event(Struct, frozen=True, kw_only=True, omit_defaults=True):
+class Event(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     role: Role
     content: str  # what is searched and read back
     fingerprint: int

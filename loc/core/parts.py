@@ -34,7 +34,7 @@ _ESCAPE = re.compile(r"\\.")
 _WHITESPACE = {r"\n": "\n", r"\r": "\r", r"\t": "\t"}
 
 
-class Part(msgspec.Struct, frozen=True):
+class Part(msgspec.Struct, frozen=True, gc=False):
     kind: Kind
     text: str = ""  # for media and unknown blocks, a digest
     path: Path = ()

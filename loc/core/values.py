@@ -82,7 +82,8 @@ class ContextWatermarks(Value, frozen=True):
     failed_events: int
 
 
-class ContextRecord(Value, frozen=True):
+# A request makes a hundred of these two. They hold no cycles, so the collector need not see them.
+class ContextRecord(Value, frozen=True, gc=False):
     id: str
     namespace: str
     text: str
@@ -99,7 +100,7 @@ class ContextRecord(Value, frozen=True):
     team_id: str | None
 
 
-class SearchHit(Value, frozen=True):
+class SearchHit(Value, frozen=True, gc=False):
     record: ContextRecord
     score: float
     vector_score: float

@@ -36,7 +36,7 @@ class Fixed:
     notes: str = ""  # about the user; sent at the start of the first user message
 
 
-class Line(msgspec.Struct, frozen=True):
+class Line(msgspec.Struct, frozen=True, gc=False):
     message: Json
     position: int | None  # None for a message that we made up
     tokens: int = 0
