@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -16,6 +17,8 @@ DEFAULT = "minilm"
 _OLLAMA_SECONDS = 120  # its first call loads the model
 _LATIN = re.compile(r"[A-Za-z\u00c0-\u024f\u1e00-\u1eff]")
 _OTHER_LETTERS = re.compile(r"[^\W\d_A-Za-z\u00c0-\u024f\u1e00-\u1eff]")
+_VIETNAMESE = re.compile(r"[đơư\u1ea0-\u1ef9]", re.IGNORECASE)  # letters that give it away
+_ACCENTED = 0.13  # of its letters, twice this have accents; a name in an English sentence has fewer
 
 
 class Embedder(Protocol):
@@ -39,11 +42,16 @@ class EmbedderSpec:
         """Whether the model's vector for the text means anything.
 
         The default model knows only the Latin script. It puts all Greek, Hindi, Arabic or Thai
-        close together, so such a query is better served by its words alone.
+        close together, so such a query is better served by its words alone. So is Vietnamese,
+        whose words differ by the accents that the model drops.
         """
         if self.name != DEFAULT or text.isascii():
             return True
-        return len(_LATIN.findall(text)) >= len(_OTHER_LETTERS.findall(text))
+        latin = _LATIN.findall(text := unicodedata.normalize("NFC", text))
+        accented = sum(not letter.isascii() for letter in latin)
+        if accented > _ACCENTED * len(latin) and _VIETNAMESE.search(text):
+            return False
+        return len(latin) >= len(_OTHER_LETTERS.findall(text))
 
 
 def _sentence_transformers(name: str) -> Embed:

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 import pytest
 
 from bench.billing import Bill
+from library_of_context.search.embedders import source
 from tests.support import rules
 from tests.support.dialogue import user
 from tests.support.threads import chatter, shown, small
@@ -183,3 +184,16 @@ def test_the_default_model_is_not_asked_about_a_script_that_it_cannot_read(model
         modelled.shelve(text)
     first, *_ = hits = modelled.consult("κλειδιά αποθήκη")
     assert first.record.text == wanted and len(hits) == 1
+
+
+@pytest.mark.parametrize(
+    ("asked", "by_meaning"),
+    [
+        ("Chìa khóa nhà kho để ở đâu?", False),
+        (unicodedata.normalize("NFD", "Chìa khóa nhà kho để ở đâu?"), False),
+        ("Where did I eat phở with Nguyễn?", True),
+        ("Çocuğum şu küçük gölü gördü mü?", True),
+    ],
+)
+def test_vietnamese_is_searched_by_words_alone_but_a_vietnamese_name_is_not(asked, by_meaning):
+    assert source("minilm").reads(asked) == by_meaning
