@@ -35,7 +35,8 @@ _NEW_WORK = re.compile(
 )
 _OWN = re.compile(r"\b(?:my|our|i|we)\b")
 _HERE = re.compile(r"\b(?:me|us|here|near(?:by|est)?|local)\b")
-_COSINE_AT_NO_WORDS, _COSINE_A_COVERAGE = 0.15, 0.5  # for a guess, where there are no vectors
+_ENGLISH = re.compile(r"\b(?:the|and|you|my|what|which|how|did|does|with|that|this)\b")
+_COSINE_AT_NO_WORDS, _COSINE_A_COVERAGE = 0.15, 0.5  # for a guess from the words
 _SHORT_MESSAGE_CHARS = 100  # about one sentence
 _CLOSE_ENOUGH = 0.55  # a closer match only shows that the topic is the same
 _LONG_TERM = 4  # characters
@@ -54,10 +55,15 @@ def new_words(matches: Matches) -> float:
 
 
 def meaning_found(matches: Matches) -> float:
-    """One old passage is close to it in meaning."""
-    if matches.cosines.known.any():
-        return min(float(matches.cosines.centred.max()), _CLOSE_ENOUGH)
-    return min(_COSINE_AT_NO_WORDS + _COSINE_A_COVERAGE * words_found(matches), _CLOSE_ENOUGH)
+    """One old passage is close to it in meaning.
+
+    The default model is English, so in another language a low cosine does not outweigh the words.
+    """
+    found, subject = float(matches.cosines.centred.max(initial=0)), matches.query.subject
+    is_english = _ENGLISH.search(subject.lowered) or _ENGLISH.search(subject.earlier)
+    if not (is_english and matches.cosines.known.any()):
+        found = max(found, _COSINE_AT_NO_WORDS + _COSINE_A_COVERAGE * words_found(matches))
+    return min(found, _CLOSE_ENOUGH)
 
 
 def question(matches: Matches) -> float:
