@@ -65,6 +65,7 @@ class Indexer(Actor):
         self._awaited: list[CorpusKey] = []
         self._leased: tuple[Job, ...] = ()
         self._resumed = False
+        self._next_look = 0.0
         self._about_to_read: Future[None] = new_future()
 
     def handle(self, message: _Work) -> Future[None]:
@@ -100,7 +101,8 @@ class Indexer(Actor):
             self._index(list(self._leased))
             if self._scheduler.depth:  # someone waits for indexing
                 self._scheduler.send(Tick())
-        if self._seal() or len(self._leased) == _BATCH or (self._leased and self._awaited):
+        has_more = len(self._leased) == _BATCH or bool(self._leased and self._awaited)
+        if self._seal_if_due(has_more) or has_more:
             return 0
         if due_in is None:
             self._awaited.clear()
@@ -185,6 +187,14 @@ class Indexer(Actor):
             backoff = _BACKOFF_SECONDS * 2 ** min(job.attempts, _MOST_DOUBLINGS)
             put_off = writes.PutOffJob(job, error, retry_in if failed else backoff, failed)
             self._writer.commit(put_off, durable=False)
+
+    def _seal_if_due(self, has_more: bool) -> bool:
+        """In a long backlog, a look for a segment that is ready passes all those that are not."""
+        if has_more and time.monotonic() < self._next_look:
+            return False
+        if not (sealed := self._seal()):
+            self._next_look = time.monotonic() + _POLL_SECONDS
+        return sealed
 
     def _seal(self) -> bool:
         """Build one segment, if one is ready, with the vectors of the store's model."""

@@ -110,4 +110,4 @@ class Job(NamedTuple):
 
 class Backlog(NamedTuple):
     working: bool  # something waits, or is being embedded
-    failed: bool
+    failed: bool  # all that is left has failed

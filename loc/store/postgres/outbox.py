@@ -214,8 +214,9 @@ def next_job_in(db: Db, *, with_model: bool) -> float | None:
 def backlog(db: Db, corpus: CorpusKey | None) -> Backlog:
     jobs = f"SELECT FROM @outbox WHERE NOT words_only AND {AT if corpus else 'true'}"
     found = db.row(
-        f"""SELECT EXISTS ({jobs} AND (NOT failed OR due_at = 0 OR worker IS NOT NULL)),
-            EXISTS ({jobs} AND failed)""",
+        f"""SELECT working, NOT working AND EXISTS ({jobs})
+        FROM (SELECT EXISTS ({jobs} AND (NOT failed OR due_at = 0 OR worker IS NOT NULL)))
+            AS found (working)""",
         *(place(corpus) if corpus else ()),
     )
     return Backlog(*found)

@@ -176,12 +176,12 @@ def backlog(db: Db, corpus: CorpusKey | None) -> Backlog:
     jobs = "SELECT 1 FROM outbox WHERE words_only = 0" + (
         f" AND corpus = {ID_OF}" if corpus else ""
     )
-    working, failed = db.execute(
-        f"""SELECT EXISTS ({jobs} AND (NOT failed OR due_at = 0 OR worker IS NOT NULL)),
-            EXISTS ({jobs} AND failed)""",
-        2 * names(corpus) if corpus else (),
-    ).get
-    return Backlog(bool(working), bool(failed))
+    values = names(corpus) if corpus else ()
+    if db.execute(
+        f"{jobs} AND (NOT failed OR due_at = 0 OR worker IS NOT NULL) LIMIT 1", values
+    ).get:
+        return Backlog(working=True, failed=False)
+    return Backlog(working=False, failed=bool(db.execute(f"{jobs} LIMIT 1", values).get))
 
 
 def waiting_texts(db: Db, shelf: CorpusKey, most: int) -> list[tuple[int, str]]:
