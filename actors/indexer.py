@@ -10,6 +10,7 @@ from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import accumulate, pairwise
 
 from library_of_context.actors.base import Actor, Mailbox, Message, new_future, settle, wait
 from library_of_context.actors.embedding.calls import PROBE
@@ -159,8 +160,10 @@ class Indexer(Actor):
             self._failed(jobs, str(error))
             return
         model = self._embeddings.model
-        vectors = (as_stored(vector, len(vector) // 2) for vector in made)  # from float16
-        joined = [b"".join(next(vectors) for _ in some) for some in texts]
+        dimensions = len(made[0]) // 2 if made else 1  # they are float16
+        stored = as_stored(b"".join(made), dimensions)
+        ends = accumulate((dimensions * len(some) for some in texts), initial=0)
+        joined = [stored[start:end] for start, end in pairwise(ends)]
         self._finish(jobs, model.id if model else None, joined)
 
     def _finish(self, jobs: list[Job], model: int | None, vectors: list[bytes]) -> None:
