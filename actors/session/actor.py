@@ -65,9 +65,12 @@ class Session(Actor):
         return retrying(partial(self._attempt, op, count))
 
     def _attempt(self, op: ops.Op[Any], count: Counter) -> Any:
-        while not (self._loaded and self._loaded.catch_up()):
-            self._loaded = LoadedThread(self._services, self._key)
-        loaded = self._loaded
+        loaded = self._loaded or LoadedThread(self._services, self._key)
+        if isinstance(op, ops.Prepare | ops.Build):  # first, as all else can be done meanwhile
+            loaded.recall.expect(op.focus or getattr(op, "user_message", ""))
+        while not loaded.catch_up():
+            loaded = LoadedThread(self._services, self._key)
+        self._loaded = loaded
         user_id = op.user_id if isinstance(op, ops.ForAUser) else None
         loaded.history.act_for(user_id, binding=isinstance(op, _BINDING))
         if isinstance(op, ops.Forget | ops.ForgetThread):
@@ -247,7 +250,6 @@ class Session(Actor):
             budgets, count, op.team_ids, op.system_prompt, op.focus, notes=loaded.notes()
         )
         history.stage(state=state)
-        loaded.recall.expect(op.focus or getattr(op, "user_message", ""))
         if isinstance(op, ops.Prepare):
             draft = recording.draft_of(op, count)
             if retried := recording.earlier_attempt(history, draft):

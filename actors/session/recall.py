@@ -59,7 +59,7 @@ class Recall:
         return self.past.index.held_bytes
 
     def expect(self, message: str) -> None:
-        """Start embedding a message while its event is being written."""
+        """Start embedding a message before its request is laid out."""
         if has_topic(message):
             pending = start_embedding(self._services.embeddings, message, patient=False)
             self._expected = searched_part(message), pending
