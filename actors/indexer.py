@@ -96,6 +96,7 @@ class Indexer(Actor):
         if self._embeddings.loading:
             return _LOADING_SECONDS
         self.reset()
+        started = time.monotonic()
         due_in = self._store.next_job_in(with_model=bool(self._embeddings.model))
         self._leased = self._lease() if due_in == 0 else ()
         if self._leased:
@@ -108,7 +109,8 @@ class Indexer(Actor):
         if due_in is None:
             self._awaited.clear()
             return _POLL_SECONDS
-        return min(_POLL_SECONDS, max(_GATHER_SECONDS, due_in))
+        gathering = started + _GATHER_SECONDS - time.monotonic()  # jobs came during this batch too
+        return min(_POLL_SECONDS, max(gathering, due_in))
 
     def _lease(self) -> tuple[Job, ...]:
         while True:
