@@ -10,6 +10,7 @@ to, and then earlier turns up to a quarter of the room.
 
 from collections.abc import Sequence
 
+from library_of_context.core.counting import MESSAGE_OVERHEAD
 from library_of_context.core.paging.draft import Draft, Situation
 from library_of_context.core.paging.layout import Layout
 
@@ -60,7 +61,11 @@ def _all_held(draft: Draft, positions: range) -> bool:
 
 
 def _groups_within(situation: Situation, draft: Draft, tokens: int) -> list[range]:
-    """The newest groups that could be added whole, with the draft still within `tokens`."""
+    """The newest groups that could be added whole, with the draft still within `tokens`.
+
+    Past the current turn they only tell whether all of the history fits, so the reading stops
+    once the overhead of the remaining messages rules that out.
+    """
     groups, total = [], draft.tokens
     for group in situation.groups_back():
         if group.start not in draft.held:
@@ -68,6 +73,9 @@ def _groups_within(situation: Situation, draft: Draft, tokens: int) -> list[rang
             if total > tokens:
                 break
             groups.append(group)
+            least = MESSAGE_OVERHEAD * (group.start - situation.first - len(draft.held))
+            if group.start < situation.user_turn and total + least > tokens:
+                break
     return groups
 
 
