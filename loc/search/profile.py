@@ -7,6 +7,7 @@ have replaced it: the model sees both, with their dates.
 """
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -86,13 +87,14 @@ class Profile:
         found: list[int] = later[top(close, close >= _REPLACES, _UPDATES_EACH)].tolist()
         return found
 
-    def facts(self, ranked: Matches) -> list[int]:
-        """Best first, each after those that may have replaced it.
+    def facts(self, ranked: Matches) -> Iterator[int]:
+        """Best first, each after those that may have replaced it. They are found as they are read.
 
         One with no vector goes by its words, if its passage is among the `ranked`.
         """
         scores, newest = self._scores(ranked), self._known.nonzero()[0][-_LATER_COMPARED:]
-        rows: list[int] = []
-        for rank, row in enumerate(top(scores, scores >= _BEARS, _MOST).tolist()):
-            rows += [*(self._updates(row, newest) if rank < _UPDATED else ()), row]
-        return list(dict.fromkeys(rows))
+        given: set[int] = set()
+        for rank, best in enumerate(top(scores, scores >= _BEARS, _MOST).tolist()):
+            updates = self._updates(best, newest) if rank < _UPDATED else []
+            yield from (row for row in (*updates, best) if row not in given)
+            given.update(updates, [best])

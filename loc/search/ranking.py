@@ -144,7 +144,7 @@ def _rows_to_recall(
     return rows, top(relevance, left_out, _NEAR_MISSES)
 
 
-def _statements(matches: Matches, rows: list[int], tokens: float, why: str) -> list[Hit]:
+def _statements(matches: Matches, rows: Iterable[int], tokens: float, why: str) -> list[Hit]:
     index, told, hits = matches.index, matches.index.statements, []
     for row in rows:
         key, start, end, size, wish = (
@@ -183,7 +183,7 @@ def recollect(matches: Matches, tokens: int, *, asked_for: bool = False) -> list
         rows, misses = _rows_to_recall(matches, tokens, allowance, least)
     # A question about the past is answered by passages, and needs the room for them.
     for_facts = min(_FOR_FACTS, tokens / 2) * (1 - likely**_FACTS_FADE)
-    facts = user.facts(matches)
+    facts = user.facts(matches) if for_facts > _HEADED_LABEL_TOKENS else ()
     told = _statements(whole, facts, for_facts, "what the user said of themselves")
     found = _hits(matches, rows)
     return [*wished, *found[:1], *told, *found[1:], *_hits(matches, misses, weak=True)]
