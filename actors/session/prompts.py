@@ -1,4 +1,9 @@
-"""Build a prompt with the pager, keep its record, and explain it."""
+"""Build a prompt with the pager, keep its record, and explain it.
+
+`build` gives the pager a view of the thread and the last request's layout. Staged events are
+committed once the request is known to fit. The new layout is then recorded, for the next request
+and for `inspect`, and the result is described to the caller as a `GovernedPrompt`.
+"""
 
 import time
 from collections.abc import Iterator, Mapping, Sequence, Set
@@ -21,7 +26,7 @@ from library_of_context.core.counting import Counter
 from library_of_context.core.dialects import DIALECTS, TEXT, Dialect
 from library_of_context.core.errors import InputError
 from library_of_context.core.events import id_fingerprint
-from library_of_context.core.frames import Passage, citations
+from library_of_context.core.frames import UNSCORED, Passage, citations
 from library_of_context.core.paging import account, pager
 from library_of_context.core.paging.items import leading, sent_positions
 from library_of_context.core.paging.layout import Layout
@@ -191,7 +196,10 @@ class Prompts:
         frames = [*paged.rendering.passages.values()][: -1 if paged.chosen else None]
         known, unknown = self._desk.scores, Scores(0.0, carried=True)
         carried = (passage for passages in reversed(frames) for passage in passages)
-        return paged.chosen + [replace(p, scores=known.get(p.ref, unknown)) for p in carried]
+        return paged.chosen + [
+            replace(p, scores=known.get(p.ref, unknown)) if p.scores is UNSCORED else p
+            for p in carried
+        ]
 
     def _lay_desk(self, paged: Paged, shown: list[Passage]) -> WorkingSet:
         context = "\n".join(filter(None, paged.rendering.frames.values()))

@@ -29,7 +29,7 @@ WISHES = "<recalled>\nThe user asked for this earlier. It holds unless they chan
 CLOSING = "</recalled>"
 _OUR_TAGS = re.compile(r"<(?=\s{0,9}/?\s{0,9}(?:recalled|paged_out))", re.IGNORECASE)
 _ABSOLUTE_PATH = re.compile(r"[/\\]|[A-Za-z]:[/\\]")
-_UNSCORED = Scores(0.0)
+UNSCORED = Scores(0.0)
 
 
 class Ref(NamedTuple):
@@ -91,7 +91,7 @@ class Passage(Struct, frozen=True, eq=False, gc=False):
         cls,
         ref: Ref,
         source: Event | Book,
-        scores: Scores = _UNSCORED,
+        scores: Scores = UNSCORED,
         smaller: "Passage | None" = None,
     ) -> "Passage":
         label: str

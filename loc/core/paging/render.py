@@ -274,9 +274,9 @@ class Renderer:
             passages={**base.passages},
             frames={**base.frames},
         )
-        self._add_frame(
-            out, position, Frame(passages, frame(passages, base.recalled_before(position)))
-        )
+        recalled = Frame([*passages], frame(passages, base.recalled_before(position)))
+        self._thread.keep_frame(tuple(passage.ref for passage in passages), recalled)
+        self._add_frame(out, position, recalled)
         return out
 
     def _add_frame(self, out: Rendering, position: int, recalled: Frame) -> None:

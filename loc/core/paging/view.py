@@ -106,13 +106,15 @@ class View:
         return position
 
     def frame(self, refs: tuple[Ref, ...], earlier: Sequence[Sequence[Passage]]) -> Frame:
-        """A frame is kept for the next request, unless it has a book: that may be deleted."""
         if (made := self._frames.get(refs)) is None:
             shown = read_passages(self._stored, refs)
-            made = Frame(shown, frame(shown, earlier))
-            if not any(ref.is_book for ref in refs):
-                self._frames[refs] = made
+            self.keep_frame(refs, made := Frame(shown, frame(shown, earlier)))
         return made
+
+    def keep_frame(self, refs: tuple[Ref, ...], made: Frame) -> None:
+        """For the next request, unless it has a book: that may be deleted."""
+        if not any(ref.is_book for ref in refs):
+            self._frames[refs] = made
 
     def shrink(self, layout: Layout) -> int:
         """Keep only what the next request will render again. Returns about its size in bytes."""
