@@ -27,7 +27,7 @@ BUT = {
 }
 
 
-class Run(NamedTuple):
+class RequestRun(NamedTuple):
     """Neighbouring requests that held the phrase in one way, or not at all."""
 
     first: int
@@ -73,14 +73,14 @@ class Finding:
             for sent in report.requests
         ]
 
-    def runs(self) -> Iterator[Run]:
+    def runs(self) -> Iterator[RequestRun]:
         """From the first request that could have held it."""
         said = (self._report.sources[source].since for source in self.sources)
         held = (request for request, way in enumerate(self.held) if way)
         start = min(chain(said, held), default=len(self.held))
         for way, same in groupby(range(start, len(self.held)), key=self.held.__getitem__):
             requests = list(same)
-            yield Run(requests[0], requests[-1], way)
+            yield RequestRun(requests[0], requests[-1], way)
 
     def unknown(self) -> list[int]:
         """The requests that may have held it in text that can no longer be shown."""
