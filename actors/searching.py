@@ -30,6 +30,11 @@ def _rows(vectors: Sequence[bytes]) -> Array:
     return np.frombuffer(b"".join(vectors), np.float16).astype(np.float32).reshape(len(vectors), -1)
 
 
+def vector_of(pending: Pending | None) -> Array | None:
+    """Of one text. None if it has not come in time."""
+    return _rows(found)[0] if (found := pending and pending.result()) else None
+
+
 @lru_cache(1)
 def _samples(vectors: tuple[bytes, ...]) -> Samples:
     return Samples(_rows(vectors))
@@ -44,21 +49,22 @@ def query_for(
     embeddings: Embeddings,
     pending: Pending | None,
     today: int | None = None,
-    earlier: Pending | None = None,
+    earlier: Array | None = None,
 ) -> Query:
     """`pending` is the embedding of the subject's text. Its deadline holds for all that follows.
 
-    `earlier` is that of the message that the subject leans on, if the caller has kept it.
+    `earlier` is the vector of the message that the subject follows up, if the caller has it.
     """
-    if pending and not earlier and embeddings.reads(subject.earlier):
-        earlier = embeddings.query([gist(subject.earlier)], deadline=pending.deadline)
+    again = None
+    if pending and earlier is None and embeddings.reads(subject.earlier):
+        again = embeddings.query([gist(subject.earlier)], deadline=pending.deadline)
 
     @cache
     def vector() -> Array | None:
-        if not (own := pending and pending.result()):
+        if (own := vector_of(pending)) is None:
             return None
-        first, *others = _rows([*own, *((earlier and earlier.result()) or ())])
-        mixed: Array = first + subject.lean * sum(others)
+        before = vector_of(again) if earlier is None else earlier
+        mixed: Array = own if before is None else own + subject.lean * before
         return mixed / (math.sqrt(mixed @ mixed) or 1)
 
     def samples() -> Samples | None:

@@ -10,9 +10,12 @@ from library_of_context.actors.session.history import History
 from library_of_context.core.corpus import CorpusKey
 from library_of_context.core.frames import Passage
 from library_of_context.core.plain import Json
+from library_of_context.search.column import Array
 from library_of_context.search.index import origin_code
 from library_of_context.search.matches import Matches, Query
 from library_of_context.search.ranking import Hit
+from library_of_context.search.vector_index import unit
+from library_of_context.store.values import Segment
 
 Rank = Callable[[Matches], list[Hit]]
 _FETCHED_TOGETHER = 96  # events: about what one request recalls, so the rest are seldom read
@@ -67,6 +70,18 @@ class Past:
             rows = index["key"].searchsorted([hit.ref.key for hit in hits])
             sequences = (index["sequence"][rows] * is_own[rows]).tolist()  # 0 in another thread
         return [_placed(hit, sequence) for hit, sequence in zip(hits, sequences, strict=True)]
+
+    def stored_vector(self, sequence: int) -> Array | None:
+        """Of one of this thread's events, at unit length. None if it has none yet."""
+        if not (model := self._embeddings.model):
+            return None
+        corpus, place = CorpusKey.of_thread(self._history.key), Segment(sequence, sequence, None)
+        for _, data in self._store.stretch(corpus, place, model.id).vectors:
+            if data:
+                first = np.frombuffer(data, np.int8, model.dimensions).astype(np.float32)
+                vector: Array = unit(first[None])[0]
+                return vector
+        return None
 
     def read(self, hits: Sequence[Hit]) -> Iterator[Passage]:
         """The hits with their text, which is read only as far as the caller goes."""

@@ -12,7 +12,7 @@ from itertools import chain, dropwhile
 from library_of_context.actors.base import wait
 from library_of_context.actors.embedding.client import Pending
 from library_of_context.actors.lookup import lookup, stocked
-from library_of_context.actors.searching import query_for, start_embedding
+from library_of_context.actors.searching import query_for, start_embedding, vector_of
 from library_of_context.actors.services import Services
 from library_of_context.actors.session.history import History
 from library_of_context.actors.session.past import Past
@@ -36,6 +36,7 @@ from library_of_context.core.subjects import (
 )
 from library_of_context.core.values import ContextScope, Match, SearchHit
 from library_of_context.search import ranking
+from library_of_context.search.column import Array
 from library_of_context.search.matches import Query
 
 _MOST_KEPT = 96  # of the passages that the last request recalled
@@ -52,7 +53,7 @@ class Recall:
         self._services, self._history, self._requests = services, history, requests
         self.past = Past(services, history)
         self._expected: tuple[str, Pending | None] = "", None
-        self._last: tuple[str, Pending | None] = "", None  # a turn leans on the one before
+        self._last: tuple[str, Pending | None] = "", None  # the next turn may follow it up
 
     @property
     def held_bytes(self) -> int:
@@ -64,13 +65,25 @@ class Recall:
             pending = start_embedding(self._services.embeddings, message, patient=False)
             self._expected = searched_part(message), pending
 
-    def _query(self, subject: Subject, today: int | None = None) -> tuple[Query, Pending | None]:
+    def _query(self, subject: Subject, turns: Sequence[Event] = ()) -> tuple[Query, Pending | None]:
+        """`turns` come from `_turns`, if the subject is the user's newest message."""
         (expected, pending), self._expected = self._expected, ("", None)
         if expected != subject.text or not pending:
             pending = start_embedding(self._services.embeddings, subject.text)
-        (last, kept), self._last = self._last, (subject.text, pending)
-        earlier = kept if kept and last == subject.earlier and kept.is_ready else None
+        earlier = self._earlier_vector(subject.earlier, turns[1:]) if pending else None
+        self._last = subject.text, pending
+        today = turns[0].day if turns else None
         return query_for(subject, self._services.embeddings, pending, today, earlier), pending
+
+    def _earlier_vector(self, text: str, turns: Sequence[Event]) -> Array | None:
+        """This session has just made it, or else the store may have it."""
+        last, pending = self._last
+        if pending and last == text and pending.is_ready:
+            return vector_of(pending)
+        if not self._services.embeddings.reads(text):
+            return None
+        said = (e for e in turns if e.role == "user" and searched_part(e.content) == text)
+        return self.past.stored_vector(event.sequence) if (event := next(said, None)) else None
 
     def _turns(self) -> list[Event]:
         """The user's newest message and the events before it, newest first."""
@@ -117,7 +130,7 @@ class Recall:
             return chain(self.past.read(wishes), ranking.kept_for_a_remark(kept))
         before = ((event.role, event.content) for event in turns[1:] if is_turn)
         subject = subject_of(asked, before)
-        query, pending = self._query(subject, turns[0].day if is_turn else None)
+        query, pending = self._query(subject, turns if is_turn else ())
         recollect = partial(ranking.recollect, tokens=tokens, asked_for=not is_turn)
         hits = self.past.all(query, recollect, hidden)
         most = min(_MOST_BOOKS, tokens // _TOKENS_A_BOOK + _SPARE_BOOKS)

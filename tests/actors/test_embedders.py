@@ -132,6 +132,20 @@ def test_the_same_model_embeds_nothing_twice(open_library):
     assert len(stored) == len(set(stored)) == 41
 
 
+def test_a_woken_thread_does_not_embed_its_last_turn_again(open_library):
+    embedder = Words()
+    thread = small(open_library(embedder))
+    chatter(thread)
+    thread.prepare("Which van took the parcel?")
+    thread.commit("The red one.")
+    assert thread.flush(timeout=60)
+    woken = small(open_library(embedder))
+    assert woken.flush(timeout=60)
+    woken.prepare("And who drove it there?")
+    assert "And who drove it there?" in embedder.seen
+    assert embedder.seen.count("Which van took the parcel?") == 1
+
+
 def test_a_rush_that_lasts_does_not_hold_indexing_back_for_ever(open_library, monkeypatch):
     monkeypatch.setattr("library_of_context.actors.embedding.queue._BURST_SECONDS", 1)
     library = open_library(words := Words())
