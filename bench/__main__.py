@@ -205,6 +205,18 @@ def turns(
 
 
 @table()
+@number("--vectors", 1_000_000, "Building usearch's graphs on a million takes many minutes.")
+@chat
+@distinct
+@cache
+def scans(vectors: int, chat: list[Path], distinct: int, cache: Path) -> Table:
+    """Our scan of sign bits beside usearch's exact search and its HNSW graphs."""
+    from bench.scans import scans
+
+    return scans(Talk(chat, distinct), cache, vectors)
+
+
+@table()
 @numbers("--threads", "10,18")
 @number("--events", 10_000, "In each thread.")
 @number("--turns", 180, "For each number of threads.")

@@ -172,3 +172,8 @@ def test_power_cuts_lose_nothing_unless_the_disk_lies(tmp_path):
 def test_a_few_kills_lose_nothing(database):
     counts = crash(database, kills=5)
     assert counts["Acknowledged writes"] and not any(counts[fault] for fault in FAULTS)
+
+
+def test_each_way_to_find_the_nearest_vectors_finds_most_of_them(bench):
+    rows = bench("scans", "--vectors", 300, "--distinct", 10)
+    assert len(rows) == 5 and all(row["Found %"] > 40 for row in rows)
