@@ -41,6 +41,7 @@ from library_of_context.search.embedders import EmbedderSpec
 from library_of_context.store.protocol import Store
 
 RAM_BYTES = 256 * 2**20  # the default cap on cached search state; the store can rebuild all of it
+_ONE_INDEX = 0.75  # the share of that cap which one index may take; its session needs the rest
 _CLOSE_SECONDS = 30  # for each tier of actors to finish; a hung one must not stop the exit
 _ERASING = ""  # the key of an accounts actor of its own, so that an erasure delays no listing
 _CHORES_SECONDS = 0.5  # how late an idle actor may be retired
@@ -73,8 +74,8 @@ class ActorSystem:
         )
         shelves: Registry[str] = Registry(self._shelves_actor, settings)
         eraser = Eraser(store, writer, cache)
-        # Half, to leave room for the rest. A low cap must not coarsen the recall of a short thread.
-        index_bytes = max(options.ram_bytes, RAM_BYTES) // 2
+        # A low cap must not coarsen the recall of a thread of ordinary length.
+        index_bytes = int(_ONE_INDEX * max(options.ram_bytes, RAM_BYTES))
         users = UserIndexes(store, index_bytes)
         self._services = Services(
             settings, store, writer, embeddings, indexing, eraser, users, shelves, index_bytes
