@@ -19,11 +19,13 @@ _NEIGHBOURS = np.arange(-4, 5)  # as far as the signals look
 
 
 def _by_words(whole: Matches, most: int) -> list[Array]:
-    found = []
-    for words in whole.words, whole.summed(whole.starts, whole.starts.rarities):
-        if whole.dates is not None:
-            words = words + whole.dates
-        found.append(top(words, words > 0, most))
+    found = [] if whole.dates is None else [top(whole.dates, whole.dates > 0, most)]
+    for postings, emphasis in (whole.postings, whole.emphasis), (whole.starts, 1):
+        if len(postings.rows):
+            scores = whole.summed(postings, postings.rarities * emphasis)
+            if whole.dates is not None:
+                scores += whole.dates
+            found.append(top(scores, scores > 0, most))
     return found
 
 
@@ -34,13 +36,13 @@ def picked(whole: Matches, wanted: int = 0) -> Matches:
     found = _by_words(whole, max(_BY_WORDS, wanted))
     if (vector := whole.query.vector()) is not None:
         found.append(whole.index.nearest(vector, whole.allowed, max(BY_SIGNS, wanted)))
-    return SomeMatches.of(whole, np.unique(np.concatenate(found)))
+    return SomeMatches.of(whole, np.unique(np.concatenate([np.zeros(0, np.intp), *found])))
 
 
-def with_neighbours(whole: Matches) -> Matches:
-    """The best passages, each in its stretch of the conversation."""
-    if not isinstance(some := picked(whole), SomeMatches) or not len(some.rows):
+def with_neighbours(some: Matches) -> Matches:
+    """The best of the `picked` passages, each in its stretch of the conversation."""
+    if not isinstance(some, SomeMatches) or not len(some.rows):
         return some
     centres = some.rows[Shortlist(some, _CENTRES).rows]
-    rows = (centres[:, None] + _NEIGHBOURS).clip(0, len(whole.index) - 1)
-    return SomeMatches.of(whole, np.unique(rows))
+    rows = (centres[:, None] + _NEIGHBOURS).clip(0, len(some.whole.index) - 1)
+    return SomeMatches.of(some.whole, np.unique(rows))

@@ -35,7 +35,7 @@ _SCORE_DIGITS = 4  # more would only be noise
 _ALL_WORDS, _CLOSE = 0.9, 0.28  # either of these, or a rare word, makes a passage a direct match
 
 # Allowances.
-_FOR_THE_PAST = 4000  # for a turn that surely needs it; more finds little more
+_FOR_THE_PAST = 4000  # for a turn that surely needs it; recall gains little beyond this
 _FOR_AN_OLD_TOPIC = 1800  # the most for one that only matches it
 _FOR_SURE_MATCHES = 500  # two passages or so, in any turn
 _FOR_FACTS = 550  # about a dozen statements, with their dates
@@ -121,27 +121,39 @@ def _relevance(matches: Matches) -> Array:
     return np.where(known, (by_words + 2 * plain) / 3, by_words)
 
 
-def _rows_to_recall(
-    matches: Matches, tokens: int, allowance: float, least: float
-) -> tuple[Array, Array]:
-    """The rows to recall, best first, and the near misses."""
+def _sure(matches: Matches) -> Array:
+    close = matches.cosines.centred >= _SURE_COSINE
+    sure: Array = close | (matches.coverage >= _SURE_COVERAGE) | matches.named
+    return sure
+
+
+def _rows_to_recall(matches: Matches, tokens: int, allowance: float, least: float) -> Array:
+    """Best first."""
+    relevance, sure = _relevance(matches), _sure(matches)
+    most = _SHORTLIST + int(min(allowance, 2 * tokens)) // _TOKENS_A_ROW
+    ranked = Shortlist(matches, most).ranked(least, spared=matches.named)
+    ranked = ranked[best_near(relevance)[ranked] >= _NEAR_RELEVANT]
+    if relevance.max(initial=0) < _RELEVANT:
+        ranked = ranked[_direct(matches)[ranked]][:_SURE_MATCHES]
+    taken = _within(matches, ranked, allowance)
+    surest = ranked[sure[ranked]][: _SURE_MATCHES if allowance else 1]
+    regardless = _within(matches, surest, _FOR_SURE_MATCHES)
+    return np.array([*dict.fromkeys([*taken.tolist(), *regardless.tolist()])], np.intp)
+
+
+def _near_misses(matches: Matches, recalled: Array) -> list[Hit]:
     relevance = _relevance(matches)
-    sure = (matches.coverage >= _SURE_COVERAGE) | (matches.cosines.centred >= _SURE_COSINE)
-    sure |= (named := matches.named)
-    rows = np.zeros(0, np.intp)
-    if allowance or sure.any():
-        most = _SHORTLIST + int(min(allowance, 2 * tokens)) // _TOKENS_A_ROW
-        ranked = Shortlist(matches, most).ranked(least, spared=named)
-        ranked = ranked[best_near(relevance)[ranked] >= _NEAR_RELEVANT]
-        if relevance.max(initial=0) < _RELEVANT:
-            ranked = ranked[_direct(matches)[ranked]][:_SURE_MATCHES]
-        taken = _within(matches, ranked, allowance)
-        surest = ranked[sure[ranked]][: _SURE_MATCHES if allowance else 1]
-        regardless = _within(matches, surest, _FOR_SURE_MATCHES)
-        rows = np.array([*dict.fromkeys([*taken.tolist(), *regardless.tolist()])], np.intp)
     left_out = matches.allowed & (relevance > 0)
-    left_out[rows] = False
-    return rows, top(relevance, left_out, _NEAR_MISSES)
+    left_out[recalled] = False
+    return _hits(matches, top(relevance, left_out, _NEAR_MISSES), weak=True)
+
+
+def _allowance(matches: Matches, likely: float) -> tuple[float, float]:
+    """The tokens of passages that a turn gets, and the share of the best score that each needs."""
+    tokens = _FOR_THE_PAST * max(0, likely - _UNLIKELY) / (1 - _UNLIKELY)
+    if tokens and not speaks_of_the_past(matches):
+        tokens = min(tokens, _FOR_AN_OLD_TOPIC)
+    return tokens, _PADDING_IN_A_QUESTION if question(matches) else _PADDING_IN_AN_ORDER
 
 
 def _statements(matches: Matches, rows: Iterable[int], tokens: float, why: str) -> list[Hit]:
@@ -171,22 +183,18 @@ def recollect(matches: Matches, tokens: int, *, asked_for: bool = False) -> list
         matches = Matches(matches.index, matches.query, matches.allowed & ~wrappers)
     whole, user = matches, profile.Profile(matches)
     wished = wishes(whole)  # what needs no vector comes first, while that is being made
-    matches = with_neighbours(whole)
-    likely = need(matches)
-    if asked_for:
-        rows, misses = _rows_to_recall(matches, tokens, _FOR_THE_PAST, 0)
-    else:
-        allowance = _FOR_THE_PAST * max(0, likely - _UNLIKELY) / (1 - _UNLIKELY)
-        if not speaks_of_the_past(matches):
-            allowance = min(allowance, _FOR_AN_OLD_TOPIC)
-        least = _PADDING_IN_A_QUESTION if question(matches) else _PADDING_IN_AN_ORDER
-        rows, misses = _rows_to_recall(matches, tokens, allowance, least)
+    matches = picked(whole)
+    likely, rows = need(matches), np.zeros(0, np.intp)
+    allowance, least = (_FOR_THE_PAST, 0.0) if asked_for else _allowance(matches, likely)
+    if allowance or _sure(matches).any():
+        matches = with_neighbours(matches)
+        rows = _rows_to_recall(matches, tokens, allowance, least)
     # A question about the past is answered by passages, and needs the room for them.
     for_facts = min(_FOR_FACTS, tokens / 2) * (1 - likely**_FACTS_FADE)
     facts = user.facts(matches) if for_facts > _HEADED_LABEL_TOKENS else ()
     told = _statements(whole, facts, for_facts, "what the user said of themselves")
     found = _hits(matches, rows)
-    return [*wished, *found[:1], *told, *found[1:], *_hits(matches, misses, weak=True)]
+    return [*wished, *found[:1], *told, *found[1:], *_near_misses(matches, rows)]
 
 
 def _first(passages: Iterable[Passage], tokens: float) -> Iterator[Passage]:
