@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Set
 from typing import Protocol
 
+from library_of_context.core.dialects import DIALECTS
 from library_of_context.core.events import Event
 from library_of_context.core.frames import Passage
 from library_of_context.core.paging.calls import calls_in
@@ -51,6 +52,12 @@ def unshown(
             yield passage
 
 
+def _makes_a_call(event: Event) -> bool:
+    if not (event.dialect and event.native):
+        return False
+    return any(part.kind == "call" for part in DIALECTS[event.dialect].read(event.native)[1])
+
+
 class Currency:
     """Tells recalled text that is still true from a file's text that has changed since."""
 
@@ -62,7 +69,7 @@ class Currency:
         thread, first = survey.thread, survey.run.start
         if not isinstance(event, Event) or event.role == "user":
             return True
-        if event.role != "tool" and event.native is None:  # plain text makes no calls
+        if event.role != "tool" and not _makes_a_call(event):
             return True
         position = thread.position(event)
         if position is None or position < first:
