@@ -12,11 +12,11 @@ _MAPPED_BYTES = 2**16  # a smaller array is not worth a call to the system
 _GROWTH = 3  # so that little is copied; the pages of a map take no memory until they are written
 
 
-def _empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+def empty(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     """A large array gets a map of its own, which goes back to the system when it is dropped.
     The allocator would keep it for the thread that made it, and each session is a thread.
     """
-    if (size := math.prod(shape) * dtype.itemsize) < _MAPPED_BYTES:
+    if (size := math.prod(shape) * np.dtype(dtype).itemsize) < _MAPPED_BYTES:
         return np.empty(shape, dtype)
     try:
         return np.ndarray(shape, dtype, mmap.mmap(-1, size, access=mmap.ACCESS_COPY))
@@ -40,7 +40,7 @@ class Column:
         used, needed = len(self.values), len(self.values) + len(new)
         if needed > len(self._data):
             length = max(needed, _GROWTH * used)
-            self._data = _empty((length, *self._data.shape[1:]), self._data.dtype)
+            self._data = empty((length, *self._data.shape[1:]), self._data.dtype)
             self._data[:used] = self.values
         self._data[used:needed] = new
         self.values = self._data[:needed]

@@ -16,7 +16,7 @@ import msgspec
 import numpy as np
 
 from library_of_context.core.words import indexed_words, joined_pairs, stem
-from library_of_context.search.column import Array
+from library_of_context.search.column import Array, empty
 
 _ROW_BITS = 24  # rows within a run; the other 40 bits make a false match a one-in-a-million event
 _ROW_MASK = np.uint64(2**_ROW_BITS - 1)
@@ -54,7 +54,8 @@ class Run(msgspec.Struct, array_like=True):
     @classmethod
     def packed(cls, length: int, postings: Array) -> "Run":
         postings.sort()
-        rows = (postings & _ROW_MASK).astype(_row_type(length))
+        rows = empty(postings.shape, _row_type(length))
+        np.bitwise_and(postings, _ROW_MASK, out=rows, casting="unsafe")
         postings &= ~_ROW_MASK
         is_edge = np.ones(len(postings) + 1, bool)
         np.not_equal(postings[1:], postings[:-1], out=is_edge[1:-1])
@@ -85,11 +86,14 @@ class _Placed:
 
 
 def _merged(runs: Sequence[_Placed]) -> _Placed:
-    first_row, parts = runs[0].first_row, []
+    first_row, filled = runs[0].first_row, 0
+    postings = empty((sum(len(run.rows) for run in runs),), np.uint64)
     for run in runs:
-        at_first_row = run.words + np.uint64(run.first_row - first_row)
-        parts.append(at_first_row.repeat(run.starts[1:] - run.starts[:-1]) + run.rows)
-    return _Placed(first_row, Run.packed(runs[-1].end_row - first_row, np.concatenate(parts)))
+        own = postings[filled : (filled := filled + len(run.rows))]
+        own[:] = run.words.repeat(run.starts[1:] - run.starts[:-1])
+        own += run.rows
+        own += np.uint64(run.first_row - first_row)
+    return _Placed(first_row, Run.packed(runs[-1].end_row - first_row, postings))
 
 
 class Postings:

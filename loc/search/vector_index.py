@@ -20,13 +20,13 @@ from library_of_context.search.column import Array, Column
 from library_of_context.search.minilm import load_onnxruntime
 
 _SMOOTHING = 30  # imagined unrelated vectors, which keep a small index's mean near zero
-_MEAN_SAMPLE = 4096  # vectors; more would not move the mean
+_MEAN_SAMPLE = 2048  # vectors; more would not move the mean
 _WORD_BITS = 64  # signs are compared a machine word at a time
 _MEAN_BITS = 3  # the mean is made again when the count's top bits change: four times a doubling
 # The cosine between a vector and its signs, if its numbers are spread normally. A cosine with the
 # signs is divided by this. At 384 dimensions it then misses the true one by about 0.04.
 _SIGNS_KEEP = math.sqrt(2 / math.pi)
-_AT_ONCE = 16_384  # vectors, so that comparing all of them takes little memory
+_AT_ONCE = 256  # vectors as floats; the allocator keeps the most that a thread has ever used
 _TINY = 1e-12  # in place of a length of zero
 _LEAST_SQUARE = 1e-6  # of two centred lengths' product, which rounding could take below zero
 
@@ -35,6 +35,10 @@ def unit(vectors: Array) -> Array:
     lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
     scaled: Array = vectors / np.maximum(lengths, _TINY)[:, None]
     return scaled
+
+
+def _in_parts(places: Array) -> list[Array]:
+    return [places[start : start + _AT_ONCE] for start in range(0, len(places), _AT_ONCE)]
 
 
 def _signs(vectors: Array) -> Array:
@@ -113,8 +117,9 @@ class VectorIndex:
         """The mean moves in steps that depend on the count alone, so a rebuild gives the same."""
         shift = max(0, len(self).bit_length() - _MEAN_BITS)
         if (averaged := len(self) >> shift << shift) != self._averaged:
-            sample = self._units(np.arange(0, averaged, math.ceil(averaged / _MEAN_SAMPLE)))
-            self._mean, self._averaged = sample.sum(axis=0) / (len(sample) + _SMOOTHING), averaged
+            sample = np.arange(0, averaged, math.ceil(averaged / _MEAN_SAMPLE))
+            total = np.sum([self._units(some).sum(axis=0) for some in _in_parts(sample)], axis=0)
+            self._mean, self._averaged = total / (len(sample) + _SMOOTHING), averaged
             self._mean_products.values[:] = np.nan
 
     def centred(self, places: Array) -> Array:
@@ -126,8 +131,7 @@ class VectorIndex:
         """Each unit vector's product with a direction, which is kept for the next call."""
         if direction is not self._direction:
             self._direction, self._along = direction, Column(np.float32)
-        for start in range(len(self._along.values), len(self), _AT_ONCE):
-            places = np.arange(start, min(start + _AT_ONCE, len(self)))
+        for places in _in_parts(np.arange(len(self._along.values), len(self))):
             self._along.extend(self._products(places, direction))
         return self._along.values
 

@@ -36,7 +36,7 @@ from library_of_context.store.writes import Write
 # A corpus's newest texts become a segment at either size. Reading that many again, when a thread
 # wakes or after an erasure, takes tens of milliseconds.
 SEGMENT_TEXTS, SEGMENT_CHARS = 512, 250_000
-OUTLINE_SEGMENTS = 16  # in one read, which is a few megabytes however long the corpus is
+OUTLINE_SEGMENTS = 8  # in one read, which is about two megabytes however long the corpus is
 
 
 class NoLibraryError(StorageError):
