@@ -1,5 +1,6 @@
 """The conversation as it now stands: page through it, rewind it, and find a turn on it."""
 
+from collections.abc import Sequence
 from itertools import count
 
 from msgspec.structs import replace
@@ -12,7 +13,7 @@ from library_of_context.core.thread_state import ThreadState, ranges
 
 
 def page(history: History, limit: int, before: int | None) -> list[Event]:
-    path = history.path
+    path: Sequence[int] = history.path
     if before is not None:
         path = path[: path.index(before)] if before in path else [s for s in path if s < before]
     found = history.stored.events(path[-limit:])

@@ -6,7 +6,9 @@ the operation fails, the session drops this object and reads the thread again.
 """
 
 import time
+from array import array
 from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
 
 from msgspec.structs import replace
 
@@ -40,7 +42,8 @@ class History:
         self._binding = False
         self.state = self._committed_state = ThreadState()
         self.protected: dict[int, Event] = {}
-        self.path: list[int] = []  # the sequences of the conversation as it now stands
+        # The sequences of the conversation as it now stands. A list would take ten times the room.
+        self.path = array("i")
         self.abandoned: set[int] = set()
         self._counted = self._tokens = 0
         self._staged_aliases: Pairs = ()
@@ -58,9 +61,10 @@ class History:
 
     def _move_to(self, state: ThreadState, length_before: int) -> None:
         if (state.path, state.through) == (self.state.path, self.state.through):
-            self.path += range(length_before + 1, len(self.facts) + 1)
+            self.path.extend(range(length_before + 1, len(self.facts) + 1))
         else:
-            self.path = state.sequences(len(self.facts))
+            runs = (range(first, last + 1) for first, last in state.runs(len(self.facts)))
+            self.path = array("i", chain.from_iterable(runs))
             self._counted = self._tokens = 0
         if state.abandoned != self.state.abandoned:
             self.abandoned = set(spread(state.abandoned))

@@ -92,7 +92,7 @@ class Transcripts:
         recorded = resuming.recorded_since(history, last)
         tombstones = () if last else self._tombstones
         if not (recorded or tombstones):
-            return resuming.Resumption(history.path)
+            return resuming.Resumption(history.path.tolist())
         start, unsent = 0, set(recorded)
         for one, s in zip(parsed, history.path, strict=False):
             if s in unsent or history.facts[s - 1].fingerprint != one.seen.fingerprint:

@@ -24,9 +24,6 @@ class ThreadState(Struct, frozen=True, omit_defaults=True):
     compacted: int = 0  # the host of a hook no longer holds the events up to here
     briefed: tuple[int, ...] = ()  # passages that a hook has given it since
 
-    def sequences(self, count: int) -> list[int]:
-        return spread(self.runs(count))
-
     def runs(self, count: int) -> Ranges:
         if count == self.through:
             return self.path
