@@ -1,10 +1,13 @@
 import json
 import random
+from contextlib import closing
 
 import pytest
 
 from library_of_context.core import ops
-from library_of_context.search.postings import run_of
+from library_of_context.core.corpus import CorpusKey
+from library_of_context.search.index import VERSION, Index
+from library_of_context.store import open_store
 from tests.support import rules
 from tests.support.dialogue import DIALECTS, call, filler, reply, results, step, user
 from tests.support.embedders import Words
@@ -184,11 +187,21 @@ def test_an_erased_word_is_in_no_segment(open_library, database):
     thread.record("user", SECRET, event_id="e")
     for _ in range(2):
         thread.commit(filler(100_000))
-    library._call(ops.Settle, timeout_seconds=60)
-    postings = run_of(["marzipan"]).tobytes()
-    assert postings in stored_bytes(database)
+
+    def sealed():
+        """The first segment, and whether it finds the word."""
+        library._call(ops.Settle, timeout_seconds=60)
+        corpus, index = CorpusKey.of_thread(thread._key), Index(of_books=False)
+        with closing(open_store(location(database))) as store:
+            index.add_segment(data := store.outline(corpus, VERSION).segments[0].data)
+        return data, len(index.words.rows(["marzipan"])[0]) > 0
+
+    segment, has_word = sealed()
+    parts = [segment[start : start + 500] for start in range(0, len(segment), 500)]
+    assert has_word and any(part in stored_bytes(database) for part in parts)
     thread.forget("e")
-    assert postings not in stored_bytes(database)
+    assert not any(part in stored_bytes(database) for part in parts)
+    assert not sealed()[1]
 
 
 def test_forgetting_an_event_erases_only_the_system_text_that_may_quote_it(library, database):
