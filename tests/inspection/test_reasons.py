@@ -27,7 +27,7 @@ def test_paged_out_at_a_cut_and_recalled_later(library, database):
     cut = thread.prepare("Thanks!").account["cut"]
     thread.prepare(ASKED)
     chatter(thread)
-    thread.prepare("Which van left the depot?")
+    thread.prepare("Explain decorators.")
     *lines, last = found(report_of(library, database), "FIRES  at").splitlines()[4:8]
     assert "The request before held it by recall, until this one's cut" in last
     assert lines == [
