@@ -7,7 +7,7 @@ import pytest
 from library_of_context.core import ops
 from library_of_context.core.corpus import CorpusKey
 from library_of_context.search.index import VERSION, Index
-from library_of_context.store import open_store
+from library_of_context.store import location, open_store
 from tests.support import rules
 from tests.support.dialogue import DIALECTS, call, filler, reply, results, step, user
 from tests.support.embedders import Words
