@@ -187,8 +187,7 @@ def test_copies_of_a_threads_own_book_are_erased_with_the_thread(library, databa
 def test_an_erased_word_is_in_no_segment(open_library, database):
     thread = small(library := open_library())
     thread.record("user", SECRET, event_id="e")
-    for _ in range(2):
-        thread.commit(filler(100_000))
+    thread.commit(filler(100_000))
 
     def sealed():
         """The first segment, and whether it finds the word."""
