@@ -6,6 +6,7 @@ the jobs of a process that has died are taken over when their leases end.
 
 import secrets
 import time
+from collections.abc import Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
@@ -245,16 +246,24 @@ class Indexing:
             with suppress(ClosedError):
                 self.mailbox.send(_Work())
 
-    def caught_up(self, corpus: CorpusKey | None, seconds: float) -> Future[bool]:
-        """Whether the model loaded and a corpus, or everything, was indexed in time."""
+    def caught_up(
+        self, corpus: CorpusKey | None, seconds: float, shelves: Sequence[CorpusKey] = ()
+    ) -> Future[bool]:
+        """Whether the model loaded and a corpus, or everything, was indexed in time.
+
+        It waits for the `shelves` too, but a book that cannot be embedded does not make it False.
+        """
 
         def outlook() -> bool | None:
             from library_of_context.search.index import VERSION
 
             if self._embeddings.loading or (backlog := self._store.backlog(corpus)).working:
                 return None
+            if any(self._store.backlog(shelf).working for shelf in shelves):
+                return None
             return None if not corpus and self._store.unsealed(VERSION) else not backlog.failed
 
         self._embeddings.load()
-        self.mailbox.send(_Work(corpus, urgent=True))
+        for awaited in corpus, *shelves:
+            self.mailbox.send(_Work(awaited, urgent=True))
         return self._scheduler.send(Until(outlook, seconds))

@@ -20,6 +20,7 @@ from library_of_context.actors.session.joining import rejoined
 from library_of_context.actors.session.loaded import LoadedThread
 from library_of_context.actors.session.status import status
 from library_of_context.core import ops
+from library_of_context.core.books import visible
 from library_of_context.core.budgets import Budgets
 from library_of_context.core.corpus import CorpusKey
 from library_of_context.core.counting import Counter
@@ -28,7 +29,7 @@ from library_of_context.core.errors import DeadlineError, InputError, LibraryErr
 from library_of_context.core.limits import FRESHNESS_SECONDS
 from library_of_context.core.thread_state import ThreadState
 from library_of_context.core.users import Note
-from library_of_context.core.values import GovernedPrompt, Receipt, ThreadKey
+from library_of_context.core.values import ContextScope, GovernedPrompt, Receipt, ThreadKey
 from library_of_context.search.tokenizers import DEFAULT, counter
 from library_of_context.store.writes import RetryJob
 
@@ -130,8 +131,10 @@ class Session(Actor):
             case ops.KeepNote():
                 return self._keep_note(loaded, op, budgets, count)
             case ops.Flush():
-                corpus = CorpusKey.of_thread(self._key)
-                return services.indexing.caught_up(corpus, op.timeout_seconds)
+                corpus, collection = CorpusKey.of_thread(self._key), self._key.collection
+                seen = visible(ContextScope, self._key.session_id, op.team_ids)
+                shelves = [CorpusKey.of_shelf(collection, shelf) for shelf in seen]
+                return services.indexing.caught_up(corpus, op.timeout_seconds, shelves)
             case ops.RetryFailed():
                 failed = history.stored.find(op.event_id)
                 retried = failed and services.writer.commit(RetryJob(self._key, failed.sequence))

@@ -1,5 +1,6 @@
 """What an ordinary chat recalls, with the default model, and what that costs."""
 
+import time
 import unicodedata
 from datetime import datetime, timedelta
 
@@ -9,6 +10,7 @@ from bench.billing import Bill
 from library_of_context.search.embedders import source
 from tests.support import rules
 from tests.support.dialogue import user
+from tests.support.embedders import Words
 from tests.support.threads import chatter, shown, small
 
 TOPICS = """volcanoes,the Roman senate,binary search,tide tables,jazz harmony,compound interest
@@ -197,3 +199,16 @@ def test_the_default_model_is_not_asked_about_a_script_that_it_cannot_read(model
 )
 def test_vietnamese_is_searched_by_words_alone_but_a_vietnamese_name_is_not(asked, by_meaning):
     assert source("minilm").reads(asked) == by_meaning
+
+
+def test_a_flush_waits_for_the_books_that_the_thread_may_see(open_library):
+    class Slow(Words):
+        def embed(self, texts):
+            time.sleep(0.3 * any("kiln" in text for text in texts))
+            done.extend(texts)
+            return super().embed(texts)
+
+    done, library = [], open_library(Slow())
+    thread = library.open_context_governor("t")
+    library.shelve("The kiln fires at 1240 degrees.")
+    assert thread.flush() and "The kiln fires at 1240 degrees." in done
