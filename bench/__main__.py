@@ -205,6 +205,19 @@ def turns(
 
 
 @table()
+@number("--events", 1000, "In the thread.")
+@number("--turns", 500, "Timed turns.")
+@chat
+@distinct
+@cache
+def spending(events: int, turns: int, chat: list[Path], distinct: int, cache: Path) -> Table:
+    """Where the processor's time goes in a turn."""
+    from bench.spending import spending
+
+    return spending(Talk(chat, distinct), cache, events, turns)
+
+
+@table()
 @number("--vectors", 1_000_000, "Building usearch's graphs on a million takes many minutes.")
 @chat
 @distinct

@@ -9,6 +9,7 @@ from statistics import fmean, median
 from typing import Any
 
 import apsw
+import psutil
 
 from bench.filling import THREAD, database, settle
 from bench.places import DATABASE, scratch
@@ -76,11 +77,13 @@ def _measure(folder: Path, talk: Talk, said: Exchanges) -> Row:
             settle(library)
         seconds = [turn(thread, *pair) for pair in said]
         behind = timed(lambda: settle(library))
+        resident = psutil.Process().memory_info().rss
     return percentiles(seconds) | {
         "Mean with indexing, ms": 1000 * (sum(seconds) + behind) / len(said),
         "First turn, ms": 1000 * wakings[0],
         "Waking, ms": 1000 * median(wakings[1:]),
         "Prompt tokens": int(median(sizes)),
+        "Resident MB": resident // 2**20,
     }
 
 

@@ -174,6 +174,11 @@ def test_a_few_kills_lose_nothing(database):
     assert counts["Acknowledged writes"] and not any(counts[fault] for fault in FAULTS)
 
 
+def test_a_turns_time_is_the_sum_of_its_parts(bench):
+    *parts, total, _, _ = bench("spending", "--events", 20, "--turns", 5, "--distinct", 10)
+    assert total["ms a turn"] == pytest.approx(sum(part["ms a turn"] for part in parts), rel=0.01)
+
+
 def test_each_way_to_find_the_nearest_vectors_finds_most_of_them(bench):
     rows = bench("scans", "--vectors", 300, "--distinct", 10)
     assert len(rows) == 5 and all(row["Found %"] > 40 for row in rows)
