@@ -241,10 +241,11 @@ class EmbedderPool(Actor):
         if not first.outcome:
             self._start(first, queue.next_query(now))
         low_priority, pressing = others
-        if not pressing.outcome and queue.backlog_is_pressing(now):
-            self._start(pressing, queue.next_of_backlog(len(others)))
+        workers = len(others) if queue.backlog_is_pressing(now) else 1
+        if not pressing.outcome and workers > 1:
+            self._start(pressing, queue.next_of_backlog(workers))
         if not low_priority.outcome and not queue.in_rush(now):  # it would get too little time
-            self._start(low_priority, queue.next_of_backlog(len(others)))
+            self._start(low_priority, queue.next_of_backlog(workers))
 
     def _start(self, lane: _Lane, taken: Slice | None) -> None:
         if not (taken and self._embed and self._model):
