@@ -13,8 +13,8 @@ _TINY = 1e-12  # in place of a largest number of zero
 
 
 def quantised(vectors: NDArray[Any]) -> NDArray[np.int8]:
-    wide = vectors.astype(np.float32)
-    largest = np.maximum(np.abs(wide).max(axis=-1, keepdims=True), _TINY)
+    wide = vectors.astype(np.float32, copy=False)
+    largest = np.maximum.reduce(np.abs(wide), axis=-1, keepdims=True, initial=_TINY)
     small: NDArray[np.int8] = np.rint(wide * (_LARGEST_INT8 / largest)).astype(np.int8)
     return small
 

@@ -130,11 +130,6 @@ class Matches:
         return found
 
     @cached_property
-    def fullness(self) -> Array:
-        """From 0 to 1, where 1 is a full match."""
-        return np.minimum(self.words / _ENOUGH, 1)
-
-    @cached_property
     def coverage(self) -> Array:
         """The share of the subject's own words that a passage holds, the rare counting for more."""
         own = len(self.query.subject.terms)
@@ -151,6 +146,12 @@ class Matches:
         return self.summed(self.postings, weights * (rarities >= RARE)) > 0
 
     @cached_property
+    def found_by_words(self) -> Array:
+        """From 0 to 1, by the subject's words and dates, whatever the other passages hold."""
+        found: Array = np.maximum(self.coverage, np.minimum(self.words / _ENOUGH, 1))
+        return found if self.dates is None else np.minimum(found + 2 * self.dates, 1)
+
+    @cached_property
     def dates(self) -> Array | None:
         """Nearness to the days that the subject names. It counts for less if they are many."""
         near = nearness(self.query.subject.text, self.query.today, self.index["day"])
@@ -164,11 +165,10 @@ class Matches:
         """This waits for the query's vector."""
         known = self.allowed & (self.index["vector"] >= 0)
         plain, centred = np.zeros((2, len(known)), np.float32)
-        if not self.index.vectors or not known.any() or (vector := self.query.vector()) is None:
+        places = self.index["vector"][known]
+        if not self.index.vectors or not len(places) or (vector := self.query.vector()) is None:
             return Cosines(plain, centred, np.zeros_like(known))
-        plain[known], centred[known] = self.index.vectors.compare(
-            vector, self.index["vector"][known]
-        )
+        plain[known], centred[known] = self.index.vectors.compare(vector, places)
         return Cosines(plain.clip(0, 1), centred, known)
 
 

@@ -114,10 +114,7 @@ def _within(matches: Matches, rows: Array, tokens: float) -> Array:
 
 def _relevance(matches: Matches) -> Array:
     """From 0 to 1, whatever the other passages' are. Meaning counts twice as much as words."""
-    by_words = np.maximum(matches.coverage, matches.fullness)
-    if matches.dates is not None:
-        by_words = np.minimum(by_words + 2 * matches.dates, 1)
-    plain, _, known = matches.cosines
+    by_words, (plain, _, known) = matches.found_by_words, matches.cosines
     return np.where(known, (by_words + 2 * plain) / 3, by_words)
 
 

@@ -59,7 +59,7 @@ def load_usearch() -> ModuleType:
 
 def _cosines(vectors: Array, query: Array) -> Array:
     """Each vector searches for the query: the other way round, usearch would sort them all."""
-    found = load_usearch().search(quantised(query)[None], vectors, 1, "cos", exact=True, threads=1)
+    found = load_usearch().search(quantised(query[None]), vectors, 1, "cos", exact=True, threads=1)
     cosines: Array = 1 - found.distances.ravel()
     return cosines
 
