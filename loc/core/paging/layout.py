@@ -5,6 +5,7 @@ Positions count along the thread's path, from 0.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
 from typing import Literal, NamedTuple
 
 from msgspec import Struct, field
@@ -99,8 +100,7 @@ class Layout(Struct, frozen=True, omit_defaults=True):
         return self.runs[-1].start if self.spans else self.length
 
     def positions(self) -> Iterator[int]:
-        for span in self.spans:
-            yield from range(span.start, span.end)
+        return chain.from_iterable([range(span.start, span.end) for span in self.spans])
 
     def extended(self, length: int) -> "Layout":
         """With the events that are new since, whole."""
