@@ -12,11 +12,11 @@ import msgspec
 import numpy as np
 
 from library_of_context.core.corpus import Text
-from library_of_context.core.statements import statements, tells_of_change
 from library_of_context.search.column import Array
 from library_of_context.search.postings import Postings, Run
+from library_of_context.search.reading import read
 from library_of_context.search.table import PackedTable, Table
-from library_of_context.search.traits import Trait, described
+from library_of_context.search.traits import Trait
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -60,10 +60,6 @@ _STATEMENT = np.dtype(
 _WRAPPER = int(Trait.WRAPPER)
 
 
-def _bytes(text: str) -> int:
-    return len(text.encode(errors="replace"))
-
-
 def origin_code(session_id: str) -> int:
     return zlib.crc32(session_id.encode())
 
@@ -105,19 +101,18 @@ class Index(Table):
 
     def _read(self, texts: Iterable[Text]) -> Run:
         """Add the rows of these texts, and return their postings."""
-        rows, told, pieces = [], [], []
+        rows: list[tuple[float, ...]] = []
+        told, codes = [], []
         for text in texts:
+            reading, first_row = read(text.text, text.role, self.of_books), len(self) + len(rows)
             about = text.day, text.at, text.importance
             limits = text.sequence, origin_code(text.origin), text.expires_at or np.inf
-            for start, end, *traits in described(text.text, text.role, is_book=self.of_books):
-                pieces.append(piece := text.text[start:end])
-                rows.append((text.key, start, end, _bytes(piece), *about, *traits, *limits, -1))
-            for start, end, wish in statements(text.text) if text.role == "user" else ():
-                said = text.text[start:end]
-                passage = next(n for n in reversed(range(len(rows))) if rows[n][1] <= start)
-                place = text.key, start, end, _bytes(said), len(self) + passage
-                told.append((*place, wish, tells_of_change(said), -1))
-        run = Run.of(pieces)
+            for start, end, size, *traits in reading.passages:
+                rows.append((text.key, start, end, size, *about, *traits, *limits, -1))
+            for start, end, size, wish, change, passage in reading.statements:
+                told.append((text.key, start, end, size, first_row + passage, wish, change, -1))
+            codes += reading.codes
+        run = Run.of(codes)
         self.words.add(len(self), run)
         self.extend(np.array(rows, _ROW))
         if told:

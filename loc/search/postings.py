@@ -8,7 +8,8 @@ merged until they are few.
 """
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from array import array
+from collections.abc import Sequence
 from functools import lru_cache, reduce
 from itertools import pairwise
 
@@ -32,6 +33,11 @@ def _code(word: str) -> int:
     return int.from_bytes(digest) << _ROW_BITS
 
 
+def codes_of(passage: str) -> bytes:
+    """The postings of its words for row 0, end to end."""
+    return array("Q", set(map(_code, indexed_words(passage)))).tobytes()
+
+
 class Run(msgspec.Struct, array_like=True):
     """The postings of `length` passages, which count from 0. A segment holds one as it is."""
 
@@ -41,15 +47,12 @@ class Run(msgspec.Struct, array_like=True):
     rows: memoryview
 
     @classmethod
-    def of(cls, passages: Iterable[str]) -> "Run":
-        codes: list[int] = []
-        counts = []
-        for passage in passages:
-            distinct = set(map(_code, indexed_words(passage)))
-            codes += distinct
-            counts.append(len(distinct))
-        rows = np.arange(len(counts), dtype=np.uint64)
-        return cls.packed(len(counts), np.array(codes, np.uint64) | rows.repeat(counts))
+    def of(cls, passages: Sequence[bytes]) -> "Run":
+        """Each passage comes from `codes_of`."""
+        codes = np.frombuffer(b"".join(passages), np.uint64)
+        counts = np.fromiter(map(len, passages), np.intp, len(passages)) // codes.itemsize
+        rows = np.arange(len(passages), dtype=np.uint64)
+        return cls.packed(len(passages), codes | rows.repeat(counts))
 
     @classmethod
     def packed(cls, length: int, postings: Array) -> "Run":

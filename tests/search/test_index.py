@@ -12,7 +12,7 @@ from library_of_context.core.subjects import stated
 from library_of_context.search.index import Index
 from library_of_context.search.matches import Matches, Query
 from library_of_context.search.narrowing import LARGE
-from library_of_context.search.postings import Postings, Run
+from library_of_context.search.postings import Postings, Run, codes_of
 from library_of_context.search.ranking import best, recollect
 from library_of_context.search.signals import Shortlist
 from library_of_context.search.tokenizers import _load, counter
@@ -115,7 +115,9 @@ def test_a_word_is_found_however_the_runs_were_merged(lengths, searched_after):
     postings, rows = Postings(), 0
     with mock.patch("library_of_context.search.postings._FULL_RUN", 32):
         for number, length in enumerate(lengths):
-            postings.add(rows, Run.of(f"all n{row % 7}" for row in range(rows, rows + length)))
+            postings.add(
+                rows, Run.of([codes_of(f"all n{n % 7}") for n in range(rows, rows + length)])
+            )
             rows += length
             if number >= searched_after:
                 postings.rows(["all"])

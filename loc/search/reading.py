@@ -1,0 +1,49 @@
+"""Read a text for an index: its passages, their words, and what its writer says of themselves.
+
+A text is read by its session, again by the indexer for a segment, and again at a waking or after an
+erasure. So the latest readings are kept. They hold numbers, and are found by the text's hash.
+"""
+
+import threading
+from typing import NamedTuple
+
+from cachetools import LRUCache, cached
+
+from library_of_context.core.statements import statements, tells_of_change
+from library_of_context.search.postings import codes_of
+from library_of_context.search.traits import described
+
+_KEPT_BYTES = 4 * 2**20  # about 5,000 short messages, or four full segments of long ones
+_BYTES_A_PASSAGE = 600  # besides its words
+
+
+class Reading(NamedTuple):
+    passages: list[tuple[int, int, int, int, int]]  # start, end, bytes, traits, length
+    codes: list[bytes]  # of each passage's words
+    # Start, end, bytes, whether it is a wish, whether it tells of a change, and its passage.
+    statements: list[tuple[int, int, int, bool, bool, int]]
+
+    @property
+    def held_bytes(self) -> int:
+        return sum(map(len, self.codes)) + _BYTES_A_PASSAGE * (1 + len(self.codes))
+
+
+def _bytes(text: str) -> int:
+    return len(text.encode(errors="replace"))
+
+
+@cached(
+    LRUCache(_KEPT_BYTES, lambda reading: reading.held_bytes),
+    key=lambda text, role, is_book: (hash(text), len(text), role, is_book),
+    lock=threading.Lock(),
+)
+def read(text: str, role: str, is_book: bool) -> Reading:
+    found = Reading([], [], [])
+    for start, end, traits, length in described(text, role, is_book=is_book):
+        found.passages.append((start, end, _bytes(text[start:end]), traits, length))
+        found.codes.append(codes_of(text[start:end]))
+    for start, end, wish in statements(text) if role == "user" else ():
+        said = text[start:end]
+        passage = sum(first <= start for first, *_ in found.passages) - 1
+        found.statements.append((start, end, _bytes(said), wish, tells_of_change(said), passage))
+    return found
