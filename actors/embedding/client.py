@@ -112,8 +112,12 @@ class Embeddings:
         self.mailbox.ask(Displace())
 
     def _stalled(self) -> bool:
-        since = self._state.busy_since
-        return since is not None and time.monotonic() - since > self._settings.query_timeout_seconds
+        if (last_call := self._state.last_call) is None:
+            return False
+        since, outcome = last_call
+        return (
+            not outcome.done() and time.monotonic() - since > self._settings.query_timeout_seconds
+        )
 
     def query(
         self, texts: list[str], *, patient: bool = True, deadline: float | None = None

@@ -37,7 +37,7 @@ class PoolState(NamedTuple):
     model: Model | None = None
     loaded: bool = False  # it may still be failing
     error: str | None = None
-    busy_since: float | None = None  # of the worker that takes queries
+    last_call: tuple[float, Future[Any]] | None = None  # of the worker for queries, and its start
     waiting: int = 0
 
 
@@ -54,10 +54,8 @@ class Submit(Message[None]):
     order: Order
 
 
-@dataclass(frozen=True)
 class _Finished(Message[None]):
-    lane: "_Lane"
-    outcome: Future[Any]
+    """A worker's call has ended."""
 
 
 class EmbedWorker(Worker):
@@ -122,15 +120,15 @@ class EmbedderPool(Actor):
                 self._load()  # in case the other model gives way
             case Submit(order):
                 self._submit(order)
-            case _Finished(lane, outcome) if lane.outcome is outcome:
-                self._finish(lane, outcome)
         self.on_timer()
         return self._loading if isinstance(message, Load) else None
 
     def on_timer(self) -> None:
         now = time.monotonic()
         for lane in self._lanes:
-            if lane.outcome and now > lane.deadline:
+            if lane.outcome and lane.outcome.done():
+                self._finish(lane, lane.outcome)
+            elif lane.outcome and now > lane.deadline:
                 self._abandon(lane)
         if self._model:
             self._dispatch(now)
@@ -139,9 +137,9 @@ class EmbedderPool(Actor):
         elif deadlines := [lane.deadline for lane in self._lanes if lane.outcome]:
             self.wake_in(min(min(deadlines) - now, self._timeout))
         first = self._lanes[0]
-        busy_since = first.started if first.outcome and self._model else None
+        last_call = (first.started, first.outcome) if first.outcome and self._model else None
         loaded = self._embed is not None
-        self._publish(PoolState(self._model, loaded, self._error, busy_since, len(self._queue)))
+        self._publish(PoolState(self._model, loaded, self._error, last_call, len(self._queue)))
 
     def _run(
         self,
@@ -149,10 +147,16 @@ class EmbedderPool(Actor):
         task: Callable[[], Any],
         then: Callable[[Future[Any]], None],
         limit: float,
+        *,
+        answers_itself: bool = False,
     ) -> None:
         def report(outcome: Future[Any]) -> None:
+            # A query's worker has answered it, and waking the pool just now would slow that turn.
+            # An order that comes after this look finds the call ended.
+            if answers_itself and not (outcome.exception() or self._error or self._queue):
+                return
             with suppress(LibraryError):  # the pool has stopped
-                self._send_to_self(_Finished(lane, outcome))
+                self._send_to_self(_Finished())
 
         lane.started = time.monotonic()
         lane.then, lane.deadline = then, lane.started + limit
@@ -252,11 +256,12 @@ class EmbedderPool(Actor):
             return
         order = taken.order
         is_query = order.deadline is not None
+        is_whole = len(taken.texts) == len(order.texts)
         call = partial(calls.cached, self._embed, self._model, self._cache, taken.texts)
 
         def task() -> tuple[list[bytes], int]:
             vectors, new = call(stored=not is_query)
-            if len(vectors) == len(order.texts):
+            if is_whole:
                 settle(order.reply, vectors)  # directly, so a turn waits for no mailbox
             return vectors, new
 
@@ -273,7 +278,7 @@ class EmbedderPool(Actor):
                     self._queue.record_time(new, time.monotonic() - lane.started)
             taken.finish(vectors)
 
-        self._run(lane, task, then, self._timeout)
+        self._run(lane, task, then, self._timeout, answers_itself=is_query and is_whole)
 
     def on_stop(self) -> None:
         self._model = None  # so that nothing more is handed out
