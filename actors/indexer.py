@@ -264,6 +264,7 @@ class Indexing:
             return None if not corpus and self._store.unsealed(VERSION) else not backlog.failed
 
         self._embeddings.load()
+        shelves = [shelf for shelf in shelves if self._store.backlog(shelf).working]
         for awaited in corpus, *shelves:
             self.mailbox.send(_Work(awaited, urgent=True))
         return self._scheduler.send(Until(outlook, seconds))
