@@ -160,8 +160,7 @@ class Prompts:
     ) -> GovernedPrompt:
         history, layout, rendering = self._history, paged.layout, paged.rendering
         window = sorted({*range(leading(view)), *range(layout.start, len(view))})
-        positions = sent_positions(view, layout)
-        sent = {history.path[position] for position in positions} | set(history.protected)
+        sent = {*map(history.path.__getitem__, sent_positions(view, layout)), *history.protected}
         shown = self._shown(paged)
         messages = [line.message for line in rendering.lines]
         return GovernedPrompt(
@@ -215,11 +214,11 @@ class Prompts:
     def _aliases(self, view: View, paged: Paged, spec: PromptSpec) -> set[tuple[int, int]]:
         """Fingerprints of the messages that we changed or made up, and are not stored yet."""
         lines = paged.rendering.body if spec.system else paged.rendering.lines
-        changed = {OURS: [line.message for line in lines if line.position is None]}
-        placed = [(line.position, line.message) for line in lines if line.position is not None]
-        for item, (_, message) in zip(view.at(at for at, _ in placed), placed, strict=True):
-            if message is not item.given or not item.verbatim:
-                changed.setdefault(item.event.sequence, []).append(message)
+        changed: dict[int, list[Json]] = {}
+        for line in [line for line in lines if not line.verbatim]:
+            item = None if line.position is None else view[line.position]
+            if item is None or line.message is not item.given or not item.verbatim:
+                changed.setdefault(item.event.sequence if item else OURS, []).append(line.message)
         facts, pairs = self._history.facts, set()
         for sequence, messages in changed.items():
             for message in messages if messages != self._aliased.get(sequence) else ():

@@ -18,7 +18,7 @@ from library_of_context.core.events import Event
 from library_of_context.core.frames import Frame, Passage, frame
 from library_of_context.core.paging import markers
 from library_of_context.core.paging.chooser import quoted_text
-from library_of_context.core.paging.items import groups_back, leading
+from library_of_context.core.paging.items import Item, groups_back, leading
 from library_of_context.core.paging.layout import HEAD, LEAD_IN, Clips, Layout
 from library_of_context.core.paging.shortening import shaped
 from library_of_context.core.paging.view import View
@@ -40,6 +40,7 @@ class Line(msgspec.Struct, frozen=True, gc=False):
     message: Json
     position: int | None  # None for a message that we made up
     tokens: int = 0
+    verbatim: bool = False  # it is known to say just what its event does
 
 
 @dataclass
@@ -63,6 +64,10 @@ class Rendering:
 
     def recalled_before(self, position: int) -> list[list[Passage]]:
         return [passages for at, passages in sorted(self.passages.items()) if at < position]
+
+
+def _as_given(item: Item, position: int) -> Line:
+    return Line(item.given, position, item.tokens, item.verbatim)
 
 
 def _checksum(value: Any) -> int:
@@ -117,7 +122,7 @@ class Renderer:
     ) -> list[Line]:
         items = self._thread.at(run)
         if all(item.ordinary for item in items) and clips.keys().isdisjoint(run):  # as in a chat
-            return [Line(item.given, at, item.tokens) for at, item in zip(run, items, strict=True)]
+            return list(map(_as_given, items, run))
         groups = reversed(list(groups_back(self._thread, run)))
         return [line for group in groups for line in self._group(group, layout, clips, checksums)]
 
@@ -126,7 +131,7 @@ class Renderer:
     ) -> Iterator[Line]:
         thread, first = self._thread, self._thread[group.start]
         if len(group) == 1 and first.ordinary and group.start not in clips:
-            yield Line(first.given, group.start, first.tokens)
+            yield _as_given(first, group.start)
             return
         reasoning = group.start >= layout.reasoning_from
         messages = shaped(thread, group, clips, layout.read_tool, reasoning=reasoning)
