@@ -110,8 +110,11 @@ class VectorIndex:
 
     def _products(self, places: Array, other: Array) -> Array:
         """Of each unit vector with another vector."""
+        length = math.sqrt(other @ other)
+        if self._vectors and 2 * len(places) > len(self):  # quicker than copying most of them
+            return _cosines(self._vectors.values, other).take(places) * length
         vectors, kept = self._at(places)
-        return _cosines(vectors, other) * (math.sqrt(other @ other) / kept)
+        return _cosines(vectors, other) * (length / kept)
 
     def _centre(self) -> None:
         """The mean moves in steps that depend on the count alone, so a rebuild gives the same."""
