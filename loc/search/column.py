@@ -2,6 +2,8 @@
 
 import math
 import mmap
+import sys
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 Array = NDArray[Any]
 _MAPPED_BYTES = 2**16  # a smaller array is not worth a call to the system
+_HUGE_PAGES_FROM = 4 * 2**20  # as in NumPy; faults on small pages take a third of a waking
 _GROWTH = 3  # so that little is copied; the pages of a map take no memory until they are written
 
 
@@ -19,9 +22,13 @@ def empty(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     if (size := math.prod(shape) * np.dtype(dtype).itemsize) < _MAPPED_BYTES:
         return np.empty(shape, dtype)
     try:
-        return np.ndarray(shape, dtype, mmap.mmap(-1, size, access=mmap.ACCESS_COPY))
+        memory = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
     except OSError:
         raise MemoryError from None
+    if sys.platform == "linux" and size >= _HUGE_PAGES_FROM:
+        with suppress(OSError):  # the kernel may have none
+            memory.madvise(mmap.MADV_HUGEPAGE)
+    return np.ndarray(shape, dtype, memory)
 
 
 class Column:
