@@ -5,7 +5,7 @@ Each search makes one `Query`, whose embedding starts at once and is waited for 
 pager calls `for_prompt`, desks and hooks call `best`, and the history tools call `search`.
 """
 
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Callable, Iterator, Sequence, Set
 from functools import partial
 from itertools import chain, dropwhile
 
@@ -94,11 +94,12 @@ class Recall:
     def _stocked(self, shelves: Sequence[Shelf]) -> list[Shelf]:
         return stocked(self._services.store, self._history.key.collection, shelves)
 
-    def _books(self, find: Find) -> list[Passage]:
+    def _books(self, find: Find) -> Callable[[], list[Passage]]:
+        """Start the shelves' search, and return the function that waits for it."""
         if not find.shelves:
-            return []
+            return list
         reply = self._services.shelves.send(self._history.key.collection, find)
-        return wait(reply, self._services.settings.request_timeout_seconds)
+        return partial(wait, reply, self._services.settings.request_timeout_seconds)
 
     def _last_recalled(self, shelves: Sequence[Shelf], hidden: Set[int]) -> list[Passage]:
         """The newest turn's first, and each turn's best first."""
@@ -131,13 +132,13 @@ class Recall:
         before = ((event.role, event.content) for event in turns[1:] if is_turn)
         subject = subject_of(asked, before)
         query, pending = self._query(subject, turns if is_turn else ())
-        recollect = partial(ranking.recollect, tokens=tokens, asked_for=not is_turn)
-        hits = self.past.all(query, recollect, hidden)
         most = min(_MOST_BOOKS, tokens // _TOKENS_A_BOOK + _SPARE_BOOKS)
         session_id = self._history.key.session_id
-        books = self._books(
+        found_books = self._books(
             Find(shelves, query, pending, most, relevant_only=True, not_from=session_id)
         )
+        recollect = partial(ranking.recollect, tokens=tokens, asked_for=not is_turn)
+        hits, books = self.past.all(query, recollect, hidden), found_books()
         if is_turn:
             books = ranking.books_for_a_turn(books)
         return ranking.merged(hits, self.past.read(hits), books)
@@ -158,7 +159,7 @@ class Recall:
         query, pending = self._query(stated(subject))
         rank = partial(ranking.best, most=_PASSAGES_A_SOURCE * most, relevant_only=False)
         own = self.past.read(self.past.own(query, rank, hidden, filters))
-        found = self._books(Find(shelves, query, pending, most, filters, not_from=not_from))
+        found = self._books(Find(shelves, query, pending, most, filters, not_from=not_from))()
         return sorted([*found, *own], key=lambda passage: -passage.scores.total)
 
     def consult(self, op: ops.Consult) -> list[SearchHit]:
@@ -173,7 +174,7 @@ class Recall:
         if op.with_books:
             shelves = self._stocked(visible(ContextScope, op.session_id, op.team_ids))
             find = Find(shelves, query, pending, op.max_results, not_from=op.session_id)
-            found += self._books(find)
+            found += self._books(find)()
         found.sort(key=lambda passage: -passage.scores.total)
         near = [p for p in found if p.scores.lexical or p.scores.vector > _FAINT]
         return [as_match(passage, self._history.abandoned) for passage in near[: op.max_results]]

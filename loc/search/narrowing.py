@@ -14,18 +14,26 @@ from library_of_context.search.signals import Shortlist
 LARGE = 8192  # passages; up to here, ranking them all is as quick as picking
 _BY_WORDS = 256
 BY_SIGNS = 1024  # more than by words, as signs only roughly tell how close a vector is
+_SAMPLED = 32  # one score in so many
 _CENTRES = 192  # passages that keep their neighbours; a turn recalls about a hundred at most
 _NEIGHBOURS = np.arange(-4, 5)  # as far as the signals look
 
 
+def _highest(scores: Array, most: int) -> Array:
+    """Of those above 0. The best of a sample set a floor, so that few need to be compared."""
+    sample = np.sort(scores[::_SAMPLED])
+    floor = sample[-most] if len(sample) >= most else 0
+    return top(scores, scores >= floor if floor else scores > 0, most)
+
+
 def _by_words(whole: Matches, most: int) -> list[Array]:
-    found = [] if whole.dates is None else [top(whole.dates, whole.dates > 0, most)]
+    found = [] if whole.dates is None else [_highest(whole.dates, most)]
     for postings, emphasis in (whole.postings, whole.emphasis), (whole.starts, 1):
         if len(postings.rows):
             scores = whole.summed(postings, postings.rarities * emphasis)
             if whole.dates is not None:
                 scores += whole.dates
-            found.append(top(scores, scores > 0, most))
+            found.append(_highest(scores, most))
     return found
 
 
