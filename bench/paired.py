@@ -13,6 +13,7 @@ from typing import Any
 
 from bench import release
 from bench.filling import THREAD, database, settle
+from bench.peer_process import DATED
 from bench.places import DATABASE, ROOT, scratch
 from bench.report import Row, Table
 from bench.talk import Talk
@@ -20,8 +21,6 @@ from library_of_context import LibraryOfContext, RuntimeSettings
 
 _REPEATS = 5  # of a waking and of an erasure
 _BLOCK = 25  # warm turns in a row, before the other side has its go
-# The date parser loads at the first such question, once in a process, which is no warm turn.
-_DATED = "What did I say last week, on Friday or on 3 May?"
 Said = list[tuple[str, str]]
 
 
@@ -101,7 +100,7 @@ def against_the_release(
                 for environment in environments:
                     arguments = cache, distinct, events, *(path.resolve() for path in chat)
                     sides.append(stack.enter_context(_started(environment, *arguments)))
-                    sides[-1]("warm", [(_DATED, next(fresh)), (next(fresh), next(fresh))])
+                    sides[-1]("warm", [(DATED, next(fresh)), (next(fresh), next(fresh))])
                 for title, measure, repeats, size, summary in plan:
                     blocks = [
                         [(next(fresh), next(fresh)) for _ in range(size)] for _ in range(repeats)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from itertools import cycle, islice
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 from bench.report import Table
@@ -15,6 +16,7 @@ from library_of_context.core import ops
 
 _EVENTS = 1000  # in each process's thread, before the timing
 _WARM_UP = 20  # turns
+_ROUNDS = 5  # the counts take turns, so that a machine's changing speed falls on all alike
 
 
 def _turns_a_second(
@@ -57,13 +59,18 @@ def throughput(talk: Talk, database: Path | str, processes: int, seconds: float)
 
 
 def processes(talk: Talk, database: Path, counts: Sequence[int], seconds: float) -> Table:
-    rates = {count: throughput(talk, database, count, seconds) for count in counts}
+    rounds = [
+        [throughput(talk, f"{database}-{n}", count, seconds / _ROUNDS) for count in counts]
+        for n in range(_ROUNDS)
+    ]
+    rates = dict(zip(counts, map(median, zip(*rounds, strict=True)), strict=True))
     rows = [
         {"Processes": count, "Turns a second": rate, "Against the first": rate / rates[counts[0]]}
         for count, rate in rates.items()
     ]
     notes = [
         f"Each process has its own library and a thread of {_EVENTS:,} events, in one file, with "
-        '`embedder="none"`. A turn is `prepare` and `commit`, with indexing.'
+        '`embedder="none"`. A turn is `prepare` and `commit`, with indexing. '
+        f"Each figure is the median of {_ROUNDS} rounds."
     ]
     return Table("processes", "Processes on one database", rows, notes)
