@@ -7,7 +7,7 @@ the operation fails, the session drops this object and reads the thread again.
 
 import time
 from array import array
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import chain
 
 from msgspec.structs import replace
@@ -24,7 +24,7 @@ from library_of_context.core.users import check_user
 from library_of_context.core.values import ContextWatermarks, ThreadKey
 from library_of_context.search.tokenizers import counter
 from library_of_context.store.protocol import Store
-from library_of_context.store.values import Committed, ThreadChanges
+from library_of_context.store.values import ThreadChanges
 from library_of_context.store.writes import ChangeThread, Pairs
 
 _ID_MASK = 0xFFFF  # four hex digits, so that an id from another thread is unlikely to match here
@@ -47,7 +47,6 @@ class History:
         self.abandoned: set[int] = set()
         self._counted = self._tokens = 0
         self._staged_aliases: Pairs = ()
-        self._under_way: tuple[ChangeThread, Callable[[], Committed]] | None = None
         self._watermarks: ContextWatermarks | None = None
 
     def follow(self, changes: ThreadChanges) -> None:
@@ -122,19 +121,8 @@ class History:
         shared: tuple[Book, ...] = (),
     ) -> None:
         """Store what is staged, and these, in one durable transaction."""
-        self._await_commit()
-        if self.is_staged or released or aliases or tombstones or shared:
-            self._begin(released, aliases, tombstones, shared)
-            self._await_commit()
-
-    def begin_commit(self) -> None:
-        """Let the disk work meanwhile. Stage nothing more before `commit`, which waits for it."""
-        if self.is_staged and not self._under_way:
-            self._begin((), (), (), ())
-
-    def _begin(
-        self, released: tuple[int, ...], aliases: Pairs, tombstones: Pairs, shared: tuple[Book, ...]
-    ) -> None:
+        if not (self.is_staged or released or aliases or tombstones or shared):
+            return
         change = ChangeThread(
             self.key,
             self.version,
@@ -146,20 +134,14 @@ class History:
             tombstones=tombstones,
             shared=shared,
         )
-        self._under_way = change, self._writer.begin(change)
-
-    def _await_commit(self) -> None:
-        if not self._under_way:
-            return
-        (change, outcome), self._under_way = self._under_way, None
-        committed = outcome()
+        committed = self._writer.commit(change)
         self.version, self._watermarks = committed.version, committed.watermarks
         self._committed_state, self._staged_aliases = self.state, ()
         self._bound_to, self._binding = self._bound_to or change.user_id, False
         self.stored.after_commit()
-        for sequence in change.released:
+        for sequence in released:
             del self.protected[sequence]
-        if change.events or change.shared:
+        if change.events or shared:
             self._indexing.nudge()
 
     def append(self, new: Sequence[Event] = (), state: ThreadState | None = None) -> None:

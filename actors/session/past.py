@@ -42,8 +42,6 @@ class Past:
     ) -> list[Hit]:
         """`hidden` holds sequences."""
         newest = next((s for s in range(len(self._history.facts), 0, -1) if s not in hidden), 0)
-        if newest in self._history.stored.uncommitted:
-            self._history.commit()  # the index reads it from the store
         if not newest or not len(index := self.index.current(self._embeddings.model, newest)):
             return []
         allowed = self.index.allowed(filters)
@@ -57,7 +55,6 @@ class Past:
         history = self._history
         if history.user_id is None:
             return []
-        history.commit()  # it may give the thread's events to the user, or abandon some
         corpus = CorpusKey.of_user(history.key.collection, history.user_id)
         with self._user_indexes.borrowed(corpus) as borrowed:
             index = borrowed.current(self._embeddings.model)

@@ -109,9 +109,9 @@ class Prompts:
         shelves = visible(ContextScope, history.key.session_id, spec.team_ids)
 
         def recall(subject: str, shown: Set[int], tokens: int) -> Iterator[Passage]:
-            # The pager asks only once the request is known to fit. The disk, the embedder
-            # and ranking then work side by side.
-            history.begin_commit()
+            # The pager asks only once the request is known to fit. The disk and the embedder
+            # then work side by side, and the index finds the new events in the store.
+            history.commit()
             return self._recall.for_prompt(shelves, subject, shown, tokens)
 
         path, last = history.state.runs(len(history.facts)), self._requests.last
