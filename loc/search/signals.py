@@ -26,7 +26,7 @@ _SELF_CONTAINED_CHARS = 250  # a longer passage needs its neighbours less
 _USUAL_CHARS, _MOST_LENGTHS = 400, 6
 _PAUSE_SECONDS, _OPENING_PASSAGES = 3600, 8  # what ends a sitting, and what opens the next
 _FIRST_HITS = 8  # their mean stands for the topic
-_PLAIN_LEAN = 0.2  # a speaker with this much more than their share of the matches is the one meant
+_PLAIN_SURPLUS = 0.2  # a speaker with this much over their share of the matches is the one meant
 _EVEN_MATCHES = 5  # imagined ones that favour neither side, so that a few real ones do not decide
 _WITH_THEIR_REPLIES = 2  # the best few keep the passage after them: a question alone tells nothing
 
@@ -123,8 +123,8 @@ def speaker(some: Shortlist) -> Array:
     """It is by the side of the conversation that says more on the subject, passage for passage."""
     by_user, close = some.index["traits"] & Trait.BY_USER > 0, np.maximum(some.meaning, 0)
     total, usual_share = close.sum(), np.count_nonzero(by_user) / (len(by_user) or 1)
-    lean = ((close * by_user).sum() - usual_share * total) / (total + _EVEN_MATCHES)
-    to_user = min(max(0.5 + lean / _PLAIN_LEAN / 2, 0), 1)
+    surplus = ((close * by_user).sum() - usual_share * total) / (total + _EVEN_MATCHES)
+    to_user = min(max(0.5 + surplus / _PLAIN_SURPLUS / 2, 0), 1)
     return np.where(some.at(by_user), to_user, 1 - to_user)
 
 
