@@ -41,6 +41,8 @@ def through(port: int, url: str) -> str:
 
 
 class _Program:
+    _at_once: signal.Signals = signal.SIGQUIT  # what ends it with no wait for its clients
+
     def __init__(self) -> None:
         self.port, self.folder = free_port(), Path(tempfile.mkdtemp(prefix="library-of-context-"))
         self.log = self.folder / "log"
@@ -70,7 +72,7 @@ class _Program:
         self.process.wait()
 
     def __exit__(self, *_: object) -> None:
-        self.stop(signal.SIGQUIT)
+        self.stop(self._at_once)
         shutil.rmtree(self.folder)
 
 
@@ -137,6 +139,9 @@ class Postgres(_Program):
 
 class Bouncer(_Program):
     """In transaction mode. It hands out its connections in turn, so none stays with a client."""
+
+    # It has no handler for SIGQUIT, which a shell makes its background jobs ignore.
+    _at_once = signal.SIGKILL
 
     def __init__(self, server: Postgres) -> None:
         super().__init__()
