@@ -98,7 +98,10 @@ class Shelves(Actor):
         self._open[key] = shelf
         if not len(index := shelf.current(self._embeddings.model)):
             return []
-        self._embed_newest(key, index, find.pending)
+        if find.pending and (index["vector"][-_EMBEDDED_AT_ONCE:] < 0).any():
+            waiting = self._store.waiting_texts(key, _EMBEDDED_AT_ONCE)
+            index = shelf.current(self._embeddings.model)  # with what has just stopped waiting
+            self._embed_newest(index, waiting, find.pending)
         allowed = shelf.allowed(find.filters) & (index["expires_at"] > find.query.now)
         if find.not_from:
             allowed &= index["origin"] != origin_code(find.not_from)
@@ -110,11 +113,8 @@ class Shelves(Actor):
                 return hits
             most *= _WIDENING
 
-    def _embed_newest(self, key: CorpusKey, index: Index, query: Pending | None) -> None:
+    def _embed_newest(self, index: Index, waiting: list[tuple[int, str]], query: Pending) -> None:
         """A book that was shelved a moment ago should be found by its meaning too."""
-        if query is None or (index["vector"][-_EMBEDDED_AT_ONCE:] >= 0).all():
-            return
-        waiting = self._store.waiting_texts(key, _EMBEDDED_AT_ONCE)
         texts = {book: to_embed(text, role="") for book, text in waiting}
         flat = [part for parts in texts.values() for part in parts]
         if not 0 < len(flat) <= _EMBEDDED_AT_ONCE or not query.result():

@@ -11,6 +11,7 @@ from library_of_context import BusyError, RuntimeSettings
 from library_of_context.actors.base import new_future
 from library_of_context.actors.embedding.queue import Order, Queue
 from library_of_context.actors.indexer import Indexer
+from library_of_context.actors.searching import CorpusIndex
 from tests.support.embedders import Words, raising
 from tests.support.programs import eventually
 from tests.support.threads import chatter, shown, small
@@ -172,9 +173,9 @@ def test_a_rush_that_lasts_does_not_hold_indexing_back_for_ever(open_library, mo
 
 
 def test_a_search_waits_one_timeout_in_all_though_a_book_is_new(open_library, monkeypatch):
+    monkeypatch.setattr(Indexer, "on_timer", lambda _: None)
     library = open_library(Words(), runtime_settings=RuntimeSettings(query_timeout_seconds=30))
     small(library).flush(timeout=60)
-    monkeypatch.setattr(Indexer, "on_timer", lambda _: None)
     deadlines, add = [], Queue.add
     monkeypatch.setattr(
         Queue, "add", lambda q, o, now: (deadlines.append(o.deadline), add(q, o, now))
@@ -182,6 +183,23 @@ def test_a_search_waits_one_timeout_in_all_though_a_book_is_new(open_library, mo
     library.shelve("The rake is in the north shed.")
     assert library.consult("Where is the rake kept?")[0].vector_score > 0
     assert len(deadlines) == 2 and len(set(deadlines)) == 1
+
+
+def test_a_book_whose_vector_is_stored_during_a_search_is_found_by_it(open_library, monkeypatch):
+    words, current = Words(), CorpusIndex.current
+    library = open_library(words, runtime_settings=RuntimeSettings(query_timeout_seconds=30))
+    small(library).flush(timeout=60)
+
+    def then_indexed(shelf, model):
+        index = current(shelf, model)
+        words.open.set()
+        eventually(lambda: not library.stats()["sqlite"]["pending_embeddings"])
+        return index
+
+    monkeypatch.setattr(CorpusIndex, "current", then_indexed)
+    words.open.clear()
+    library.shelve("The rake is in the north shed.")
+    assert library.consult("Where is the rake kept?")[0].vector_score > 0
 
 
 def test_a_query_goes_ahead_of_the_backlog_of_an_embedder_that_takes_one_call(open_library):
