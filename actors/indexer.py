@@ -11,7 +11,6 @@ from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from itertools import accumulate, pairwise
 
 from library_of_context.actors.base import Actor, Mailbox, Message, new_future, settle, wait
 from library_of_context.actors.embedding.calls import PROBE
@@ -151,7 +150,7 @@ class Indexer(Actor):
 
     def _index(self, jobs: list[Job]) -> None:
         from library_of_context.core.passages import to_embed  # a hook can spare both
-        from library_of_context.core.vectors import as_stored
+        from library_of_context.core.vectors import stored_by_text
 
         if self._embeddings.absent:
             self._finish(jobs, None, [b""] * len(jobs))
@@ -163,11 +162,7 @@ class Indexer(Actor):
             self._failed(jobs, str(error))
             return
         model = self._embeddings.model
-        dimensions = len(made[0]) // 2 if made else 1  # they are float16
-        stored = as_stored(b"".join(made), dimensions)
-        ends = accumulate((dimensions * len(some) for some in texts), initial=0)
-        joined = [stored[start:end] for start, end in pairwise(ends)]
-        self._finish(jobs, model.id if model else None, joined)
+        self._finish(jobs, model.id if model else None, stored_by_text(made, map(len, texts)))
 
     def _finish(self, jobs: list[Job], model: int | None, vectors: list[bytes]) -> None:
         counts = [counter()(job.content) if job.uncounted else None for job in jobs]

@@ -16,7 +16,7 @@ from library_of_context.core.passages import to_embed
 from library_of_context.core.plain import Json
 from library_of_context.core.subjects import stated
 from library_of_context.core.values import SearchHit
-from library_of_context.core.vectors import as_stored
+from library_of_context.core.vectors import stored_by_text
 from library_of_context.search.index import Index, origin_code
 from library_of_context.search.matches import Matches, Query
 from library_of_context.search.ranking import Hit, best
@@ -121,7 +121,5 @@ class Shelves(Actor):
             return
         pending = self._embeddings.query(flat, deadline=query.deadline)
         if vectors := pending and pending.result():
-            dimensions = len(vectors[0]) // 2  # they are float16
-            each = (as_stored(vector, dimensions) for vector in vectors)
-            stored = [(book, b"".join(next(each) for _ in parts)) for book, parts in texts.items()]
-            index.add_vectors(stored, dimensions)
+            stored = zip(texts, stored_by_text(vectors, map(len, texts.values())), strict=True)
+            index.add_vectors(list(stored), len(vectors[0]) // 2)  # they came as float16

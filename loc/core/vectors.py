@@ -3,6 +3,8 @@
 That moves a cosine by about 0.002, and halves the disk, the memory and the time to wake.
 """
 
+from collections.abc import Iterable, Sequence
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -22,3 +24,11 @@ def quantised(vectors: NDArray[Any]) -> NDArray[np.int8]:
 def as_stored(data: bytes, dimensions: int) -> bytes:
     """From float16 vectors that lie end to end."""
     return quantised(np.frombuffer(data, np.float16).reshape(-1, dimensions)).tobytes()
+
+
+def stored_by_text(vectors: Sequence[bytes], counts: Iterable[int]) -> list[bytes]:
+    """From float16 vectors in order, the stored bytes of texts that have so many each."""
+    dimensions = len(vectors[0]) // 2 if vectors else 1  # a float16 takes two bytes
+    stored = as_stored(b"".join(vectors), dimensions)
+    ends = accumulate((dimensions * count for count in counts), initial=0)
+    return [stored[start:end] for start, end in pairwise(ends)]
