@@ -21,6 +21,7 @@ from bench.evidence import sample
 from bench.report import Table
 from bench.vectors import DIMENSIONS, CachedMiniLM
 from library_of_context.core.corpus import Text
+from library_of_context.core.events import DEFAULT_IMPORTANCE
 from library_of_context.core.passages import gist, to_embed
 from library_of_context.core.subjects import subject_of
 from library_of_context.core.times import day_at
@@ -32,7 +33,6 @@ from library_of_context.search.signals import WEIGHTS, Shortlist
 
 _DEPTHS = np.array([125, 250, 500, 1000, 2000])  # tokens from the top of a ranking
 _SHORTLIST = 300  # passages, which is more than the deepest of those holds
-_USUAL_IMPORTANCE = 0.5
 _ALL, _WORDS = "All signals", "Gain from the embedder"
 MEASURE = (
     "The share of a question's labelled passages that start within the first so many tokens of its "
@@ -62,7 +62,7 @@ def _index(turns: list[Turn], vectors: CachedMiniLM) -> Index:
     index, texts, stored = Index(of_books=False), [], []
     for key, turn in enumerate(turns):
         at = turn.when.timestamp() if turn.when else 0
-        texts.append(Text(key, turn.text, day_at(at, 0), _USUAL_IMPORTANCE, at, turn.role))
+        texts.append(Text(key, turn.text, day_at(at, 0), DEFAULT_IMPORTANCE, at, turn.role))
         if embedded := vectors.embed(to_embed(turn.text, turn.role)[:1]):
             stored.append((key, quantised(np.array(embedded)).tobytes()))
     index.add(texts)

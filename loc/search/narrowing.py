@@ -1,22 +1,21 @@
 """Pick the few thousand passages of a large index that are worth ranking.
 
-Ranking makes dozens of arrays with a value for each passage. Picking makes three, so a turn on a
-million passages costs little more than one on a thousand. A passage is picked for its words, for
-the signs of its vector, or for its date. A small index is ranked whole.
+Ranking makes dozens of arrays with a value for each passage, and picking makes only a few. A
+passage is picked for its words, for the signs of its vector, or for its date. A small index is
+ranked whole.
 """
 
 import numpy as np
 
 from library_of_context.search.column import Array
 from library_of_context.search.matches import Matches, SomeMatches, top
-from library_of_context.search.signals import Shortlist
+from library_of_context.search.signals import AROUND, Shortlist
 
 LARGE = 8192  # passages; up to here, ranking them all is as quick as picking
 _BY_WORDS = 256
 BY_SIGNS = 1024  # more than by words, as signs only roughly tell how close a vector is
 _SAMPLED = 32  # one score in so many
 _CENTRES = 192  # passages that keep their neighbours; a turn recalls about a hundred at most
-_NEIGHBOURS = np.arange(-4, 5)  # as far as the signals look
 
 
 def _highest(scores: Array, most: int) -> Array:
@@ -52,5 +51,5 @@ def with_neighbours(some: Matches) -> Matches:
     if not isinstance(some, SomeMatches) or not len(some.rows):
         return some
     centres = some.rows[Shortlist(some, _CENTRES).rows]
-    rows = (centres[:, None] + _NEIGHBOURS).clip(0, len(some.whole.index) - 1)
+    rows = (centres[:, None] + AROUND).clip(0, len(some.whole.index) - 1)
     return SomeMatches.of(some.whole, np.unique(rows))

@@ -17,7 +17,7 @@ from library_of_context.search.traits import Trait
 
 # The places around a passage, and the say that each has. What went before says more, as a reply
 # often leaves its subject unnamed. Its own place counts too, or a lone match would lose to those.
-_AROUND = np.arange(-4, 5)
+AROUND = np.arange(-4, 5)
 _SAY = np.array([1, 1, 4, 5, 2, 3, 2, 1, 1], np.float32) / 20
 _REACH_STEPS = (1, 2, 3)  # which add up to a reach of six passages
 _GUESS = 0.35  # a missing cosine, as a share of the word score
@@ -111,7 +111,7 @@ def named_date(some: Shortlist) -> Array:
 
 def near_a_match(some: Shortlist) -> Array:
     """It is short, and the talk around it matches."""
-    around = some.match.take(some.rows[:, None] + _AROUND, mode="clip").clip(min=0)
+    around = some.match.take(some.rows[:, None] + AROUND, mode="clip").clip(min=0)
     chars = some.at(some.index["end"]) - some.at(some.index["start"])
     dependence = np.minimum(1, _SELF_CONTAINED_CHARS / chars)
     # A mean of cubes, so that one good match outweighs several faint ones.
