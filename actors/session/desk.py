@@ -16,6 +16,7 @@ from library_of_context.core.desks import DeskOptions
 from library_of_context.core.frames import Passage, Ref, frame
 from library_of_context.core.packing import pack, trimmed
 from library_of_context.core.paging.view import read_passages
+from library_of_context.core.plain import copied_object
 from library_of_context.core.scores import Scores
 from library_of_context.core.values import ContextScope, SearchHit, WorkingSet
 
@@ -24,12 +25,12 @@ _PINNED = Scores(1.0, pinned=True)
 
 
 class Laid(NamedTuple):
-    summary: WorkingSet  # without its hits and context
+    summary: WorkingSet  # without its context; callers get copies
     scores: dict[Ref, Scores]
 
 
 class Desk:
-    """It keeps references, never text, so a deleted book leaves it at once."""
+    """It is read from the store again when asked for, so a deleted book leaves it at once."""
 
     def __init__(self, history: History, recall: Recall) -> None:
         self._history, self._recall = history, recall
@@ -75,17 +76,33 @@ class Desk:
             ops.LayOut(session_id=op.session_id, subject=op.subject, **options), count
         )
 
+    def _hits(self, chosen: Sequence[Passage], carried: Sequence[Passage]) -> list[SearchHit]:
+        """Between two cuts a request carries all that the last one had, whose hits are made."""
+        if not self.laid or [passage.ref for passage in carried] != list(self.laid.scores):
+            return as_hits(self._history.key, [*chosen, *carried])
+        sources = {passage.id for passage in chosen}
+        new = as_hits(self._history.key, [*chosen, *(p for p in carried if p.id in sources)])
+        made_again = {hit.record.id for hit in new}
+        return new + [hit for hit in self.laid.summary.hits if hit.record.id not in made_again]
+
     def replace(
-        self, subject: str, chosen: Sequence[Passage], context: str, tokens: int, budget: int
+        self,
+        subject: str,
+        chosen: Sequence[Passage],
+        context: str,
+        tokens: int,
+        budget: int,
+        carried: Sequence[Passage] = (),
     ) -> WorkingSet:
-        hits = as_hits(self._history.key, chosen)
+        """`carried` were chosen for earlier requests."""
+        hits = self._hits(chosen, carried)
         before = [*self.laid.summary.swapped_in, *self.laid.summary.retained] if self.laid else []
         was, now = set(before), dict.fromkeys(hit.record.id for hit in hits)
         summary = WorkingSet(
             session_id=self._history.key.session_id,
             namespace=self._history.key.collection,
             focus=subject,
-            hits=[],
+            hits=hits,
             context="",
             token_count=0,
             token_budget=budget,
@@ -94,8 +111,8 @@ class Desk:
             swapped_out=[name for name in before if name not in now],
             retained=[name for name in now if name in was],
         )
-        self.laid = Laid(summary, {passage.ref: passage.scores for passage in chosen})
-        return self._filled(summary, hits, context, tokens)
+        self.laid = Laid(summary, {passage.ref: passage.scores for passage in (*chosen, *carried)})
+        return self._filled(summary, list(map(_copy_of, hits)), context, tokens)
 
     def current(self, count: Counter) -> WorkingSet | None:
         if self.laid is None:
@@ -114,6 +131,11 @@ class Desk:
             name: list(getattr(laid, name)) for name in ("swapped_in", "swapped_out", "retained")
         }
         return replace(laid, hits=hits, context=context, token_count=tokens, **swaps)
+
+
+def _copy_of(hit: SearchHit) -> SearchHit:
+    """A caller may change the metadata."""
+    return replace(hit, record=replace(hit.record, metadata=copied_object(hit.record.metadata)))
 
 
 def _start_of(passage: Passage, tokens: int, count: Counter) -> Passage | None:

@@ -34,7 +34,7 @@ from library_of_context.core.paging.pager import Paged
 from library_of_context.core.paging.render import Fixed
 from library_of_context.core.paging.view import View
 from library_of_context.core.parts import fingerprint
-from library_of_context.core.plain import Json, copied
+from library_of_context.core.plain import Json, copied, copied_object
 from library_of_context.core.records import RecordedHit, Request
 from library_of_context.core.scores import Scores
 from library_of_context.core.thread_state import shared_start
@@ -161,19 +161,20 @@ class Prompts:
         history, layout, rendering = self._history, paged.layout, paged.rendering
         window = sorted({*range(leading(view)), *range(layout.start, len(view))})
         sent = {*map(history.path.__getitem__, sent_positions(view, layout)), *history.protected}
-        shown = self._shown(paged)
+        carried = self._carried(paged)
         messages = [line.message for line in rendering.lines]
+        messages = spec.dialect.keep_cache_markers(messages, spec.transcript)
         return GovernedPrompt(
             session_id=history.key.session_id,
             collection=history.key.collection,
-            messages=copied(spec.dialect.keep_cache_markers(messages, spec.transcript)),
+            messages=list(map(copied_object, messages)),
             system=copied(rendering.system),
             token_count=request.token_count,
             token_budget=request.budget,
             event_count=len(history.facts),
             recent_event_ids=[item.event.event_id for item in view.at(window)],
             protected_event_ids=[event.event_id for event in history.protected.values()],
-            desk=self._lay_desk(paged, shown),
+            desk=self._lay_desk(paged, carried),
             watermarks=history.watermarks(),
             paged_out_events=len(history.facts) - len(sent),
             native_context_pressure=request.token_count / request.budget,
@@ -182,7 +183,7 @@ class Prompts:
                 tokens=msgspec.convert(request.tokens, Spending),
                 history_tokens=request.history_tokens,
                 cut=paged.cut,
-                recalled=account.choices(shown),
+                recalled=account.choices(paged.chosen + carried),
                 near_misses=account.choices(paged.missed, missed=True),
                 shortened=account.shortenings(view, layout),
                 paged_out=account.absences(len(history.facts), request, view),
@@ -190,25 +191,26 @@ class Prompts:
             citations=citations(passages for _, passages in sorted(rendering.passages.items())),
         )
 
-    def _shown(self, paged: Paged) -> list[Passage]:
-        """All that the request recalls: the newest frame first, and any that it still carries."""
+    def _carried(self, paged: Paged) -> list[Passage]:
+        """What was recalled for earlier requests and is still sent, the newest frame first."""
         frames = [*paged.rendering.passages.values()][: -1 if paged.chosen else None]
         known, unknown = self._desk.scores, Scores(0.0, carried=True)
         carried = (passage for passages in reversed(frames) for passage in passages)
-        return paged.chosen + [
+        return [
             replace(p, scores=known.get(p.ref, unknown)) if p.scores is UNSCORED else p
             for p in carried
         ]
 
-    def _lay_desk(self, paged: Paged, shown: list[Passage]) -> WorkingSet:
+    def _lay_desk(self, paged: Paged, carried: list[Passage]) -> WorkingSet:
         context = "\n".join(filter(None, paged.rendering.frames.values()))
         tokens = paged.rendering.spending["recalled"]
         return self._desk.replace(
             paged.subject[:_FOCUS_CHARS],
-            shown,
+            paged.chosen,
             context,
             tokens,
             max(tokens, paged.recall_room or 0),
+            carried,
         )
 
     def _aliases(self, view: View, paged: Paged, spec: PromptSpec) -> set[tuple[int, int]]:
