@@ -17,6 +17,7 @@ from library_of_context.core.words import terms, word_starts
 from library_of_context.search.column import Array
 from library_of_context.search.dates import nearness
 from library_of_context.search.index import Index
+from library_of_context.search.postings import TermRows
 from library_of_context.search.samples import Samples
 
 _SMOOTHING = 30  # imagined unrelated passages, which keep a small index's statistics sane
@@ -35,11 +36,10 @@ class Query:
     samples: Callable[[], Samples | None] = lambda: None
 
 
-class TermRows(NamedTuple):
-    """Each pair of a term's number and a row that holds it, in order, and each term's rarity."""
+class Terms(NamedTuple):
+    """Some terms of a query, as an index has them."""
 
-    terms: Array
-    rows: Array
+    found: TermRows
     rarities: Array
 
 
@@ -78,24 +78,20 @@ class Matches:
     def _searched(self) -> int:
         return int(np.count_nonzero(self.allowed))
 
-    def _postings(self, wanted: list[str]) -> TermRows:
-        found = self.index.words.rows(wanted)
-        numbers = np.arange(len(wanted)).repeat(list(map(len, found)))
-        rows = np.concatenate([numbers[:0], *found])
-        kept = self.allowed[rows]
-        numbers, rows = numbers[kept], rows[kept]
-        counts = np.bincount(numbers, minlength=len(wanted))
-        return TermRows(numbers, rows, rarity(counts, self._searched))
+    def _postings(self, wanted: list[str]) -> Terms:
+        found = self.index.words.rows(wanted).among(self.allowed)
+        return Terms(found, rarity(found.counts, self._searched))
 
     def in_the_whole(self, values: Array) -> Array:
         """A value for each of our rows, as one for each row of the index that was searched."""
         return values
 
-    def summed(self, postings: TermRows, weights: Array) -> Array:
+    def summed(self, postings: Terms, weights: Array) -> Array:
         """The weights of the terms that each passage holds."""
-        return np.bincount(postings.rows, weights[postings.terms], len(self.index)).astype(
-            np.float32
-        )
+        rows, counts = postings.found
+        total = np.zeros(len(self.index), np.float32)
+        np.add.at(total, rows, weights.astype(np.float32).repeat(counts))
+        return total
 
     @cached_property
     def _earlier_terms(self) -> list[str]:
@@ -103,7 +99,7 @@ class Matches:
         return [term for term in terms(subject.earlier) if term not in subject.terms]
 
     @cached_property
-    def postings(self) -> TermRows:
+    def postings(self) -> Terms:
         """Of the subject's own terms, and then those of the message that it leans on."""
         return self._postings(self.query.subject.terms + self._earlier_terms)
 
@@ -115,7 +111,7 @@ class Matches:
         return np.array([1] * len(subject.terms) + [lean] * borrowed, np.float32)
 
     @cached_property
-    def starts(self) -> TermRows:
+    def starts(self) -> Terms:
         return self._postings(word_starts(self.query.subject.terms))
 
     @cached_property
@@ -186,19 +182,16 @@ class SomeMatches(Matches):
         """`rows` are in order."""
         return cls(whole.index.only(rows), whole.query, whole.allowed[rows], whole, rows)
 
-    def _among_ours(self, postings: TermRows) -> TermRows:
-        is_ours = np.zeros(len(self.whole.index), bool)
-        is_ours[self.rows] = True
-        kept = is_ours[postings.rows].nonzero()[0]
-        rows = self.rows.searchsorted(postings.rows[kept])
-        return TermRows(postings.terms[kept], rows, postings.rarities)
+    def _among_ours(self, postings: Terms) -> Terms:
+        rows, counts = postings.found.among(self.in_the_whole(np.ones(len(self.rows), bool)))
+        return Terms(TermRows(self.rows.searchsorted(rows), counts), postings.rarities)
 
     @cached_property
-    def postings(self) -> TermRows:
+    def postings(self) -> Terms:
         return self._among_ours(self.whole.postings)
 
     @cached_property
-    def starts(self) -> TermRows:
+    def starts(self) -> Terms:
         return self._among_ours(self.whole.starts)
 
     @cached_property

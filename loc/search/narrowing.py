@@ -27,12 +27,11 @@ def _highest(scores: Array, most: int) -> Array:
 
 def _by_words(whole: Matches, most: int) -> list[Array]:
     found = [] if whole.dates is None else [_highest(whole.dates, most)]
-    for postings, emphasis in (whole.postings, whole.emphasis), (whole.starts, 1):
-        if len(postings.rows):
-            scores = whole.summed(postings, postings.rarities * emphasis)
-            if whole.dates is not None:
-                scores += whole.dates
-            found.append(_highest(scores, most))
+    by_words = [whole.words] if len(whole.postings.found.rows) else []
+    if len(whole.starts.found.rows):
+        by_words.append(whole.summed(whole.starts, whole.starts.rarities))
+    for scores in by_words:
+        found.append(_highest(scores if whole.dates is None else scores + whole.dates, most))
     return found
 
 

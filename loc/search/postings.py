@@ -11,7 +11,8 @@ import hashlib
 from array import array
 from collections.abc import Sequence
 from functools import lru_cache, reduce
-from itertools import pairwise
+from itertools import accumulate, pairwise
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -81,11 +82,35 @@ class _Placed:
         self.starts = np.zeros(len(self.words) + 1, np.int32)  # of each word's rows
         np.cumsum(np.frombuffer(run.counts, np.uint32), out=self.starts[1:])
 
-    def rows_of(self, codes: Array) -> list[Array]:
-        """For each word, the rows that hold it, counted from the first row."""
-        starts = self.starts[self.words.searchsorted(codes, "left")].tolist()
-        ends = self.starts[self.words.searchsorted(codes, "right")].tolist()
-        return [self.rows[start:end] for start, end in zip(starts, ends, strict=True)]
+    def edges(self, bounds: Array) -> list[int]:
+        """Where in `rows` those of the first word at or above each bound begin."""
+        found: list[int] = self.starts.take(self.words.searchsorted(bounds)).tolist()
+        return found
+
+
+class TermRows(NamedTuple):
+    """The rows that hold each of some terms, in order, one term after another."""
+
+    rows: Array
+    counts: Array  # by term
+
+    @classmethod
+    def of(cls, by_term: Sequence[Array]) -> "TermRows":
+        counts = np.fromiter(map(len, by_term), np.intp, len(by_term))
+        return cls(np.concatenate([counts[:0], *by_term]), counts)
+
+    def by_term(self) -> list[Array]:
+        edges = accumulate(self.counts.tolist(), initial=0)
+        return [self.rows[start:end] for start, end in pairwise(edges)]
+
+    def among(self, allowed: Array) -> "TermRows":
+        """`allowed` is True or False for each row of the index."""
+        if (is_kept := allowed.take(self.rows)).all():
+            return self
+        kept = is_kept.nonzero()[0]
+        counts = kept.searchsorted(self.counts.cumsum())
+        counts[1:] -= counts[:-1]
+        return TermRows(self.rows.take(kept), counts)
 
 
 def _merged(runs: Sequence[_Placed]) -> _Placed:
@@ -126,30 +151,32 @@ class Postings:
             self._open[kept:] = [_merged(self._open[kept:])]
         return self._full + self._open
 
-    def _rows(self, words: Sequence[str]) -> list[Array]:
-        """For each word, the rows that hold it, in order."""
-        codes, runs = np.array([_code(word) for word in words], np.uint64), self._runs()
-        by_word = zip(*(run.rows_of(codes) for run in runs), strict=True)
-        pieces = [piece for of_word in by_word for piece in of_word]
-        sizes = np.fromiter(map(len, pieces), np.intp, len(pieces))
-        rows = np.array([run.first_row for run in runs] * len(words)).repeat(sizes)
-        rows += np.concatenate(pieces)
-        word_ends = sizes.cumsum()[len(runs) - 1 :: len(runs)].tolist()
-        return [rows[start:end] for start, end in pairwise([0, *word_ends])]
+    def _rows(self, words: Sequence[str]) -> TermRows:
+        codes = list(map(_code, words))
+        bounds = np.array(codes + [code + 1 for code in codes], np.uint64)
+        runs = [(run, run.edges(bounds)) for run in self._runs()]
+        pieces, first_rows, counts = [], [], [0] * len(words)
+        for word in range(len(words)):
+            for run, edges in runs:
+                if (start := edges[word]) < (end := edges[word + len(words)]):
+                    pieces.append(run.rows[start:end])
+                    first_rows.append(run.first_row)
+                    counts[word] += end - start
+        rows = np.array(first_rows, np.intp).repeat(list(map(len, pieces)))
+        if pieces:
+            rows += np.concatenate(pieces)
+        return TermRows(rows, np.array(counts))
 
-    def rows(self, terms: Sequence[str]) -> list[Array]:
-        """For each term, the rows that hold it.
-
-        A name such as `net/io.py` is in the rows that hold all of its joined pairs.
-        """
+    def rows(self, terms: Sequence[str]) -> TermRows:
+        """A name such as `net/io.py` is in the rows that hold all of its joined pairs."""
         if not terms or not self._open:
-            return [np.zeros(0, np.intp)] * len(terms)
+            return TermRows.of([np.zeros(0, np.intp)] * len(terms))
         spellings = [[term] if term.isalnum() else joined_pairs(term) or [term] for term in terms]
-        found = iter(self._rows([word for words in spellings for word in words]))
-        return [
-            next(found) if len(words) == 1 else reduce(_in_both, [next(found) for _ in words])
-            for words in spellings
-        ]
+        found = self._rows([word for words in spellings for word in words])
+        if len(found.counts) == len(terms):
+            return found
+        by_word = iter(found.by_term())
+        return TermRows.of([reduce(_in_both, [next(by_word) for _ in some]) for some in spellings])
 
 
 def _in_both(first: Array, second: Array) -> Array:

@@ -195,7 +195,7 @@ def test_an_erased_word_is_in_no_segment(open_library, database):
         corpus, index = CorpusKey.of_thread(thread._key), Index(of_books=False)
         with closing(open_store(location(database))) as store:
             index.add_segment(data := store.outline(corpus, VERSION).segments[0].data)
-        return data, len(index.words.rows(["marzipan"])[0]) > 0
+        return data, len(index.words.rows(["marzipan"]).rows) > 0
 
     segment, has_word = sealed()
     parts = [segment[start : start + 500] for start in range(0, len(segment) - 500, 500)]

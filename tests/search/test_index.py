@@ -121,7 +121,7 @@ def test_a_word_is_found_however_the_runs_were_merged(lengths, searched_after):
             rows += length
             if number >= searched_after:
                 postings.rows(["all"])
-        found = [some.tolist() for some in postings.rows(["n3", "none", "all"])]
+        found = [some.tolist() for some in postings.rows(["n3", "none", "all"]).by_term()]
     assert found == [[*range(3, rows, 7)], [], [*range(rows)]]
 
 
