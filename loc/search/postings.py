@@ -143,12 +143,12 @@ class Postings:
 
     def _runs(self) -> list[_Placed]:
         """Merging waits for a search, so that the segments of a waking index are sorted once."""
-        kept, later = len(self._open) - 1, len(self._open[-1].rows)
-        while kept and len(self._open[kept - 1].rows) <= _MERGED_WITHIN * later:
-            kept -= 1
-            later += len(self._open[kept].rows)
-        if len(self._open) - kept > 1:
-            self._open[kept:] = [_merged(self._open[kept:])]
+        later = sum(len(run.rows) for run in self._open)
+        for place, run in enumerate(self._open[:-1]):
+            later -= len(run.rows)
+            if len(run.rows) <= _MERGED_WITHIN * later:
+                self._open[place:] = [_merged(self._open[place:])]
+                break
         return self._full + self._open
 
     def _rows(self, words: Sequence[str]) -> TermRows:

@@ -125,6 +125,15 @@ def test_a_word_is_found_however_the_runs_were_merged(lengths, searched_after):
     assert found == [[*range(3, rows, 7)], [], [*range(rows)]]
 
 
+def test_the_segments_of_a_waking_index_are_merged_however_short_the_last_run_is():
+    postings, first_row = Postings(), 0
+    for length in 100, 100, 100, 100, 1:
+        postings.add(first_row, Run.of([codes_of("all")] * length))
+        first_row += length
+    assert len(postings.rows(["all"]).rows) == first_row
+    assert len(postings._runs()) == 1
+
+
 def test_a_long_text_is_counted_exactly_though_in_slices():
     text = "The quick, brown fox isn't 12345 years old.\n" * 20_000
     assert counter()(text) == rules.tokens(text)
