@@ -26,7 +26,7 @@ from library_of_context.core.counting import Counter
 from library_of_context.core.dialects import DIALECTS, TEXT, Dialect
 from library_of_context.core.errors import InputError
 from library_of_context.core.events import id_fingerprint
-from library_of_context.core.frames import UNSCORED, Passage, citations
+from library_of_context.core.frames import UNSCORED, Passage
 from library_of_context.core.paging import account, pager
 from library_of_context.core.paging.items import leading, sent_positions
 from library_of_context.core.paging.layout import Layout
@@ -188,21 +188,21 @@ class Prompts:
                 shortened=account.shortenings(view, layout),
                 paged_out=account.absences(len(history.facts), request, view),
             ),
-            citations=citations(passages for _, passages in sorted(rendering.passages.items())),
+            citations=rendering.citations,
         )
 
     def _carried(self, paged: Paged) -> list[Passage]:
         """What was recalled for earlier requests and is still sent, the newest frame first."""
-        frames = [*paged.rendering.passages.values()][: -1 if paged.chosen else None]
+        frames = [*paged.rendering.frames.values()][: -1 if paged.chosen else None]
         known, unknown = self._desk.scores, Scores(0.0, carried=True)
-        carried = (passage for passages in reversed(frames) for passage in passages)
+        carried = (passage for frame in reversed(frames) for passage in frame.passages)
         return [
             replace(p, scores=known.get(p.ref, unknown)) if p.scores is UNSCORED else p
             for p in carried
         ]
 
     def _lay_desk(self, paged: Paged, carried: list[Passage]) -> WorkingSet:
-        context = "\n".join(filter(None, paged.rendering.frames.values()))
+        context = "\n".join(frame.text for frame in paged.rendering.frames.values())
         tokens = paged.rendering.spending["recalled"]
         return self._desk.replace(
             paged.subject[:_FOCUS_CHARS],

@@ -118,7 +118,21 @@ class Frame(NamedTuple):
     """What was recalled for one turn."""
 
     passages: list[Passage]
-    text: str  # from `frame`
+    text: str
+    citations: list[Citation]  # what its markers stand for
+
+    @classmethod
+    def of(cls, passages: list[Passage], markers: int) -> "Frame":
+        """`markers` counts those of the request's earlier frames."""
+        citations = [
+            Citation(f"[{number}]", book.source, page_of(book), book.id)
+            for number, book in enumerate(_citable(passages), markers + 1)
+        ]
+        return cls(passages, frame(passages, markers), citations)
+
+    @property
+    def books(self) -> list[Book]:
+        return [book for passage in self.passages if isinstance(book := passage.source, Book)]
 
 
 def defused(text: str) -> str:
@@ -189,23 +203,14 @@ def _citable(passages: Iterable[Passage]) -> list[Book]:
     return [book for passage in _joined(of_books) if (book := passage.citable)]
 
 
-def citations(frames: Iterable[Iterable[Passage]]) -> list[Citation]:
-    """What the markers stand for in a request whose frames hold these passages."""
-    books = (book for passages in frames for book in _citable(passages))
-    return [
-        Citation(f"[{number}]", book.source, page_of(book), book.id)
-        for number, book in enumerate(books, 1)
-    ]
-
-
-def frame(passages: Iterable[Passage], earlier: Iterable[Iterable[Passage]] = ()) -> str:
+def frame(passages: Iterable[Passage], markers: int = 0) -> str:
     """What was recalled, and then the user's wishes in a frame of their own.
 
-    Its markers go on from those of the request's `earlier` frames.
+    Its markers go on from that many.
     """
     ordered = sorted(passages, key=lambda passage: passage.ref)
     frames = (
-        (OPENING, _dated_lines(_joined(ordered), len(citations(earlier)))),
+        (OPENING, _dated_lines(_joined(ordered), markers)),
         (WISHES, [passage.line for passage in ordered if passage.ref.wish]),
     )
     return "\n".join("".join([opening, *lines, CLOSING]) for opening, lines in frames if lines)

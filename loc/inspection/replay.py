@@ -112,6 +112,7 @@ class _Request:
         self._notes_text = notes_text(self._notes)
         render = Renderer(view, Fixed(None, [], self._protected, self._notes_text))
         self._rendering = render(record.layout, card)
+        self._frames = {position: frame.text for position, frame in self._rendering.frames.items()}
         self._heads: dict[tuple[int, ...], list[ShownMessage]] = {}
 
     def _differs(self, place: int) -> bool:
@@ -213,8 +214,9 @@ class _Request:
         role, parts = self._view.dialect.read(message)
         texts = reading.labelled(message, parts)
         # Recalled text has a message of its own when the one that it is for was not sent.
-        frames = self._rendering.frames
-        framed = [p for p in frames if any(text.startswith(frames[p]) for _, text in texts)]
+        framed = [
+            p for p, frame in self._frames.items() if any(t.startswith(frame) for _, t in texts)
+        ]
         blocks, passages = self._take_front(texts, framed[-1:], has_notes=has_notes)
         for label, text in texts:
             if text and text == self._rendering.card:
@@ -244,7 +246,7 @@ class _Request:
                     return
 
         for position in framed:
-            take("recalled", self._rendering.frames.get(position, ""))
+            take("recalled", self._frames.get(position, ""))
             # Where the checksums agree, what is gone now was gone then, and was not sent.
             was_sent = self._record.approximate or self._differs(position)
             for ref in self._layout.recalled.get(position, ()):

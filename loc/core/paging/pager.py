@@ -324,7 +324,7 @@ class _Pager:
         whole = [item.event for item in thread.at(unclipped)]
         whole += self._settings.fixed.protected
         texts = {event.content for event in whole}
-        texts |= {one.text for some in paged.rendering.passages.values() for one in some}
+        texts |= {one.text for made in paged.rendering.frames.values() for one in made.passages}
         hidden = {event.sequence for event in whole}
         if not from_thread:  # the policy has just chosen among the thread's own steps
             hidden.update(thread.path)

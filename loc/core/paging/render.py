@@ -15,7 +15,7 @@ from propcache.api import cached_property
 
 from library_of_context.core.counting import REPLY_OVERHEAD
 from library_of_context.core.events import Event
-from library_of_context.core.frames import Frame, Passage, frame
+from library_of_context.core.frames import Frame, Passage
 from library_of_context.core.paging import markers
 from library_of_context.core.paging.chooser import quoted_text
 from library_of_context.core.paging.items import Item, groups_back, leading
@@ -23,7 +23,7 @@ from library_of_context.core.paging.layout import HEAD, LEAD_IN, Clips, Layout
 from library_of_context.core.paging.shortening import shaped
 from library_of_context.core.paging.view import View
 from library_of_context.core.plain import Json
-from library_of_context.core.values import INSTRUCTION_ROLES
+from library_of_context.core.values import INSTRUCTION_ROLES, Citation
 
 
 @dataclass(frozen=True)
@@ -50,8 +50,7 @@ class Rendering:
     body: list[Line] = field(default_factory=list)
     card: str = ""
     checksums: dict[int, int] = field(default_factory=dict)  # see `Layout.checksums`
-    passages: dict[int, list[Passage]] = field(default_factory=dict)  # recalled, by position
-    frames: dict[int, str] = field(default_factory=dict)
+    frames: dict[int, Frame] = field(default_factory=dict)  # by position, in order
     spending: dict[str, int] = field(default_factory=dict)
 
     @property
@@ -62,8 +61,9 @@ class Rendering:
     def tokens(self) -> int:
         return sum(self.spending.values())
 
-    def recalled_before(self, position: int) -> list[list[Passage]]:
-        return [passages for at, passages in sorted(self.passages.items()) if at < position]
+    @property
+    def citations(self) -> list[Citation]:
+        return [citation for frame in self.frames.values() for citation in frame.citations]
 
 
 def _as_given(item: Item, position: int) -> Line:
@@ -110,8 +110,8 @@ class Renderer:
             out.spending["index_card" if line.position is None else "recent"] += line.tokens
         self._add_notes(out)
         self._add_quotes(out, layout)
-        for position, refs in layout.recalled.items():
-            self._add_frame(out, position, self._thread.frame(refs, out.recalled_before(position)))
+        for position, recalled in self._thread.frames(layout.recalled).items():
+            self._add_frame(out, position, recalled)
         return out
 
     def _line(self, message: Json, position: int | None = None) -> Line:
@@ -276,18 +276,15 @@ class Renderer:
             body=[*base.body],
             checksums={**base.checksums},
             spending={**base.spending},
-            passages={**base.passages},
             frames={**base.frames},
         )
-        recalled = Frame([*passages], frame(passages, base.recalled_before(position)))
-        self._thread.keep_frame(tuple(passage.ref for passage in passages), recalled)
-        self._add_frame(out, position, recalled)
+        self._add_frame(out, position, self._thread.new_frame(passages, len(base.citations)))
         return out
 
     def _add_frame(self, out: Rendering, position: int, recalled: Frame) -> None:
         if not recalled.text:
             return
-        out.passages[position], out.frames[position] = recalled
+        out.frames[position] = recalled
         at = next((i for i, line in enumerate(out.body) if line.position == position), None)
         self._attach(out, at, "recalled", recalled.text)
         place = LEAD_IN if at is None else position

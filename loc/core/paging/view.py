@@ -10,7 +10,7 @@ from library_of_context.core.books import Book
 from library_of_context.core.counting import Counter
 from library_of_context.core.dialects import TEXT, Dialect
 from library_of_context.core.events import Event
-from library_of_context.core.frames import Frame, Passage, Ref, frame
+from library_of_context.core.frames import Frame, Passage, Ref
 from library_of_context.core.paging.items import Item, sent_positions
 from library_of_context.core.paging.layout import LEAD_IN, Layout
 from library_of_context.core.plain import Json
@@ -55,7 +55,8 @@ class View:
         self._earlier = earlier.items if earlier and reusable else {}
         self.items: dict[int, Item] = {} if given else dict(self._earlier)
         self._events: dict[int, Event] = {}
-        self._frames: dict[tuple[Ref, ...], Frame] = earlier._frames if earlier else {}
+        # By their refs, and the number of markers in the frames before them.
+        self._frames: dict[tuple[tuple[Ref, ...], int], Frame] = earlier._frames if earlier else {}
 
     def __len__(self) -> int:
         return len(self.path)
@@ -105,16 +106,23 @@ class View:
             return None
         return position
 
-    def frame(self, refs: tuple[Ref, ...], earlier: Sequence[Sequence[Passage]]) -> Frame:
-        if (made := self._frames.get(refs)) is None:
-            shown = read_passages(self._stored, refs)
-            self.keep_frame(refs, made := Frame(shown, frame(shown, earlier)))
-        return made
+    def frames(self, recalled: Mapping[int, tuple[Ref, ...]]) -> dict[int, Frame]:
+        """By position. A frame is made once, unless one of its books has gone since."""
+        keys = {at: [ref.key for ref in refs if ref.is_book] for at, refs in recalled.items()}
+        books = self._stored.books([key for some in keys.values() for key in some])
+        frames, markers = {}, 0
+        for position, refs in sorted(recalled.items()):
+            made = self._frames.get((refs, markers))
+            if made is None or (keys[position] and made.books != [*map(books.get, keys[position])]):
+                made = Frame.of(read_passages(self._stored, refs), markers)
+            frames[position] = self._frames[refs, markers] = made
+            markers += len(made.citations)
+        return frames
 
-    def keep_frame(self, refs: tuple[Ref, ...], made: Frame) -> None:
-        """For the next request, unless it has a book: that may be deleted."""
-        if not any(ref.is_book for ref in refs):
-            self._frames[refs] = made
+    def new_frame(self, passages: list[Passage], markers: int) -> Frame:
+        refs = tuple(passage.ref for passage in passages)
+        made = self._frames[refs, markers] = Frame.of([*passages], markers)
+        return made
 
     def shrink(self, layout: Layout) -> int:
         """Keep only what the next request will render again. Returns about its size in bytes."""
@@ -123,7 +131,7 @@ class View:
         self.items = {item.event.sequence: item for item in self.at(positions)}
         self._earlier, self._given, self._events = {}, {}, {}
         carried = set(layout.recalled.values())
-        self._frames = {refs: made for refs, made in self._frames.items() if refs in carried}
+        self._frames = {key: made for key, made in self._frames.items() if key[0] in carried}
         texts = [item.event.content for item in self.items.values()]
         texts += [passage.whole for made in self._frames.values() for passage in made.passages]
         return _ITEM_BYTES * len(texts) + 4 * sum(map(len, texts))
