@@ -1,6 +1,7 @@
 """The actor that searches one collection's books. Each shelf has an index of its own."""
 
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from cachetools import LRUCache
@@ -27,11 +28,14 @@ _OPEN_SHELVES = 128  # whose indexes stay in memory; each thread and team may ha
 _PASSAGES_A_BOOK = 3  # a first guess at how many passages must be ranked for each book wanted
 _WIDENING = 8  # the factor for each retry; ranking again costs more than ranking too many
 _EMBEDDED_AT_ONCE = 48  # books; a larger backlog is searched by words until the indexer is done
+_READ_FIRST = 16  # hits; most turns use no more, so the rest are read only if they are wanted
 _SHOWN_WHOLE = 4000  # characters; of a longer book, the best passages are shown
 
 
 @dataclass(frozen=True)
-class Find(Message[list[Passage]]):
+class Find(Message[list[Hit]]):
+    """Its reply is the hits of the `most` best books, best first. `read_books` reads them."""
+
     shelves: Sequence[Shelf]
     query: Query
     pending: Pending | None  # the query's embedding, whose deadline holds for all of the search
@@ -41,12 +45,32 @@ class Find(Message[list[Passage]]):
     not_from: str | None = None  # a session has no use for copies of its own events
 
 
-def best_of_each(passages: Sequence[Passage], op: ops.Consult) -> list[Passage]:
+def best_of_each(passages: Iterable[Passage], op: ops.Consult) -> list[Passage]:
     first: dict[tuple[bool, int], Passage] = {}
     for passage in sorted(passages, key=lambda passage: -passage.scores.total):
         if passage.scores.total >= op.minimum_relevance:
             first.setdefault(passage.ref[:2], passage)
     return list(first.values())[: op.max_books]
+
+
+def read_books(
+    hits: Sequence[Hit], read: Callable[[list[int]], Mapping[int, Book]]
+) -> Iterator[Passage]:
+    """A short book comes once and whole. One that has just been deleted is left out."""
+    found: dict[int, Book] = {}
+    seen: set[int] = set()
+    for some in hits[:_READ_FIRST], hits[_READ_FIRST:]:
+        if wanted := {hit.ref.key for hit in some} - seen:
+            found |= read(list(wanted))
+        for hit in some:
+            if book := found.get(hit.ref.key):
+                part = Passage.of(hit.ref, book, hit.scores)
+                if len(book.text) > _SHOWN_WHOLE:
+                    yield part
+                elif book.key not in seen:
+                    whole = Ref(True, book.key, 0, len(book.text))
+                    yield part if whole == hit.ref else Passage.of(whole, book, hit.scores, part)
+                seen.add(book.key)
 
 
 class Shelves(Actor):
@@ -61,37 +85,29 @@ class Shelves(Actor):
     def reset(self) -> None:
         self._open.clear()
 
-    def handle(self, message: Find | ops.Consult) -> list[Passage] | list[SearchHit]:
+    def handle(self, message: Find | ops.Consult) -> list[Hit] | list[SearchHit]:
         return self._find(message) if isinstance(message, Find) else self._consult(message)
 
     def _consult(self, op: ops.Consult) -> list[SearchHit]:
         pending = start_embedding(self._embeddings, op.subject)
         query = query_for(stated(op.subject), self._embeddings, pending)
-        found = self._find(Find(op.shelves, query, pending, op.max_books, op.catalog_filters))
+        hits = self._find(Find(op.shelves, query, pending, op.max_books, op.catalog_filters))
         return [
             p.scores.hit(b.record(counter()))
-            for p in best_of_each(found, op)
+            for p in best_of_each(read_books(hits, self._read), op)
             if isinstance(b := p.source, Book)
         ]
 
-    def _find(self, find: Find) -> list[Passage]:
+    def _read(self, keys: list[int]) -> dict[int, Book]:
+        return {book.key: book for book in self._store.books(self._collection, keys, time.time())}
+
+    def _find(self, find: Find) -> list[Hit]:
         shelves = (CorpusKey.of_shelf(self._collection, shelf) for shelf in find.shelves)
         hits = [hit for shelf in shelves for hit in self._best(shelf, find)]
         hits.sort(key=lambda hit: -hit.scores.total)
         self.cached_bytes = sum(shelf.held_bytes for shelf in self._open.values())
-        keys = list(dict.fromkeys(hit.ref.key for hit in hits))[: find.most]
-        found = {b.key: b for b in self._store.books(self._collection, keys, find.query.now)}
-        passages, seen = [], set[int]()
-        for hit in hits:
-            if book := found.get(hit.ref.key):
-                part = Passage.of(hit.ref, book, hit.scores)
-                if len(book.text) > _SHOWN_WHOLE:
-                    passages.append(part)
-                elif hit.ref.key not in seen:
-                    whole = Ref(True, hit.ref.key, 0, len(book.text))
-                    passages.append(Passage.of(whole, book, hit.scores, smaller=part))
-                seen.add(hit.ref.key)
-        return passages
+        keys = set(list(dict.fromkeys(hit.ref.key for hit in hits))[: find.most])
+        return [hit for hit in hits if hit.ref.key in keys]
 
     def _best(self, key: CorpusKey, find: Find) -> list[Hit]:
         shelf = self._open.get(key) or CorpusIndex(self._store, key, self._index_bytes)

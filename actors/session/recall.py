@@ -18,7 +18,7 @@ from library_of_context.actors.session.history import History
 from library_of_context.actors.session.past import Past
 from library_of_context.actors.session.requests import RequestLog
 from library_of_context.actors.session.results import as_hits, as_match
-from library_of_context.actors.shelves import Find, best_of_each
+from library_of_context.actors.shelves import Find, best_of_each, read_books
 from library_of_context.core import ops
 from library_of_context.core.books import Book, Shelf, visible
 from library_of_context.core.events import Event
@@ -38,6 +38,7 @@ from library_of_context.core.values import ContextScope, Match, SearchHit
 from library_of_context.search import ranking
 from library_of_context.search.column import Array
 from library_of_context.search.matches import Query
+from library_of_context.search.ranking import Hit
 
 _MOST_KEPT = 96  # of the passages that the last request recalled
 _TURNS_READ = 12  # how far back a chain of follow-ups is traced
@@ -94,12 +95,15 @@ class Recall:
     def _stocked(self, shelves: Sequence[Shelf]) -> list[Shelf]:
         return stocked(self._services.store, self._history.key.collection, shelves)
 
-    def _books(self, find: Find) -> Callable[[], list[Passage]]:
+    def _books(self, find: Find) -> Callable[[], list[Hit]]:
         """Start the shelves' search, and return the function that waits for it."""
         if not find.shelves:
             return list
         reply = self._services.shelves.send(self._history.key.collection, find)
         return partial(wait, reply, self._services.settings.request_timeout_seconds)
+
+    def _read_books(self, hits: Sequence[Hit]) -> Iterator[Passage]:
+        return read_books(hits, self._history.stored.books)
 
     def _last_recalled(self, shelves: Sequence[Shelf], hidden: Set[int]) -> list[Passage]:
         """The newest turn's first, and each turn's best first."""
@@ -138,9 +142,10 @@ class Recall:
             Find(shelves, query, pending, most, relevant_only=True, not_from=session_id)
         )
         recollect = partial(ranking.recollect, tokens=tokens, asked_for=not is_turn)
-        hits, books = self.past.all(query, recollect, hidden), found_books()
+        hits, of_books = self.past.all(query, recollect, hidden), found_books()
+        books = self._read_books(of_books)
         if is_turn:
-            books = ranking.books_for_a_turn(books)
+            books = ranking.books_for_a_turn(of_books, books)
         return ranking.merged(hits, self.past.read(hits), books)
 
     def best(
@@ -160,7 +165,7 @@ class Recall:
         rank = partial(ranking.best, most=_PASSAGES_A_SOURCE * most, relevant_only=False)
         own = self.past.read(self.past.own(query, rank, hidden, filters))
         found = self._books(Find(shelves, query, pending, most, filters, not_from=not_from))()
-        return sorted([*found, *own], key=lambda passage: -passage.scores.total)
+        return sorted([*self._read_books(found), *own], key=lambda passage: -passage.scores.total)
 
     def consult(self, op: ops.Consult) -> list[SearchHit]:
         found = self.best(op.shelves, op.subject, op.max_books, op.catalog_filters)
@@ -174,7 +179,7 @@ class Recall:
         if op.with_books:
             shelves = self._stocked(visible(ContextScope, op.session_id, op.team_ids))
             find = Find(shelves, query, pending, op.max_results, not_from=op.session_id)
-            found += self._books(find)()
+            found += self._read_books(self._books(find)())
         found.sort(key=lambda passage: -passage.scores.total)
         near = [p for p in found if p.scores.lexical or p.scores.vector > _FAINT]
         return [as_match(passage, self._history.abandoned) for passage in near[: op.max_results]]

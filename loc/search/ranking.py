@@ -11,7 +11,7 @@ is seldom reached. Allowances are in estimated tokens; the pager counts exactly.
 
 import heapq
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import repeat
+from itertools import repeat, takewhile
 
 import numpy as np
 from msgspec import Struct
@@ -77,13 +77,18 @@ def _match(matches: Matches, rows: Array | slice) -> Array:
     return found
 
 
-def _hits(matches: Matches, rows: Array, *, weak: bool = False) -> list[Hit]:
-    if not len(rows):
-        return []
+def _totals(matches: Matches, rows: Array) -> tuple[Array, Array]:
+    """Each passage's own score, and its recency."""
     index = matches.index
     recency = 0.5 ** (np.maximum(0, matches.query.now - index["at"][rows]) / _RECENCY_SECONDS)
     total = _MATCH * _match(matches, rows) + _IMPORTANCE * index["importance"][rows]
-    total = np.minimum(total + _RECENCY * recency, 1).round(_SCORE_DIGITS)
+    return np.minimum(total + _RECENCY * recency, 1).round(_SCORE_DIGITS), recency
+
+
+def _hits(matches: Matches, rows: Array, *, weak: bool = False) -> list[Hit]:
+    if not len(rows):
+        return []
+    index, (total, recency) = matches.index, _totals(matches, rows)
     parts = total, matches.cosines.plain[rows], matches.lexical[rows], recency
     scores = map(Scores, *(part.tolist() for part in parts), [weak] * len(rows))
     keys, starts, ends = (index[name][rows].tolist() for name in ("key", "start", "end"))
@@ -101,8 +106,9 @@ def best(matches: Matches, most: int, *, relevant_only: bool) -> list[Hit]:
     matches = picked(matches, 2 * most)
     found = _direct(matches) if relevant_only else (matches.words > 0) | matches.cosines.known
     rough = _MATCH * _match(matches, slice(None)) + _IMPORTANCE * matches.index["importance"]
-    hits = _hits(matches, top(rough, found, 2 * most))
-    return sorted(hits, key=lambda hit: -hit.scores.total)[:most]
+    rows = top(rough, found, 2 * most)
+    total, _ = _totals(matches, rows)
+    return _hits(matches, rows[(-total).argsort(kind="stable")[:most]])
 
 
 def _within(matches: Matches, rows: Array, tokens: float) -> Array:
@@ -202,11 +208,11 @@ def _first(passages: Iterable[Passage], tokens: float) -> Iterator[Passage]:
         tokens -= len(passage.text.encode()) / _BYTES_A_TOKEN + _HEADED_LABEL_TOKENS
 
 
-def books_for_a_turn(books: Sequence[Passage]) -> list[Passage]:
-    """Those of the best books that a user's message calls for."""
-    closest = max((book.scores.vector for book in books), default=0)
-    good = (b for b in books if b.scores.total >= _OF_THE_BEST_BOOK * books[0].scores.total)
-    return list(_first(good, _FOR_GUESSED_BOOKS if 0 < closest < _BOOK_COSINE else _FOR_THE_PAST))
+def books_for_a_turn(hits: Sequence[Hit], books: Iterable[Passage]) -> Iterator[Passage]:
+    """Those of the best books that a user's message calls for. `books` are the `hits`, read."""
+    closest = max((hit.scores.vector for hit in hits), default=0)
+    good = takewhile(lambda b: b.scores.total >= _OF_THE_BEST_BOOK * hits[0].scores.total, books)
+    return _first(good, _FOR_GUESSED_BOOKS if 0 < closest < _BOOK_COSINE else _FOR_THE_PAST)
 
 
 def kept_for_a_remark(recalled: Iterable[Passage]) -> Iterator[Passage]:
@@ -216,7 +222,7 @@ def kept_for_a_remark(recalled: Iterable[Passage]) -> Iterator[Passage]:
 
 
 def merged(
-    hits: Sequence[Hit], own: Iterator[Passage], books: Sequence[Passage]
+    hits: Sequence[Hit], own: Iterator[Passage], books: Iterable[Passage]
 ) -> Iterator[Passage]:
     """A thread's passages keep their order, and the nth competes with their nth best score."""
     ranks = sorted(-1 if hit.scores.why else -hit.scores.total for hit in hits)
