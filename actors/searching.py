@@ -86,6 +86,7 @@ class CorpusIndex:
         self._removed: set[int] = set()
         self._catalogs: dict[int, Json] = {}
         self._catalogued = self._index_bytes = 0
+        self._complete_through = 0  # the texts up to this key are known to have their vectors
 
     @property
     def held_bytes(self) -> int:
@@ -112,7 +113,9 @@ class CorpusIndex:
     def _is_complete(self, index: Index, through: int | None) -> bool:
         if through is None or through > self._cursor.last_key:
             return False
-        return not index.model or index.has_all_vectors(through)
+        if through > self._complete_through and (not index.model or index.has_all_vectors(through)):
+            self._complete_through = through
+        return through <= self._complete_through
 
     def _catch_up(self, index: Index, dimensions: int) -> bool:
         """False if so much was erased that the index must be loaded again."""
@@ -126,7 +129,8 @@ class CorpusIndex:
 
     def _load(self, model: int, dimensions: int) -> Index:
         index = Index(of_books=self._key.holds_books, model=model)
-        self._removed, self._catalogs, self._catalogued = set(), {}, 0
+        self._removed, self._catalogs = set(), {}
+        self._catalogued = self._complete_through = 0
         outline = self._store.outline(self._key, VERSION)
         start = outline.cursor  # whatever is erased or embedded after this is news
         while True:
