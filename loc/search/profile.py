@@ -7,7 +7,6 @@ have replaced it: the model sees both, with their dates.
 """
 
 import math
-from collections.abc import Iterator
 
 import numpy as np
 
@@ -77,24 +76,27 @@ class Profile:
             scores[facts] = _BY_WORDS * coverage[self._told["passage"][facts]]
         return scores
 
-    def _updates(self, row: int, newest: Array) -> list[int]:
-        told = self._told
-        later = newest[told["key"][newest] > told["key"][row]]
-        if not told.vectors or told["vector"][row] < 0 or not len(later):
-            return []
-        close = told.vectors.like(told["vector"][row], told["vector"][later])
+    def _updates(self, rows: Array) -> dict[int, list[int]]:
+        """For each of a few statements, the later ones that may have replaced it."""
+        told, rows = self._told, rows[self._known[rows]]
+        if not told.vectors or not len(rows):
+            return {}
+        later = self._known.nonzero()[0][-_LATER_COMPARED:]
+        close = told.vectors.like(told["vector"][rows], told["vector"][later])
         close += _CHANGE_BONUS * told["change"][later]
-        found: list[int] = later[top(close, close >= _REPLACES, _UPDATES_EACH)].tolist()
-        return found
+        may_replace = (close >= _REPLACES) & (told["key"][later] > told["key"][rows][:, None])
+        return {
+            row: later[top(scores, eligible, _UPDATES_EACH)].tolist()
+            for row, scores, eligible in zip(rows.tolist(), close, may_replace, strict=True)
+        }
 
-    def facts(self, ranked: Matches) -> Iterator[int]:
-        """Best first, each after those that may have replaced it. They are found as they are read.
+    def facts(self, ranked: Matches) -> list[int]:
+        """Best first, each after those that may have replaced it.
 
         One with no vector goes by its words, if its passage is among the `ranked`.
         """
-        scores, newest = self._scores(ranked), self._known.nonzero()[0][-_LATER_COMPARED:]
-        given: set[int] = set()
-        for rank, best in enumerate(top(scores, scores >= _BEARS, _MOST).tolist()):
-            updates = self._updates(best, newest) if rank < _UPDATED else []
-            yield from (row for row in (*updates, best) if row not in given)
-            given.update(updates, [best])
+        scores = self._scores(ranked)
+        best = top(scores, scores >= _BEARS, _MOST)
+        updates = self._updates(best[:_UPDATED])
+        found = (one for row in best.tolist() for one in (*updates.get(row, ()), row))
+        return list(dict.fromkeys(found))

@@ -57,10 +57,17 @@ def load_usearch() -> ModuleType:
     return usearch.index
 
 
-def _cosines(vectors: Array, query: Array) -> Array:
-    """Each vector searches for the query: the other way round, usearch would sort them all."""
-    found = load_usearch().search(quantised(query[None]), vectors, 1, "cos", exact=True, threads=1)
-    cosines: Array = 1 - found.distances.ravel()
+def _cosines(vectors: Array, queries: Array) -> Array:
+    """A row for each query. All are int8, and the queries are few.
+
+    Each vector searches the queries: the other way round, usearch would sort all the vectors.
+    """
+    found = load_usearch().search(queries, vectors, len(queries), "cos", exact=True, threads=1)
+    distances = found.distances.reshape(len(vectors), -1)
+    if len(queries) > 1:  # they come nearest first
+        order = found.keys.reshape(distances.shape).argsort(axis=1)
+        distances = np.take_along_axis(distances, order, axis=1)
+    cosines: Array = 1 - distances.T
     return cosines
 
 
@@ -110,11 +117,13 @@ class VectorIndex:
 
     def _products(self, places: Array, other: Array) -> Array:
         """Of each unit vector with another vector."""
-        length = math.sqrt(other @ other)
+        length, query = math.sqrt(other @ other), quantised(other[None])
         if self._vectors and 2 * len(places) > len(self):  # quicker than copying most of them
-            return _cosines(self._vectors.values, other).take(places) * length
-        vectors, kept = self._at(places)
-        return _cosines(vectors, other) * (length / kept)
+            products: Array = _cosines(self._vectors.values, query)[0].take(places) * length
+        else:
+            vectors, kept = self._at(places)
+            products = _cosines(vectors, query)[0] * (length / kept)
+        return products
 
     def _centre(self) -> None:
         """The mean moves in steps that depend on the count alone, so a rebuild gives the same."""
@@ -150,17 +159,27 @@ class VectorIndex:
         found: Array = places[apart[places].argsort(kind="stable")[:most]]
         return found
 
-    def compare(self, query: Array, places: Array) -> tuple[Array, Array]:
-        """Cosines with a unit vector: plain, and about the mean, which drops what all share."""
+    def _with_the_mean(self, places: Array) -> Array:
+        """Each v.m."""
         self._centre()
         known = self._mean_products.values
-        if len(new := places[np.isnan(known[places])]):
+        if len(new := places[np.isnan(known.take(places))]):
             known[new] = self._products(new, self._mean)
-        v_q, v_m = self._products(places, query), known[places]
-        q_m, m_m = float(self._mean @ query), float(self._mean @ self._mean)
-        lengths = np.sqrt(np.maximum((1 + m_m - 2 * v_m) * (1 + m_m - 2 * q_m), _LEAST_SQUARE))
-        return v_q, ((v_q - v_m + (m_m - q_m)) / lengths).clip(-1, 1)
+        return known.take(places)
 
-    def like(self, place: int, places: Array) -> Array:
-        """Centred cosines with one of our own vectors."""
-        return self.compare(unit(self._units(np.array([place])))[0], places)[1]
+    def _about_the_mean(self, v_q: Array, v_m: Array, q_m: Array | float) -> Array:
+        m_m = float(self._mean @ self._mean)
+        lengths = np.sqrt(np.maximum((1 + m_m - 2 * v_m) * (1 + m_m - 2 * q_m), _LEAST_SQUARE))
+        centred: Array = ((v_q - v_m + (m_m - q_m)) / lengths).clip(-1, 1)
+        return centred
+
+    def compare(self, query: Array, places: Array) -> tuple[Array, Array]:
+        """Cosines with a unit vector: plain, and about the mean, which drops what all share."""
+        v_m, v_q = self._with_the_mean(places), self._products(places, query)
+        return v_q, self._about_the_mean(v_q, v_m, float(self._mean @ query))
+
+    def like(self, few: Array, places: Array) -> Array:
+        """Centred cosines with a few of our own vectors: a row for each of those."""
+        v_m, q_m = self._with_the_mean(places), self._with_the_mean(few)
+        (vectors, kept), (queries, _) = self._at(places), self._at(few)
+        return self._about_the_mean(_cosines(vectors, queries) / kept**2, v_m, q_m[:, None])
