@@ -21,6 +21,7 @@ from library_of_context.core.wrappers import own_words
 
 _CHARS = 4000  # of a message, half from each end; the middle of a long one is mostly pasted
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s|\n")
+_LETTER = re.compile(r"[^\W\d_]")
 # A capital inside a sentence or a word; or joined parts, with more than a hyphen between words.
 _NAME = re.compile(r"(?<=[a-z,] )[A-Z][a-z]\w+|\b[a-z]+[A-Z]\w+|\b[A-Za-z]\w*(?:[_./]\w{2,}|-\d+)+")
 _FEW_TERMS = 4  # a message with more terms of its own can be searched for without help
@@ -92,9 +93,14 @@ class Subject:
         return self.text.lower()
 
     @cached_property
+    def sentences(self) -> list[str]:
+        """Those that have a letter, in lower case."""
+        return [one for one in _SENTENCE_END.split(self.lowered) if _LETTER.search(one)]
+
+    @cached_property
     def _questions(self) -> str:
         """Those in the text, or else all of it."""
-        sentences = _SENTENCE_END.split(self.lowered) if "?" in self.text else []
+        sentences = self.sentences if "?" in self.text else []
         return " ".join(one for one in sentences if one.endswith("?")) or self.lowered
 
     def asks(self, cue: re.Pattern[str]) -> bool:

@@ -33,6 +33,17 @@ _ADVICE = re.compile(
 _NEW_WORK = re.compile(
     r"(?:(?:please|now) )?(?:explain|describe|define|teach|compare|write|draft|create|generate)\b"
 )
+# How a statement or a reaction opens, after any lead-ins. An order would open with its verb.
+_STATEMENT = re.compile(
+    r"(?:\w+[,:] |(?:and|but|so|also|just|yesterday|today|\w+ly) ){0,4}+"
+    r"(?:(?:i|we|he|she|they|it|that|this|there|you|my|our|his|her|their|your|the|an?|\w{3,}ing"
+    r"|thanks?|appreciate|sounds|looks|glad|good|great|nice|sorry|hope|hey|hi|wow|oh|yes|yeah|no"
+    r"|\w+ (?:is|are|was|were))\b|[a-z]+[.!]+$)"
+)
+_REQUEST = re.compile(
+    r"\b(?:need|want|like to|please|help me|looking for|wonder\w*|forg[eo]t\w*|meant?|lost"
+    r"|should|could|again|before)\b"
+)
 _OWN = re.compile(r"\b(?:my|our|i|we)\b")
 _HERE = re.compile(r"\b(?:me|us|here|near(?:by|est)?|local)\b")
 _ENGLISH = re.compile(r"\b(?:the|and|you|my|what|which|how|did|does|with|that|this)\b")
@@ -98,6 +109,18 @@ def is_personal(matches: Matches) -> bool:
     return any(cue.search(matches.query.subject.lowered) for cue in (_OWN, _ADVICE, _HERE))
 
 
+def only_tells(matches: Matches) -> float:
+    """News or a reaction asks for nothing, though it resembles many an old turn.
+
+    The share of its sentences that are statements is squared, as any other may be an order.
+    """
+    subject = matches.query.subject
+    if question(matches) or names_our_talk(matches) or _REQUEST.search(subject.lowered):
+        return 0
+    told = sum(bool(_STATEMENT.match(sentence)) for sentence in subject.sentences)
+    return (told / (len(subject.sentences) or 1)) ** 2
+
+
 def wordy(matches: Matches) -> float:
     """A long message brings its own material."""
     return math.log(1 + len(matches.query.subject.text) / _SHORT_MESSAGE_CHARS)
@@ -121,6 +144,7 @@ CUES: dict[Callable[[Matches], float], float] = {
     asks_advice: -3.5,
     orders_new_work: -5.0,
     about_the_user: 1.0,
+    only_tells: -3.0,
     wordy: -1.5,
     takes_up_the_reply: -5.0,
     meaning_found: 11.0,  # last, as it waits for the embedder
