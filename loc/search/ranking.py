@@ -139,9 +139,14 @@ def _rows_to_recall(matches: Matches, tokens: int, allowance: float, least: floa
     if relevance.max(initial=0) < _RELEVANT:
         ranked = ranked[_direct(matches)[ranked]][:_SURE_MATCHES]
     taken = _within(matches, ranked, allowance)
-    surest = ranked[sure[ranked]][: _SURE_MATCHES if allowance else 1]
-    regardless = _within(matches, surest, _FOR_SURE_MATCHES)
+    regardless = _within(matches, ranked[sure[ranked]][:_SURE_MATCHES], _FOR_SURE_MATCHES)
     return np.array([*dict.fromkeys([*taken.tolist(), *regardless.tolist()])], np.intp)
+
+
+def _one_sure_match(matches: Matches) -> Array:
+    """For a turn that is unlikely to need the past, which is not worth ranking it all."""
+    relevance = _relevance(matches)
+    return top(relevance, _sure(matches) & ((relevance >= _RELEVANT) | matches.named), 1)
 
 
 def _near_misses(matches: Matches, recalled: Array) -> list[Hit]:
@@ -187,11 +192,13 @@ def recollect(matches: Matches, tokens: int, *, asked_for: bool = False) -> list
     whole, user = matches, profile.Profile(matches)
     wished = wishes(whole)  # what needs no vector comes first, while that is being made
     matches = picked(whole)
-    likely, rows = need(matches), np.zeros(0, np.intp)
+    likely = need(matches)
     allowance, least = (_FOR_THE_PAST, 0.0) if asked_for else _allowance(matches, likely)
-    if allowance or _sure(matches).any():
+    if allowance:
         matches = with_neighbours(matches)
         rows = _rows_to_recall(matches, tokens, allowance, least)
+    else:
+        rows = _one_sure_match(matches)
     # A question about the past is answered by passages, and needs the room for them.
     for_facts = min(_FOR_FACTS, tokens / 2) * (1 - likely**_FACTS_FADE)
     facts = user.facts(matches) if for_facts > _HEADED_LABEL_TOKENS else ()
