@@ -100,7 +100,7 @@ def against_the_release(
                 for environment in environments:
                     arguments = cache, distinct, events, *(path.resolve() for path in chat)
                     sides.append(stack.enter_context(_started(environment, *arguments)))
-                    sides[-1]("warm", [(DATED, next(fresh)), (next(fresh), next(fresh))])
+                    sides[-1]("warm", [(DATED, "Nothing."), (next(fresh), next(fresh))])
                 for title, measure, repeats, size, summary in plan:
                     blocks = [
                         [(next(fresh), next(fresh)) for _ in range(size)] for _ in range(repeats)

@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, count, cycle, islice
+from itertools import accumulate, count, cycle, islice, pairwise
 from pathlib import Path
 
 from bench.datasets import Turn, chats
@@ -35,15 +35,20 @@ def _synthetic() -> Iterator[str]:
             yield " ".join(said).capitalize() + chance.choice(".?")
 
 
+def _exchanges(paths: Sequence[Path]) -> Iterator[str]:
+    """The user's and the assistant's by turns, so that each is sent in its own role."""
+    for chat in chats(paths):
+        for asked, reply in pairwise(chat.turns):
+            if (asked.role, reply.role) == ("user", "assistant"):
+                yield from (asked.text, reply.text)
+
+
 class Talk:
     """History repeats a pool of texts, so that few need embedding. Timed messages are all new."""
 
     def __init__(self, paths: Sequence[Path] = (), distinct: int = DISTINCT) -> None:
-        if paths:
-            texts = [turn.text for chat in chats(paths) for turn in chat.turns]
-        else:
-            texts = list(islice(_synthetic(), distinct * 5 // 4))
-        held_out = max(1, len(texts) // 5)
+        texts = list(_exchanges(paths) if paths else islice(_synthetic(), distinct * 5 // 4))
+        held_out = 2 * max(1, len(texts) // 10)  # whole exchanges
         self.pool = texts[:-held_out][:distinct]
         self.fresh = (f"{text} {n}" for n, text in zip(count(), cycle(texts[-held_out:])))
         self.note = (
