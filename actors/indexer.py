@@ -262,4 +262,5 @@ class Indexing:
         shelves = [shelf for shelf in shelves if self._store.backlog(shelf).working]
         for awaited in corpus, *shelves:
             self.mailbox.send(_Work(awaited, urgent=True))
+        self._embeddings.hurry()  # the indexer reads no mail during a batch
         return self._scheduler.send(Until(outlook, seconds))

@@ -17,7 +17,14 @@ import pykka
 from library_of_context.actors.base import Mailbox, Message, new_future, wait
 from library_of_context.actors.embedding import calls
 from library_of_context.actors.embedding.calls import Model
-from library_of_context.actors.embedding.pool import Displace, EmbedderPool, Load, PoolState, Submit
+from library_of_context.actors.embedding.pool import (
+    Displace,
+    EmbedderPool,
+    Hurry,
+    Load,
+    PoolState,
+    Submit,
+)
 from library_of_context.actors.embedding.queue import Order
 from library_of_context.actors.writer import Writes
 from library_of_context.core.errors import LibraryError
@@ -110,6 +117,10 @@ class Embeddings:
 
     def displace(self) -> None:
         self.mailbox.ask(Displace())
+
+    def hurry(self) -> None:
+        if self.model:
+            self._send(Hurry())
 
     def _stalled(self) -> bool:
         if (last_call := self._state.last_call) is None:

@@ -28,6 +28,7 @@ _RELOAD_SECONDS = 30  # between attempts to load a model that has failed
 _MOST_ABANDONED = 8  # workers stuck in a call that never returned
 _NICENESS = 5  # only a little lower, as a worker holds the interpreter now and then
 _LOOK_AGAIN_SECONDS = 0.05  # between looks at a backlog that queries are holding up
+_PARTS = 4  # of an order of the backlog, so that a second worker can join in at any time
 _CLOSE_SECONDS = 2  # a worker may be downloading, or hung, and holds nothing of ours
 
 
@@ -47,6 +48,10 @@ class Load(Message[None]):
 
 class Displace(Message[None]):
     """Another process has made another model the store's."""
+
+
+class Hurry(Message[None]):
+    """Someone has begun to wait for the backlog."""
 
 
 @dataclass(frozen=True)
@@ -110,7 +115,7 @@ class EmbedderPool(Actor):
         self._tried_at = float("-inf")
         self._backlogs_turn = False
 
-    def handle(self, message: Load | Displace | Submit | _Finished) -> Future[None] | None:
+    def handle(self, message: Load | Displace | Hurry | Submit | _Finished) -> Future[None] | None:
         match message:
             case Load() if time.monotonic() - self._tried_at > _RELOAD_SECONDS:
                 self._load()
@@ -118,6 +123,8 @@ class EmbedderPool(Actor):
                 self._take_over, self._tried_at = False, float("-inf")
                 self._give_up(OtherModelError())
                 self._load()  # in case the other model gives way
+            case Hurry():
+                self._queue.hurry()
             case Submit(order):
                 self._submit(order)
         self.on_timer()
@@ -245,11 +252,10 @@ class EmbedderPool(Actor):
         if not first.outcome:
             self._start(first, queue.next_query(now))
         low_priority, pressing = others
-        workers = len(others) if queue.backlog_is_pressing(now) else 1
-        if not pressing.outcome and workers > 1:
-            self._start(pressing, queue.next_of_backlog(workers))
+        if not pressing.outcome and queue.backlog_is_pressing(now):
+            self._start(pressing, queue.next_of_backlog(_PARTS))
         if not low_priority.outcome and not queue.in_rush(now):  # it would get too little time
-            self._start(low_priority, queue.next_of_backlog(workers))
+            self._start(low_priority, queue.next_of_backlog(_PARTS))
 
     def _start(self, lane: _Lane, taken: Slice | None) -> None:
         if not (taken and self._embed and self._model):

@@ -71,6 +71,10 @@ class Queue:
         self._asked_at = now
         self._queries.append(order)
 
+    def hurry(self) -> None:
+        """Someone has begun to wait for the backlog, so it is pressing until the next query."""
+        self._asked_at = float("-inf")
+
     def in_rush(self, now: float) -> bool:
         return now - self._rushed_at < _RUSH_SECONDS
 
@@ -87,18 +91,18 @@ class Queue:
             settle(self._queries.popleft().reply, error=DeadlineError("The embedder is behind."))
         return self._take(self._queries, _LARGEST_SLICE)
 
-    def next_of_backlog(self, workers: int = 1) -> Slice | None:
-        """No slice is more than one worker's share of its order, or the others would stay idle."""
-        return self._take(self._backlog, self._slice_texts, workers)
+    def next_of_backlog(self, parts: int = 1) -> Slice | None:
+        """An order is served in at least that many parts, so that other workers can take some."""
+        return self._take(self._backlog, self._slice_texts, parts)
 
     @staticmethod
-    def _take(orders: deque[Order], most: int, workers: int = 1) -> Slice | None:
+    def _take(orders: deque[Order], most: int, parts: int = 1) -> Slice | None:
         while orders and orders[0].reply.done():  # one of its slices failed
             orders.popleft()
         if not orders:
             return None
         order = orders[0]
-        most = min(most, math.ceil(len(order.texts) / workers))
+        most = min(most, math.ceil(len(order.texts) / parts))
         taken = Slice(order, order.handed_out, order.texts[order.handed_out :][:most])
         order.handed_out += len(taken.texts)
         if order.handed_out == len(order.texts):

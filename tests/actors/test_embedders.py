@@ -228,6 +228,15 @@ def test_two_workers_share_one_order_of_the_backlog():
     assert [queue.next_of_backlog(2).texts for _ in range(2)] == [list("abc"), list("de")]
 
 
+def test_a_backlog_that_is_under_way_becomes_pressing_when_someone_waits_for_it():
+    queue = Queue(most=2, query_seconds=1)
+    queue.add(Order(list("abcde"), new_future(), None), 0)
+    queue.add(Order(["a query"], new_future(), 1), 0)
+    assert not queue.backlog_is_pressing(0)
+    queue.hurry()
+    assert queue.backlog_is_pressing(0)
+
+
 def test_the_queue_is_bounded_and_drops_queries_that_nobody_waits_for():
     queue = Queue(most=2, query_seconds=1)
     backlog, late, timely = (
