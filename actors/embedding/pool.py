@@ -83,6 +83,9 @@ class _Lane:
     then: Callable[[Future[Any]], None] | None = None
     started: float = 0.0
     deadline: float = 0.0
+    # Whether its worker must tell the pool when a call ends well. The pool only ever sets this
+    # before it looks at `outcome`, so one of the two always sees that the call has ended.
+    reports: bool = True
 
 
 class EmbedderPool(Actor):
@@ -155,18 +158,15 @@ class EmbedderPool(Actor):
         then: Callable[[Future[Any]], None],
         limit: float,
         *,
-        answers_itself: bool = False,
+        reports: bool = True,
     ) -> None:
         def report(outcome: Future[Any]) -> None:
-            # A query's worker has answered it, and waking the pool just now would slow that turn.
-            # An order that comes after this look finds the call ended.
-            if answers_itself and not (outcome.exception() or self._error or self._queue):
-                return
-            with suppress(LibraryError):  # the pool has stopped
-                self._send_to_self(_Finished())
+            if lane.reports or outcome.exception():
+                with suppress(LibraryError):  # the pool has stopped
+                    self._send_to_self(_Finished())
 
         lane.started = time.monotonic()
-        lane.then, lane.deadline = then, lane.started + limit
+        lane.then, lane.deadline, lane.reports = then, lane.started + limit, reports
         try:
             lane.outcome = lane.worker.send(Task(task))
         except BusyError as error:  # its thread cannot start
@@ -238,7 +238,12 @@ class EmbedderPool(Actor):
             self._queue.add(order, time.monotonic())
         except LibraryError as error:
             settle(order.reply, error=error)
+        self._lanes[0].reports |= self._first_lane_is_wanted
         self._load()
+
+    @property
+    def _first_lane_is_wanted(self) -> bool:
+        return bool(self._queue) if len(self._lanes) == 1 else self._queue.has_queries
 
     def _dispatch(self, now: float) -> None:
         queue = self._queue
@@ -284,7 +289,9 @@ class EmbedderPool(Actor):
                     self._queue.record_time(new, time.monotonic() - lane.started)
             taken.finish(vectors)
 
-        self._run(lane, task, then, self._timeout, answers_itself=is_query and is_whole)
+        # A query's worker answers it, and waking the pool just then would slow that turn.
+        is_all_done = is_query and is_whole and not (self._error or self._first_lane_is_wanted)
+        self._run(lane, task, then, self._timeout, reports=not is_all_done)
 
     def on_stop(self) -> None:
         self._model = None  # so that nothing more is handed out

@@ -58,6 +58,10 @@ class Queue:
     def __len__(self) -> int:
         return len(self._queries) + len(self._backlog)
 
+    @property
+    def has_queries(self) -> bool:
+        return bool(self._queries)
+
     def add(self, order: Order, now: float) -> None:
         if order.deadline is None:
             self._backlog.append(order)
