@@ -1,7 +1,7 @@
 """OpenAI Chat Completions, Ollama's variant of it, and the plain text that any chat API accepts."""
 
 from base64 import b64encode
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 from library_of_context.core.dialects import anthropic
@@ -10,7 +10,7 @@ from library_of_context.core.dialects.blocks import inner, objects, opaque, text
 from library_of_context.core.dialects.exchange import Endpoint, Overflow, Reply
 from library_of_context.core.dialects.openai import OpenAI, overflow
 from library_of_context.core.errors import InputError
-from library_of_context.core.parts import Part, Path, as_text, call_parts
+from library_of_context.core.parts import Medium, Part, Path, as_text, call_parts
 from library_of_context.core.plain import Json
 from library_of_context.core.values import Role
 
@@ -227,3 +227,4 @@ class PlainText(Chat):
 
     name = "text"
     endpoint = None
+    media_limits: ClassVar[Mapping[Medium, int]] = {}

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 
 from library_of_context.core.frames import Passage
-from library_of_context.core.paging.items import Thread, sent_positions
+from library_of_context.core.paging.items import sent_positions
 from library_of_context.core.paging.layout import LEAD_IN, Clip, Layout
 from library_of_context.core.paging.render import Rendering
 from library_of_context.core.paging.view import View
@@ -39,13 +39,13 @@ def _reason(part: Part, clip: Clip) -> str:
     return f"too large for the room left: sent as {'an excerpt' if clip.kept else 'a stub'}"
 
 
-def shortenings(thread: Thread, layout: Layout) -> list[Shortening]:
+def shortenings(thread: View, layout: Layout) -> list[Shortening]:
     """Each event of which the request holds only a part."""
     found: list[tuple[int, str]] = []
     for position, clips in layout.clips.items():
         parts = enumerate(thread[position].clippable)
         found += ((position, _reason(part, clips[i])) for i, part in parts if i in clips)
-    for position in layout.positions() if layout.reasoning_from else ():
+    for position in thread.native(layout.positions()) if layout.reasoning_from else ():
         if position < layout.reasoning_from and thread[position].reasons:
             found.append(
                 (position, "its reasoning was dropped, because what came before it changed")
