@@ -35,18 +35,27 @@ from library_of_context.core.subjects import (
     subject_of,
 )
 from library_of_context.core.values import ContextScope, Match, SearchHit
-from library_of_context.search import ranking
+from library_of_context.search import ranking, reading
 from library_of_context.search.column import Array
 from library_of_context.search.matches import Query
 from library_of_context.search.ranking import Hit
 
 _MOST_KEPT = 96  # of the passages that the last request recalled
 _TURNS_READ = 12  # how far back a chain of follow-ups is traced
+_NEW_IN_A_TURN = 2  # events: the last reply, and the user's message
+_READ_AHEAD_CHARS = 8000  # a longer text takes more time to read than the vector does to come
 _MOST_BOOKS = 100  # for one request, as for one search
 _FAINT = 0.15  # a cosine that unrelated texts reach
 _SPARE_BOOKS = 3  # besides those that could fit, as some will be left out as repeats
 _PASSAGES_A_SOURCE = 3  # that are ranked for each event wanted, as several may be of one event
 _TOKENS_A_BOOK = 30  # the least that one is likely to take
+
+
+def _read_ahead(events: Sequence[Event]) -> None:
+    """While a turn waits for its vector. The index will want these readings at the next cut."""
+    for event in events:
+        if len(event.content) <= _READ_AHEAD_CHARS:
+            reading.read(event.content, event.role, False)
 
 
 class Recall:
@@ -141,6 +150,8 @@ class Recall:
         found_books = self._books(
             Find(shelves, query, pending, most, relevant_only=True, not_from=session_id)
         )
+        if pending and not pending.is_ready:
+            _read_ahead(turns[:_NEW_IN_A_TURN])
         recollect = partial(ranking.recollect, tokens=tokens, asked_for=not is_turn)
         hits, of_books = self.past.all(query, recollect, hidden), found_books()
         books = self._read_books(of_books)

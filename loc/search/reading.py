@@ -1,7 +1,7 @@
 """Read a text for an index: its passages, their words, and what its writer says of themselves.
 
-A text is read by its session, again by the indexer for a segment, and again at a waking or after an
-erasure. So the latest readings are kept. They hold numbers, and are found by the text's hash.
+A text is read when it is new, again for the index at a cut, for a segment, and at a waking or after
+an erasure. So the latest readings are kept. They hold numbers, and are found by the text's hash.
 """
 
 import threading
