@@ -28,7 +28,8 @@ from library_of_context.store.values import Job
 
 _BATCH = 32  # jobs in one lease: few, so that other processes get a share of a backlog
 _BATCH_CHARS = 2_000_000  # bounds the memory of one lease
-_GATHER_SECONDS = 0.08  # lets a turn finish first, and a batch fill: each takes two commits
+# Lets a batch fill, as each takes two commits. The newest events are in the request anyway.
+_GATHER_SECONDS = 0.25
 _LOADING_SECONDS = 0.02  # between looks at a model that is loading
 _POLL_SECONDS = 1  # between looks for the jobs of processes that embed nothing
 _LEASE_SECONDS = 5  # a restart after a kill catches up within `flush`'s default timeout
