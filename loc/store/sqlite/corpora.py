@@ -239,7 +239,7 @@ def save_segment(db: Db, write: SaveSegment) -> None:
         RETURNING first, last, slot"""
     _erase_segments(db, corpus, gone := all_rows(db, query, place))
     if gone and write.data:
-        slot = slots.put_bytes(db, write.data)
+        slot = slots.put_bytes(db, write.data, replaceable=False)
         row = *place, write.version, slot, len(write.data)
         db.execute("INSERT INTO segments VALUES (?, ?, ?, ?, ?, ?)", row)
         vectors.move_to_segment(db, place, slot, write.data)

@@ -1,7 +1,7 @@
 """Rows that hold text, and that can be erased without a trace and then used again.
 
-A slot never changes its size, so SQLite overwrites it where it lies. Sizes come in steps, so that
-a later text is likely to fit one that was freed. JSON is padded with spaces, and stays JSON.
+A slot never changes its size, so SQLite overwrites it where it lies. A later text takes a freed
+slot if that is about its size. JSON is padded with spaces, and stays JSON.
 """
 
 from collections.abc import Iterable
@@ -16,20 +16,23 @@ _SMALLEST_STEP_BITS = 4  # 16 bytes
 _STEP_BITS = 4  # eight sizes for each doubling, which wastes about a twentieth
 
 
-def _size_for(length: int) -> int:
+def _rounded_up(length: int) -> int:
     shift = max(_SMALLEST_STEP_BITS, length.bit_length() - _STEP_BITS)
     return -(-length >> shift) << shift
 
 
-def put_bytes(db: Db, data: bytes) -> int:
-    padded = data.ljust(size := _size_for(len(data)))
-    slot: int | None = db.execute("SELECT slot FROM free_slots WHERE size = ? LIMIT 1", (size,)).get
-    if slot is None:
+def put_bytes(db: Db, data: bytes, *, replaceable: bool = True) -> int:
+    """What is `replaceable` gets some spare room, so that its successors are likely to fit."""
+    roomy = _rounded_up(len(data))
+    query = "SELECT size, slot FROM free_slots WHERE size BETWEEN ? AND ? LIMIT 1"
+    if (free := db.execute(query, (len(data), _rounded_up(roomy + 1))).get) is None:
+        padded = data.ljust(roomy) if replaceable else data
         db.execute("INSERT INTO slots (data) VALUES (?)", (padded,))
         return db.last_insert_rowid()
-    db.execute("DELETE FROM free_slots WHERE (size, slot) = (?, ?)", (size, slot))
-    db.execute("UPDATE slots SET data = ? WHERE id = ?", (padded, slot))
-    return slot
+    size, slot = free
+    db.execute("DELETE FROM free_slots WHERE (size, slot) = (?, ?)", free)
+    db.execute("UPDATE slots SET data = ? WHERE id = ?", (data.ljust(size), slot))
+    return int(slot)
 
 
 def put(db: Db, value: Any) -> int:

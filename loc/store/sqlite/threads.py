@@ -42,7 +42,7 @@ def _advance(db: Db, key: ThreadKey, version: int) -> _Thread:
 
 
 def _insert(db: Db, corpus: int, event: Event) -> None:
-    slot = slots.put_bytes(db, rows.event_data(event))
+    slot = slots.put_bytes(db, rows.event_data(event), replaceable=False)
     db.execute(_INSERT, (corpus, slot, *(getattr(event, name) for name in rows.EVENT_COLUMNS)))
 
 
