@@ -1,8 +1,9 @@
 """How events and books lie in a row of any store.
 
 All that people wrote is in one value, `data`: a JSON array of the text, the metadata and, for an
-event, the provider's own form. If that form holds the whole text as one string, the string is left
-empty, and a fourth item gives its path. The other columns hold ids and numbers.
+event, the provider's own form. That form is `true` if it is only the role and the text. Otherwise,
+if it holds the whole text as one string, the string is left empty, and a fourth item gives its
+path. Nulls at the end may be left out. The other columns hold ids and numbers.
 """
 
 from collections.abc import Sequence
@@ -12,7 +13,7 @@ import msgspec
 
 from library_of_context.core.books import Book, Shelf
 from library_of_context.core.events import Event
-from library_of_context.core.parts import replaced, strings
+from library_of_context.core.parts import Path, replaced, strings
 from library_of_context.core.plain import Json
 from library_of_context.core.thread_state import ThreadState
 from library_of_context.core.users import Note
@@ -34,17 +35,34 @@ class _Start(msgspec.Struct, array_like=True):
     metadata: msgspec.Raw = msgspec.Raw(b"null")
 
 
+class _EventData(msgspec.Struct, array_like=True):
+    text: str
+    metadata: Json | None = None
+    native: Json | bool | None = None
+    path: Path | None = None
+
+
+_decode_event = msgspec.json.Decoder(_EventData).decode
 _decode_start = msgspec.json.Decoder(_Start).decode
 decode_state = msgspec.json.Decoder(ThreadState).decode
 decode_notes = msgspec.json.Decoder(tuple[Note, ...]).decode
 
 
+def _plain_form(role: str, text: str) -> Json:
+    return {"role": role, "content": text}
+
+
 def event_data(event: Event) -> bytes:
-    start = event.content, event.metadata or None
-    for path, _, text in strings(event.native):
+    start, native = (event.content, event.metadata or None), event.native
+    if native is None:
+        return msgspec.json.encode(start if event.metadata else start[:1])
+    # In that order too, as a provider's cache may go by the bytes.
+    if [*native.items()] == [*_plain_form(event.role, event.content).items()]:
+        return msgspec.json.encode((*start, True))
+    for path, _, text in strings(native):
         if text and text == event.content:
-            return msgspec.json.encode((*start, replaced(event.native, path, ""), path))
-    return msgspec.json.encode((*start, event.native))
+            return msgspec.json.encode((*start, replaced(native, path, ""), path))
+    return msgspec.json.encode((*start, native))
 
 
 def book_data(book: Book) -> bytes:
@@ -64,12 +82,14 @@ def catalog(data: bytes, *event_id_and_role: str) -> Json:
 def event(row: Sequence[Any]) -> Event:
     """From `data` and the EVENT_COLUMNS."""
     data, *columns = row
-    text, metadata, native, *paths = msgspec.json.decode(data)
-    for path in paths:
-        native = replaced(native, tuple(path), text)
-    fields = dict(zip(EVENT_COLUMNS, columns, strict=True))
+    stored, fields = _decode_event(data), dict(zip(EVENT_COLUMNS, columns, strict=True))
     fields |= {flag: bool(fields[flag]) for flag in ("protected", "released", "forgotten")}
-    return Event(content=text, metadata=metadata or {}, native=native, **fields)
+    text, native = stored.text, stored.native
+    if isinstance(native, bool):
+        native = _plain_form(fields["role"], text)
+    elif stored.path:
+        native = replaced(native, stored.path, text)
+    return Event(content=text, metadata=stored.metadata or {}, native=native, **fields)
 
 
 def book_origin(book: Book) -> tuple[str | None, int | None]:

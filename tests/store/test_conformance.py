@@ -95,6 +95,21 @@ def texts(store, corpus):
     return [text.text for text in store.stretch_since(corpus, Cursor(), 0).texts]
 
 
+@pytest.mark.parametrize(
+    "native",
+    [
+        None,
+        {"role": "user", "content": "text"},
+        {"content": "text", "role": "user"},
+        {"role": "function", "content": "text"},
+        {"role": "user", "content": [{"type": "text", "text": "text"}]},
+    ],
+)
+def test_a_providers_form_comes_back_in_its_own_order(store, native):
+    (given,) = append(store, "text", dialect=native and "openai", native=native)
+    assert repr(store.events(KEY, [1])) == repr([given])
+
+
 def test_an_event_comes_back_as_it_was_given_through_any_handle(store, second):
     native = {"role": "tool", "content": AWKWARD, "tool_call_id": "1"}
     given = event(1, AWKWARD, role="tool", metadata={AWKWARD: [1]}, dialect="openai", native=native)
