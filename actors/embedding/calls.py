@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Callable, Sequence
+from importlib import import_module
 from typing import NamedTuple
 
 from library_of_context.actors.writer import Writes
@@ -44,6 +45,9 @@ def describe(error: BaseException, texts: Sequence[str] = ()) -> str:
 
 
 def load(source: EmbedderSpec) -> Embed:
+    # A model's native code would import a submodule first. If another thread is importing NumPy
+    # just then, the two wait for each other, and Python leaves it broken for the whole process.
+    import_module("numpy")
     try:
         return source.load()
     except BaseException as error:

@@ -10,6 +10,7 @@ from datetime import date, datetime, time, timedelta
 from functools import cache, lru_cache
 from importlib import import_module
 from itertools import islice
+from types import ModuleType
 from typing import NamedTuple
 
 import numpy as np
@@ -96,10 +97,16 @@ class Days(NamedTuple):
     worth: float
 
 
+def _dateparser(module: str) -> ModuleType:
+    """Slow to import. The package comes first, or two threads could wait for each other's part."""
+    import_module("dateparser")
+    return import_module(f"dateparser.{module}")
+
+
 @cache
 def _phrases_of(language: str) -> re.Pattern[str]:
     """The same groups as in English, from dateparser's own words for the language."""
-    words = import_module(f"dateparser.data.date_translation_data.{language}").info
+    words = _dateparser(f"data.date_translation_data.{language}").info
 
     def either(names: list[str]) -> str:
         return "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
@@ -124,11 +131,10 @@ def _phrases_of(language: str) -> re.Pattern[str]:
 @lru_cache(256)
 def _read(phrase: str, language: str, today: date) -> tuple[date, str] | None:
     """A day in the period that the phrase names, and the period's length by name."""
-    from dateparser.date import DateDataParser
-
     settings = {"RELATIVE_BASE": datetime.combine(today, time.max), "PREFER_DATES_FROM": "past"}
+    parser = _dateparser("date").DateDataParser
     try:
-        found = DateDataParser(languages=[language], settings=settings).get_date_data(phrase)
+        found = parser(languages=[language], settings=settings).get_date_data(phrase)
     except (ValueError, OverflowError):
         return None
     return (found.date_obj.date(), found.period) if found.date_obj else None

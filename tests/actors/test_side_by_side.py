@@ -1,6 +1,10 @@
 """What one thread waits for holds up no other."""
 
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
+
+import pytest
 
 from library_of_context import LibraryOfContext, RuntimeSettings
 from tests.support.embedders import Words
@@ -28,3 +32,51 @@ def test_a_search_that_waits_for_its_vector_holds_up_no_other_library(tmp_path):
             assert not waiting.done()
         finally:
             slow.open.set()
+
+
+# Python locks a submodule before its package. So a thread that asks for one, while another is
+# importing the package, can be given a module that is half made.
+_DURING_AN_IMPORT = """
+import sys, threading, time
+from library_of_context import LibraryOfContext
+
+def pause(event, arguments):
+    if event == "import" and arguments[0] == "{module}" and not started:
+        started.append(threading.Thread(target=meanwhile))
+        started[0].start()
+        time.sleep(1)
+
+started, results = [], []
+sys.addaudithook(pause)
+{program}
+started[0].join()
+assert results == [True], results
+"""
+_LOADS_THE_MODEL = """
+def meanwhile():
+    with LibraryOfContext(sys.argv[1]) as library:
+        thread = library.open_context_governor("chat")
+        thread.commit("Hello.")
+        results.append(thread.flush() and thread.status()["embedder"]["state"] == "ready")
+
+import numpy
+"""
+_READS_DATES = """
+import numpy
+from library_of_context.search.dates import nearness
+
+def meanwhile():
+    results.append(nearness("yesterday", 100, numpy.array([99])) is not None)
+
+assert nearness("Was habe ich gestern gekocht?", 100, numpy.array([99])) is not None
+"""
+
+
+@pytest.mark.parametrize(
+    ("module", "program"),
+    [("numpy.version", _LOADS_THE_MODEL), ("dateparser.date", _READS_DATES)],
+    ids=["numpy", "dateparser"],
+)
+def test_two_threads_may_be_the_first_to_import_a_package(tmp_path, module, program):
+    script = _DURING_AN_IMPORT.format(module=module, program=program)
+    subprocess.run([sys.executable, "-c", script, tmp_path / "db.sqlite"], check=True, timeout=60)
