@@ -259,7 +259,7 @@ class EmbedderPool(Actor):
         low_priority, pressing = others
         if not pressing.outcome and queue.backlog_is_pressing(now):
             self._start(pressing, queue.next_of_backlog(_PARTS))
-        if not low_priority.outcome and not queue.in_rush(now):  # it would get too little time
+        if not low_priority.outcome:
             self._start(low_priority, queue.next_of_backlog(_PARTS))
 
     def _start(self, lane: _Lane, taken: Slice | None) -> None:

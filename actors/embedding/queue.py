@@ -2,7 +2,7 @@
 
 Queries go first. A call of the model cannot be interrupted, so the backlog is served in slices
 that are short beside a query's timeout. While queries queue up, which is called a rush here, the
-backlog waits. If a rush lasts, the backlog competes with the queries, or recall would go stale.
+backlog gets only what they leave. If a rush lasts, it competes with them, or recall would go stale.
 """
 
 import math
@@ -69,7 +69,7 @@ class Queue:
         if len(self._queries) >= self._most:
             raise BusyError("Too many queries are waiting for the embedder.")
         if self._queries:
-            if not self.in_rush(now):
+            if not self._in_rush(now):
                 self._rush_began = now
             self._rushed_at = now
         self._asked_at = now
@@ -79,11 +79,11 @@ class Queue:
         """Someone has begun to wait for the backlog, so it is pressing until the next query."""
         self._asked_at = float("-inf")
 
-    def in_rush(self, now: float) -> bool:
+    def _in_rush(self, now: float) -> bool:
         return now - self._rushed_at < _RUSH_SECONDS
 
     def rush_has_lasted(self, now: float) -> bool:
-        return self.in_rush(now) and now - self._rush_began >= _BURST_SECONDS
+        return self._in_rush(now) and now - self._rush_began >= _BURST_SECONDS
 
     def backlog_is_pressing(self, now: float) -> bool:
         """Whether it may take a whole processor: nobody asks, or it can wait no longer."""
