@@ -248,7 +248,7 @@ def rotating(
 @table()
 @number("--events", 1000, "For the turns and the first prompt.", least=10)
 @number("--memory-events", 10_000, "For resident memory.", least=10)
-@number("--turns", 100)
+@number("--turns", 200)
 @chat
 @distinct
 @cache
@@ -277,14 +277,14 @@ def clients(
 
 
 @table()
-@number("--messages", 2000, "In the transcript for `govern`.", least=2)
+@numbers("--messages", "300,3000", "In the transcripts for `govern`, which take turns.")
 @number("--tokens", 100_000, "In the transcript for the proxy.")
 @number("--steps", 100)
 @number("--hooks", 20, "Runs of each hook.", least=0)
 @distinct
 @cache
 def governing(
-    messages: int, tokens: int, steps: int, hooks: int, distinct: int, cache: Path
+    messages: list[int], tokens: int, steps: int, hooks: int, distinct: int, cache: Path
 ) -> Table:
     """The time of `govern`, of the proxy and of a hook."""
     from bench.governing import governing

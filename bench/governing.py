@@ -4,7 +4,8 @@ import asyncio
 import json
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ from bench.filling import THREAD, database, settle
 from bench.places import DATABASE, scratch
 from bench.report import Row, Table, percentiles
 from bench.talk import Talk
-from bench.turns import timed
+from bench.turns import exchanges, timed
 from bench.vectors import CachedMiniLM
 from library_of_context import LibraryOfContext
 
@@ -34,8 +35,19 @@ def _tool_loop(texts: Iterator[str], lines: int) -> Iterator[dict[str, Any]]:
         yield {"role": "tool", "tool_call_id": call["id"], "content": result}
 
 
-def _govern(talk: Talk, cache: Path, length: int, steps: int) -> Row:
-    messages, seconds = [turn.message for turn in talk.history(length - 1)], []
+@contextmanager
+def _stepping(talk: Talk, cache: Path, length: int) -> Iterator[Callable[[str, str], float]]:
+    """Gives a function that adds a reply and a user's message, and times `govern` on the latter."""
+    messages = [turn.message for turn in talk.history(length - 1)]
+
+    def step(asked: str, reply: str) -> float:
+        messages.append({"role": "assistant", "content": reply})
+        thread.govern(messages)
+        messages.append({"role": "user", "content": asked})
+        seconds = timed(lambda: thread.govern(messages))
+        thread.flush()
+        return seconds
+
     with scratch() as folder:
         with LibraryOfContext(folder / DATABASE, embedder=CachedMiniLM(cache)) as library:
             library.open_context_governor(THREAD).govern(messages)
@@ -43,12 +55,17 @@ def _govern(talk: Talk, cache: Path, length: int, steps: int) -> Row:
         with LibraryOfContext(folder / DATABASE) as library:
             settle(library)
             thread = library.open_context_governor(THREAD)
-            for _ in range(steps + 1):
-                messages.append({"role": "assistant", "content": next(talk.fresh)})
-                thread.govern(messages)
-                messages.append({"role": "user", "content": next(talk.fresh)})
-                seconds.append(timed(lambda: thread.govern(messages)))
-    return {"Case": f"`govern`, {length:,} messages and a new one", **percentiles(seconds[1:])}
+            yield step
+
+
+def _govern(talk: Talk, cache: Path, lengths: Sequence[int], steps: int) -> list[Row]:
+    with ExitStack() as stack:
+        sides = [stack.enter_context(_stepping(talk, cache, length)) for length in lengths]
+        _, *rounds = ([step(*pair) for step in sides] for pair in exchanges(talk, 1 + steps))
+    return [
+        {"Case": f"`govern`, {length:,} messages and a new one", **percentiles(seconds)}
+        for length, seconds in zip(lengths, zip(*rounds, strict=True), strict=True)
+    ]
 
 
 async def _proxy(talk: Talk, size: int, steps: int) -> list[Row]:
@@ -123,8 +140,10 @@ def _hooks(talk: Talk, cache: Path, runs: int) -> list[Row]:
             return [*alone, *rows(folder, "server running")]
 
 
-def governing(talk: Talk, cache: Path, messages: int, size: int, steps: int, hooks: int) -> Table:
-    rows = [_govern(talk, cache, messages, steps), *asyncio.run(_proxy(talk, size, steps))]
+def governing(
+    talk: Talk, cache: Path, messages: Sequence[int], size: int, steps: int, hooks: int
+) -> Table:
+    rows = [*_govern(talk, cache, messages, steps), *asyncio.run(_proxy(talk, size, steps))]
     rows += _hooks(talk, cache, hooks) if hooks else []
     notes = [
         f"Default settings; {steps} steps, and {hooks} runs of each hook. `govern` is timed on a "

@@ -1,26 +1,21 @@
 """Time this code and release 1.0.0 in one run, each in a process of its own, turn about."""
 
-import json
 import os
-import subprocess
-import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from statistics import fmean, median
-from typing import Any
 
 from bench import release
 from bench.filling import THREAD, database, settle
-from bench.peer_process import DATED
-from bench.places import DATABASE, ROOT, scratch
+from bench.places import DATABASE, scratch
 from bench.report import Row, Table
+from bench.sides import DATED, blocks, serve, started
 from bench.talk import Talk
 from library_of_context import LibraryOfContext, RuntimeSettings
 
 _REPEATS = 5  # of a waking and of an erasure
-_BLOCK = 25  # warm turns in a row, before the other side has its go
 Said = list[tuple[str, str]]
 
 
@@ -36,18 +31,18 @@ class _Side:
 
     def warm(self, said: Said) -> float:
         """The mean seconds of a turn, with the wait for indexing."""
-        started = time.perf_counter()
+        began = time.perf_counter()
         for asked, reply in said:
             self._thread.prepare(asked)
             self._thread.commit(reply)
         self._thread.flush(timeout=3600)
-        return (time.perf_counter() - started) / len(said)
+        return (time.perf_counter() - began) / len(said)
 
     def _one(self, asked: str, reply: str) -> float:
-        started = time.perf_counter()
+        began = time.perf_counter()
         self._thread.prepare(asked)
         self._thread.commit(reply)
-        seconds = time.perf_counter() - started
+        seconds = time.perf_counter() - began
         settle(self._library)
         return seconds
 
@@ -61,37 +56,21 @@ class _Side:
         return self._one(*said[0])
 
 
-def _serve(cache: str, distinct: str, events: str, *chat: str) -> None:
+@contextmanager
+def _opened(cache: str, distinct: str, events: str, *chat: str) -> Iterator[_Side]:
     talk = Talk([Path(path) for path in chat], int(distinct))
     with database(Path(cache), talk, events=int(events)) as folder:
-        side = _Side(folder)
-        for line in sys.stdin:
-            measure, said = json.loads(line)
-            print(getattr(side, measure)(said), flush=True)
-
-
-@contextmanager
-def _started(environment: dict[str, str], *arguments: object) -> Iterator[Any]:
-    command = [sys.executable, "-m", "bench.paired", *map(str, arguments)]
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen(command, env=environment, cwd=ROOT, text=True, **pipes) as process:
-
-        def ask(measure: str, said: Said) -> float:
-            print(json.dumps([measure, said]), file=process.stdin, flush=True)
-            return float(process.stdout.readline())
-
-        yield ask
+        yield _Side(folder)
 
 
 def against_the_release(
     chat: Sequence[Path], distinct: int, cache: Path, sizes: Sequence[int], turns: int
 ) -> Table:
     fresh, rows = Talk(chat, distinct).fresh, list[Row]()
-    plan = (
-        ("Waking", "waking", _REPEATS, 1, median),
-        ("The turn after an erasure", "after_an_erasure", _REPEATS, 1, median),
-        ("A warm turn", "warm", -(-turns // _BLOCK), min(turns, _BLOCK), fmean),
-    )
+
+    def said(count: int) -> Said:
+        return [(next(fresh), next(fresh)) for _ in range(count)]
+
     with scratch() as site:
         environments = release.environment(site), dict(os.environ)
         for events in sizes:
@@ -99,13 +78,16 @@ def against_the_release(
                 sides = []
                 for environment in environments:
                     arguments = cache, distinct, events, *(path.resolve() for path in chat)
-                    sides.append(stack.enter_context(_started(environment, *arguments)))
-                    sides[-1]("warm", [(DATED, "Nothing."), (next(fresh), next(fresh))])
-                for title, measure, repeats, size, summary in plan:
-                    blocks = [
-                        [(next(fresh), next(fresh)) for _ in range(size)] for _ in range(repeats)
-                    ]
-                    seconds = [[ask(measure, said) for ask in sides] for said in blocks]
+                    side = started("bench.paired", *arguments, environment=environment)
+                    sides.append(stack.enter_context(side))
+                    sides[-1]("warm", [(DATED, "Nothing."), *said(1)])
+                singles = [said(1) for _ in range(2 * _REPEATS)]
+                for title, measure, rounds, summary in (
+                    ("Waking", "waking", singles[:_REPEATS], median),
+                    ("The turn after an erasure", "after_an_erasure", singles[_REPEATS:], median),
+                    ("A warm turn", "warm", blocks(said(turns)), fmean),
+                ):
+                    seconds = [[ask(measure, some) for ask in sides] for some in rounds]
                     old, new = (1000 * summary(side) for side in zip(*seconds, strict=True))
                     case = f"{title}, {events:,} events"
                     rows.append(
@@ -120,4 +102,4 @@ def against_the_release(
 
 
 if __name__ == "__main__":
-    _serve(*sys.argv[1:])
+    serve(_opened)

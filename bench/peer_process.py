@@ -1,20 +1,20 @@
 """One system in a process of its own, with its real embedder. It imports only what that needs.
 
-Arguments: the system and its folder. Input: JSON messages, the user's and the assistant's by turns.
+Its arguments are the system and its folder.
 """
 
-import json
-import sys
 import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from itertools import pairwise
 from pathlib import Path
 
 from bench import rivals
 from bench.datasets import Turn
 from bench.places import DATABASE
+from bench.sides import DATED, serve
 
 HITS = 20
-# Our date parser loads at the first such question, once in a process, which is no warm turn.
-DATED = "What did I say last week, on Friday or on 3 May?"
 
 
 class Ours:
@@ -48,31 +48,42 @@ class Theirs:
         """A peer indexes before it returns."""
 
 
-def main(system: str, folder: str) -> None:
-    import psutil
+class _Side:
+    def __init__(self, memory: Ours | Theirs) -> None:
+        self._memory = memory
 
-    said = json.load(sys.stdin)
-    memory = Ours(Path(folder)) if system == "ours" else Theirs(system, Path(folder))
-    memory.ask(said[0])
-    first_prompt_at = time.time()
-    memory.reply(said[1])
-    memory.ask(DATED)
-    memory.finish()
-    marks = [time.perf_counter()]
-    for asked, reply in zip(said[2::2], said[3::2], strict=True):
-        memory.ask(asked)
-        memory.reply(reply)
-        marks.append(time.perf_counter())
-    memory.finish()
-    result = {
-        "first_prompt_at": first_prompt_at,
-        "total": time.perf_counter() - marks[0],
-        "marks": marks,
-        "resident": psutil.Process().memory_info().rss,
-    }
-    memory.close()
-    print(json.dumps(result))
+    def first_turn(self, asked: str, reply: str) -> float:
+        """The time of day at which the first prompt was ready."""
+        self._memory.ask(asked)
+        ready_at = time.time()
+        self._memory.reply(reply)
+        self._memory.ask(DATED)
+        self._memory.finish()
+        return ready_at
+
+    def turns(self, said: list[tuple[str, str]]) -> list[float]:
+        """The seconds of each turn, and last those of the wait for indexing."""
+        marks = [time.perf_counter()]
+        for asked, reply in said:
+            self._memory.ask(asked)
+            self._memory.reply(reply)
+            marks.append(time.perf_counter())
+        self._memory.finish()
+        return [after - before for before, after in pairwise([*marks, time.perf_counter()])]
+
+    def resident(self) -> int:
+        import psutil
+
+        return psutil.Process().memory_info().rss
+
+
+@contextmanager
+def _opened(system: str, folder: str) -> Iterator[_Side]:
+    with closing(
+        Ours(Path(folder)) if system == "ours" else Theirs(system, Path(folder))
+    ) as memory:
+        yield _Side(memory)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    serve(_opened)
