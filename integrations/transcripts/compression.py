@@ -4,7 +4,6 @@ import bz2
 import gzip
 import io
 import lzma
-import sys
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,11 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from library_of_context.core.errors import InputError
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
+from library_of_context.core.zstd import zstd
 
 _OPENERS: dict[bytes, Callable[[io.BufferedReader], io.BufferedIOBase]] = {
     b"\x28\xb5\x2f\xfd": zstd.ZstdFile,

@@ -4,7 +4,6 @@ An index grows by texts, or by segments. A segment is the index of some hundreds
 immutable blob, which the store keeps so that waking a long thread does not read its text again.
 """
 
-import sys
 import zlib
 from collections.abc import Collection, Iterable, Sequence
 
@@ -12,16 +11,12 @@ import msgspec
 import numpy as np
 
 from library_of_context.core.corpus import Text
+from library_of_context.core.zstd import zstd
 from library_of_context.search.column import Array
 from library_of_context.search.postings import Postings, Run
 from library_of_context.search.reading import read
 from library_of_context.search.table import PackedTable, Table
 from library_of_context.search.traits import Trait
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
 
 # Raise it with any change to what a segment holds: passages, words, stems, traits or columns.
 # Segments of an earlier version are then built again.
