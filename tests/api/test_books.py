@@ -129,3 +129,22 @@ def test_a_recalled_event_is_the_record_that_its_id_fetches(library):
     chatter(thread)
     hit = next(h for h in thread.prepare("Where is the kiln?").desk.hits if "kiln" in h.record.text)
     assert hit.record == library.get(hit.record.id, scopes=["thread"], session_id="thread")
+
+
+def test_each_prompt_has_hits_of_its_own_for_all_that_it_carries(library):
+    thread = small(library, recent_token_budget=None, token_budget=4000)
+    thread.record("user", "The kiln is fired on Mondays.", metadata={"tags": ["kiln"]})
+    chatter(thread, 300)
+    for name in "glaze", "wheel", "clay":
+        library.shelve(f"The {name} is kept in the shed.", book_id=name)
+    for subject in "kiln", "glaze", "wheel", "clay":
+        if subject == "clay":
+            library.delete("glaze")
+        prompt = thread.prepare(f"What did we say about the {subject}?")
+        thread.commit("See above.")
+        hits = {hit.record.text: hit.record.metadata for hit in prompt.desk.hits}
+        assert all(text in shown(prompt) for text in hits)
+        assert hits["The kiln is fired on Mondays."]["tags"] == ["kiln"]
+        hits["The kiln is fired on Mondays."]["tags"].append("changed by the caller")
+    assert {"wheel", "clay"} <= set(ids(prompt.desk.hits)) and "glaze is" not in shown(prompt)
+    assert [citation.marker for citation in prompt.citations] == ["[1]", "[2]"]

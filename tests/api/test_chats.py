@@ -76,6 +76,15 @@ def test_words_that_need_no_past_recall_next_to_nothing(modelled):
     assert "glaciers" in recalled(thread.prepare("What did you tell me about glaciers earlier?"))
 
 
+def test_news_on_an_old_topic_recalls_far_less_than_a_question_about_it(modelled):
+    spent = []
+    for said in "What did I read about glaciers?", "I read about glaciers today. It was fun!":
+        thread = modelled.open_context_governor(said, token_budget=4000)
+        record(thread, lessons(60))
+        spent.append(rules.tokens(recalled(thread.prepare(said))))
+    assert spent[0] > 2 * spent[1]
+
+
 def test_a_chat_costs_no_more_than_its_cached_history_and_then_less(modelled):
     thread = modelled.open_context_governor("t", token_budget=2000)
     ours, whole, history = Bill(), Bill(), []
