@@ -27,6 +27,7 @@ _MEAN_BITS = 3  # the mean is made again when the count's top bits change: four 
 # signs is divided by this. At 384 dimensions it then misses the true one by about 0.04.
 _SIGNS_KEEP = math.sqrt(2 / math.pi)
 _AT_ONCE = 256  # vectors as floats; the allocator keeps the most that a thread has ever used
+_SCANNED_AT_ONCE = 2**16  # words of signs, which then stay in the processor's cache
 _TINY = 1e-12  # in place of a length of zero
 _LEAST_SQUARE = 1e-6  # of two centred lengths' product, which rounding could take below zero
 
@@ -151,7 +152,9 @@ class VectorIndex:
         """The places of that many vectors, by their signs. None of them is one of the `shut`."""
         apart = np.zeros(len(self), np.uint16)
         for column, word in zip(self._signs, _signs(query[None])[0], strict=True):
-            apart += np.bitwise_count(column.values ^ word)
+            for start in range(0, len(self), _SCANNED_AT_ONCE):
+                part = slice(start, start + _SCANNED_AT_ONCE)
+                apart[part] += np.bitwise_count(column.values[part] ^ word)
         apart[shut] = self.dimensions + 1
         most = min(most, len(self))
         farthest = min(np.partition(apart, most - 1)[most - 1], self.dimensions)
