@@ -35,6 +35,13 @@ def _by_words(whole: Matches, most: int) -> list[Array]:
     return found
 
 
+def _in_order(rows: Array) -> Array:
+    """Each row once. `np.unique` hashes them, which takes ten times as long."""
+    rows = np.sort(rows, axis=None)
+    once: Array = rows[np.diff(rows, prepend=-1) > 0]
+    return once
+
+
 def picked(whole: Matches, wanted: int = 0) -> Matches:
     """Enough to find the `wanted` best passages, each by its own words and meaning."""
     if len(whole.index) <= LARGE:
@@ -42,7 +49,7 @@ def picked(whole: Matches, wanted: int = 0) -> Matches:
     found = _by_words(whole, max(_BY_WORDS, wanted))
     if (vector := whole.query.vector()) is not None:
         found.append(whole.index.nearest(vector, whole.allowed, max(BY_SIGNS, wanted)))
-    return SomeMatches.of(whole, np.unique(np.concatenate([np.zeros(0, np.intp), *found])))
+    return SomeMatches.of(whole, _in_order(np.concatenate([np.zeros(0, np.intp), *found])))
 
 
 def with_neighbours(some: Matches) -> Matches:
@@ -51,4 +58,4 @@ def with_neighbours(some: Matches) -> Matches:
         return some
     centres = some.rows[Shortlist(some, _CENTRES).rows]
     rows = (centres[:, None] + AROUND).clip(0, len(some.whole.index) - 1)
-    return SomeMatches.of(some.whole, np.unique(rows))
+    return SomeMatches.of(some.whole, _in_order(rows))
