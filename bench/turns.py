@@ -61,17 +61,12 @@ def floor(said: Exchanges) -> Row:
     return timings([[*seconds, 0]])
 
 
-def _resident() -> int:
-    return psutil.Process().memory_info().rss // 2**20
-
-
 class _Case:
     """What runs in each case's process."""
 
     def __init__(self, file: Path) -> None:
         self._file, self._bytes, self._sizes = file, file.stat().st_size, []
         self._open(RuntimeSettings())
-        self._idle = _resident()
 
     def _open(self, settings: RuntimeSettings) -> None:
         self.library = LibraryOfContext(self._file, runtime_settings=settings)
@@ -89,7 +84,7 @@ class _Case:
     def sizes(self, items: int) -> Row:
         return {
             "Prompt tokens": int(median(self._sizes)),
-            "Resident above idle, MB": _resident() - self._idle,
+            "Resident MB": psutil.Process().memory_info().rss // 2**20,
             "Bytes an item": self._bytes // items,
         }
 
