@@ -11,7 +11,7 @@ from library_of_context.search.column import Array
 from library_of_context.search.matches import Matches, SomeMatches, top
 from library_of_context.search.signals import AROUND, Shortlist
 
-LARGE = 8192  # passages; up to here, ranking them all is as quick as picking
+LARGE = 16_384  # passages; up to here, ranking them all is as quick as picking
 _BY_WORDS = 256
 BY_SIGNS = 1024  # more than by words, as signs only roughly tell how close a vector is
 _SAMPLED = 32  # one score in so many
