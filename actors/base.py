@@ -150,6 +150,9 @@ class Actor(pykka.ThreadingActor):
         due = time.monotonic() + seconds
         self.actor_inbox.due = min(due, self.actor_inbox.due or due)
 
+    def cancel_timer(self) -> None:
+        self.actor_inbox.due = None
+
     def on_receive(self, message: Letter) -> None:
         with forking.working:
             self.receive(message)

@@ -81,6 +81,7 @@ class Writer(Actor):
             else:
                 settle(letter.reply, outcome)
         self._last_write = time.monotonic()
+        self.cancel_timer()  # or it would cut short the wait of the next deferred write
         self.wake_in(_QUIET_SECONDS)
 
     def on_timer(self) -> None:
