@@ -25,8 +25,10 @@ _PINNED = Scores(1.0, pinned=True)
 
 
 class Laid(NamedTuple):
-    summary: WorkingSet  # without its context; callers get copies
+    summary: WorkingSet  # without its hits and context
     scores: dict[Ref, Scores]
+    # Only of a request, whose session holds their text anyway. Callers get copies.
+    hits: list[SearchHit] | None
 
 
 class Desk:
@@ -78,12 +80,13 @@ class Desk:
 
     def _hits(self, chosen: Sequence[Passage], carried: Sequence[Passage]) -> list[SearchHit]:
         """Between two cuts a request carries all that the last one had, whose hits are made."""
-        if not self.laid or [passage.ref for passage in carried] != list(self.laid.scores):
+        old = self.laid.hits if self.laid else None
+        if old is None or [passage.ref for passage in carried] != list(self.scores):
             return as_hits(self._history.key, [*chosen, *carried])
         sources = {passage.id for passage in chosen}
         new = as_hits(self._history.key, [*chosen, *(p for p in carried if p.id in sources)])
         made_again = {hit.record.id for hit in new}
-        return new + [hit for hit in self.laid.summary.hits if hit.record.id not in made_again]
+        return new + [hit for hit in old if hit.record.id not in made_again]
 
     def replace(
         self,
@@ -92,17 +95,17 @@ class Desk:
         context: str,
         tokens: int,
         budget: int,
-        carried: Sequence[Passage] = (),
+        carried: Sequence[Passage] | None = None,
     ) -> WorkingSet:
-        """`carried` were chosen for earlier requests."""
-        hits = self._hits(chosen, carried)
+        """A request's desk also has what it has `carried` from earlier ones."""
+        hits = self._hits(chosen, carried or ())
         before = [*self.laid.summary.swapped_in, *self.laid.summary.retained] if self.laid else []
         was, now = set(before), dict.fromkeys(hit.record.id for hit in hits)
         summary = WorkingSet(
             session_id=self._history.key.session_id,
             namespace=self._history.key.collection,
             focus=subject,
-            hits=hits,
+            hits=[],
             context="",
             token_count=0,
             token_budget=budget,
@@ -111,7 +114,8 @@ class Desk:
             swapped_out=[name for name in before if name not in now],
             retained=[name for name in now if name in was],
         )
-        self.laid = Laid(summary, {passage.ref: passage.scores for passage in (*chosen, *carried)})
+        scores = {passage.ref: passage.scores for passage in (*chosen, *(carried or ()))}
+        self.laid = Laid(summary, scores, None if carried is None else hits)
         return self._filled(summary, list(map(_copy_of, hits)), context, tokens)
 
     def current(self, count: Counter) -> WorkingSet | None:
