@@ -11,6 +11,7 @@ import aiohttp
 from bench.daemon import Daemon, serving
 from bench.filling import database
 from bench.report import Row, Table, percentiles
+from bench.sides import DATED
 from bench.stored import event_ids
 from bench.talk import Talk
 
@@ -45,6 +46,7 @@ async def load(
 
     async with daemon.client() as http:
         await turn(first := next(names))
+        await http.post("/context/build", session_id=first, focus=DATED, token_budget=_BUDGET)
         await http.flush(first)
         started = time.perf_counter()
         await asyncio.gather(*(client() for _ in range(clients)))
