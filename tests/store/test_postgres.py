@@ -8,6 +8,7 @@ import traceback
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
+import psycopg
 import pytest
 
 from bench.crashes import crash
@@ -18,6 +19,7 @@ from library_of_context.core.errors import DeadlineError, InputError, StaleError
 from library_of_context.core.values import ThreadKey
 from library_of_context.store import location, open_store, writes
 from library_of_context.store.locations import server
+from library_of_context.store.postgres import connections
 from library_of_context.store.values import Cursor
 from tests.store.test_conformance import (
     AWKWARD,
@@ -201,6 +203,20 @@ def test_a_library_carries_on_after_a_restart(postgres, postgres_url):
             assert during.result().sequence == 2
         said = [message["content"] for message in thread.prepare("After.").messages]
         assert said[-3:] == ["Before.", "During.", "After."] and thread.flush()
+
+
+def test_a_dead_socket_that_libpq_has_not_noticed_is_a_lost_connection(postgres_url):
+    used = []
+
+    def work(connection):
+        used.append(connection)
+        if len(used) == 1:  # as psycopg's wait does when a poll reports only an error
+            raise psycopg.OperationalError("connection socket closed")
+        return connection.execute("SELECT 1").fetchone()
+
+    with closing(connections.Connections(location(postgres_url))) as pool:
+        assert pool.persisting(work) == (1,)
+    assert used[0] is not used[1]
 
 
 def test_a_session_drops_what_a_restored_database_no_longer_has(postgres, postgres_url):

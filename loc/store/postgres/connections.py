@@ -202,6 +202,8 @@ class Connections:
             except BaseException as error:
                 if isinstance(error, errors.ReadOnlySqlTransaction):
                     connection.close()  # after a failover, the same address leads elsewhere
+                if type(error) is psycopg.OperationalError:  # its own error, and not the server's
+                    connection.close()  # it may see a dead socket before libpq does
                 with suppress(psycopg.Error):
                     connection.rollback()
                 if connection.closed and isinstance(error, psycopg.Error):
