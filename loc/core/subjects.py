@@ -100,8 +100,7 @@ class Subject:
     @cached_property
     def _questions(self) -> str:
         """Those in the text, or else all of it."""
-        sentences = self.sentences if "?" in self.text else []
-        return " ".join(one for one in sentences if one.endswith("?")) or self.lowered
+        return " ".join(one for one in self.sentences if one.endswith("?")) or self.lowered
 
     def asks(self, cue: re.Pattern[str]) -> bool:
         """Whether its questions, in lower case, hold the cue. Each cue is looked for once."""

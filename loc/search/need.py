@@ -33,8 +33,8 @@ _ADVICE = re.compile(
 _NEW_WORK = re.compile(
     r"(?:(?:please|now) )?(?:explain|describe|define|teach|compare|write|draft|create|generate)\b"
 )
-# How a statement or a reaction opens, after any lead-ins. An order would open with its verb.
-_STATEMENT = re.compile(
+# How a sentence opens that tells or reacts, after any lead-ins. An order opens with its verb.
+_TELLS = re.compile(
     r"(?:\w+[,:] |(?:and|but|so|also|just|yesterday|today|\w+ly) ){0,4}+"
     r"(?:(?:i|we|he|she|they|it|that|this|there|you|my|our|his|her|their|your|the|an?|\w{3,}ing"
     r"|thanks?|appreciate|sounds|looks|glad|good|great|nice|sorry|hope|hey|hi|wow|oh|yes|yeah|no"
@@ -112,12 +112,12 @@ def is_personal(matches: Matches) -> bool:
 def only_tells(matches: Matches) -> float:
     """News or a reaction asks for nothing, though it resembles many an old turn.
 
-    The share of its sentences that are statements is squared, as any other may be an order.
+    The share of its sentences that tell is squared, as any other may be an order.
     """
     subject = matches.query.subject
     if question(matches) or names_our_talk(matches) or _REQUEST.search(subject.lowered):
         return 0
-    told = sum(bool(_STATEMENT.match(sentence)) for sentence in subject.sentences)
+    told = sum(bool(_TELLS.match(sentence)) for sentence in subject.sentences)
     return (told / (len(subject.sentences) or 1)) ** 2
 
 
