@@ -28,6 +28,12 @@ def lookup(store: Store, collection: str, book_id: str, shelves: Sequence[Shelf]
     return None
 
 
+def books_by_key(store: Store, collection: str, keys: Sequence[int]) -> dict[int, Book]:
+    """Those that are still stored and have not expired."""
+    found = store.books(collection, keys, time.time()) if keys else []
+    return {book.key: book for book in found}
+
+
 def event_of_user(store: Store, collection: str, user_id: str, name: str) -> Event | None:
     """An event on the branch of any of a user's threads, by its record id."""
     sequence, before = sequence_in(name), None

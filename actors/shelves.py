@@ -1,13 +1,14 @@
 """The actor that searches one collection's books. Each shelf has an index of its own."""
 
-import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from cachetools import LRUCache
 
 from library_of_context.actors.base import Actor, Message
 from library_of_context.actors.embedding.client import Embeddings, Pending
+from library_of_context.actors.lookup import books_by_key
 from library_of_context.actors.searching import CorpusIndex, query_for, start_embedding
 from library_of_context.core import ops
 from library_of_context.core.books import Book, Shelf
@@ -92,14 +93,12 @@ class Shelves(Actor):
         pending = start_embedding(self._embeddings, op.subject)
         query = query_for(stated(op.subject), self._embeddings, pending)
         hits = self._find(Find(op.shelves, query, pending, op.max_books, op.catalog_filters))
+        read = partial(books_by_key, self._store, self._collection)
         return [
             p.scores.hit(b.record(counter()))
-            for p in best_of_each(read_books(hits, self._read), op)
+            for p in best_of_each(read_books(hits, read), op)
             if isinstance(b := p.source, Book)
         ]
-
-    def _read(self, keys: list[int]) -> dict[int, Book]:
-        return {book.key: book for book in self._store.books(self._collection, keys, time.time())}
 
     def _find(self, find: Find) -> list[Hit]:
         shelves = (CorpusKey.of_shelf(self._collection, shelf) for shelf in find.shelves)

@@ -1,12 +1,12 @@
 """A thread's events and the facts about them, read from the store only as far as anyone looks."""
 
-import time
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from typing import overload
 
 import msgspec
 
+from library_of_context.actors.lookup import books_by_key
 from library_of_context.core.alignment import Fact
 from library_of_context.core.books import Book
 from library_of_context.core.errors import StaleError
@@ -126,8 +126,7 @@ class StoredEvents:
 
     def books(self, keys: Sequence[int]) -> dict[int, Book]:
         """They are never kept: another actor may delete one at any time."""
-        found = self._store.books(self._key.collection, keys, time.time()) if keys else []
-        return {book.key: book for book in found}
+        return books_by_key(self._store, self._key.collection, keys)
 
     def find(self, event_id: str) -> Event | None:
         found = self._store.events_by_id(self._key, [event_id])
