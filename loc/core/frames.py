@@ -114,25 +114,22 @@ class Passage(Struct, frozen=True, eq=False, gc=False):
         return cls(ref, source, scores, smaller, source_id, whole, text, citable, heading, line)
 
 
-class Frame(NamedTuple):
-    """What was recalled for one turn."""
+class Frame:
+    """What was recalled for one turn.
 
-    passages: list[Passage]
-    text: str
-    citations: list[Citation]  # what its markers stand for
+    Each request until the next cut carries it, so what they need of its passages is kept here.
+    """
 
-    @classmethod
-    def of(cls, passages: list[Passage], markers: int) -> "Frame":
+    def __init__(self, passages: list[Passage], markers: int = 0) -> None:
         """`markers` counts those of the request's earlier frames."""
-        citations = [
+        self.passages, self.markers = passages, markers
+        self.text = frame(passages, markers)
+        self.citations = [  # what its markers stand for
             Citation(f"[{number}]", book.source, page_of(book), book.id)
             for number, book in enumerate(_citable(passages), markers + 1)
         ]
-        return cls(passages, frame(passages, markers), citations)
-
-    @property
-    def books(self) -> list[Book]:
-        return [book for passage in self.passages if isinstance(book := passage.source, Book)]
+        self.books = [book for passage in passages if isinstance(book := passage.source, Book)]
+        self.source_chars = sum(len(passage.whole) for passage in passages)
 
 
 def defused(text: str) -> str:

@@ -278,7 +278,8 @@ class Renderer:
             spending={**base.spending},
             frames={**base.frames},
         )
-        self._add_frame(out, position, self._thread.new_frame(passages, len(base.citations)))
+        made = self._thread.new_frame(position, passages, len(base.citations))
+        self._add_frame(out, position, made)
         return out
 
     def _add_frame(self, out: Rendering, position: int, recalled: Frame) -> None:

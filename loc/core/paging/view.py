@@ -55,8 +55,8 @@ class View:
         self._earlier = earlier.items if earlier and reusable else {}
         self.items: dict[int, Item] = {} if given else dict(self._earlier)
         self._events: dict[int, Event] = {}
-        # By their refs, and the number of markers in the frames before them.
-        self._frames: dict[tuple[tuple[Ref, ...], int], Frame] = earlier._frames if earlier else {}
+        # By position, each with the refs that it was made for.
+        self._frames: dict[int, tuple[tuple[Ref, ...], Frame]] = earlier._frames if earlier else {}
 
     def __len__(self) -> int:
         return len(self.path)
@@ -108,20 +108,25 @@ class View:
 
     def frames(self, recalled: Mapping[int, tuple[Ref, ...]]) -> dict[int, Frame]:
         """By position. A frame is made once, unless one of its books has gone since."""
-        keys = {at: [ref.key for ref in refs if ref.is_book] for at, refs in recalled.items()}
-        books = self._stored.books([key for some in keys.values() for key in some])
+        keys = [book.key for _, made in self._frames.values() for book in made.books]
+        books = self._stored.books(keys)
         frames, markers = {}, 0
         for position, refs in sorted(recalled.items()):
-            made = self._frames.get((refs, markers))
-            if made is None or (keys[position] and made.books != [*map(books.get, keys[position])]):
-                made = Frame.of(read_passages(self._stored, refs), markers)
-            frames[position] = self._frames[refs, markers] = made
+            made_for, made = self._frames.get(position, ((), None))
+            if (
+                made is None
+                or (made_for, made.markers) != (refs, markers)
+                or any(books.get(book.key) != book for book in made.books)
+            ):
+                made = Frame(read_passages(self._stored, refs), markers)
+                self._frames[position] = refs, made
+            frames[position] = made
             markers += len(made.citations)
         return frames
 
-    def new_frame(self, passages: list[Passage], markers: int) -> Frame:
-        refs = tuple(passage.ref for passage in passages)
-        made = self._frames[refs, markers] = Frame.of([*passages], markers)
+    def new_frame(self, position: int, passages: list[Passage], markers: int) -> Frame:
+        made = Frame([*passages], markers)
+        self._frames[position] = tuple(passage.ref for passage in passages), made
         return made
 
     def shrink(self, layout: Layout) -> int:
@@ -130,8 +135,8 @@ class View:
         positions = sent_positions(self, layout) + [q.position for some in appended for q in some]
         self.items = {item.event.sequence: item for item in self.at(positions)}
         self._earlier, self._given, self._events = {}, {}, {}
-        carried = set(layout.recalled.values())
-        self._frames = {key: made for key, made in self._frames.items() if key[0] in carried}
-        texts = [item.event.content for item in self.items.values()]
-        texts += [passage.whole for made in self._frames.values() for passage in made.passages]
-        return _ITEM_BYTES * len(texts) + 4 * sum(map(len, texts))
+        self._frames = {at: kept for at, kept in self._frames.items() if at in layout.recalled}
+        frames = [made for _, made in self._frames.values()]
+        texts = len(self.items) + sum(len(made.passages) for made in frames)
+        chars = sum(len(item.event.content) for item in self.items.values())
+        return _ITEM_BYTES * texts + 4 * (chars + sum(made.source_chars for made in frames))
