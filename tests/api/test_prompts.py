@@ -272,3 +272,16 @@ def test_changing_a_prompt_changes_nothing_stored(library):
     thread = small(library)
     thread.prepare("Hello.").messages[0]["content"] = "Changed."
     assert thread.build_prompt().messages[0]["content"] == "Hello."
+
+
+def test_what_a_caller_changes_in_one_prompt_is_not_in_the_next(library):
+    library.shelve("The kiln fires at 1240 degrees.", catalog={"tags": ["pottery"]})
+    thread = library.open_context_governor("t")
+    prompt = thread.prepare("How hot does the kiln fire?")
+    for _ in range(2):
+        prompt.desk.hits.pop().record.metadata["tags"].append("mine")
+        prompt.account["recalled"][0]["reason"] = "mine"
+        thread.commit("At 1240 degrees.")
+        prompt = thread.prepare("Thanks!")
+        assert prompt.desk.hits[0].record.metadata["tags"] == ["pottery"]
+        assert prompt.account["recalled"][0]["reason"] != "mine"
