@@ -13,10 +13,10 @@ from library_of_context.core import ops
 from library_of_context.core.books import visible
 from library_of_context.core.counting import Counter
 from library_of_context.core.desks import DeskOptions
-from library_of_context.core.frames import Passage, Ref, frame
+from library_of_context.core.frames import Frame, Passage, Ref, frame
 from library_of_context.core.packing import pack, trimmed
 from library_of_context.core.paging.view import read_passages
-from library_of_context.core.plain import copied_object
+from library_of_context.core.plain import Json, copied
 from library_of_context.core.scores import Scores
 from library_of_context.core.values import ContextScope, SearchHit, WorkingSet
 
@@ -24,11 +24,18 @@ _FRAME_TOKENS = 70  # with one heading and one label
 _PINNED = Scores(1.0, pinned=True)
 
 
+class _Lent(NamedTuple):
+    """A hit that callers get with each request until the next cut."""
+
+    hit: SearchHit
+    metadata: Json  # as it was made, since a caller can change that of the hit
+
+
 class Laid(NamedTuple):
     summary: WorkingSet  # without its hits and context
-    scores: dict[Ref, Scores]
-    # Only of a request, whose session holds their text anyway. Callers get copies.
-    hits: list[SearchHit] | None
+    scores: list[dict[Ref, Scores]]  # of each frame, the newest first
+    # By source. Only a request's hits are kept, as its session holds their text anyway.
+    lent: dict[tuple[bool, int], _Lent] | None
 
 
 class Desk:
@@ -37,10 +44,6 @@ class Desk:
     def __init__(self, history: History, recall: Recall) -> None:
         self._history, self._recall = history, recall
         self.laid: Laid | None = None
-
-    @property
-    def scores(self) -> dict[Ref, Scores]:
-        return self.laid.scores if self.laid else {}
 
     def lay_out(self, op: ops.LayOut, count: Counter) -> WorkingSet:
         options = None if op.options == DeskOptions() else op.options
@@ -70,7 +73,10 @@ class Desk:
         chosen, _ = pack(passages, op.token_budget, count, max(op.max_books, len(pins)))
         while (excess := count(context := frame(chosen)) - op.token_budget) > 0:
             chosen = trimmed(chosen, excess, count)
-        return self.replace(op.subject, chosen, context, count(context), op.token_budget)
+        hits = as_hits(self._history.key, chosen)
+        summary = self._summary(op.subject, hits, op.token_budget)
+        self.laid = Laid(summary, [{passage.ref: passage.scores for passage in chosen}], None)
+        return self._filled(summary, hits, context, count(context))
 
     def change_subject(self, op: ops.ChangeSubject, count: Counter) -> WorkingSet:
         options = asdict(self._history.state.desk or DeskOptions())
@@ -78,30 +84,39 @@ class Desk:
             ops.LayOut(session_id=op.session_id, subject=op.subject, **options), count
         )
 
-    def _hits(self, chosen: Sequence[Passage], carried: Sequence[Passage]) -> list[SearchHit]:
-        """Between two cuts a request carries all that the last one had, whose hits are made."""
-        old = self.laid.hits if self.laid else None
-        if old is None or [passage.ref for passage in carried] != list(self.scores):
-            return as_hits(self._history.key, [*chosen, *carried])
-        sources = {passage.id for passage in chosen}
-        new = as_hits(self._history.key, [*chosen, *(p for p in carried if p.id in sources)])
-        made_again = {hit.record.id for hit in new}
-        return new + [hit for hit in old if hit.record.id not in made_again]
-
-    def replace(
-        self,
-        subject: str,
-        chosen: Sequence[Passage],
-        context: str,
-        tokens: int,
-        budget: int,
-        carried: Sequence[Passage] | None = None,
+    def of_a_request(
+        self, subject: str, frames: Sequence[Frame], tokens: int, budget: int
     ) -> WorkingSet:
-        """A request's desk also has what it has `carried` from earlier ones."""
-        hits = self._hits(chosen, carried or ())
+        """`frames` are all that the request holds, the newest first."""
+        lent = self._lent(frames)
+        hits = [one.hit for one in lent.values()]
+        summary = self._summary(subject, hits, budget)
+        self.laid = Laid(summary, [made.scores for made in frames], lent)
+        context = "\n".join(made.text for made in reversed(frames))
+        return self._filled(summary, hits, context, tokens)
+
+    def _reusable(self, frames: Sequence[Frame]) -> tuple[int, dict[tuple[bool, int], _Lent]]:
+        """How many of the frames are new, and the hits that the last request made of the rest."""
+        if (laid := self.laid) and laid.lent and (new := len(frames) - len(laid.scores)) >= 0:
+            is_carried = [made.scores for made in frames[new:]] == laid.scores
+            if is_carried and all(hit.record.metadata == made for hit, made in laid.lent.values()):
+                return new, laid.lent
+        return len(frames), {}
+
+    def _lent(self, frames: Sequence[Frame]) -> dict[tuple[bool, int], _Lent]:
+        new, old = self._reusable(frames)
+        passages = [passage for made in frames[:new] for passage in made.passages]
+        sources = dict.fromkeys(passage.ref[:2] for passage in passages)
+        if any(source in old for source in sources):  # their hits must have the older parts too
+            passages = [p for made in frames for p in made.passages if p.ref[:2] in sources]
+        hits = zip(sources, as_hits(self._history.key, passages), strict=True)
+        lent = {source: _Lent(hit, copied(hit.record.metadata)) for source, hit in hits}
+        return lent | old | lent  # the new ones come first, and replace the old
+
+    def _summary(self, subject: str, hits: Sequence[SearchHit], budget: int) -> WorkingSet:
         before = [*self.laid.summary.swapped_in, *self.laid.summary.retained] if self.laid else []
         was, now = set(before), dict.fromkeys(hit.record.id for hit in hits)
-        summary = WorkingSet(
+        return WorkingSet(
             session_id=self._history.key.session_id,
             namespace=self._history.key.collection,
             focus=subject,
@@ -114,17 +129,15 @@ class Desk:
             swapped_out=[name for name in before if name not in now],
             retained=[name for name in now if name in was],
         )
-        scores = {passage.ref: passage.scores for passage in (*chosen, *(carried or ()))}
-        self.laid = Laid(summary, scores, None if carried is None else hits)
-        return self._filled(summary, list(map(_copy_of, hits)), context, tokens)
 
     def current(self, count: Counter) -> WorkingSet | None:
         if self.laid is None:
             return None
-        shown = read_passages(self._history.stored, list(self.scores))
+        scores = {ref: one for some in self.laid.scores for ref, one in some.items()}
+        shown = read_passages(self._history.stored, list(scores))
         hits = as_hits(
             self._history.key,
-            (replace(passage, scores=self.scores[passage.ref]) for passage in shown),
+            (replace(passage, scores=scores[passage.ref]) for passage in shown),
         )
         return self._filled(self.laid.summary, hits, context := frame(shown), count(context))
 
@@ -135,11 +148,6 @@ class Desk:
             name: list(getattr(laid, name)) for name in ("swapped_in", "swapped_out", "retained")
         }
         return replace(laid, hits=hits, context=context, token_count=tokens, **swaps)
-
-
-def _copy_of(hit: SearchHit) -> SearchHit:
-    """A caller may change the metadata."""
-    return replace(hit, record=replace(hit.record, metadata=copied_object(hit.record.metadata)))
 
 
 def _start_of(passage: Passage, tokens: int, count: Counter) -> Passage | None:

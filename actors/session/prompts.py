@@ -26,7 +26,7 @@ from library_of_context.core.counting import Counter
 from library_of_context.core.dialects import DIALECTS, TEXT, Dialect
 from library_of_context.core.errors import InputError
 from library_of_context.core.events import id_fingerprint
-from library_of_context.core.frames import UNSCORED, Passage
+from library_of_context.core.frames import Frame, Passage
 from library_of_context.core.paging import account, pager
 from library_of_context.core.paging.items import leading, sent_positions
 from library_of_context.core.paging.layout import Layout
@@ -36,7 +36,6 @@ from library_of_context.core.paging.view import View
 from library_of_context.core.parts import fingerprint
 from library_of_context.core.plain import Json, copied, copied_object
 from library_of_context.core.records import RecordedHit, Request
-from library_of_context.core.scores import Scores
 from library_of_context.core.thread_state import shared_start
 from library_of_context.core.users import Note, notes_text
 from library_of_context.core.values import (
@@ -161,7 +160,7 @@ class Prompts:
         history, layout, rendering = self._history, paged.layout, paged.rendering
         window = sorted({*range(leading(view)), *range(layout.start, len(view))})
         sent = {*map(history.path.__getitem__, sent_positions(view, layout)), *history.protected}
-        carried = self._carried(paged)
+        frames = [*reversed(rendering.frames.values())]
         messages = [line.message for line in rendering.lines]
         messages = spec.dialect.keep_cache_markers(messages, spec.transcript)
         return GovernedPrompt(
@@ -174,7 +173,7 @@ class Prompts:
             event_count=len(history.facts),
             recent_event_ids=[item.event.event_id for item in view.at(window)],
             protected_event_ids=[event.event_id for event in history.protected.values()],
-            desk=self._lay_desk(paged, carried),
+            desk=self._lay_desk(paged, frames),
             watermarks=history.watermarks(),
             paged_out_events=len(history.facts) - len(sent),
             native_context_pressure=request.token_count / request.budget,
@@ -183,35 +182,18 @@ class Prompts:
                 tokens=msgspec.convert(request.tokens, Spending),
                 history_tokens=request.history_tokens,
                 cut=paged.cut,
-                recalled=account.choices(paged.chosen + carried),
-                near_misses=account.choices(paged.missed, missed=True),
+                recalled=[choice.copy() for made in frames for choice in made.choices],
+                near_misses=[passage.choice(missed=True) for passage in paged.missed],
                 shortened=account.shortenings(view, layout),
                 paged_out=account.absences(len(history.facts), request, view),
             ),
             citations=rendering.citations,
         )
 
-    def _carried(self, paged: Paged) -> list[Passage]:
-        """What was recalled for earlier requests and is still sent, the newest frame first."""
-        frames = [*paged.rendering.frames.values()][: -1 if paged.chosen else None]
-        known, unknown = self._desk.scores, Scores(0.0, carried=True)
-        carried = (passage for frame in reversed(frames) for passage in frame.passages)
-        return [
-            replace(p, scores=known.get(p.ref, unknown)) if p.scores is UNSCORED else p
-            for p in carried
-        ]
-
-    def _lay_desk(self, paged: Paged, carried: list[Passage]) -> WorkingSet:
-        context = "\n".join(frame.text for frame in paged.rendering.frames.values())
+    def _lay_desk(self, paged: Paged, frames: list[Frame]) -> WorkingSet:
         tokens = paged.rendering.spending["recalled"]
-        return self._desk.replace(
-            paged.subject[:_FOCUS_CHARS],
-            paged.chosen,
-            context,
-            tokens,
-            max(tokens, paged.recall_room or 0),
-            carried,
-        )
+        budget = max(tokens, paged.recall_room or 0)
+        return self._desk.of_a_request(paged.subject[:_FOCUS_CHARS], frames, tokens, budget)
 
     def _aliases(self, view: View, paged: Paged, spec: PromptSpec) -> set[tuple[int, int]]:
         """Fingerprints of the messages that we changed or made up, and are not stored yet."""

@@ -121,7 +121,7 @@ class Book(Struct, frozen=True, kw_only=True, omit_defaults=True):
             id=self.id,
             namespace=self.collection,
             text=self.text,
-            metadata=self.metadata,
+            metadata=copied(self.metadata),
             source=self.source,
             importance=self.importance,
             token_count=count(self.text) if self.tokens is None else self.tokens,

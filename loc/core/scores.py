@@ -14,7 +14,7 @@ class Scores(Struct, frozen=True, gc=False):
     recency: float = 0.0
     weak: bool = False  # among the best, but not relevant enough to be recalled
     pinned: bool = False
-    carried: bool = False  # recalled before a restart; its scores were not kept
+    carried: bool = False  # recalled for an earlier request, whose scores were not kept
     why: str = ""  # the reason, if it is not a match with the subject
 
     @property

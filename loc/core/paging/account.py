@@ -1,9 +1,7 @@
-"""Explain a prompt: where its tokens went, and what was recalled, shortened or left out."""
+"""Explain a prompt: where its tokens went, and what was shortened or left out."""
 
 import math
-from collections.abc import Iterable
 
-from library_of_context.core.frames import Passage
 from library_of_context.core.paging.items import sent_positions
 from library_of_context.core.paging.layout import LEAD_IN, Clip, Layout
 from library_of_context.core.paging.render import Rendering
@@ -11,23 +9,12 @@ from library_of_context.core.paging.view import View
 from library_of_context.core.parts import Part
 from library_of_context.core.records import Request
 from library_of_context.core.thread_state import Ranges, ranges
-from library_of_context.core.values import Absence, Choice, Shortening
+from library_of_context.core.values import Absence, Shortening
 
 
 def spending(rendering: Rendering, scale: float) -> dict[str, int]:
     """The fields of a `Spending`."""
     return rendering.spending | {"margin": math.floor(rendering.tokens * (scale - 1))}
-
-
-def choices(passages: Iterable[Passage], *, missed: bool = False) -> list[Choice]:
-    return [
-        {
-            "id": passage.id,
-            "score": passage.scores.total,
-            "reason": passage.scores.reason_missed if missed else passage.scores.reason,
-        }
-        for passage in passages
-    ]
 
 
 def _reason(part: Part, clip: Clip) -> str:

@@ -323,8 +323,8 @@ class _Pager:
         unclipped = [p for p in sent if p not in clips or p == self._user_turn]
         whole = [item.event for item in thread.at(unclipped)]
         whole += self._settings.fixed.protected
-        texts = {event.content for event in whole}
-        texts |= {one.text for made in paged.rendering.frames.values() for one in made.passages}
+        texts = [made.texts for made in paged.rendering.frames.values()]
+        texts.append({event.content for event in whole})
         hidden = {event.sequence for event in whole}
         if not from_thread:  # the policy has just chosen among the thread's own steps
             hidden.update(thread.path)

@@ -1,6 +1,6 @@
 """What a request asks recall for, and which of the answers it may show."""
 
-from collections.abc import Iterable, Iterator, Set
+from collections.abc import Iterable, Iterator, Sequence, Set
 from typing import Protocol
 
 from library_of_context.core.dialects import DIALECTS
@@ -37,9 +37,9 @@ def step_subject(thread: Thread, asked: str) -> str:
 
 
 def unshown(
-    passages: Iterable[Passage], thread: Thread, layout: Layout, texts: Set[str]
+    passages: Iterable[Passage], thread: Thread, layout: Layout, texts: Sequence[Set[str]]
 ) -> Iterator[Passage]:
-    """Leave out those that say one of `texts`, or that an excerpt holds already."""
+    """Leave out those whose text is in a set of `texts`, or in an excerpt."""
     excerpts = [
         part.text[start:end]
         for position, clips in layout.clips.items()
@@ -48,7 +48,8 @@ def unshown(
     ]
     for passage in passages:
         text = passage.text
-        if text not in texts and not any(text.strip() in excerpt for excerpt in excerpts):
+        is_shown = any(text in some for some in texts)
+        if not (is_shown or any(text.strip() in excerpt for excerpt in excerpts)):
             yield passage
 
 
