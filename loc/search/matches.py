@@ -1,7 +1,7 @@
 """How a query meets an index: which passages hold its words, and how close they are in meaning.
 
 Each measure is an array with a value for every passage, made at its first use and then kept. Words
-weigh by their rarity. Only `cosines` needs the query's vector, so callers ask for it last.
+weigh by their rarity. `cosines` and `relevance` need the query's vector, so they come last.
 """
 
 import math
@@ -166,6 +166,12 @@ class Matches:
             return Cosines(plain, centred, np.zeros_like(known))
         plain[known], centred[known] = self.index.vectors.compare(vector, places)
         return Cosines(plain.clip(0, 1), centred, known)
+
+    @cached_property
+    def relevance(self) -> Array:
+        """From 0 to 1, whatever the other passages' are. Meaning counts twice as much as words."""
+        by_words, (plain, _, known) = self.found_by_words, self.cosines
+        return np.where(known, (by_words + 2 * plain) / 3, by_words)
 
 
 @dataclass

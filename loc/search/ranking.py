@@ -85,12 +85,12 @@ def _totals(matches: Matches, rows: Array) -> tuple[Array, Array]:
     return np.minimum(total + _RECENCY * recency, 1).round(_SCORE_DIGITS), recency
 
 
-def _hits(matches: Matches, rows: Array, *, weak: bool = False) -> list[Hit]:
-    if not len(rows):
-        return []
+def _hits(matches: Matches, rows: Array, weak: int = 0) -> list[Hit]:
+    """The last `weak` of them are only reported."""
     index, (total, recency) = matches.index, _totals(matches, rows)
     parts = total, matches.cosines.plain[rows], matches.lexical[rows], recency
-    scores = map(Scores, *(part.tolist() for part in parts), [weak] * len(rows))
+    are_weak = [False] * (len(rows) - weak) + [True] * weak
+    scores = map(Scores, *(part.tolist() for part in parts), are_weak)
     keys, starts, ends = (index[name][rows].tolist() for name in ("key", "start", "end"))
     refs = map(Ref, repeat(index.of_books), keys, starts, ends)
     return list(map(Hit, refs, scores))
@@ -118,12 +118,6 @@ def _within(matches: Matches, rows: Array, tokens: float) -> Array:
     return kept
 
 
-def _relevance(matches: Matches) -> Array:
-    """From 0 to 1, whatever the other passages' are. Meaning counts twice as much as words."""
-    by_words, (plain, _, known) = matches.found_by_words, matches.cosines
-    return np.where(known, (by_words + 2 * plain) / 3, by_words)
-
-
 def _sure(matches: Matches) -> Array:
     close = matches.cosines.centred >= _SURE_COSINE
     sure: Array = close | (matches.coverage >= _SURE_COVERAGE) | matches.named
@@ -132,7 +126,7 @@ def _sure(matches: Matches) -> Array:
 
 def _rows_to_recall(matches: Matches, tokens: int, allowance: float, least: float) -> Array:
     """Best first."""
-    relevance, sure = _relevance(matches), _sure(matches)
+    relevance, sure = matches.relevance, _sure(matches)
     most = _SHORTLIST + int(min(allowance, 2 * tokens)) // _TOKENS_A_ROW
     ranked = Shortlist(matches, most).ranked(least, spared=matches.named)
     ranked = ranked[best_near(relevance)[ranked] >= _NEAR_RELEVANT]
@@ -145,15 +139,14 @@ def _rows_to_recall(matches: Matches, tokens: int, allowance: float, least: floa
 
 def _one_sure_match(matches: Matches) -> Array:
     """For a turn that is unlikely to need the past, which is not worth ranking it all."""
-    relevance = _relevance(matches)
+    relevance = matches.relevance
     return top(relevance, _sure(matches) & ((relevance >= _RELEVANT) | matches.named), 1)
 
 
-def _near_misses(matches: Matches, recalled: Array) -> list[Hit]:
-    relevance = _relevance(matches)
-    left_out = matches.allowed & (relevance > 0)
+def _near_misses(matches: Matches, recalled: Array) -> Array:
+    left_out = matches.allowed & (matches.relevance > 0)
     left_out[recalled] = False
-    return _hits(matches, top(relevance, left_out, _NEAR_MISSES), weak=True)
+    return top(matches.relevance, left_out, _NEAR_MISSES)
 
 
 def _allowance(matches: Matches, likely: float) -> tuple[float, float]:
@@ -164,24 +157,30 @@ def _allowance(matches: Matches, likely: float) -> tuple[float, float]:
     return tokens, _PADDING_IN_A_QUESTION if question(matches) else _PADDING_IN_AN_ORDER
 
 
-def _statements(matches: Matches, rows: Iterable[int], tokens: float, why: str) -> list[Hit]:
+def _statements(matches: Matches, rows: Array, tokens: float, why: str) -> list[Hit]:
+    if not len(rows):
+        return []
     index, told, hits = matches.index, matches.index.statements, []
-    for row in rows:
-        key, start, end, size, wish = (
-            told[name][row].item() for name in ("key", "start", "end", "bytes", "wish")
-        )
-        if not wish and index["length"][passage := told["passage"][row]] <= _SHOWN_WHOLE:
-            start, end, size = (index[name][passage].item() for name in ("start", "end", "bytes"))
+    keys, are_wishes, passages = told["key"][rows], told["wish"][rows], told["passage"][rows]
+    is_whole = ~are_wishes & (index["length"][passages] <= _SHOWN_WHOLE)
+    starts, ends, sizes = (
+        np.where(is_whole, index[name][passages], told[name][rows]).tolist()
+        for name in ("start", "end", "bytes")
+    )
+    scores = Scores(_RELEVANT, why=why)
+    for key, start, end, size, wish in zip(
+        keys.tolist(), starts, ends, sizes, are_wishes.tolist(), strict=True
+    ):
         tokens -= size / _BYTES_A_TOKEN + _HEADED_LABEL_TOKENS
         if tokens < 0:
             break
-        hits.append(Hit(Ref(False, key, start, end, wish), Scores(_RELEVANT, why=why)))
+        hits.append(Hit(Ref(False, key, start, end, wish), scores))
     return hits
 
 
 def wishes(matches: Matches) -> list[Hit]:
     """How the user asked to be answered. This bears on every turn, small talk too."""
-    rows = profile.wishes(matches).tolist()
+    rows = profile.wishes(matches)
     return _statements(matches, rows, _FOR_WISHES, "how the user asked to be answered")
 
 
@@ -201,10 +200,13 @@ def recollect(matches: Matches, tokens: int, *, asked_for: bool = False) -> list
         rows = _one_sure_match(matches)
     # A question about the past is answered by passages, and needs the room for them.
     for_facts = min(_FOR_FACTS, tokens / 2) * (1 - likely**_FACTS_FADE)
-    facts = user.facts(matches) if for_facts > _HEADED_LABEL_TOKENS else ()
-    told = _statements(whole, facts, for_facts, "what the user said of themselves")
-    found = _hits(matches, rows)
-    return [*wished, *found[:1], *told, *found[1:], *_near_misses(matches, rows)]
+    facts = user.facts(matches) if for_facts > _HEADED_LABEL_TOKENS else []
+    told = _statements(
+        whole, np.array(facts, np.intp), for_facts, "what the user said of themselves"
+    )
+    missed = _near_misses(matches, rows)
+    found, first = _hits(matches, np.concatenate([rows, missed]), len(missed)), min(1, len(rows))
+    return [*wished, *found[:first], *told, *found[first:]]
 
 
 def _first(passages: Iterable[Passage], tokens: float) -> Iterator[Passage]:
