@@ -82,12 +82,13 @@ class Profile:
         if not told.vectors or not len(rows):
             return {}
         later = self._known.nonzero()[0][-_LATER_COMPARED:]
+        later = later[later.searchsorted(rows.min()) :]
         close = told.vectors.like(told["vector"][rows], told["vector"][later])
         close += _CHANGE_BONUS * told["change"][later]
         may_replace = (close >= _REPLACES) & (told["key"][later] > told["key"][rows][:, None])
         return {
-            row: later[top(scores, eligible, _UPDATES_EACH)].tolist()
-            for row, scores, eligible in zip(rows.tolist(), close, may_replace, strict=True)
+            rows[one].item(): later[top(close[one], may_replace[one], _UPDATES_EACH)].tolist()
+            for one in np.flatnonzero(may_replace.any(axis=1))
         }
 
     def facts(self, ranked: Matches) -> list[int]:

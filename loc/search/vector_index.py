@@ -58,17 +58,10 @@ def load_usearch() -> ModuleType:
     return usearch.index
 
 
-def _cosines(vectors: Array, queries: Array) -> Array:
-    """A row for each query. All are int8, and the queries are few.
-
-    Each vector searches the queries: the other way round, usearch would sort all the vectors.
-    """
-    found = load_usearch().search(queries, vectors, len(queries), "cos", exact=True, threads=1)
-    distances = found.distances.reshape(len(vectors), -1)
-    if len(queries) > 1:  # they come nearest first
-        order = found.keys.reshape(distances.shape).argsort(axis=1)
-        distances = np.take_along_axis(distances, order, axis=1)
-    cosines: Array = 1 - distances.T
+def _cosines(vectors: Array, query: Array) -> Array:
+    """All are int8. Each vector searches the query: the other way round, usearch would sort."""
+    found = load_usearch().search(query[None], vectors, 1, "cos", exact=True, threads=1)
+    cosines: Array = 1 - found.distances.reshape(len(vectors))
     return cosines
 
 
@@ -118,12 +111,12 @@ class VectorIndex:
 
     def _products(self, places: Array, other: Array) -> Array:
         """Of each unit vector with another vector."""
-        length, query = math.sqrt(other @ other), quantised(other[None])
+        length, query = math.sqrt(other @ other), quantised(other)
         if self._vectors and 2 * len(places) > len(self):  # quicker than copying most of them
-            products: Array = _cosines(self._vectors.values, query)[0].take(places) * length
+            products: Array = _cosines(self._vectors.values, query).take(places) * length
         else:
             vectors, kept = self._at(places)
-            products = _cosines(vectors, query)[0] * (length / kept)
+            products = _cosines(vectors, query) * (length / kept)
         return products
 
     def _centre(self) -> None:
@@ -185,4 +178,5 @@ class VectorIndex:
         """Centred cosines with a few of our own vectors: a row for each of those."""
         v_m, q_m = self._with_the_mean(places), self._with_the_mean(few)
         (vectors, kept), (queries, _) = self._at(places), self._at(few)
-        return self._about_the_mean(_cosines(vectors, queries) / kept**2, v_m, q_m[:, None])
+        v_q = np.array([_cosines(vectors, query) for query in queries])
+        return self._about_the_mean(v_q / kept**2, v_m, q_m[:, None])
