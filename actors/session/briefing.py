@@ -53,9 +53,9 @@ def brief(store: Store, history: History, op: ops.Brief, recall: Callable[[], "R
     found = list(filter(Currency(_survey(history)), found))
     codes = {p.ref: crc32(repr(tuple(p.ref[:3])).encode()) for p in found}
     strong = (p for p in found if p.scores.total >= _STRONG and codes[p.ref] not in state.briefed)
-    chosen, _ = pack(
+    chosen = pack(
         (p for p in strong if p.text != op.subject), op.max_bytes // 2, _BYTES, _MOST_MATCHES
-    )
+    ).chosen
     if chosen:
         briefed = (*state.briefed, *(codes.get(p.ref, 0) for p in chosen))
         history.append(state=replace(state, briefed=briefed[-_REMEMBERED:]))

@@ -70,7 +70,7 @@ class Desk:
                     passage.smaller or passage, op.token_budget - _FRAME_TOKENS, count
                 )
                 passages.append(replace(passage, smaller=smaller))
-        chosen, _ = pack(passages, op.token_budget, count, max(op.max_books, len(pins)))
+        chosen = pack(passages, op.token_budget, count, max(op.max_books, len(pins))).chosen
         while (excess := count(context := frame(chosen)) - op.token_budget) > 0:
             chosen = trimmed(chosen, excess, count)
         hits = as_hits(self._history.key, chosen)

@@ -1,6 +1,7 @@
 """Choose the recalled passages that fit in the room for a frame."""
 
 from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -11,10 +12,16 @@ _GIVE_UP_AFTER = 12  # passages in a row that are too large for the room left
 _NEAR_MISSES = 5  # that the account shows, so that a user can see where the line fell
 
 
+class Packed(NamedTuple):
+    chosen: list[Passage]
+    missed: list[Passage]  # the first few
+    tokens: int  # of the frame, by its parts, which do not quite add up
+
+
 def pack(
     passages: Iterable[Passage], tokens: int, count: Callable[[str], int], most: int | None
-) -> tuple[list[Passage], list[Passage]]:
-    """The best passages whose frame fits in `tokens`, and the first few that missed."""
+) -> Packed:
+    """The best passages whose frame fits in `tokens`."""
     chosen: list[Passage] = []
     missed: list[Passage] = []
     headings: set[str] = set()
@@ -45,7 +52,7 @@ def pack(
             failures += 1
             if failures >= _GIVE_UP_AFTER and not scores.pinned:
                 break
-    return chosen, missed[:_NEAR_MISSES]
+    return Packed(chosen, missed[:_NEAR_MISSES], tokens - room if chosen else 0)
 
 
 def trimmed(chosen: Sequence[Passage], excess: int, count: Callable[[str], int]) -> list[Passage]:

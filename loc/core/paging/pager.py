@@ -21,7 +21,7 @@ from propcache.api import cached_property
 from library_of_context.core.budgets import MIN_ROOM, Budgets
 from library_of_context.core.dialects.state import Ledger
 from library_of_context.core.errors import BudgetError
-from library_of_context.core.frames import Passage, frame
+from library_of_context.core.frames import Passage
 from library_of_context.core.packing import pack, trimmed
 from library_of_context.core.paging import agent, chat, markers
 from library_of_context.core.paging.card import card_text
@@ -274,17 +274,16 @@ class _Pager:
         else:
             offer = max(self._free(paged), chat.recall_room(self._room, self._recent))
         count, most = self._thread.count, self._settings.budgets.max_books
-        chosen, missed = pack(self._offered(paged, offer, from_thread), offer, count, most)
-        wanted = count(frame(chosen)) if chosen else 0
+        chosen, missed, wanted = pack(self._offered(paged, offer, from_thread), offer, count, most)
         if from_thread and self._free(paged) < _ENOUGH_RECALL * wanted:
             cut = self._cut(paged.cut or "to make room for recall", wanted + _JOIN_TOKENS)
             if self._free(cut) > self._free(paged):
                 paged, offer = cut, min(offer, self._free(cut))
                 found = self._offered(paged, offer, from_thread)
-                chosen, missed = pack(found, offer, count, most)
+                chosen, missed, wanted = pack(found, offer, count, most)
         paged.recall_room = min(offer, self._free(paged))
         if wanted > paged.recall_room:
-            chosen, too_large = pack(chosen, paged.recall_room, count, most)
+            chosen, too_large, _ = pack(chosen, paged.recall_room, count, most)
             missed = too_large or missed
         paged.missed = missed
         return self._with_chosen(paged, chosen)
