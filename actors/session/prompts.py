@@ -182,7 +182,7 @@ class Prompts:
                 tokens=msgspec.convert(request.tokens, Spending),
                 history_tokens=request.history_tokens,
                 cut=paged.cut,
-                recalled=[choice.copy() for made in frames for choice in made.choices],
+                recalled=[choice for made in frames for choice in made.choices()],
                 near_misses=[passage.choice(missed=True) for passage in paged.missed],
                 shortened=account.shortenings(view, layout),
                 paged_out=account.absences(len(history.facts), request, view),

@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, msgpack
 
 from library_of_context.core.books import Book
 from library_of_context.core.chapters import shared_length
@@ -136,8 +136,13 @@ class Frame:
         self.books = [book for passage in passages if isinstance(book := passage.source, Book)]
         self.texts = {passage.text for passage in passages}
         self.scores = {passage.ref: passage.scores for passage in passages}
-        self.choices = [passage.choice() for passage in passages]
+        self._choices = msgpack.encode([passage.choice() for passage in passages])
         self.source_chars = sum(len(passage.whole) for passage in passages)
+
+    def choices(self) -> list[Choice]:
+        """The caller's to change. Decoding is quicker than copying, as it reads less memory."""
+        choices: list[Choice] = msgpack.decode(self._choices)
+        return choices
 
 
 def defused(text: str) -> str:
