@@ -7,6 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import asdict, replace
 
 from library_of_context.actors.session.history import History
+from library_of_context.actors.session.hits import RequestHits
 from library_of_context.actors.session.recall import Recall
 from library_of_context.actors.session.results import as_hits
 from library_of_context.core import ops
@@ -16,7 +17,6 @@ from library_of_context.core.desks import DeskOptions
 from library_of_context.core.frames import Frame, Passage, Ref, frame
 from library_of_context.core.packing import pack, trimmed
 from library_of_context.core.paging.view import read_passages
-from library_of_context.core.plain import Json, copied
 from library_of_context.core.scores import Scores
 from library_of_context.core.values import ContextScope, SearchHit, WorkingSet
 
@@ -24,18 +24,9 @@ _FRAME_TOKENS = 70  # with one heading and one label
 _PINNED = Scores(1.0, pinned=True)
 
 
-class _Lent(NamedTuple):
-    """A hit that callers get with each request until the next cut."""
-
-    hit: SearchHit
-    metadata: Json  # as it was made, since a caller can change that of the hit
-
-
 class Laid(NamedTuple):
     summary: WorkingSet  # without its hits and context
     scores: list[dict[Ref, Scores]]  # of each frame, the newest first
-    # By source. Only a request's hits are kept, as its session holds their text anyway.
-    lent: dict[tuple[bool, int], _Lent] | None
 
 
 class Desk:
@@ -44,6 +35,7 @@ class Desk:
     def __init__(self, history: History, recall: Recall) -> None:
         self._history, self._recall = history, recall
         self.laid: Laid | None = None
+        self._request_hits = RequestHits(history.key)
 
     def lay_out(self, op: ops.LayOut, count: Counter) -> WorkingSet:
         options = None if op.options == DeskOptions() else op.options
@@ -75,7 +67,7 @@ class Desk:
             chosen = trimmed(chosen, excess, count)
         hits = as_hits(self._history.key, chosen)
         summary = self._summary(op.subject, hits, op.token_budget)
-        self.laid = Laid(summary, [{passage.ref: passage.scores for passage in chosen}], None)
+        self.laid = Laid(summary, [{passage.ref: passage.scores for passage in chosen}])
         return self._filled(summary, hits, context, count(context))
 
     def change_subject(self, op: ops.ChangeSubject, count: Counter) -> WorkingSet:
@@ -85,33 +77,12 @@ class Desk:
         )
 
     def of_a_request(
-        self, subject: str, frames: Sequence[Frame], tokens: int, budget: int
+        self, subject: str, frames: list[Frame], tokens: int, budget: int
     ) -> WorkingSet:
-        """`frames` are all that the request holds, the newest first."""
-        lent = self._lent(frames)
-        hits = [one.hit for one in lent.values()]
+        hits = self._request_hits.of(frames)
         summary = self._summary(subject, hits, budget)
-        self.laid = Laid(summary, [made.scores for made in frames], lent)
-        context = "\n".join(made.text for made in reversed(frames))
-        return self._filled(summary, hits, context, tokens)
-
-    def _reusable(self, frames: Sequence[Frame]) -> tuple[int, dict[tuple[bool, int], _Lent]]:
-        """How many of the frames are new, and the hits that the last request made of the rest."""
-        if (laid := self.laid) and laid.lent and (new := len(frames) - len(laid.scores)) >= 0:
-            is_carried = [made.scores for made in frames[new:]] == laid.scores
-            if is_carried and all(hit.record.metadata == made for hit, made in laid.lent.values()):
-                return new, laid.lent
-        return len(frames), {}
-
-    def _lent(self, frames: Sequence[Frame]) -> dict[tuple[bool, int], _Lent]:
-        new, old = self._reusable(frames)
-        passages = [passage for made in frames[:new] for passage in made.passages]
-        sources = dict.fromkeys(passage.ref[:2] for passage in passages)
-        if any(source in old for source in sources):  # their hits must have the older parts too
-            passages = [p for made in frames for p in made.passages if p.ref[:2] in sources]
-        hits = zip(sources, as_hits(self._history.key, passages), strict=True)
-        lent = {source: _Lent(hit, copied(hit.record.metadata)) for source, hit in hits}
-        return lent | old | lent  # the new ones come first, and replace the old
+        self.laid = Laid(summary, [made.scores for made in reversed(frames)])
+        return self._filled(summary, hits, "\n".join(made.text for made in frames), tokens)
 
     def _summary(self, subject: str, hits: Sequence[SearchHit], budget: int) -> WorkingSet:
         before = [*self.laid.summary.swapped_in, *self.laid.summary.retained] if self.laid else []

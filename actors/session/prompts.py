@@ -160,7 +160,7 @@ class Prompts:
         history, layout, rendering = self._history, paged.layout, paged.rendering
         window = sorted({*range(leading(view)), *range(layout.start, len(view))})
         sent = {*map(history.path.__getitem__, sent_positions(view, layout)), *history.protected}
-        frames = [*reversed(rendering.frames.values())]
+        frames = [*rendering.frames.values()]
         messages = [line.message for line in rendering.lines]
         messages = spec.dialect.keep_cache_markers(messages, spec.transcript)
         return GovernedPrompt(
@@ -182,7 +182,7 @@ class Prompts:
                 tokens=msgspec.convert(request.tokens, Spending),
                 history_tokens=request.history_tokens,
                 cut=paged.cut,
-                recalled=[choice for made in frames for choice in made.choices()],
+                recalled=[choice for made in reversed(frames) for choice in made.choices()],
                 near_misses=[passage.choice(missed=True) for passage in paged.missed],
                 shortened=account.shortenings(view, layout),
                 paged_out=account.absences(len(history.facts), request, view),
