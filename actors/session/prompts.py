@@ -105,13 +105,15 @@ class Prompts:
         if not history.path:
             raise InputError("The thread has no events yet. Call `prepare` or `record` first.")
         view = View(history.stored, history.path, spec.dialect, spec.count, given, self._view)
-        shelves = visible(ContextScope, history.key.session_id, spec.team_ids)
+        find = self._recall.for_request(
+            visible(ContextScope, history.key.session_id, spec.team_ids)
+        )
 
         def recall(subject: str, shown: Set[int], tokens: int) -> Iterator[Passage]:
             # The pager asks only once the request is known to fit. The disk and the embedder
             # then work side by side, and the index finds the new events in the store.
             history.commit()
-            return self._recall.for_prompt(shelves, subject, shown, tokens)
+            return find(subject, shown, tokens)
 
         path, last = history.state.runs(len(history.facts)), self._requests.last
         previous = last.layout.upto(shared_start(last.path, path)) if last else Layout()

@@ -2,7 +2,7 @@
 
 Each search makes one `Query`, whose embedding starts at once and is waited for as late as possible.
 `Past` ranks the events in this actor, and the collection's shelves actor ranks the books. The
-pager calls `for_prompt`, desks and hooks call `best`, and the history tools call `search`.
+pager calls `for_request`, desks and hooks call `best`, and the history tools call `search`.
 """
 
 from collections.abc import Callable, Iterator, Sequence, Set
@@ -23,6 +23,7 @@ from library_of_context.core import ops
 from library_of_context.core.books import Book, Shelf, visible
 from library_of_context.core.events import Event
 from library_of_context.core.frames import Passage, Ref
+from library_of_context.core.paging.recalling import FindPassages
 from library_of_context.core.paging.view import read_passages
 from library_of_context.core.plain import Json
 from library_of_context.core.subjects import (
@@ -128,8 +129,17 @@ class Recall:
             )
         ]
 
-    def for_prompt(
-        self, shelves: Sequence[Shelf], asked: str, shown: Set[int], tokens: int
+    def for_request(self, shelves: Sequence[Shelf]) -> FindPassages:
+        """The pager may ask both before a cut and after it. The two searches share their query."""
+        return partial(self._for_prompt, shelves, {})
+
+    def _for_prompt(
+        self,
+        shelves: Sequence[Shelf],
+        queries: dict[str, tuple[Query, Pending | None]],
+        asked: str,
+        shown: Set[int],
+        tokens: int,
     ) -> Iterator[Passage]:
         """As much as `asked` needs. It is the user's newest message, or else a stated subject."""
         hidden, shelves = self._history.abandoned | set(shown), self._stocked(shelves)
@@ -142,9 +152,10 @@ class Recall:
             wishes = self.past.all(Query(stated(""), 0, 0), ranking.wishes, hidden)
             kept = self._last_recalled(shelves, hidden) if is_reply and is_remark(asked) else ()
             return chain(self.past.read(wishes), ranking.kept_for_a_remark(kept))
-        before = ((event.role, event.content) for event in turns[1:] if is_turn)
-        subject = subject_of(asked, before)
-        query, pending = self._query(subject, turns if is_turn else ())
+        if asked not in queries:
+            before = ((event.role, event.content) for event in turns[1:] if is_turn)
+            queries[asked] = self._query(subject_of(asked, before), turns if is_turn else ())
+        query, pending = queries[asked]
         most = min(_MOST_BOOKS, tokens // _TOKENS_A_BOOK + _SPARE_BOOKS)
         session_id = self._history.key.session_id
         found_books = self._books(
