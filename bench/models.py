@@ -2,8 +2,9 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import nullcontext
+from functools import partial
 from itertools import chain, islice
 from statistics import fmean
 from typing import Any
@@ -17,6 +18,7 @@ from bench.evidence import MEASURE, Scores, reopened, sample, stored
 from bench.report import Table
 from bench.vectors import CachedMiniLM
 from library_of_context.actors.session.recall import Recall
+from library_of_context.core.paging.recalling import FindPassages
 from library_of_context.core.passages import gist
 
 _BUDGETS = {"LoCoMo": 2000, "LongMemEval": 4000}
@@ -49,9 +51,11 @@ class Reranker:
         self._model = CrossEncoder(_CROSS_ENCODER, device="cpu", max_length=256)
         self._known: dict[tuple[str, str], float] = {}
 
-    def over(self, for_prompt: Callable[..., Iterator[Any]], ours: float) -> Any:
-        def reranked(recall: Recall, shelves: Any, subject: str, *rest: Any) -> Iterator[Any]:
-            found = for_prompt(recall, shelves, subject, *rest)
+    def over(self, ours: float) -> Any:
+        for_request = Recall.for_request
+
+        def reranked(find: FindPassages, subject: str, *rest: Any) -> Iterator[Any]:
+            found = find(subject, *rest)
             best = list(islice(found, _RERANKED))
             pairs = [(subject, passage.text) for passage in best]
             if new := [pair for pair in pairs if pair not in self._known]:
@@ -61,7 +65,9 @@ class Reranker:
             order = np.argsort(ranks + ours * np.arange(len(best)), kind="stable")
             return chain((best[n] for n in order), found)
 
-        return mock.patch.object(Recall, "for_prompt", reranked)
+        return mock.patch.object(
+            Recall, "for_request", lambda *given: partial(reranked, for_request(*given))
+        )
 
 
 def models(chats: list[Chat], vectors: CachedMiniLM) -> Table:
@@ -77,8 +83,8 @@ def models(chats: list[Chat], vectors: CachedMiniLM) -> Table:
             variants = {
                 "default (MiniLM, int8)": (usual, "minilm", nullcontext()),
                 "e5-small-v2": (other, e5, nullcontext()),
-                "cross-encoder": (usual, "minilm", reranker.over(Recall.for_prompt, 0)),
-                fused: (usual, "minilm", reranker.over(Recall.for_prompt, 1)),
+                "cross-encoder": (usual, "minilm", reranker.over(0)),
+                fused: (usual, "minilm", reranker.over(1)),
             }
             for name, (folder, embedder, patch) in variants.items():
                 with reopened(folder, embedder, budget) as thread, patch:
