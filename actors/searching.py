@@ -92,30 +92,32 @@ class CorpusIndex:
     def held_bytes(self) -> int:
         return self._index_bytes + _CATALOG_BYTES * len(self._catalogs)
 
-    def current(self, model: Model | None, through: int | None = None) -> Index:
-        """With every text and vector that the store has, or those as far as the key `through`.
-
-        A turn has no use for the events that its request shows anyway. So they are not added one
-        by one, but all together at the next cut, which takes a third of the time.
-        """
+    def current(self, model: Model | None) -> Index:
+        """With every text and vector that the store has."""
         model_id, dimensions = (model.id, model.dimensions) if model else (0, 0)
         index, self._index = self._index, None  # so that a failure leaves no half of a change
-        if (
-            index is None
-            or index.model != model_id
-            or not (self._is_complete(index, through) or self._catch_up(index, dimensions))
-        ):
+        if index is None or index.model != model_id or not self._catch_up(index, dimensions):
             del index  # before the next one is built
             index = self._load(model_id, dimensions)
         self._index = index
         return index
 
-    def _is_complete(self, index: Index, through: int | None) -> bool:
-        if through is None or through > self._cursor.last_key:
-            return False
-        if through > self._complete_through and (not index.model or index.has_all_vectors(through)):
-            self._complete_through = through
-        return through <= self._complete_through
+    def complete_through(self, model: Model | None, key: int) -> Index | None:
+        """The index as it is, if it has every text and vector as far as that key.
+
+        A turn has no use for the events that its request shows anyway. So they are not added one
+        by one, but all together at the next cut, which takes a third of the time.
+        """
+        index = self._index
+        if (
+            index is None
+            or index.model != (model.id if model else 0)
+            or key > self._cursor.last_key
+        ):
+            return None
+        if key > self._complete_through and (not index.model or index.has_all_vectors(key)):
+            self._complete_through = key
+        return index if key <= self._complete_through else None
 
     def _catch_up(self, index: Index, dimensions: int) -> bool:
         """False if so much was erased that the index must be loaded again."""

@@ -6,11 +6,12 @@ next batch. The writer never waits for another actor, so no cycle of waits can p
 """
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Generic, TypeVar
 
-from library_of_context.actors.base import Actor, Letter, Mailbox, Message, failure, settle
+from library_of_context.actors.base import Actor, Letter, Mailbox, Message, failure, settle, wait
 from library_of_context.core.errors import DeadlineError
 from library_of_context.store.protocol import Store
 from library_of_context.store.writes import Write
@@ -98,11 +99,15 @@ class Writes:
     """How the other actors reach the writer."""
 
     def __init__(self, store: Store, timeout: float) -> None:
-        self.mailbox = Mailbox(partial(Writer.start, store), timeout)
+        self.mailbox, self._timeout = Mailbox(partial(Writer.start, store), timeout), timeout
 
     def commit(self, write: Write[T], *, durable: bool = True) -> T:
         """What can be rebuilt need not be `durable`: it reaches the disk with the next that is."""
         return self.mailbox.ask(_Commit(write, durable))
+
+    def start(self, write: Write[T]) -> Callable[[], T]:
+        """Start a durable commit, and return the function that waits for it."""
+        return partial(wait, self.mailbox.send(_Commit(write, durable=True)), self._timeout)
 
     def defer(self, write: Write[Any]) -> None:
         """For a write whose result is not needed. It shares the next write's transaction."""

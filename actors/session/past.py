@@ -11,7 +11,7 @@ from library_of_context.core.corpus import CorpusKey
 from library_of_context.core.frames import Passage
 from library_of_context.core.plain import Json
 from library_of_context.search.column import Array
-from library_of_context.search.index import origin_code
+from library_of_context.search.index import Index, origin_code
 from library_of_context.search.matches import Matches, Query
 from library_of_context.search.ranking import Hit
 from library_of_context.search.vector_index import unit
@@ -37,12 +37,19 @@ class Past:
             return self.own(query, rank, hidden)
         return self.of_user(query, rank, hidden)
 
+    def _index_through(self, sequence: int) -> Index:
+        model = self._embeddings.model
+        if (index := self.index.complete_through(model, sequence)) is not None:
+            return index
+        self._history.finish_commit()  # so that the store has the new events
+        return self.index.current(model)
+
     def own(
         self, query: Query, rank: Rank, hidden: Set[int], filters: Json | None = None
     ) -> list[Hit]:
         """`hidden` holds sequences."""
         newest = next((s for s in range(len(self._history.facts), 0, -1) if s not in hidden), 0)
-        if not newest or not len(index := self.index.current(self._embeddings.model, newest)):
+        if not newest or not len(index := self._index_through(newest)):
             return []
         allowed = self.index.allowed(filters)
         allowed[index["key"].searchsorted(newest, "right") :] = False
@@ -55,6 +62,7 @@ class Past:
         history = self._history
         if history.user_id is None:
             return []
+        history.finish_commit()  # so that the store has the new events
         corpus = CorpusKey.of_user(history.key.collection, history.user_id)
         with self._user_indexes.borrowed(corpus) as borrowed:
             index = borrowed.current(self._embeddings.model)

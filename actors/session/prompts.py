@@ -110,9 +110,9 @@ class Prompts:
         )
 
         def recall(subject: str, shown: Set[int], tokens: int) -> Iterator[Passage]:
-            # The pager asks only once the request is known to fit. The disk and the embedder
-            # then work side by side, and the index finds the new events in the store.
-            history.commit()
+            # The pager asks only once the request is known to fit. The disk, the embedder and the
+            # search then work side by side.
+            history.start_commit()
             return find(subject, shown, tokens)
 
         path, last = history.state.runs(len(history.facts)), self._requests.last
