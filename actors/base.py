@@ -291,5 +291,8 @@ class Mailbox:
             if thread.is_alive():
                 # A thread that is in native code when the interpreter ends aborts the process.
                 weakref.finalize(thread, thread.join, _EXIT_SECONDS)
+        self.fail_waiting(ClosedError("The library closed before it could answer."))
+
+    def fail_waiting(self, error: LibraryError) -> None:
         for reply in list(self._waiting):
-            settle(reply, error=ClosedError("The library closed before it could answer."))
+            settle(reply, error=error)

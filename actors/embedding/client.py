@@ -1,9 +1,9 @@
 """How the other actors reach the embedder pool.
 
 The pool publishes an immutable `PoolState` after each message, so the properties here need no lock
-and never wait for it. `query` starts an embedding and returns at once, and the search waits for the
-`Pending` only when it needs the vector. If there is no model, or it is late, the result is None and
-the search uses words alone.
+and never wait for it. `query` gives a worker its texts, and the search waits for the `Pending` only
+when it needs the vector. If there is no model, or it is late, the result is None and the search
+uses words alone.
 """
 
 import time
@@ -16,6 +16,7 @@ import pykka
 
 from library_of_context.actors.base import Mailbox, Message, new_future, wait
 from library_of_context.actors.embedding import calls
+from library_of_context.actors.embedding.backlog import Order
 from library_of_context.actors.embedding.calls import Model
 from library_of_context.actors.embedding.pool import (
     Displace,
@@ -23,15 +24,15 @@ from library_of_context.actors.embedding.pool import (
     Hurry,
     Load,
     PoolState,
+    Report,
     Submit,
 )
-from library_of_context.actors.embedding.queue import Order
 from library_of_context.actors.writer import Writes
-from library_of_context.core.errors import LibraryError
+from library_of_context.core.errors import DeadlineError, EmbedderError, LibraryError
 from library_of_context.core.limits import RuntimeSettings
 from library_of_context.core.plain import Json
 from library_of_context.search.cache import VectorCache
-from library_of_context.search.embedders import EmbedderSpec
+from library_of_context.search.embedders import Embed, EmbedderSpec
 from library_of_context.store.protocol import Store
 
 _LOAD_GRACE_SECONDS = 1.5  # a model on disk is worth waiting for; a download is not
@@ -96,7 +97,8 @@ class Embeddings:
 
     @property
     def waiting(self) -> int:
-        return self._state.waiting
+        state = self._state
+        return state.orders + (state.queries.waiting if state.queries else 0)
 
     @property
     def loading(self) -> bool:
@@ -107,7 +109,7 @@ class Embeddings:
     @property
     def absent(self) -> bool:
         """There is no model, or it cannot be loaded: texts are indexed by their words alone."""
-        return not self._state.loaded and not self.loading
+        return self._state.embed is None and not self.loading
 
     def load(self) -> Future[None] | None:
         if not self._source or self.model:
@@ -123,32 +125,45 @@ class Embeddings:
             self._send(Hurry())
 
     def _stalled(self) -> bool:
-        if (last_call := self._state.last_call) is None:
-            return False
-        since, outcome = last_call
-        return (
-            not outcome.done() and time.monotonic() - since > self._settings.query_timeout_seconds
-        )
+        model, queries = self.model, self._state.queries
+        seconds = queries.lane.seconds_in_call if model and queries else 0
+        return seconds > self._settings.query_timeout_seconds
 
     def query(
         self, texts: list[str], *, patient: bool = True, deadline: float | None = None
     ) -> Pending | None:
-        """Start embedding for a waiting caller. None if the model is absent or stalled."""
+        """Start embedding for a waiting caller. None if the model is absent, stalled or swamped."""
         if (loading := self.load()) and patient and self.loading:
             with suppress(LibraryError):
                 wait(loading, max(0, (self._grace_ends or 0) - time.monotonic()))
-        if not self.model or self._stalled():
+        model, embed, _, queries, _ = self._state
+        if model is None or embed is None or queries is None or self._stalled():
             return None
-        deadline = deadline or time.monotonic() + self._settings.query_timeout_seconds
-        # Waiting for the pool's reply lets go of the interpreter, so that the model starts at once.
-        self.mailbox.ask(Submit(order := Order(texts, new_future(), deadline)))
-        return Pending(order.reply, deadline)
+        now = time.monotonic()
+        deadline = deadline or now + self._settings.query_timeout_seconds
+        reply = queries.start(partial(self._vectors, embed, model, texts, deadline), now)
+        return Pending(reply, deadline) if reply else None
+
+    def _vectors(
+        self, embed: Embed, model: Model, texts: list[str], deadline: float
+    ) -> list[bytes]:
+        """The worker runs this. It waits for its report, so that the caller finds the new state."""
+        if time.monotonic() > deadline:
+            raise DeadlineError("The embedder is behind.")
+        try:
+            vectors, new = calls.cached(embed, model, self.cache, texts, stored=False)
+        except EmbedderError as error:
+            self.mailbox.ask(Report(str(error)))
+            raise
+        if new and self.error:
+            self.mailbox.ask(Report(None))
+        return vectors
 
     def reads(self, text: str) -> bool:
         return bool(text.strip()) and self._source is not None and self._source.reads(text)
 
     def constants(self, texts: tuple[str, ...], deadline: float) -> Pending | None:
-        """Vectors of our own fixed texts, made once. They wait behind queries."""
+        """Vectors of our own fixed texts, made once. They go with the backlog."""
         if not (model := self.model):
             return None
         reply = self._kept.get((model, texts))
@@ -158,7 +173,7 @@ class Embeddings:
 
     def backlog(self, texts: list[str], *, awaited: bool) -> Future[list[bytes]]:
         """For the indexer. The reply may be an EmbedderError."""
-        self._send(Submit(order := Order(texts, new_future(), None, awaited)))
+        self._send(Submit(order := Order(texts, new_future(), awaited)))
         return order.reply
 
     def status(self) -> Json:
@@ -169,7 +184,7 @@ class Embeddings:
         elif self._stalled():
             state = "stalled"
         elif known.error:
-            state = "failing" if known.loaded else "unavailable"
+            state = "unavailable" if known.embed is None else "failing"
         elif self.loading:
             state = "loading"
         return {

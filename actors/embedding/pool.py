@@ -1,11 +1,9 @@
-"""The actor that owns the model, its queue and its workers. It never waits for any of them.
+"""The actor that owns the model, its backlog and its workers. It never waits for any of them.
 
 An embedder that takes one call at a time has one worker. Any other has three: one for queries,
 one for the backlog at a low priority, and a second for the backlog when that is pressing.
 """
 
-import os
-import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -14,19 +12,21 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
-from library_of_context.actors.base import Actor, Mailbox, Message, Task, Worker, new_future, settle
+from library_of_context.actors.base import Actor, Mailbox, Message, new_future, settle
 from library_of_context.actors.embedding import calls
+from library_of_context.actors.embedding.backlog import Backlog, Order, Slice
 from library_of_context.actors.embedding.calls import Adopt, Model, OtherModelError
-from library_of_context.actors.embedding.queue import Order, Queue, Slice
+from library_of_context.actors.embedding.lane import EmbedWorker, Lane, LowPriorityEmbedWorker
+from library_of_context.actors.embedding.queries import Queries
 from library_of_context.actors.log import log
-from library_of_context.core.errors import BusyError, ClosedError, EmbedderError, LibraryError
+from library_of_context.core.errors import ClosedError, EmbedderError, LibraryError
 from library_of_context.core.limits import RuntimeSettings
 from library_of_context.search.cache import VectorCache
 from library_of_context.search.embedders import Embed, EmbedderSpec
 
+_NO_ANSWER = "The embedder did not answer in time."
 _RELOAD_SECONDS = 30  # between attempts to load a model that has failed
 _MOST_ABANDONED = 8  # workers stuck in a call that never returned
-_NICENESS = 5  # only a little lower, as a worker holds the interpreter now and then
 _LOOK_AGAIN_SECONDS = 0.05  # between looks at a backlog that queries are holding up
 _PARTS = 4  # of an order of the backlog, so that a second worker can join in at any time
 _CLOSE_SECONDS = 2  # a worker may be downloading, or hung, and holds nothing of ours
@@ -36,10 +36,10 @@ class PoolState(NamedTuple):
     """What the pool tells the other actors."""
 
     model: Model | None = None
-    loaded: bool = False  # it may still be failing
+    embed: Embed | None = None  # once it has loaded; it may still be failing
     error: str | None = None
-    last_call: tuple[float, Future[Any]] | None = None  # of the worker for queries, and its start
-    waiting: int = 0
+    queries: Queries | None = None
+    orders: int = 0  # of the backlog
 
 
 class Load(Message[None]):
@@ -59,33 +59,23 @@ class Submit(Message[None]):
     order: Order
 
 
+@dataclass(frozen=True)
+class Report(Message[None]):
+    """A query has failed; or with None, has worked after a failure."""
+
+    error: str | None
+
+
 class _Finished(Message[None]):
-    """A worker's call has ended."""
+    """A job has ended."""
 
 
-class EmbedWorker(Worker):
-    pass
+class _Job(NamedTuple):
+    """A call that the pool has given to a lane. Queries are not among them."""
 
-
-class LowPriorityEmbedWorker(Worker):
-    def on_start(self) -> None:
-        super().on_start()
-        if sys.platform == "linux":  # elsewhere this would slow the whole process
-            with suppress(OSError):
-                os.nice(_NICENESS)
-
-
-@dataclass(eq=False)
-class _Lane:
-    kind: type[Worker]
-    worker: Mailbox
-    outcome: Future[Any] | None = None  # of the call that it is in
-    then: Callable[[Future[Any]], None] | None = None
-    started: float = 0.0
-    deadline: float = 0.0
-    # Whether its worker must tell the pool when a call ends well. The pool only ever sets this
-    # before it looks at `outcome`, so one of the two always sees that the call has ended.
-    reports: bool = True
+    outcome: Future[Any]
+    then: Callable[[Future[Any]], None]
+    most_seconds: float
 
 
 class EmbedderPool(Actor):
@@ -103,22 +93,25 @@ class EmbedderPool(Actor):
         self._source, self._cache, self._adopt, self._take_over = source, cache, adopt, take_over
         self._publish, self._send_to_self = publish, send_to_self
         self._timeout = settings.embed_timeout_seconds
-        self._queue = Queue(settings.max_waiting_requests, settings.query_timeout_seconds)
+        self._backlog = Backlog(settings.query_timeout_seconds)
         kinds = (
             (EmbedWorker, LowPriorityEmbedWorker, EmbedWorker)
             if source.concurrent
             else (EmbedWorker,)
         )
-        self._lanes = [_Lane(kind, Mailbox(kind.start, self._timeout)) for kind in kinds]
+        self._lanes = [Lane(kind, self._timeout) for kind in kinds]
+        self._queries = Queries(self._lanes[0], settings.max_waiting_requests)
+        self._jobs: dict[Lane, _Job] = {}
         self._abandoned: list[Mailbox] = []
         self._embed: Embed | None = None
         self._model: Model | None = None
         self._error: str | None = None
         self._loading: Future[None] | None = None
         self._tried_at = float("-inf")
-        self._backlogs_turn = False
 
-    def handle(self, message: Load | Displace | Hurry | Submit | _Finished) -> Future[None] | None:
+    def handle(
+        self, message: Load | Displace | Hurry | Submit | Report | _Finished
+    ) -> Future[None] | None:
         match message:
             case Load() if time.monotonic() - self._tried_at > _RELOAD_SECONDS:
                 self._load()
@@ -127,72 +120,66 @@ class EmbedderPool(Actor):
                 self._give_up(OtherModelError())
                 self._load()  # in case the other model gives way
             case Hurry():
-                self._queue.hurry()
+                self._backlog.hurry()
             case Submit(order):
-                self._submit(order)
+                self._backlog.add(order)
+                self._load()
+            case Report(error) if self._model:
+                self._error = error
         self.on_timer()
         return self._loading if isinstance(message, Load) else None
 
     def on_timer(self) -> None:
-        now = time.monotonic()
         for lane in self._lanes:
-            if lane.outcome and lane.outcome.done():
-                self._finish(lane, lane.outcome)
-            elif lane.outcome and now > lane.deadline:
-                self._abandon(lane)
+            self._look_at(lane)
         if self._model:
-            self._dispatch(now)
-        if self._queue:
-            self.wake_in(_LOOK_AGAIN_SECONDS)
-        elif deadlines := [lane.deadline for lane in self._lanes if lane.outcome]:
-            self.wake_in(min(min(deadlines) - now, self._timeout))
-        first = self._lanes[0]
-        last_call = (first.started, first.outcome) if first.outcome and self._model else None
-        loaded = self._embed is not None
-        self._publish(PoolState(self._model, loaded, self._error, last_call, len(self._queue)))
+            self._dispatch(time.monotonic())
+        # Queries begin without our knowing, so even an idle pool looks for one that hangs.
+        self.wake_in(_LOOK_AGAIN_SECONDS if self._backlog else self._timeout)
+        self._publish(
+            PoolState(self._model, self._embed, self._error, self._queries, len(self._backlog))
+        )
+
+    def _look_at(self, lane: Lane) -> None:
+        if (job := self._jobs.get(lane)) and job.outcome.done():
+            self._finish(lane, job.outcome)
+        job = self._jobs.get(lane)
+        seconds_left = (job.most_seconds if job else self._timeout) - lane.seconds_in_call
+        if seconds_left <= 0:
+            self._abandon(lane)
+        else:
+            self.wake_in(min(seconds_left, self._timeout))
 
     def _run(
         self,
-        lane: _Lane,
-        task: Callable[[], Any],
+        lane: Lane,
+        call: Callable[[], Any],
         then: Callable[[Future[Any]], None],
-        limit: float,
-        *,
-        reports: bool = True,
+        most_seconds: float,
     ) -> None:
-        def report(outcome: Future[Any]) -> None:
-            if lane.reports or outcome.exception():
-                with suppress(LibraryError):  # the pool has stopped
-                    self._send_to_self(_Finished())
+        def report(_outcome: Future[Any]) -> None:
+            with suppress(LibraryError):  # the pool has stopped
+                self._send_to_self(_Finished())
 
-        lane.started = time.monotonic()
-        lane.then, lane.deadline, lane.reports = then, lane.started + limit, reports
-        try:
-            lane.outcome = lane.worker.send(Task(task))
-        except BusyError as error:  # its thread cannot start
-            lane.outcome = new_future()
-            lane.outcome.set_exception(error)
-        lane.outcome.add_done_callback(report)
+        job = self._jobs[lane] = _Job(lane.run(call), then, most_seconds)
+        job.outcome.add_done_callback(report)
 
-    def _finish(self, lane: _Lane, outcome: Future[Any]) -> None:
-        then, lane.outcome, lane.then = lane.then, None, None
-        if then:
-            then(outcome)
+    def _finish(self, lane: Lane, outcome: Future[Any]) -> None:
+        if job := self._jobs.pop(lane, None):
+            job.then(outcome)
 
-    def _abandon(self, lane: _Lane) -> None:
-        """A thread cannot be killed, so one that hangs is left behind."""
+    def _abandon(self, lane: Lane) -> None:
+        """A thread cannot be killed, so one that hangs is left behind. Its job then fails."""
+        self._error, hung = _NO_ANSWER, lane.worker
         self._abandoned = [worker for worker in self._abandoned if worker.running]
-        late: Future[Any] = new_future()
-        late.set_exception(EmbedderError("The embedder did not answer in time."))
         if len(self._abandoned) < _MOST_ABANDONED:
-            lane.worker.stop()
-            self._abandoned.append(lane.worker)
-            lane.worker = Mailbox(lane.kind.start, self._timeout)
-        self._finish(lane, late)
+            self._abandoned.append(hung)
+            lane.replace_worker()
+        hung.fail_waiting(EmbedderError(_NO_ANSWER))
 
     def _load(self) -> None:
         lane = self._lanes[-1]
-        if self._model or self._loading or lane.outcome:
+        if self._model or self._loading or lane in self._jobs:
             return
         self._loading, self._tried_at = new_future(), time.monotonic()
         if self._embed:
@@ -224,7 +211,7 @@ class EmbedderPool(Actor):
 
     def _give_up(self, error: BaseException) -> None:
         self._model, self._error = None, str(error)
-        self._queue.fail_all(EmbedderError(self._error))
+        self._backlog.fail_all(EmbedderError(self._error))
         self._end_loading()
 
     def _end_loading(self) -> None:
@@ -233,71 +220,46 @@ class EmbedderPool(Actor):
         if loading:
             settle(loading)
 
-    def _submit(self, order: Order) -> None:
-        try:
-            self._queue.add(order, time.monotonic())
-        except LibraryError as error:
-            settle(order.reply, error=error)
-        self._lanes[0].reports |= self._first_lane_is_wanted
-        self._load()
-
-    @property
-    def _first_lane_is_wanted(self) -> bool:
-        return bool(self._queue) if len(self._lanes) == 1 else self._queue.has_queries
-
     def _dispatch(self, now: float) -> None:
-        queue = self._queue
-        first, *others = self._lanes
+        backlog, (first, *others) = self._backlog, self._lanes
         if not others:
-            if not first.outcome:
-                self._backlogs_turn = queue.rush_has_lasted(now) and not self._backlogs_turn
-                overdue = queue.next_of_backlog() if self._backlogs_turn else None
-                self._start(first, overdue or queue.next_query(now) or queue.next_of_backlog())
+            if first not in self._jobs and self._queries.share_their_worker(now):
+                self._start(first, backlog.next_slice())
             return
-        if not first.outcome:
-            self._start(first, queue.next_query(now))
         low_priority, pressing = others
-        if not pressing.outcome and queue.backlog_is_pressing(now):
-            self._start(pressing, queue.next_of_backlog(_PARTS))
-        if not low_priority.outcome:
-            self._start(low_priority, queue.next_of_backlog(_PARTS))
+        is_pressing = backlog.is_awaited or self._queries.leave_a_processor(now)
+        if pressing not in self._jobs and is_pressing:
+            self._start(pressing, backlog.next_slice(_PARTS))
+        if low_priority not in self._jobs:
+            self._start(low_priority, backlog.next_slice(_PARTS))
 
-    def _start(self, lane: _Lane, taken: Slice | None) -> None:
+    def _start(self, lane: Lane, taken: Slice | None) -> None:
         if not (taken and self._embed and self._model):
             return
-        order = taken.order
-        is_query = order.deadline is not None
-        is_whole = len(taken.texts) == len(order.texts)
-        call = partial(calls.cached, self._embed, self._model, self._cache, taken.texts)
+        embed = partial(calls.cached, self._embed, self._model, self._cache, taken.texts)
 
-        def task() -> tuple[list[bytes], int]:
-            vectors, new = call(stored=not is_query)
-            if is_whole:
-                settle(order.reply, vectors)  # directly, so a turn waits for no mailbox
-            return vectors, new
+        def call() -> tuple[list[bytes], int, float]:
+            return *embed(stored=True), lane.seconds_in_call
 
-        def then(outcome: Future[tuple[list[bytes], int]]) -> None:
+        def then(outcome: Future[tuple[list[bytes], int, float]]) -> None:
             if error := outcome.exception():
                 self._error = str(error)
                 self.on_timer()  # whoever waits must find the new state
-                settle(order.reply, error=EmbedderError(self._error))
+                settle(taken.order.reply, error=EmbedderError(self._error))
                 return
-            vectors, new = outcome.result()
+            vectors, new, seconds = outcome.result()
             if new:
                 self._error = None
-                if not is_query:
-                    self._queue.record_time(new, time.monotonic() - lane.started)
+                self._backlog.record_time(new, seconds)
             taken.finish(vectors)
 
-        # A query's worker answers it, and waking the pool just then would slow that turn.
-        is_all_done = is_query and is_whole and not (self._error or self._first_lane_is_wanted)
-        self._run(lane, task, then, self._timeout, reports=not is_all_done)
+        self._run(lane, call, then, self._timeout)
 
     def on_stop(self) -> None:
         self._model = None  # so that nothing more is handed out
         closed: Future[Any] = new_future()
         closed.set_exception(ClosedError("The library is closed."))
-        self._queue.fail_all(ClosedError("The library is closed."))
+        self._backlog.fail_all(ClosedError("The library is closed."))
         for lane in self._lanes:
             lane.worker.stop()
             self._finish(lane, closed)

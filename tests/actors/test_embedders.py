@@ -7,9 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from library_of_context import BusyError, RuntimeSettings
+from library_of_context import RuntimeSettings
 from library_of_context.actors.base import new_future
-from library_of_context.actors.embedding.queue import Order, Queue
+from library_of_context.actors.embedding.backlog import Backlog, Order
+from library_of_context.actors.embedding.client import Embeddings
+from library_of_context.actors.embedding.lane import EmbedWorker, Lane
+from library_of_context.actors.embedding.queries import Queries
 from library_of_context.actors.indexer import Indexer
 from library_of_context.actors.searching import CorpusIndex
 from tests.support.embedders import Words, raising
@@ -148,7 +151,7 @@ def test_a_woken_thread_does_not_embed_its_last_turn_again(open_library):
 
 
 def test_a_rush_that_lasts_does_not_hold_indexing_back_for_ever(open_library, monkeypatch):
-    monkeypatch.setattr("library_of_context.actors.embedding.queue._BURST_SECONDS", 1)
+    monkeypatch.setattr("library_of_context.actors.embedding.queries._BURST_SECONDS", 1)
     library = open_library(words := Words())
     crowd = [small(library, f"asker-{n}") for n in range(6)]
     for thread in crowd:
@@ -176,10 +179,14 @@ def test_a_search_waits_one_timeout_in_all_though_a_book_is_new(open_library, mo
     monkeypatch.setattr(Indexer, "on_timer", lambda _: None)
     library = open_library(Words(), runtime_settings=RuntimeSettings(query_timeout_seconds=30))
     small(library).flush(timeout=60)
-    deadlines, add = [], Queue.add
-    monkeypatch.setattr(
-        Queue, "add", lambda q, o, now: (deadlines.append(o.deadline), add(q, o, now))
-    )
+    deadlines, query = [], Embeddings.query
+
+    def noted(*arguments, **options):
+        pending = query(*arguments, **options)
+        deadlines.append(pending.deadline)
+        return pending
+
+    monkeypatch.setattr(Embeddings, "query", noted)
     library.shelve("The rake is in the north shed.")
     assert library.consult("Where is the rake kept?")[0].vector_score > 0
     assert len(deadlines) == 2 and len(set(deadlines)) == 1
@@ -221,30 +228,60 @@ def test_a_query_goes_ahead_of_the_backlog_of_an_embedder_that_takes_one_call(op
 
 
 def test_two_workers_share_one_order_of_the_backlog():
-    queue = Queue(most=2, query_seconds=1)
+    backlog = Backlog(query_seconds=1)
     for texts in 1, 2, 4, 8:
-        queue.record_time(texts, 0.001)
-    queue.add(Order(list("abcde"), new_future(), None), 0)
-    assert [queue.next_of_backlog(2).texts for _ in range(2)] == [list("abc"), list("de")]
+        backlog.record_time(texts, 0.001)
+    backlog.add(Order(list("abcde"), new_future()))
+    assert [backlog.next_slice(2).texts for _ in range(2)] == [list("abc"), list("de")]
 
 
-def test_a_backlog_that_is_under_way_becomes_pressing_when_someone_waits_for_it():
-    queue = Queue(most=2, query_seconds=1)
-    queue.add(Order(list("abcde"), new_future(), None), 0)
-    queue.add(Order(["a query"], new_future(), 1), 0)
-    assert not queue.backlog_is_pressing(0)
-    queue.hurry()
-    assert queue.backlog_is_pressing(0)
+def test_an_order_that_is_under_way_is_awaited_once_someone_waits_for_it():
+    backlog = Backlog(query_seconds=1)
+    backlog.add(Order(list("abcde"), new_future()))
+    backlog.next_slice()
+    assert not backlog.is_awaited
+    backlog.hurry()
+    assert backlog.is_awaited
 
 
-def test_the_queue_is_bounded_and_drops_queries_that_nobody_waits_for():
-    queue = Queue(most=2, query_seconds=1)
-    backlog, late, timely = (
-        Order([n], new_future(), d) for n, d in (("b", None), ("l", 1), ("t", 9))
-    )
-    for order in backlog, late, timely:
-        queue.add(order, 0)
-    with pytest.raises(BusyError):
-        queue.add(timely, 0)
-    assert queue.next_query(5).order is timely and late.reply.exception()
-    assert queue.next_query(5) is None and queue.next_of_backlog().order is backlog
+def test_no_more_queries_wait_than_the_limit():
+    queries, go = Queries(Lane(EmbedWorker, 60), most=2), threading.Event()
+    served, *waiting, refused = (queries.start(go.wait, 0) for _ in range(4))
+    assert refused is None and not queries.share_their_worker(0)
+    go.set()
+    assert all(reply.result(10) for reply in (served, *waiting))
+    queries.lane.worker.stop()
+
+
+def test_a_query_that_nobody_waits_for_any_more_is_not_embedded(open_library, monkeypatch):
+    monkeypatch.setattr(Embeddings, "_stalled", lambda _: False)
+    words = Words()
+    thread = small(open_library(words, runtime_settings=RuntimeSettings(query_timeout_seconds=0.2)))
+    thread.commit("The kiln is hot.")
+    assert thread.flush(timeout=60)
+    words.open.clear()
+    assert thread.search("first kiln") and thread.search("second kiln")
+    words.open.set()
+    eventually(lambda: thread.search("third kiln") and "third kiln" in words.seen)
+    assert "second kiln" not in words.seen
+
+
+def test_a_query_alone_shows_that_the_embedder_fails_hangs_and_is_back(open_library):
+    settings = RuntimeSettings(query_timeout_seconds=0.5, embed_timeout_seconds=1)
+    thread = small(library := open_library(words := Words(), runtime_settings=settings))
+    thread.commit("The kiln is hot.")
+    assert thread.flush(timeout=60)
+
+    def state_after(subject):
+        assert thread.search(f"kiln {subject}")
+        return library.stats()["embedder"]["state"]
+
+    words.fault = raising(OSError())
+    eventually(lambda: state_after("broken") == "failing")
+    words.fault = None
+    eventually(lambda: state_after("mended") == "ready")
+    stuck, words.open = words.open, threading.Event()
+    eventually(lambda: state_after("hung") != "ready")
+    stuck, words.open = words.open, stuck  # new calls pass; the old one does not return
+    eventually(lambda: state_after("anew") == "ready")
+    stuck.set()
