@@ -1,6 +1,6 @@
 """The queries that are with the embedder, and the room that they leave for the backlog.
 
-A caller hands its query straight to the worker, which spares each turn two switches of thread.
+A caller hands its query straight to the worker, and not through the pool.
 While queries queue up, which is called a rush here, the backlog gets only what they leave. If a
 rush lasts, it competes with them, or recall would go stale.
 """
@@ -13,6 +13,9 @@ from library_of_context.actors.embedding.lane import Lane
 
 _RUSH_SECONDS = 0.25  # queries that queued up this recently make a rush
 _BURST_SECONDS = 30  # after a rush this long, the backlog competes with the queries
+# A caller that went straight on would keep the interpreter, which the worker needs to start the
+# model. An idle worker wakes well within this time.
+_HEAD_START_SECONDS = 0.001
 
 
 class Queries:
@@ -31,6 +34,12 @@ class Queries:
 
     def start(self, call: Callable[[], list[bytes]], now: float) -> Future[list[bytes]] | None:
         """None if too many are waiting."""
+        begun = threading.Event()
+
+        def begin() -> list[bytes]:
+            begun.set()
+            return call()
+
         with self._lock:
             if self.waiting >= self._most:
                 return None
@@ -39,8 +48,11 @@ class Queries:
                     self._rush_began = now
                 self._rushed_at = now
             self._asked_at = now
-            self._unanswered.add(reply := self.lane.run(call))
+            is_first = not self._unanswered
+            self._unanswered.add(reply := self.lane.run(begin))
         reply.add_done_callback(self._unanswered.discard)
+        if is_first:
+            begun.wait(_HEAD_START_SECONDS)
         return reply
 
     def _in_rush(self, now: float) -> bool:
