@@ -5,6 +5,7 @@ the disk. A deferred write has no caller waiting, and is held briefly in the hop
 next batch. The writer never waits for another actor, so no cycle of waits can pass through it.
 """
 
+import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -19,6 +20,9 @@ from library_of_context.store.writes import Write
 T = TypeVar("T")
 _BATCH = 256  # writes; other processes wait while one transaction lasts
 _DEFERRED_SECONDS = 0.01  # the next write of a busy thread comes within this
+# A caller that went straight on would keep the interpreter, which the writer needs between its
+# statements. A turn's statements take well under this time.
+_HEAD_START_SECONDS = 0.003
 _QUIET_SECONDS = 1  # then the database's log is emptied
 _SCRUB_SECONDS = 30  # how long an erasure waits for readers to let go of the database's log
 _SCRUB_PAUSE_SECONDS = 0.1  # between its attempts
@@ -29,6 +33,7 @@ class _Commit(Message[T], Generic[T]):
     write: Write[T]
     durable: bool
     deferred: bool = False
+    at_the_disk: threading.Event | None = None  # set when the store begins to wait
 
 
 class _Drain(Message[None]):
@@ -72,8 +77,14 @@ class Writer(Actor):
         if not batch:
             return
         durable = any(letter.message.durable for letter in batch)
+
+        def on_wait() -> None:
+            for at_the_disk in filter(None, (letter.message.at_the_disk for letter in batch)):
+                at_the_disk.set()
+
         try:
-            outcomes = self._store.commit([each.message.write for each in batch], durable=durable)
+            writes = [letter.message.write for letter in batch]
+            outcomes = self._store.commit(writes, durable=durable, on_wait=on_wait)
         except BaseException as error:
             outcomes = [failure(error, "Writer")] * len(batch)
         for letter, outcome in zip(batch, outcomes, strict=True):
@@ -107,7 +118,10 @@ class Writes:
 
     def start(self, write: Write[T]) -> Callable[[], T]:
         """Start a durable commit, and return the function that waits for it."""
-        return partial(wait, self.mailbox.send(_Commit(write, durable=True)), self._timeout)
+        at_the_disk = threading.Event()
+        reply = self.mailbox.send(_Commit(write, durable=True, at_the_disk=at_the_disk))
+        at_the_disk.wait(_HEAD_START_SECONDS)
+        return partial(wait, reply, self._timeout)
 
     def defer(self, write: Write[Any]) -> None:
         """For a write whose result is not needed. It shares the next write's transaction."""

@@ -4,7 +4,7 @@ Any number of processes may use one store. Each reads with these methods, from a
 changes it only through `commit`. A read sees every commit that has returned, in any process.
 """
 
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -138,11 +138,18 @@ class OutboxReads(Protocol):
 class Store(ThreadReads, BookReads, CorpusReads, OutboxReads, Protocol):
     name: str  # says where it is, and holds no secret
 
-    def commit(self, writes: Sequence[Write[Any]], *, durable: bool) -> list[Any]:
+    def commit(
+        self,
+        writes: Sequence[Write[Any]],
+        *,
+        durable: bool,
+        on_wait: Callable[[], None] = lambda: None,
+    ) -> list[Any]:
         """Apply the writes in order. For each, its result or the exception that undid it alone.
 
         Only one thread of a process calls this. What is `durable` outlives a loss of power;
-        anything else outlives the process.
+        anything else outlives the process. `on_wait` is called when most of what remains is to
+        wait for the disk or the server.
         """
 
     def scrub(self) -> bool:

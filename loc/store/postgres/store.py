@@ -100,7 +100,14 @@ class PostgresStore:
 
         return read
 
-    def commit(self, writes: Sequence[writes.Write[Any]], *, durable: bool) -> list[Any]:
+    def commit(
+        self,
+        writes: Sequence[writes.Write[Any]],
+        *,
+        durable: bool,
+        on_wait: Callable[[], None] = lambda: None,
+    ) -> list[Any]:
+        on_wait()
         return self._committer.commit(writes, durable=durable)
 
     def scrub(self) -> bool:

@@ -120,9 +120,17 @@ class SqliteStore:
 
         return read
 
-    def commit(self, writes: Sequence[writes.Write[Any]], *, durable: bool) -> list[Any]:
+    def commit(
+        self,
+        writes: Sequence[writes.Write[Any]],
+        *,
+        durable: bool,
+        on_wait: Callable[[], None] = lambda: None,
+    ) -> list[Any]:
         with self._connections.writing(durable=durable) as db, transaction(db):
-            return [self._attempt(db, write) for write in writes]
+            outcomes = [self._attempt(db, write) for write in writes]
+            on_wait()
+            return outcomes
 
     def _attempt(self, db: Db, write: writes.Write[Any]) -> Any:
         """One write in a savepoint, so that its failure spares the others."""
