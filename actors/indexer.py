@@ -28,8 +28,9 @@ from library_of_context.store.values import Job
 
 _BATCH = 32  # jobs in one lease: few, so that other processes get a share of a backlog
 _BATCH_CHARS = 2_000_000  # bounds the memory of one lease
-# Lets a batch fill, as each takes two commits. The newest events are in the request anyway.
-_GATHER_SECONDS = 0.25
+# Lets a batch fill, as each takes two commits. A longer wait leaves a processor idle in a burst of
+# turns, and more for the next `flush`.
+_GATHER_SECONDS = 0.12
 _LOADING_SECONDS = 0.02  # between looks at a model that is loading
 _POLL_SECONDS = 1  # between looks for the jobs of processes that embed nothing
 _LEASE_SECONDS = 5  # a restart after a kill catches up within `flush`'s default timeout
