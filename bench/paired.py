@@ -46,6 +46,10 @@ class _Side:
         settle(self._library)
         return seconds
 
+    def alone(self, said: Said) -> float:
+        """As when a model or a person takes a while: indexing ends before the next turn."""
+        return fmean(self._one(asked, reply) for asked, reply in said)
+
     def waking(self, said: Said) -> float:
         self._library.open_context_governor("another").status()
         return self._one(*said[0])
@@ -86,6 +90,7 @@ def against_the_release(
                     ("Waking", "waking", singles[:_REPEATS], median),
                     ("The turn after an erasure", "after_an_erasure", singles[_REPEATS:], median),
                     ("A warm turn", "warm", blocks(said(turns)), fmean),
+                    ("A turn after a pause", "alone", blocks(said(turns)), fmean),
                 ):
                     seconds = [[ask(measure, some) for ask in sides] for some in rounds]
                     old, new = (1000 * summary(side) for side in zip(*seconds, strict=True))
@@ -96,7 +101,8 @@ def against_the_release(
     notes = [
         f"Release 1.0.0 (commit {release.COMMIT}) and this code get the same messages, turn about. "
         f"Waking and the turn after an erasure are medians of {_REPEATS}; a warm turn is the mean "
-        f"of {turns}, with the wait for indexing."
+        f"of {turns}, with the wait for indexing. A turn after a pause is the mean of as "
+        "many, each begun with nothing left to index."
     ]
     return Table("against-1.0.0", "Against release 1.0.0", rows, notes)
 
