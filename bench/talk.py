@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, count, cycle, islice, pairwise
+from itertools import accumulate, cycle, islice, pairwise
 from pathlib import Path
 
 from bench.datasets import Turn, chats
@@ -50,7 +50,9 @@ class Talk:
         texts = list(_exchanges(paths) if paths else islice(_synthetic(), distinct * 5 // 4))
         held_out = 2 * max(1, len(texts) // 10)  # whole exchanges
         self.pool = texts[:-held_out][:distinct]
-        self.fresh = (f"{text} {n}" for n, text in zip(count(), cycle(texts[-held_out:])))
+        # A data set's texts run out. One that comes again matches its old self, and recalls more.
+        later = cycle(texts[-held_out:]) if paths else islice(_synthetic(), len(self.pool), None)
+        self.fresh = (f"{text} {n}" for n, text in enumerate(later))
         self.note = (
             f"The chat is {'from a data set' if paths else 'synthetic'}, with "
             f"{sum(map(len, self.pool)) // len(self.pool)} characters a message. Stored history "
