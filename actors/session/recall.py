@@ -2,7 +2,7 @@
 
 Each search makes one `Query`, whose embedding starts at once and is waited for as late as possible.
 `Past` ranks the events in this actor, and the collection's shelves actor ranks the books. The
-pager calls `for_request`, desks and hooks call `best`, and the history tools call `search`.
+pager's search comes from `for_request`. Desks and hooks call `best`, and history tools `search`.
 """
 
 from collections.abc import Callable, Iterator, Sequence, Set
@@ -131,9 +131,9 @@ class Recall:
 
     def for_request(self, shelves: Sequence[Shelf]) -> FindPassages:
         """The pager may ask both before a cut and after it. The two searches share their query."""
-        return partial(self._for_prompt, shelves, {})
+        return partial(self._for_the_pager, shelves, {})
 
-    def _for_prompt(
+    def _for_the_pager(
         self,
         shelves: Sequence[Shelf],
         queries: dict[str, tuple[Query, Pending | None]],

@@ -125,7 +125,7 @@ class Frame:
     Each request until the next cut carries it, so what they need of its passages is kept here.
     """
 
-    def __init__(self, passages: list[Passage], markers: int = 0) -> None:
+    def __init__(self, passages: list[Passage], markers: int) -> None:
         """`markers` counts those of the request's earlier frames."""
         self.passages, self.markers = passages, markers
         self.text = frame(passages, markers)
