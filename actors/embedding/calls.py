@@ -9,7 +9,8 @@ from typing import NamedTuple
 from library_of_context.actors.writer import Writes
 from library_of_context.core.errors import EmbedderError, StaleError
 from library_of_context.search.cache import VectorCache
-from library_of_context.search.embedders import DEFAULT, Embed, EmbedderSpec
+from library_of_context.search.embedders import DEFAULT, EmbedderSpec
+from library_of_context.search.models.running import Embed
 from library_of_context.store.protocol import Store
 from library_of_context.store.writes import AdoptModel
 

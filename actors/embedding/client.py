@@ -32,7 +32,8 @@ from library_of_context.core.errors import DeadlineError, EmbedderError, Library
 from library_of_context.core.limits import RuntimeSettings
 from library_of_context.core.plain import Json
 from library_of_context.search.cache import VectorCache
-from library_of_context.search.embedders import Embed, EmbedderSpec
+from library_of_context.search.embedders import EmbedderSpec
+from library_of_context.search.models.running import Embed
 from library_of_context.store.protocol import Store
 
 _LOAD_GRACE_SECONDS = 1.5  # a model on disk is worth waiting for; a download is not

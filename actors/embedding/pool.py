@@ -22,7 +22,8 @@ from library_of_context.actors.log import log
 from library_of_context.core.errors import ClosedError, EmbedderError, LibraryError
 from library_of_context.core.limits import RuntimeSettings
 from library_of_context.search.cache import VectorCache
-from library_of_context.search.embedders import Embed, EmbedderSpec
+from library_of_context.search.embedders import EmbedderSpec
+from library_of_context.search.models.running import Embed
 
 _NO_ANSWER = "The embedder did not answer in time."
 _RELOAD_SECONDS = 30  # between attempts to load a model that has failed

@@ -10,10 +10,10 @@ from functools import partial
 from typing import Any, Protocol
 
 from library_of_context.core.errors import InputError
-from library_of_context.search import minilm
+from library_of_context.search.models.running import Embed, load
 
-Embed = Callable[[list[str]], Any]
 DEFAULT = "minilm"
+_DIMENSIONS = 384  # of a built-in model's vectors
 _OLLAMA_SECONDS = 120  # its first call loads the model
 _LATIN = re.compile(r"[A-Za-z\u00c0-\u024f\u1e00-\u1eff]")
 _OTHER_LETTERS = re.compile(r"[^\W\d_A-Za-z\u00c0-\u024f\u1e00-\u1eff]")
@@ -98,7 +98,7 @@ def source(embedder: Embedder | str | None) -> EmbedderSpec | None:
         case ("none", "", ""):
             return None
         case ("minilm", "", ""):
-            return EmbedderSpec(embedder, minilm.load, minilm.DIMENSIONS, concurrent=True)
+            return EmbedderSpec(embedder, partial(load, embedder), _DIMENSIONS, concurrent=True)
         case ("st", ":", model) if model:
             return EmbedderSpec(embedder, partial(_sentence_transformers, model))
         case ("ollama", ":", model) if model:

@@ -17,7 +17,7 @@ import numpy as np
 
 from library_of_context.core.vectors import quantised
 from library_of_context.search.column import Array, Column
-from library_of_context.search.minilm import load_onnxruntime
+from library_of_context.search.models.running import load_onnxruntime
 
 _SMOOTHING = 30  # imagined unrelated vectors, which keep a small index's mean near zero
 _MEAN_SAMPLE = 2048  # vectors; more would not move the mean
@@ -51,7 +51,7 @@ def _signs(vectors: Array) -> Array:
 
 @cache
 def load_usearch() -> ModuleType:
-    """Slow the first time. ONNX Runtime must be loaded first; `minilm.py` says why."""
+    """Slow the first time. ONNX Runtime must be loaded first; `models/running.py` says why."""
     load_onnxruntime()
     import usearch.index
 

@@ -1,11 +1,13 @@
 """The other embedders, and Redis, with the real programs."""
 
 import json
+import re
 import shutil
 import socket
 import subprocess
 import sys
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -148,3 +150,10 @@ def test_a_running_program_keeps_its_model_when_one_with_the_default_starts(open
     library.shelve("gamma delta")
     eventually(lambda: library.consult("delta gamma")[0].vector_score > 0.99)
     eventually(lambda: thread.search("beta alpha")[0].score > 0.9)
+
+
+@pytest.mark.parametrize("name", ["minilm"])
+def test_a_model_is_fetched_by_its_commit_and_never_by_a_branch(name):
+    model = import_module(f"library_of_context.search.models.{name}")
+    assert re.fullmatch("[0-9a-f]{40}", model.REVISION)
+    assert all(model.REVISION in Path(file).parts for file in model.download())

@@ -1,0 +1,1 @@
+"""The two embedding models that are built in. ONNX Runtime runs them, so neither needs torch."""
