@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 from library_of_context import forking
 from library_of_context.actors.base import late, wait
+from library_of_context.actors.embedding.calls import chosen
 from library_of_context.actors.system import ActorSystem, Options
 from library_of_context.core import ops
 from library_of_context.core.counting import Counter
@@ -81,6 +82,11 @@ class Runtime:
         self.check_open()
         thread = self._store.changes(key, Seen())
         return thread.user_id if thread else None
+
+    def check_embedder(self) -> None:
+        """Raise OtherModelError if this process cannot search the database by meaning."""
+        if self._options.embedder != "none":
+            chosen(self._store, self._options.embedder)
 
     def health(self) -> Json:
         with forking.working, self._lock:

@@ -41,7 +41,9 @@ def _samples(vectors: tuple[bytes, ...]) -> Samples:
 
 
 def start_embedding(embeddings: Embeddings, text: str, *, patient: bool = True) -> Pending | None:
-    return embeddings.query([gist(text)], patient=patient) if embeddings.reads(text) else None
+    if patient:
+        embeddings.await_model()
+    return embeddings.query([gist(text)]) if embeddings.reads(text) else None
 
 
 def query_for(

@@ -37,7 +37,7 @@ from library_of_context.core.limits import RuntimeSettings
 from library_of_context.core.plain import Json
 from library_of_context.core.values import ContextScope, ThreadKey
 from library_of_context.search.cache import VectorCache
-from library_of_context.search.embedders import EmbedderSpec
+from library_of_context.search.embedders import Choice
 from library_of_context.store.protocol import Store
 
 RAM_BYTES = 256 * 2**20  # the default cap on cached search state; the store can rebuild all of it
@@ -51,13 +51,12 @@ _RETIRE_SECONDS = 1  # the thread of an idle actor ends in far less
 @dataclass(frozen=True)
 class Options:
     namespace: str
-    embedder: EmbedderSpec | None
+    embedder: Choice
     redis_url: str | None
     settings: RuntimeSettings
     ram_bytes: int = RAM_BYTES
     # Without this, no model is loaded and nothing is embedded until a search asks for it.
     background: bool = True
-    take_over: bool = True  # whether its model replaces another that the store was embedded with
 
 
 class ActorSystem:
@@ -65,9 +64,7 @@ class ActorSystem:
         self.id, self._options, settings = uuid.uuid4().hex, options, options.settings
         seconds = settings.request_timeout_seconds
         writer = Writes(store, seconds)
-        embeddings = Embeddings(
-            options.embedder, cache, store, writer, settings, take_over=options.take_over
-        )
+        embeddings = Embeddings(options.embedder, cache, store, writer, settings)
         self._scheduler = Mailbox(partial(Scheduler.start, self._chores), seconds)
         indexing = Indexing(
             store, writer, embeddings, self._scheduler, settings, background=options.background
@@ -151,9 +148,15 @@ class ActorSystem:
                 return _ready(self._watches.status(collection))
             case ops.Settle():
                 return self._services.indexing.caught_up(None, op.timeout_seconds)
+            case ops.Reembed():
+                return self._counting.send(Task(self._reembed))
             case ops.Stats():
                 return self._counting.send(Task(partial(self._stats, collection)))
         return self._clerks.send(collection, op)
+
+    def _reembed(self) -> None:
+        self._services.embeddings.take_over()
+        self._services.indexing.nudge()
 
     def _chores(self) -> float:
         if shortage.is_set():

@@ -26,7 +26,7 @@ from library_of_context.core.passages import gist, to_embed
 from library_of_context.core.subjects import subject_of
 from library_of_context.core.times import day_at
 from library_of_context.core.vectors import quantised
-from library_of_context.search.embedders import source
+from library_of_context.search.embedders import named
 from library_of_context.search.index import Index
 from library_of_context.search.matches import Matches, Query
 from library_of_context.search.signals import WEIGHTS, Shortlist
@@ -73,7 +73,7 @@ def _index(turns: list[Turn], vectors: CachedMiniLM) -> Index:
 def _query(asked: Question, today: int, vectors: CachedMiniLM) -> Query:
     text = asked.text.removeprefix(today_is(asked.when)) if asked.when else asked.text
     subject = subject_of(text, (turn[:2] for turn in reversed(asked.before or ())))
-    if not source("minilm").reads(subject.text):
+    if not named("minilm").reads(subject.text):
         return Query(subject, 0, today)
     own, earlier = vectors.embed([gist(subject.text), gist(subject.earlier)])
     mixed = own + subject.lean * earlier

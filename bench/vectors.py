@@ -6,7 +6,7 @@ from pathlib import Path
 import apsw
 import numpy as np
 
-from library_of_context.search.embedders import source
+from library_of_context.search.embedders import named
 
 DIMENSIONS = 384
 
@@ -19,7 +19,7 @@ class CachedMiniLM:
 
     def __init__(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        self._model = source("minilm").load()
+        self._model = named("minilm").load()
         self._db = apsw.Connection(str(folder / "minilm.sqlite"))
         self._db.set_busy_timeout(60_000)
         self._db.execute(

@@ -10,7 +10,7 @@ from typing import Any, Self, TypeVar
 from library_of_context.actors.runtime import Runtime
 from library_of_context.actors.system import RAM_BYTES, Options
 from library_of_context.core import ops
-from library_of_context.core.errors import InputError
+from library_of_context.core.errors import EmbedderError, InputError
 from library_of_context.core.limits import RuntimeSettings
 from library_of_context.core.plain import Json
 from library_of_context.core.users import ThreadSummary
@@ -56,10 +56,14 @@ class LibraryOfContext:
         if not isinstance(runtime_settings, RuntimeSettings | None):
             raise InputError("`runtime_settings` must be a RuntimeSettings.")
         settings = runtime_settings or RuntimeSettings()
-        options = Options(namespace, embedders.source(embedder), redis_url, settings, ram_bytes)
+        options = Options(namespace, embedders.choice(embedder), redis_url, settings, ram_bytes)
         self._runtime = Runtime(chosen(sqlite_path, database_url), options)
         # The runtime's own threads keep it alive, so this runs only on close or at exit.
         self._close = weakref.finalize(self._runtime, self._runtime.close)
+        try:
+            self._runtime.check_embedder()
+        except EmbedderError as error:
+            warnings.warn(str(error), stacklevel=2)
 
     def __enter__(self) -> Self:
         return self
@@ -344,6 +348,13 @@ class LibraryOfContext:
 
     def stats(self, *, namespace: str | None = None) -> Json:
         return self._call(ops.Stats, collection=namespace)
+
+    def reembed(self) -> None:
+        """Make the `embedder` that this library was opened with the database's own.
+
+        Every text is then embedded again in the background, and is found by its words meanwhile.
+        """
+        self._call(ops.Reembed)
 
     def purge_expired(self) -> int:
         """Erase the expired books of every collection, and count them."""

@@ -16,7 +16,6 @@ if TYPE_CHECKING:  # a bridge never loads it
 
 R = TypeVar("R")
 Kind = Literal["MCP server", "command"]
-DEFAULT_EMBEDDER = "minilm"
 
 
 @dataclass(frozen=True)
@@ -27,26 +26,24 @@ class Config:
     namespace: str = "default"
     redis_url: str | None = None
     ram_bytes: int = 256 * 2**20
-    embedder: str = DEFAULT_EMBEDDER
+    embedder: str | None = None  # None for the database's own
 
     @property
     def token_file(self) -> Path:
         return side_path(self.database, ".daemon-token")
 
     def open(self, *, background: bool) -> "Runtime":
-        """A short-lived program that names no embedder leaves the database's own in place."""
         from library_of_context.actors.runtime import Runtime
         from library_of_context.actors.system import Options
-        from library_of_context.search.embedders import source
+        from library_of_context.search.embedders import choice
 
         options = Options(
             namespace=self.namespace,
-            embedder=source(self.embedder),
+            embedder=choice(self.embedder),
             redis_url=self.redis_url,
             settings=RuntimeSettings(),
             ram_bytes=self.ram_bytes,
             background=background,
-            take_over=background or self.embedder != DEFAULT_EMBEDDER,
         )
         return Runtime(self.database, options)
 

@@ -46,9 +46,9 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 @pytest.fixture(scope="session", autouse=True)
 def downloaded_model():
-    from library_of_context.search.embedders import source
+    from library_of_context.search.embedders import named
 
-    source("minilm").load()
+    named("minilm").load()
 
 
 @pytest.fixture(autouse=True)

@@ -2,16 +2,17 @@
 
 import hashlib
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from importlib import import_module
 from typing import NamedTuple
 
 from library_of_context.actors.writer import Writes
 from library_of_context.core.errors import EmbedderError, StaleError
 from library_of_context.search.cache import VectorCache
-from library_of_context.search.embedders import DEFAULT, EmbedderSpec
+from library_of_context.search.embedders import DEFAULT, Choice, EmbedderSpec, named
 from library_of_context.search.models.running import Embed
 from library_of_context.store.protocol import Store
+from library_of_context.store.values import StoredModel
 from library_of_context.store.writes import AdoptModel
 
 PROBE = "Virtual memory keeps 3 red apples near the harbour; what does the library remember?"
@@ -29,11 +30,25 @@ class Model(NamedTuple):
 
 
 class OtherModelError(EmbedderError):
-    def __init__(self, name: str = "another model") -> None:
+    def __init__(self, name: str) -> None:
         super().__init__(
-            f"The database is being embedded with {name}, so this program searches by words "
-            "alone. Give every program on it the same embedder."
+            f"The database has its vectors from {name}, which this program was not given, so it "
+            "searches by words alone. Open it with that embedder, or change it with `reembed`."
         )
+
+
+def current_model(store: Store) -> StoredModel | None:
+    return next((model for model in store.models() if model.current), None)
+
+
+def chosen(store: Store, choice: Choice, *, take_over: bool = False) -> EmbedderSpec:
+    """The embedder to load. Without `take_over`, it must be the database's, if that has one."""
+    current = current_model(store)
+    name = current.name if current else DEFAULT
+    spec = choice if isinstance(choice, EmbedderSpec) else named(name)
+    if spec is None or (current and spec.name != name and not take_over):
+        raise OtherModelError(name)
+    return spec
 
 
 def describe(error: BaseException, texts: Sequence[str] = ()) -> str:
@@ -45,12 +60,13 @@ def describe(error: BaseException, texts: Sequence[str] = ()) -> str:
     return type(error).__name__ if quotes or not said else f"{type(error).__name__}: {said}"
 
 
-def load(source: EmbedderSpec) -> Embed:
+def load(store: Store, choice: Choice, take_over: bool) -> tuple[EmbedderSpec, Embed]:
     # A model's native code would import a submodule first. If another thread is importing NumPy
     # just then, the two wait for each other, and Python leaves it broken for the whole process.
     import_module("numpy")
+    source = chosen(store, choice, take_over=take_over)
     try:
-        return source.load()
+        return source, source.load()
     except BaseException as error:
         raise EmbedderError(
             f"The model did not load, so search uses words alone. {describe(error)}"
@@ -94,17 +110,10 @@ def _same_model(first: bytes, second: bytes) -> bool:
     return a.shape == b.shape and float(np.linalg.norm(a - b)) < _SAME_MODEL
 
 
-Adopt = Callable[[EmbedderSpec, Embed, bool], Model]
-
-
 def adopt(
     store: Store, writes: Writes, source: EmbedderSpec, embed: Embed, take_over: bool
 ) -> Model:
-    """Make this the store's model. Without `take_over`, another one that is current stays so.
-
-    The default model gives way even then to one that somebody chose. Otherwise any script that
-    opened the database with no settings would leave a running service with words alone.
-    """
+    """Make this the store's model. Without `take_over`, another one that is current stays so."""
     (probe,) = checked(embed, [PROBE], source.dimensions)
     while True:
         known = store.models()
@@ -112,8 +121,9 @@ def adopt(
             (m for m in known if m.name == source.name and _same_model(m.probe, probe)), None
         )
         other = next((m for m in known if m.current and m != ours), None)
-        if other and not take_over and (other.name != DEFAULT or source.name == DEFAULT):
-            raise OtherModelError(other.name)
+        if other and not take_over:
+            same_name = other.name == source.name
+            raise OtherModelError(f"another model named {other.name}" if same_name else other.name)
         try:
             number = writes.commit(
                 AdoptModel(ours.id if ours else None, source.name, probe, len(known))

@@ -26,13 +26,14 @@ from library_of_context.actors.embedding.pool import (
     PoolState,
     Report,
     Submit,
+    TakeOver,
 )
 from library_of_context.actors.writer import Writes
-from library_of_context.core.errors import DeadlineError, EmbedderError, LibraryError
+from library_of_context.core.errors import DeadlineError, EmbedderError, InputError, LibraryError
 from library_of_context.core.limits import RuntimeSettings
 from library_of_context.core.plain import Json
 from library_of_context.search.cache import VectorCache
-from library_of_context.search.embedders import EmbedderSpec
+from library_of_context.search.embedders import DEFAULT, Choice, EmbedderSpec, named
 from library_of_context.search.models.running import Embed
 from library_of_context.store.protocol import Store
 
@@ -60,25 +61,20 @@ class Pending(NamedTuple):
 class Embeddings:
     def __init__(
         self,
-        source: EmbedderSpec | None,
+        choice: Choice,
         cache: VectorCache,
         store: Store,
         writes: Writes,
         settings: RuntimeSettings,
-        *,
-        take_over: bool,
     ) -> None:
-        """With `take_over`, this model replaces another that the store was embedded with."""
-        self.cache, self._source, self._settings = cache, source, settings
+        self.cache, self._choice, self._store, self._settings = cache, choice, store, settings
         self._state = PoolState()  # only the pool replaces it
         self._grace_ends: float | None = None
         self._kept: dict[tuple[Model, tuple[str, ...]], Future[list[bytes]]] = {}
 
         def pool() -> "pykka.ActorRef[EmbedderPool]":
-            adopt = partial(calls.adopt, store, writes)
-            return EmbedderPool.start(
-                source, cache, adopt, settings, self._publish, self._send, take_over
-            )
+            wiring = settings, self._publish, self._send
+            return EmbedderPool.start(choice, cache, store, writes, *wiring)
 
         self.mailbox = Mailbox(pool, settings.embed_timeout_seconds)
 
@@ -113,13 +109,23 @@ class Embeddings:
         return self._state.embed is None and not self.loading
 
     def load(self) -> Future[None] | None:
-        if not self._source or self.model:
+        if self._choice == "none" or self.model:
             return None
         self._grace_ends = self._grace_ends or time.monotonic() + _LOAD_GRACE_SECONDS
         return self._send(Load())
 
     def displace(self) -> None:
         self.mailbox.ask(Displace())
+
+    def take_over(self) -> None:
+        """Make this process's embedder the database's. Every text is then queued for it."""
+        if not isinstance(self._choice, EmbedderSpec):
+            raise InputError("Name the new embedder, with `embedder=` or `--embedder`.")
+        if loading := self.load():  # an attempt that is under way would not take over
+            loading.result()
+        self._send(TakeOver()).result()
+        if not self.model:
+            raise EmbedderError(self.error)
 
     def hurry(self) -> None:
         if self.model:
@@ -130,14 +136,14 @@ class Embeddings:
         seconds = queries.lane.seconds_in_call if model and queries else 0
         return seconds > self._settings.query_timeout_seconds
 
-    def query(
-        self, texts: list[str], *, patient: bool = True, deadline: float | None = None
-    ) -> Pending | None:
-        """Start embedding for a waiting caller. None if the model is absent, stalled or swamped."""
-        if (loading := self.load()) and patient and self.loading:
+    def await_model(self) -> None:
+        if (loading := self.load()) and self.loading:
             with suppress(LibraryError):
                 wait(loading, max(0, (self._grace_ends or 0) - time.monotonic()))
-        model, embed, _, queries, _ = self._state
+
+    def query(self, texts: list[str], *, deadline: float | None = None) -> Pending | None:
+        """Start embedding for a waiting caller. None if the model is absent, stalled or swamped."""
+        _, model, embed, _, queries, _ = self._state
         if model is None or embed is None or queries is None or self._stalled():
             return None
         now = time.monotonic()
@@ -161,7 +167,8 @@ class Embeddings:
         return vectors
 
     def reads(self, text: str) -> bool:
-        return bool(text.strip()) and self._source is not None and self._source.reads(text)
+        source = self._state.source
+        return bool(text.strip()) and source is not None and source.reads(text)
 
     def constants(self, texts: tuple[str, ...], deadline: float) -> Pending | None:
         """Vectors of our own fixed texts, made once. They go with the backlog."""
@@ -177,10 +184,20 @@ class Embeddings:
         self._send(Submit(order := Order(texts, new_future(), awaited)))
         return order.reply
 
+    def _described(self) -> tuple[str, int | None]:
+        """The embedder's name and dimensions, whether or not it has loaded."""
+        if isinstance(self._choice, EmbedderSpec):
+            return self._choice.name, self._choice.dimensions
+        if self._choice == "none":
+            return "none", None
+        current = calls.current_model(self._store)
+        spec = named(name := current.name if current else DEFAULT)
+        return name, spec.dimensions if spec else None
+
     def status(self) -> Json:
-        known, source = self._state, self._source
+        known, (name, dimensions) = self._state, self._described()
         state = "ready" if known.model else "not loaded"
-        if source is None:
+        if self._choice == "none":
             state = "off"
         elif self._stalled():
             state = "stalled"
@@ -189,8 +206,8 @@ class Embeddings:
         elif self.loading:
             state = "loading"
         return {
-            "name": source.name if source else "none",
-            "dimensions": known.model.dimensions if known.model else source and source.dimensions,
+            "name": name,
+            "dimensions": known.model.dimensions if known.model else dimensions,
             "state": state,
             "search": "words and vectors" if state == "ready" else "words only",
             "error": known.error,

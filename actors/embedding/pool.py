@@ -1,6 +1,6 @@
 """The actor that owns the model, its backlog and its workers. It never waits for any of them.
 
-An embedder that takes one call at a time has one worker. Any other has three: one for queries,
+An embedder that takes one call at a time uses one worker. Any other uses three: one for queries,
 one for the backlog at a low priority, and a second for the backlog when that is pressing.
 """
 
@@ -15,15 +15,17 @@ from typing import Any, NamedTuple
 from library_of_context.actors.base import Actor, Mailbox, Message, new_future, settle
 from library_of_context.actors.embedding import calls
 from library_of_context.actors.embedding.backlog import Backlog, Order, Slice
-from library_of_context.actors.embedding.calls import Adopt, Model, OtherModelError
+from library_of_context.actors.embedding.calls import Model, OtherModelError
 from library_of_context.actors.embedding.lane import EmbedWorker, Lane, LowPriorityEmbedWorker
 from library_of_context.actors.embedding.queries import Queries
 from library_of_context.actors.log import log
+from library_of_context.actors.writer import Writes
 from library_of_context.core.errors import ClosedError, EmbedderError, LibraryError
 from library_of_context.core.limits import RuntimeSettings
 from library_of_context.search.cache import VectorCache
-from library_of_context.search.embedders import EmbedderSpec
+from library_of_context.search.embedders import Choice, EmbedderSpec
 from library_of_context.search.models.running import Embed
+from library_of_context.store.protocol import Store
 
 _NO_ANSWER = "The embedder did not answer in time."
 _RELOAD_SECONDS = 30  # between attempts to load a model that has failed
@@ -36,6 +38,7 @@ _CLOSE_SECONDS = 2  # a worker may be downloading, or hung, and holds nothing of
 class PoolState(NamedTuple):
     """What the pool tells the other actors."""
 
+    source: EmbedderSpec | None = None  # once it has loaded
     model: Model | None = None
     embed: Embed | None = None  # once it has loaded; it may still be failing
     error: str | None = None
@@ -49,6 +52,10 @@ class Load(Message[None]):
 
 class Displace(Message[None]):
     """Another process has made another model the store's."""
+
+
+class TakeOver(Message[None]):
+    """Make this process's choice the store's model. The reply follows the attempt."""
 
 
 class Hurry(Message[None]):
@@ -82,24 +89,22 @@ class _Job(NamedTuple):
 class EmbedderPool(Actor):
     def __init__(
         self,
-        source: EmbedderSpec,
+        choice: Choice,
         cache: VectorCache,
-        adopt: Adopt,
+        store: Store,
+        writes: Writes,
         settings: RuntimeSettings,
         publish: Callable[[PoolState], None],
         send_to_self: Callable[[Message[None]], object],
-        take_over: bool,
     ) -> None:
         super().__init__()
-        self._source, self._cache, self._adopt, self._take_over = source, cache, adopt, take_over
+        self._choice, self._cache, self._store, self._writes = choice, cache, store, writes
+        self._source: EmbedderSpec | None = None
+        self._take_over = False
         self._publish, self._send_to_self = publish, send_to_self
         self._timeout = settings.embed_timeout_seconds
         self._backlog = Backlog(settings.query_timeout_seconds)
-        kinds = (
-            (EmbedWorker, LowPriorityEmbedWorker, EmbedWorker)
-            if source.concurrent
-            else (EmbedWorker,)
-        )
+        kinds = EmbedWorker, LowPriorityEmbedWorker, EmbedWorker  # each starts at its first call
         self._lanes = [Lane(kind, self._timeout) for kind in kinds]
         self._queries = Queries(self._lanes[0], settings.max_waiting_requests)
         self._jobs: dict[Lane, _Job] = {}
@@ -111,15 +116,18 @@ class EmbedderPool(Actor):
         self._tried_at = float("-inf")
 
     def handle(
-        self, message: Load | Displace | Hurry | Submit | Report | _Finished
+        self, message: Load | Displace | TakeOver | Hurry | Submit | Report | _Finished
     ) -> Future[None] | None:
         match message:
             case Load() if time.monotonic() - self._tried_at > _RELOAD_SECONDS:
                 self._load()
             case Displace():
-                self._take_over, self._tried_at = False, float("-inf")
-                self._give_up(OtherModelError())
-                self._load()  # in case the other model gives way
+                self._embed = None
+                self._give_up(EmbedderError("The database's embedder has changed."))
+                self._load()
+            case TakeOver():
+                self._take_over, self._model, self._embed = True, None, None
+                self._load()
             case Hurry():
                 self._backlog.hurry()
             case Submit(order):
@@ -128,7 +136,7 @@ class EmbedderPool(Actor):
             case Report(error) if self._model:
                 self._error = error
         self.on_timer()
-        return self._loading if isinstance(message, Load) else None
+        return self._loading if isinstance(message, Load | TakeOver) else None
 
     def on_timer(self) -> None:
         for lane in self._lanes:
@@ -137,9 +145,8 @@ class EmbedderPool(Actor):
             self._dispatch(time.monotonic())
         # Queries begin without our knowing, so even an idle pool looks for one that hangs.
         self.wake_in(_LOOK_AGAIN_SECONDS if self._backlog else self._timeout)
-        self._publish(
-            PoolState(self._model, self._embed, self._error, self._queries, len(self._backlog))
-        )
+        loaded = self._source, self._model, self._embed
+        self._publish(PoolState(*loaded, self._error, self._queries, len(self._backlog)))
 
     def _look_at(self, lane: Lane) -> None:
         if (job := self._jobs.get(lane)) and job.outcome.done():
@@ -179,27 +186,28 @@ class EmbedderPool(Actor):
         hung.fail_waiting(EmbedderError(_NO_ANSWER))
 
     def _load(self) -> None:
-        lane = self._lanes[-1]
+        lane = self._lanes[0]
         if self._model or self._loading or lane in self._jobs:
             return
         self._loading, self._tried_at = new_future(), time.monotonic()
-        if self._embed:
-            self._probe(self._embed)
+        if self._source and self._embed:
+            self._probe(self._source, self._embed)
         else:  # a download may take any time
-            self._run(lane, partial(calls.load, self._source), self._loaded, float("inf"))
+            task = partial(calls.load, self._store, self._choice, self._take_over)
+            self._run(lane, task, self._loaded, float("inf"))
 
-    def _loaded(self, outcome: Future[Embed]) -> None:
+    def _loaded(self, outcome: Future[tuple[EmbedderSpec, Embed]]) -> None:
         if error := outcome.exception():
             if not isinstance(error, ClosedError):
                 log().warning("embedder_unavailable")
             self._give_up(error)
         else:
-            self._probe(outcome.result())
+            self._probe(*outcome.result())
 
-    def _probe(self, embed: Embed) -> None:
-        self._embed = embed
-        task = partial(self._adopt, self._source, embed, self._take_over)
-        self._run(self._lanes[-1], task, self._probed, self._timeout)
+    def _probe(self, source: EmbedderSpec, embed: Embed) -> None:
+        self._source, self._embed = source, embed
+        task = partial(calls.adopt, self._store, self._writes, source, embed, self._take_over)
+        self._run(self._lanes[0], task, self._probed, self._timeout)
 
     def _probed(self, outcome: Future[Model]) -> None:
         if error := outcome.exception():
@@ -216,18 +224,17 @@ class EmbedderPool(Actor):
         self._end_loading()
 
     def _end_loading(self) -> None:
-        loading, self._loading = self._loading, None
+        loading, self._loading, self._take_over = self._loading, None, False
         self.on_timer()  # whoever waits must find the new state
         if loading:
             settle(loading)
 
     def _dispatch(self, now: float) -> None:
-        backlog, (first, *others) = self._backlog, self._lanes
-        if not others:
+        backlog, (first, low_priority, pressing) = self._backlog, self._lanes
+        if not (self._source and self._source.concurrent):
             if first not in self._jobs and self._queries.share_their_worker(now):
                 self._start(first, backlog.next_slice())
             return
-        low_priority, pressing = others
         is_pressing = backlog.is_awaited or self._queries.leave_a_processor(now)
         if pressing not in self._jobs and is_pressing:
             self._start(pressing, backlog.next_slice(_PARTS))

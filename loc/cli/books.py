@@ -5,9 +5,9 @@ from contextlib import suppress
 from typing import Any
 
 import click
-from tqdm import tqdm
 
 from library_of_context.cli.common import call, json_object, options, print_json
+from library_of_context.cli.embedding import embed_waiting
 from library_of_context.cli.terminal import printable
 from library_of_context.core import ops
 from library_of_context.core.excerpts import around_match
@@ -16,7 +16,6 @@ from library_of_context.core.words import terms
 from library_of_context.protocols.link import Config, Link
 
 _SETTLE_SECONDS = 30  # then a search goes on, with what is left matched by its words
-_PROGRESS_SECONDS = 0.25  # between updates of the progress bar
 _SHOWN_CHARS = 400  # of each hit: about five lines of a terminal
 _JSON: dict[str, Any] = {"type": json_object, "metavar": "JSON"}
 described = options(
@@ -33,29 +32,6 @@ _desk_options = options(
     click.option("--pin", "keep_open", multiple=True, metavar="ID", help="Put this book first."),
     _filters,
 )
-
-
-def _settle(link: Link) -> None:
-    """Perhaps no other program has embedded what is waiting. Do some of that now."""
-    deadline = time.monotonic() + _SETTLE_SECONDS
-    with tqdm(desc="Embedding", unit="text", delay=1, disable=None, leave=False) as bar:
-        while True:
-            settled = link.call(ops.Settle(timeout_seconds=_PROGRESS_SECONDS))
-            stats = link.call(ops.Stats())
-            left, embedder = stats["sqlite"]["pending_embeddings"], stats["embedder"]
-            if (
-                settled
-                or time.monotonic() > deadline
-                or not (left or embedder["state"] == "loading")
-            ):
-                break
-            bar.total = max(bar.total or 0, left)
-            bar.update(bar.total - left - bar.n)
-    if embedder["error"] or left:
-        click.echo(
-            embedder["error"] or f"{left} texts are not embedded yet, and match by words alone.",
-            err=True,
-        )
 
 
 @click.command()
@@ -81,7 +57,7 @@ def consult(config: Config, /, as_json: bool, **fields: Any) -> None:
     """Search the project's books."""
     op = ops.parse(ops.Consult, fields)
     with Link(config, "command") as link:
-        _settle(link)
+        embed_waiting(link, _SETTLE_SECONDS)
         hits = link.call(op)
     if as_json:
         print_json(hits)
@@ -109,7 +85,7 @@ def desk(config: Config, /, as_json: bool, **fields: Any) -> None:
     """Gather the best material on a subject within a budget."""
     op = ops.parse(ops.LayOut, fields)
     with Link(config, "command") as link:
-        _settle(link)
+        embed_waiting(link, _SETTLE_SECONDS)
         (print_json if as_json else _show)(link.call(op))
 
 
@@ -124,7 +100,7 @@ def watch_desk(config: Config, /, interval: float, **fields: Any) -> None:
     op = ops.parse(ops.LayOut, fields)
     with suppress(KeyboardInterrupt), Link(config, "command") as link:
         while True:
-            _settle(link)
+            embed_waiting(link, _SETTLE_SECONDS)
             _show(link.call(op))
             time.sleep(interval)
 

@@ -30,6 +30,7 @@ _MODULES = {
     "purge": "books",
     "stats": "upkeep",
     "doctor": "upkeep",
+    "reembed": "embedding",
     "backup": "upkeep",
     "export": "upkeep",
 }

@@ -18,6 +18,7 @@ from library_of_context.core.limits import MAX_TOKEN_BUDGET, MIN_TOKEN_BUDGET
 from library_of_context.core.plain import Json, loads
 from library_of_context.core.values import check_id
 from library_of_context.protocols.link import Config, Link
+from library_of_context.search.embedders import DEFAULT, NAMES, choice
 from library_of_context.store.locations import DEFAULT_PATH, location
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -56,9 +57,8 @@ global_flags = options(
     ),
     click.option(
         "--embedder",
-        default="minilm",
         metavar="NAME",
-        help="minilm, st:<model or folder>, ollama:<model> or none.",
+        help=f"{NAMES}.  [default: the database's own; for a new one, {DEFAULT}]",
         **variable("EMBEDDER"),
     ),
 )
@@ -86,13 +86,11 @@ def config_of(
     redis_url: str | None,
     no_redis: bool,
     ram_mb: int,
-    embedder: str,
+    embedder: str | None,
 ) -> Config:
-    from library_of_context.search.embedders import source
-
     try:
         check_id("--namespace", collection := "default" if namespace is None else namespace)
-        source(embedder)
+        choice(embedder)
         return Config(
             location(db), collection, None if no_redis else redis_url, ram_mb << 20, embedder
         )

@@ -29,7 +29,7 @@ class VectorCache:
     def __init__(self, redis_url: str | None) -> None:
         self._lock = threading.Lock()
         self._redis_lock = threading.Lock()
-        self._local: LRUCache[str, bytes] = LRUCache(_LOCAL_VECTORS)
+        self._local: LRUCache[tuple[str, str], bytes] = LRUCache(_LOCAL_VECTORS)
         # An embedding that was under way at an erasure must not put these back.
         self._erased: LRUCache[str, bool] = LRUCache(_ERASED_KEYS)
         self._undeleted: set[str] = set()
@@ -59,7 +59,7 @@ class VectorCache:
     def get(self, model: str, texts: Sequence[str], *, shared: bool) -> dict[str, bytes]:
         keys = {text: _key(text) for text in texts}
         with self._lock:
-            found = {text: self._local[key] for text, key in keys.items() if key in self._local}
+            found = {text: v for text, key in keys.items() if (v := self._local.get((model, key)))}
         if shared and (missing := [text for text in keys if text not in found]):
             values = self._remotely(lambda pipe: [pipe.hget(keys[text], model) for text in missing])
             remote = {
@@ -73,7 +73,7 @@ class VectorCache:
         """Only stored passages are `shared`: nothing would ever erase a query from Redis."""
         keyed = {_key(text): vector for text, vector in vectors.items()}
         with self._lock:
-            self._local.update({key: v for key, v in keyed.items() if key not in self._erased})
+            self._local.update({(model, k): v for k, v in keyed.items() if k not in self._erased})
 
         def write(pipe: Any) -> None:
             for key in (key for key in keyed if key not in self._erased):

@@ -7,12 +7,13 @@ import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 from library_of_context.core.errors import InputError
 from library_of_context.search.models.running import Embed, load
 
-DEFAULT = "minilm"
+DEFAULT = "minilm"  # for a new database
+NAMES = "minilm, st:<model or folder>, ollama:<model> or none"
 _DIMENSIONS = 384  # of a built-in model's vectors
 _OLLAMA_SECONDS = 120  # its first call loads the model
 _LATIN = re.compile(r"[A-Za-z\u00c0-\u024f\u1e00-\u1eff]")
@@ -41,17 +42,20 @@ class EmbedderSpec:
     def reads(self, text: str) -> bool:
         """Whether the model's vector for the text means anything.
 
-        The default model knows only the Latin script. It puts all Greek, Hindi, Arabic or Thai
+        MiniLM knows only the Latin script. It puts all Greek, Hindi, Arabic or Thai
         close together, so such a query is better served by its words alone. So is Vietnamese,
         whose words differ by the accents that the model drops.
         """
-        if self.name != DEFAULT or text.isascii():
+        if self.name != "minilm" or text.isascii():
             return True
         latin = _LATIN.findall(text := unicodedata.normalize("NFC", text))
         accented = sum(not letter.isascii() for letter in latin)
         if accented > _ACCENTED * len(latin) and _VIETNAMESE.search(text):
             return False
         return len(latin) >= len(_OTHER_LETTERS.findall(text))
+
+
+Choice = EmbedderSpec | Literal["the database's", "none"]
 
 
 def _sentence_transformers(name: str) -> Embed:
@@ -84,25 +88,32 @@ def _ollama(model: str) -> Embed:
     return embed
 
 
-def source(embedder: Embedder | str | None) -> EmbedderSpec | None:
-    """None stands for no model at all."""
+def named(name: str) -> EmbedderSpec | None:
+    """None if it is no model's name, as for an embedder that a program gave as an object."""
+    match name.partition(":"):
+        case ("minilm", "", ""):
+            return EmbedderSpec(name, partial(load, name), _DIMENSIONS, concurrent=True)
+        case ("st", ":", model) if model:
+            return EmbedderSpec(name, partial(_sentence_transformers, model))
+        case ("ollama", ":", model) if model:
+            return EmbedderSpec(name, partial(_ollama, model), concurrent=True)
+    return None
+
+
+def choice(embedder: Embedder | str | None) -> Choice:
+    """From what a caller gave."""
     if embedder is None:
-        embedder = os.environ.get("LIBRARY_OF_CONTEXT_EMBEDDER") or DEFAULT
+        embedder = os.environ.get("LIBRARY_OF_CONTEXT_EMBEDDER") or None
+    if embedder is None:
+        return "the database's"
     if not isinstance(embedder, str):
         size = getattr(embedder, "dimensions", None)
         if not callable(getattr(embedder, "embed", None)) or not isinstance(size, int) or size < 1:
             raise InputError("An embedder needs a positive `dimensions` and `embed(texts)`.")
         own = embedder
         return EmbedderSpec(str(getattr(own, "name", type(own).__name__)), lambda: own.embed, size)
-    match embedder.partition(":"):
-        case ("none", "", ""):
-            return None
-        case ("minilm", "", ""):
-            return EmbedderSpec(embedder, partial(load, embedder), _DIMENSIONS, concurrent=True)
-        case ("st", ":", model) if model:
-            return EmbedderSpec(embedder, partial(_sentence_transformers, model))
-        case ("ollama", ":", model) if model:
-            return EmbedderSpec(embedder, partial(_ollama, model), concurrent=True)
-    raise InputError(
-        f"Unknown embedder {embedder!r}. Use minilm, st:<model or folder>, ollama:<model> or none."
-    )
+    if embedder == "none":
+        return "none"
+    if spec := named(embedder):
+        return spec
+    raise InputError(f"Unknown embedder {embedder!r}. Use {NAMES}.")

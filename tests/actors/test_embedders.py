@@ -114,6 +114,7 @@ def test_another_model_embeds_everything_again_and_never_meets_old_vectors(open_
     eventually(lambda: not library.stats()["sqlite"]["pending_embeddings"])
     other.fault = raising(OSError(), only_for="alpha beta")
     thread = small(library := open_library(other))
+    library.reembed()
     assert not thread.flush(timeout=60)
     assert [m.score < 0.7 for m in thread.search("beta alpha")] == [True]
     other.fault = None

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 import pytest
 
 from bench.billing import Bill
-from library_of_context.search.embedders import source
+from library_of_context.search.embedders import named
 from tests.support import rules
 from tests.support.dialogue import user
 from tests.support.embedders import Words
@@ -207,7 +207,7 @@ def test_the_default_model_is_not_asked_about_a_script_that_it_cannot_read(model
     ],
 )
 def test_vietnamese_is_searched_by_words_alone_but_a_vietnamese_name_is_not(asked, by_meaning):
-    assert source("minilm").reads(asked) == by_meaning
+    assert named("minilm").reads(asked) == by_meaning
 
 
 def test_a_flush_waits_for_the_books_that_the_thread_may_see(open_library):

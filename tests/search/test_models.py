@@ -14,9 +14,9 @@ import pytest
 import redis
 from huggingface_hub import hf_hub_download
 
-from library_of_context import LibraryOfContext
-from tests.support.embedders import Words
-from tests.support.programs import eventually
+from library_of_context import LibraryError, LibraryOfContext
+from tests.support.embedders import Words, raising
+from tests.support.programs import cli, eventually
 from tests.support.threads import chatter, ids, shown, small
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
@@ -140,16 +140,47 @@ with LibraryOfContext(sys.argv[1]) as library:
     )
 
 
-def test_a_running_program_keeps_its_model_when_one_with_the_default_starts(open_library, database):
+@pytest.mark.parametrize("visiting", [None, "minilm", Words(salt="another")])
+def test_a_program_with_another_embedder_leaves_the_databases_alone(
+    open_library, database, visiting, recwarn
+):
     thread = small(library := open_library(Words()))
     thread.commit("alpha beta")
     assert thread.flush(timeout=60)
-    with LibraryOfContext(database) as visitor:
-        visitor.shelve("The cat sleeps on the radiator.")
-        eventually(lambda: visitor.stats()["embedder"]["state"] != "loading")
+    with LibraryOfContext(database, embedder=visiting) as visitor:
+        visitor.shelve("The cat sleeps on the radiator.", book_id="cat")
+        assert ids(visitor.consult("radiator")) == ["cat"]
+        assert "reembed" in visitor.stats()["embedder"]["error"]
+    assert isinstance(visiting, Words) or "from Words" in str(recwarn.pop(UserWarning).message)
     library.shelve("gamma delta")
     eventually(lambda: library.consult("delta gamma")[0].vector_score > 0.99)
     eventually(lambda: thread.search("beta alpha")[0].score > 0.9)
+
+
+def test_a_program_that_names_no_embedder_takes_the_databases_and_follows_a_change(
+    open_library, database
+):
+    finds_by_meaning(open_library("minilm"))
+    finds_by_meaning(library := open_library(None))
+    assert library.stats()["embedder"]["name"] == "minilm"
+    with LibraryOfContext(database, embedder=Words()) as other:
+        other.reembed()
+        assert small(other).flush(timeout=60)
+    assert json.loads(cli("--db", database, "stats").stdout)["embedder"]["name"] == "Words"
+    assert json.loads(cli("--db", database, "reembed", "minilm").stdout)["state"] == "ready"
+    finds_by_meaning(library)
+
+
+def test_reembed_needs_an_embedder_that_loads_and_otherwise_changes_nothing(open_library):
+    assert small(open_library(Words())).flush(timeout=60)
+    broken = Words(salt="another")
+    broken.fault = raising(OSError("no memory"))
+    with pytest.raises(LibraryError, match="no memory"):
+        open_library(broken).reembed()
+    with pytest.raises(ValueError, match="Name the new embedder"):
+        open_library("none").reembed()
+    assert small(library := open_library(Words())).flush(timeout=60)
+    assert library.stats()["embedder"]["state"] == "ready"
 
 
 @pytest.mark.parametrize("name", ["minilm"])

@@ -163,6 +163,12 @@ class Stats(Op[Json], frozen=True, kw_only=True):
     pass
 
 
+class Reembed(Op[None], frozen=True, kw_only=True):
+    """Make this process's embedder the database's, and queue every text for it."""
+
+    timeout_seconds: float = 3600  # the model may have to be downloaded
+
+
 class Settle(Op[bool], frozen=True, kw_only=True):
     """Wait until the model has loaded and nothing is left to embed."""
 
