@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from library_of_context.core.books import Book, Shelf
 from library_of_context.core.corpus import CorpusKey
 from library_of_context.core.events import Event, record_id, sequence_in
+from library_of_context.core.refs import Place, Ref, Source, SourceKind, keys_of
 from library_of_context.core.values import ContextScope, ThreadKey
 from library_of_context.store.protocol import Store
 from library_of_context.store.values import Seen
@@ -28,10 +29,14 @@ def lookup(store: Store, collection: str, book_id: str, shelves: Sequence[Shelf]
     return None
 
 
-def books_by_key(store: Store, collection: str, keys: Sequence[int]) -> dict[int, Book]:
-    """Those that are still stored and have not expired."""
-    found = store.books(collection, keys, time.time()) if keys else []
-    return {book.key: book for book in found}
+def outside_sources(store: Store, collection: str, refs: Sequence[Ref]) -> dict[Place, Source]:
+    """The books and the other threads' events that are still stored and have not expired."""
+    found: dict[Place, Source] = {}
+    if keys := keys_of(SourceKind.BOOK, refs):
+        found |= {(SourceKind.BOOK, b.key): b for b in store.books(collection, keys, time.time())}
+    if keys := keys_of(SourceKind.OTHER_THREAD, refs):
+        found |= {(SourceKind.OTHER_THREAD, e.key): e for e in store.user_events(collection, keys)}
+    return found
 
 
 def event_of_user(store: Store, collection: str, user_id: str, name: str) -> Event | None:

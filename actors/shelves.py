@@ -1,6 +1,6 @@
 """The actor that searches one collection's books. Each shelf has an index of its own."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -8,14 +8,15 @@ from cachetools import LRUCache
 
 from library_of_context.actors.base import Actor, Message
 from library_of_context.actors.embedding.client import Embeddings, Pending
-from library_of_context.actors.lookup import books_by_key
+from library_of_context.actors.lookup import outside_sources
 from library_of_context.actors.searching import CorpusIndex, query_for, start_embedding
 from library_of_context.core import ops
 from library_of_context.core.books import Book, Shelf
 from library_of_context.core.corpus import CorpusKey
-from library_of_context.core.frames import Passage, Ref
+from library_of_context.core.frames import Passage
 from library_of_context.core.passages import to_embed
 from library_of_context.core.plain import Json
+from library_of_context.core.refs import Place, Ref, Source, SourceKind, Sources
 from library_of_context.core.subjects import stated
 from library_of_context.core.values import SearchHit
 from library_of_context.core.vectors import stored_by_text
@@ -47,29 +48,26 @@ class Find(Message[list[Hit]]):
 
 
 def best_of_each(passages: Iterable[Passage], op: ops.Consult) -> list[Passage]:
-    first: dict[tuple[bool, int], Passage] = {}
+    first: dict[Place, Passage] = {}
     for passage in sorted(passages, key=lambda passage: -passage.scores.total):
         if passage.scores.total >= op.minimum_relevance:
-            first.setdefault(passage.ref[:2], passage)
+            first.setdefault(passage.ref.place, passage)
     return list(first.values())[: op.max_books]
 
 
-def read_books(
-    hits: Sequence[Hit], read: Callable[[list[int]], Mapping[int, Book]]
-) -> Iterator[Passage]:
+def read_books(hits: Sequence[Hit], read: Callable[[list[Ref]], Sources]) -> Iterator[Passage]:
     """A short book comes once and whole. One that has just been deleted is left out."""
-    found: dict[int, Book] = {}
+    found: dict[Place, Source] = {}
     seen: set[int] = set()
     for some in hits[:_READ_FIRST], hits[_READ_FIRST:]:
-        if wanted := {hit.ref.key for hit in some} - seen:
-            found |= read(list(wanted))
+        found |= read([hit.ref for hit in some if hit.ref.key not in seen])
         for hit in some:
-            if book := found.get(hit.ref.key):
+            if isinstance(book := found.get(hit.ref.place), Book):
                 part = Passage.of(hit.ref, book, hit.scores)
                 if len(book.text) > _SHOWN_WHOLE:
                     yield part
                 elif book.key not in seen:
-                    whole = Ref(True, book.key, 0, len(book.text))
+                    whole = Ref(SourceKind.BOOK, book.key, 0, len(book.text))
                     yield part if whole == hit.ref else Passage.of(whole, book, hit.scores, part)
                 seen.add(book.key)
 
@@ -93,7 +91,7 @@ class Shelves(Actor):
         pending = start_embedding(self._embeddings, op.subject)
         query = query_for(stated(op.subject), self._embeddings, pending)
         hits = self._find(Find(op.shelves, query, pending, op.max_books, op.catalog_filters))
-        read = partial(books_by_key, self._store, self._collection)
+        read = partial(outside_sources, self._store, self._collection)
         return [
             p.scores.hit(b.record(counter()))
             for p in best_of_each(read_books(hits, read), op)

@@ -19,6 +19,7 @@ from library_of_context.core.paging.recalling import Currency
 from library_of_context.core.paging.survey import Survey
 from library_of_context.core.paging.view import View
 from library_of_context.core.quotes import with_sources
+from library_of_context.core.refs import SourceKind
 from library_of_context.core.subjects import is_small_talk
 from library_of_context.core.values import ContextScope
 from library_of_context.store.protocol import Store
@@ -51,7 +52,7 @@ def brief(store: Store, history: History, op: ops.Brief, recall: Callable[[], "R
         return ""
     found = recall().best(shelves, op.subject, 2 * _MOST_MATCHES, None, held)
     found = list(filter(Currency(_survey(history)), found))
-    codes = {p.ref: crc32(repr(tuple(p.ref[:3])).encode()) for p in found}
+    codes = {p.ref: crc32(repr((bool(p.ref.kind), *p.ref[1:3])).encode()) for p in found}
     strong = (p for p in found if p.scores.total >= _STRONG and codes[p.ref] not in state.briefed)
     chosen = pack(
         (p for p in strong if p.text != op.subject), op.max_bytes // 2, _BYTES, _MOST_MATCHES
@@ -59,9 +60,8 @@ def brief(store: Store, history: History, op: ops.Brief, recall: Callable[[], "R
     if chosen:
         briefed = (*state.briefed, *(codes.get(p.ref, 0) for p in chosen))
         history.append(state=replace(state, briefed=briefed[-_REMEMBERED:]))
-    events, books = (
-        [p.id for p in chosen if p.ref.is_book == is_book] for is_book in (False, True)
-    )
+    events = [p.id for p in chosen if p.ref.kind == SourceKind.EVENT]
+    books = [p.id for p in chosen if p.ref.kind != SourceKind.EVENT]
     return with_sources(frame(chosen), events, books)
 
 

@@ -14,9 +14,10 @@ from library_of_context.core import ops
 from library_of_context.core.books import visible
 from library_of_context.core.counting import Counter
 from library_of_context.core.desks import DeskOptions
-from library_of_context.core.frames import Frame, Passage, Ref, frame
+from library_of_context.core.frames import Frame, Passage, frame
 from library_of_context.core.packing import pack, trimmed
 from library_of_context.core.paging.view import read_passages
+from library_of_context.core.refs import Ref
 from library_of_context.core.scores import Scores
 from library_of_context.core.values import ContextScope, SearchHit, WorkingSet
 

@@ -7,9 +7,8 @@ Their hits are made once, and given to the caller again with each request.
 from library_of_context.actors.session.results import as_hits
 from library_of_context.core.frames import Frame
 from library_of_context.core.plain import Json, copied_object
+from library_of_context.core.refs import Place
 from library_of_context.core.values import SearchHit, ThreadKey
-
-_Source = tuple[bool, int]  # the start of a `Ref`
 
 
 class RequestHits:
@@ -19,10 +18,10 @@ class RequestHits:
 
     def _forget(self) -> None:
         self._frames: list[Frame] = []
-        self._hits: dict[_Source, SearchHit] = {}
+        self._hits: dict[Place, SearchHit] = {}
         # A hit is frozen but for its metadata. If a caller has changed any, these two differ.
-        self._metadata: dict[_Source, Json] = {}
-        self._metadata_as_made: dict[_Source, Json] = {}
+        self._metadata: dict[Place, Json] = {}
+        self._metadata_as_made: dict[Place, Json] = {}
 
     def of(self, frames: list[Frame]) -> list[SearchHit]:
         """One for each source, the newest frame's first. `frames` are in the request's order."""
@@ -30,10 +29,10 @@ class RequestHits:
         if not is_extended or self._metadata != self._metadata_as_made:
             self._forget()
         passages = [p for made in reversed(frames[len(self._frames) :]) for p in made.passages]
-        sources = dict.fromkeys(passage.ref[:2] for passage in passages)
+        sources = dict.fromkeys(passage.ref.place for passage in passages)
         if any(source in self._hits for source in sources):  # it has older parts too
             passages = [
-                p for made in reversed(frames) for p in made.passages if p.ref[:2] in sources
+                p for made in reversed(frames) for p in made.passages if p.ref.place in sources
             ]
         new = dict(zip(sources, as_hits(self._thread, passages), strict=True))
         for source, hit in new.items():

@@ -10,6 +10,7 @@ from library_of_context.actors.session.history import History
 from library_of_context.core.corpus import CorpusKey
 from library_of_context.core.frames import Passage
 from library_of_context.core.plain import Json
+from library_of_context.core.refs import SourceKind
 from library_of_context.search.column import Array
 from library_of_context.search.index import Index, origin_code
 from library_of_context.search.matches import Matches, Query
@@ -93,15 +94,18 @@ class Past:
         stored = self._history.stored
         for start in range(0, len(hits), _FETCHED_TOGETHER):
             some = hits[start : start + _FETCHED_TOGETHER]
-            events = stored.events([hit.ref.key for hit in some if not hit.ref.is_book])
-            others = stored.books([hit.ref.key for hit in some if hit.ref.is_book])
+            found = stored.sources([hit.ref for hit in some])
             for hit in some:
                 # Another thread's event may have been erased since it was ranked.
-                if source := (others if hit.ref.is_book else events).get(hit.ref.key):
+                if source := found.get(hit.ref.place):
                     yield Passage.of(hit.ref, source, hit.scores)
 
 
 def _placed(hit: Hit, sequence: int) -> Hit:
-    """In a user's corpus, this thread's event goes by its sequence, and any other as a book."""
-    ref = hit.ref._replace(key=sequence) if sequence else hit.ref._replace(is_book=True)
+    """In a user's corpus, this thread's event goes by its sequence."""
+    ref = (
+        hit.ref._replace(key=sequence)
+        if sequence
+        else hit.ref._replace(kind=SourceKind.OTHER_THREAD)
+    )
     return Hit(ref, hit.scores)

@@ -22,10 +22,11 @@ from library_of_context.actors.shelves import Find, best_of_each, read_books
 from library_of_context.core import ops
 from library_of_context.core.books import Book, Shelf, visible
 from library_of_context.core.events import Event
-from library_of_context.core.frames import Passage, Ref
+from library_of_context.core.frames import Passage
 from library_of_context.core.paging.recalling import FindPassages
 from library_of_context.core.paging.view import read_passages
 from library_of_context.core.plain import Json
+from library_of_context.core.refs import Ref, SourceKind
 from library_of_context.core.subjects import (
     Subject,
     has_topic,
@@ -113,7 +114,7 @@ class Recall:
         return partial(wait, reply, self._services.settings.request_timeout_seconds)
 
     def _read_books(self, hits: Sequence[Hit]) -> Iterator[Passage]:
-        return read_books(hits, self._history.stored.books)
+        return read_books(hits, self._history.stored.sources)
 
     def _last_recalled(self, shelves: Sequence[Shelf], hidden: Set[int]) -> list[Passage]:
         """The newest turn's first, and each turn's best first."""
@@ -123,9 +124,9 @@ class Recall:
             passage
             for passage in read_passages(self._history.stored, refs[:_MOST_KEPT])
             if (
-                passage.source.shelf in shelves or passage.source.is_event
+                passage.source.shelf in shelves
                 if isinstance(passage.source, Book)
-                else passage.ref.key not in hidden
+                else passage.ref.kind != SourceKind.EVENT or passage.ref.key not in hidden
             )
         ]
 
@@ -211,7 +212,7 @@ class Recall:
         if book and not book.key and book.origin:
             sequence = book.origin[1]
             return Passage.of(
-                Ref(False, sequence, 0, len(book.text)),
+                Ref(SourceKind.EVENT, sequence, 0, len(book.text)),
                 self._history.stored.events([sequence])[sequence],
             )
-        return Passage.of(Ref(True, book.key, 0, len(book.text)), book) if book else None
+        return Passage.of(Ref(SourceKind.BOOK, book.key, 0, len(book.text)), book) if book else None

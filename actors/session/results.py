@@ -3,8 +3,6 @@
 from collections.abc import Iterable, Set
 from functools import partial
 
-from msgspec.structs import replace
-
 from library_of_context.actors.lookup import event_of_user, lookup
 from library_of_context.actors.session.history import History
 from library_of_context.core import ops
@@ -12,6 +10,7 @@ from library_of_context.core.books import event_record, visible
 from library_of_context.core.errors import NotFoundError
 from library_of_context.core.events import Event
 from library_of_context.core.frames import Passage, day_of, page_of, short_name
+from library_of_context.core.refs import OtherEvent, Place
 from library_of_context.core.times import date_of
 from library_of_context.core.values import ContextScope, Match, Page, SearchHit, ThreadKey
 from library_of_context.search.tokenizers import counter
@@ -22,9 +21,9 @@ _SCORE_DIGITS = 3  # a model may have to read the score, and more would tell it 
 
 def as_hits(thread: ThreadKey, chosen: Iterable[Passage]) -> list[SearchHit]:
     """One for each source. A book is given whole; of a long event, the chosen passages."""
-    by_source: dict[tuple[bool, int], list[Passage]] = {}
+    by_source: dict[Place, list[Passage]] = {}
     for passage in chosen:
-        by_source.setdefault(passage.ref[:2], []).append(passage)
+        by_source.setdefault(passage.ref.place, []).append(passage)
     hits, count = [], counter()
     for same in by_source.values():
         source, text = same[0].source, same[0].text
@@ -32,8 +31,8 @@ def as_hits(thread: ThreadKey, chosen: Iterable[Passage]) -> list[SearchHit]:
             text = "".join(p.text for p in sorted(same, key=lambda p: p.ref))
         if isinstance(source, Event):
             record = event_record(thread, source, text, count)
-        elif source.is_event and len(text) < len(source.text):
-            record = replace(source, text=text, tokens=None).record(count)
+        elif isinstance(source, OtherEvent):
+            record = event_record(source.thread, source.event, text, count)
         else:
             record = source.record(count)
         hits.append(same[0].scores.hit(record))
@@ -56,13 +55,13 @@ def as_match(passage: Passage, abandoned: Set[int]) -> Match:
             date=date_of(source.day),
             abandoned=source.sequence in abandoned,
         )
-    if source.origin and source.is_event:
+    if isinstance(source, OtherEvent):
         return match(
-            sequence=source.origin[1],
-            role=source.metadata["role"],
-            date=date_of(day_of(source)),
+            sequence=source.event.sequence,
+            role=source.event.role,
+            date=date_of(source.event.day),
             abandoned=False,
-            session_id=source.origin[0],
+            session_id=source.thread.session_id,
         )
     return match(
         sequence=0,

@@ -6,11 +6,11 @@ from typing import overload
 
 import msgspec
 
-from library_of_context.actors.lookup import books_by_key
+from library_of_context.actors.lookup import outside_sources
 from library_of_context.core.alignment import Fact
-from library_of_context.core.books import Book
 from library_of_context.core.errors import StaleError
 from library_of_context.core.events import Event
+from library_of_context.core.refs import Ref, SourceKind, Sources, keys_of
 from library_of_context.core.values import ThreadKey
 from library_of_context.store.protocol import Store
 
@@ -124,9 +124,11 @@ class StoredEvents:
             del self.ring[sequence]
             self._ring_bytes -= size
 
-    def books(self, keys: Sequence[int]) -> dict[int, Book]:
-        """They are never kept: another actor may delete one at any time."""
-        return books_by_key(self._store, self._key.collection, keys)
+    def sources(self, refs: Sequence[Ref]) -> Sources:
+        """Only the thread's own are cached: another actor may delete any other at any time."""
+        events = self.events(keys_of(SourceKind.EVENT, refs)).items()
+        own = {(SourceKind.EVENT, sequence): e for sequence, e in events if not e.forgotten}
+        return own | outside_sources(self._store, self._key.collection, refs)
 
     def find(self, event_id: str) -> Event | None:
         found = self._store.events_by_id(self._key, [event_id])

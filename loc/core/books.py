@@ -53,7 +53,6 @@ class Book(Struct, frozen=True, kw_only=True, omit_defaults=True):
     expires_at: float | None = None
     origin: tuple[str, int] | None = None  # the session and event that this is a copy of
     promoted_from: str | None = None  # the session whose own book this is a copy of
-    utc_offset: int = 0  # of an event that is seen as a book; it is not stored
     key: int = 0  # its row; a replaced book gets a new one
 
     @classmethod
@@ -71,13 +70,7 @@ class Book(Struct, frozen=True, kw_only=True, omit_defaults=True):
             importance=event.importance,
             tokens=event.tokens,
             origin=(thread.session_id, event.sequence),
-            utc_offset=event.utc_offset,
         )
-
-    @property
-    def is_event(self) -> bool:
-        """Whether this is a thread's own event, and no copy of one."""
-        return self.origin is not None and self.shelf.scope == ContextScope.THREAD
 
     @property
     def session_id(self) -> str | None:

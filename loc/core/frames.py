@@ -8,7 +8,6 @@ is shown once.
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
 
 from msgspec import Struct, msgpack
 
@@ -16,6 +15,7 @@ from library_of_context.core.books import Book
 from library_of_context.core.chapters import shared_length
 from library_of_context.core.events import Event
 from library_of_context.core.excerpts import quoted
+from library_of_context.core.refs import OtherEvent, Ref, Source, SourceKind
 from library_of_context.core.scores import Scores
 from library_of_context.core.times import DAY_SECONDS, date_of, day_at
 from library_of_context.core.values import Choice, Citation
@@ -30,16 +30,6 @@ CLOSING = "</recalled>"
 _OUR_TAGS = re.compile(r"<(?=\s{0,9}/?\s{0,9}(?:recalled|paged_out))", re.IGNORECASE)
 _ABSOLUTE_PATH = re.compile(r"[/\\]|[A-Za-z]:[/\\]")
 _READ_BACK = Scores(0.0, carried=True)  # of a passage that is read by its ref, with no search
-
-
-class Ref(NamedTuple):
-    """Where a passage lies: in an event, by its sequence, or in a book, by its key."""
-
-    is_book: bool
-    key: int
-    start: int
-    end: int
-    wish: bool = False  # the user says in it how they want to be answered
 
 
 def _number(book: Book, name: str) -> int | None:
@@ -60,15 +50,11 @@ def short_name(source: str, parts: int = 1) -> str:
 
 def day_of(book: Book) -> int:
     """A shared message keeps the day on which its author said it."""
-    offset = book.utc_offset
-    if not offset and book.origin:
-        offset = _number(book, "utc_offset") or 0
+    offset = (book.origin and _number(book, "utc_offset")) or 0
     return day_at(book.created_at, offset if abs(offset) < DAY_SECONDS else 0)
 
 
 def _book_heading(book: Book, name: str) -> str:
-    if book.is_event:
-        return f"# {date_of(day_of(book))}, in another chat\n"
     return defused(f"# From {quoted(name)}, {date_of(day_of(book))}\n")
 
 
@@ -76,7 +62,7 @@ class Passage(Struct, frozen=True, eq=False, gc=False):
     """A `Ref` with its text, and with the heading and the line that show it. Make one with `of`."""
 
     ref: Ref
-    source: Event | Book
+    source: Source
     scores: Scores
     smaller: "Passage | None"  # the best part of it, for when all of it does not fit
     id: str  # of the source
@@ -90,7 +76,7 @@ class Passage(Struct, frozen=True, eq=False, gc=False):
     def of(
         cls,
         ref: Ref,
-        source: Event | Book,
+        source: Source,
         scores: Scores = _READ_BACK,
         smaller: "Passage | None" = None,
     ) -> "Passage":
@@ -98,6 +84,9 @@ class Passage(Struct, frozen=True, eq=False, gc=False):
         if isinstance(source, Event):
             source_id, whole, label, citable = source.event_id, source.content, source.role, None
             heading = f"# {date_of(source.day)}\n"
+        elif isinstance(source, OtherEvent):
+            source_id, whole, label = source.id, source.event.content, source.event.role
+            heading, citable = f"# {date_of(source.event.day)}, in another chat\n", None
         else:
             source_id, whole, citable = source.id, source.text, None if source.origin else source
             label = f"page {page}" if (page := page_of(source)) else "book"
@@ -133,7 +122,8 @@ class Frame:
             Citation(f"[{number}]", book.source, page_of(book), book.id)
             for number, book in enumerate(_citable(passages), markers + 1)
         ]
-        self.books = [book for passage in passages if isinstance(book := passage.source, Book)]
+        # Those that can be erased without this thread's hearing of it.
+        self.outside = [p.ref for p in passages if p.ref.kind != SourceKind.EVENT]
         self.texts = {passage.text for passage in passages}
         self.scores = {passage.ref: passage.scores for passage in passages}
         self._choices = msgpack.encode([passage.choice() for passage in passages])
@@ -152,7 +142,9 @@ def defused(text: str) -> str:
 
 def _in_reading_order(passages: Iterable[Passage]) -> list[Passage]:
     """Books come first, with each document's chunks together, and then the conversation."""
-    ordered = sorted(passages, key=lambda passage: (not passage.ref.is_book, passage.ref))
+    ordered = sorted(
+        passages, key=lambda passage: (passage.ref.kind == SourceKind.EVENT, passage.ref[1:])
+    )
     documents: dict[object, list[Passage]] = {}
     for passage in ordered:
         book = passage.citable
@@ -171,7 +163,7 @@ def _joined(passages: Iterable[Passage]) -> list[Passage]:
     joined: list[Passage] = []
     for passage in _in_reading_order(passage for passage in passages if not passage.ref.wish):
         last = joined[-1].ref if joined else None
-        if last and last[:2] == passage.ref[:2] and last.end >= passage.ref.start:
+        if last and last.place == passage.ref.place and last.end >= passage.ref.start:
             joined[-1] = Passage.of(
                 last._replace(end=max(last.end, passage.ref.end)), passage.source
             )

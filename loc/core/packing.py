@@ -6,6 +6,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from library_of_context.core.frames import CLOSING, OPENING, Passage
+from library_of_context.core.refs import Place
 
 _A_MARKER = "[10] "  # for counting, before the number is known
 _GIVE_UP_AFTER = 12  # passages in a row that are too large for the room left
@@ -26,10 +27,10 @@ def pack(
     missed: list[Passage] = []
     headings: set[str] = set()
     texts: set[str] = set()
-    sources: set[tuple[bool, int]] = set()
+    sources: set[Place] = set()
     room, failures = tokens - count(OPENING) - count(CLOSING), 0
     for offered in passages:
-        scores, source = offered.scores, offered.ref[:2]
+        scores, source = offered.scores, offered.ref.place
         if offered.text in texts and not scores.pinned:
             continue
         allowed = not scores.weak and (most is None or len(sources) < most or source in sources)

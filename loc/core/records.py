@@ -11,12 +11,13 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from library_of_context.core.frames import Passage, Ref
+from library_of_context.core.frames import Passage
 from library_of_context.core.paging.layout import Clip, Layout, spans_of
+from library_of_context.core.refs import Ref, SourceKind
 from library_of_context.core.scores import Scores
 from library_of_context.core.thread_state import Ranges
 
-_VERSION = 2  # release 1.0.0 wrote records with no version
+_VERSION = 3  # release 1.0.0 wrote records with no version
 # A record has a few kilobytes. Setting up zlib's usual 256 takes longer than compressing them.
 _WINDOW_BITS, _MEMORY_LEVEL = 12, 4
 
@@ -74,13 +75,31 @@ def encode_request(request: Request) -> bytes:
 
 def decode_request(record: bytes) -> Request:
     fields = msgspec.msgpack.decode(zlib.decompress(record))
-    if isinstance(fields, dict):
-        layout = _layout_of_version_1(fields["layout"])
-        return msgspec.convert(fields | {"layout": layout, "approximate": True}, Request)
-    return msgspec.convert(fields[1], Request)
+    version, fields = (1, fields) if isinstance(fields, dict) else fields
+    if version == 1:
+        fields |= {"layout": _layout_of_version_1(fields["layout"]), "approximate": True}
+    if version < _VERSION:
+        fields = _from_version_2(fields)
+    return msgspec.convert(fields, Request)
 
 
-def _layout_of_version_1(old: dict[str, Any]) -> Layout:
+def _from_version_2(old: dict[str, Any]) -> dict[str, Any]:
+    """A ref began with whether it was a book's. Another thread's event counted as a book."""
+
+    def ref(is_book: bool, *rest: int) -> list[int]:
+        return [SourceKind.BOOK if is_book else SourceKind.EVENT, *rest]
+
+    recalled = {
+        at: [ref(*one) for one in refs] for at, refs in old["layout"].get("recalled", {}).items()
+    }
+    hits = {
+        name: [[ref(*hit[0]), *hit[1:]] for hit in old.get(name, ())]
+        for name in ("recalled", "missed")
+    }
+    return old | hits | {"layout": old["layout"] | {"recalled": recalled}}
+
+
+def _layout_of_version_1(old: dict[str, Any]) -> dict[str, Any]:
     """It had a window, single events kept from before it, and clips as bare stretches.
 
     The new layout has no `settings_hash`, so that the next request is laid out afresh.
@@ -93,11 +112,11 @@ def _layout_of_version_1(old: dict[str, Any]) -> Layout:
         }
         for position in sent
     }
-    return Layout(
-        spans=spans_of(held),
-        length=length,
-        cut_at=old.get("cut_at", 0),
-        reasoning_from=old.get("reasoning_from", 0),
-        recalled={p: tuple(Ref(*ref) for ref in refs) for p, refs in old.get("desks", {}).items()},
-        checksums=old.get("marks", {}),
-    )
+    return {
+        "spans": spans_of(held),
+        "length": length,
+        "cut_at": old.get("cut_at", 0),
+        "reasoning_from": old.get("reasoning_from", 0),
+        "recalled": old.get("desks", {}),
+        "checksums": old.get("marks", {}),
+    }

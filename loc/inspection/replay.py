@@ -11,7 +11,6 @@ from dataclasses import dataclass
 
 from library_of_context.core.counting import Counter
 from library_of_context.core.dialects import DIALECTS
-from library_of_context.core.frames import Ref
 from library_of_context.core.paging import markers
 from library_of_context.core.paging.card import card_text
 from library_of_context.core.paging.chooser import quoted_text
@@ -22,6 +21,7 @@ from library_of_context.core.paging.view import View
 from library_of_context.core.parts import fingerprint
 from library_of_context.core.plain import Json
 from library_of_context.core.records import Request
+from library_of_context.core.refs import Ref, SourceKind
 from library_of_context.core.thread_state import spread
 from library_of_context.core.users import notes_text
 from library_of_context.inspection import reading
@@ -39,9 +39,11 @@ _OTHER_TEXT = "What was added to this message is not exactly as it was sent."
 _REDACTED = "Secrets in this message were sent, but not stored, so it is not exactly as sent."
 _QUOTE_GONE = "Text that was quoted here has been erased since."
 _PASSAGE_GONE = {
-    False: "A passage that was recalled here has been erased since.",
-    True: "A book or another chat's message that was recalled here has since been deleted, "
-    "replaced or erased, or has expired.",
+    SourceKind.EVENT: "A passage that was recalled here has been erased since.",
+    SourceKind.BOOK: "A book that was recalled here has since been deleted, replaced or erased, "
+    "or has expired.",
+    SourceKind.OTHER_THREAD: "Another chat's message that was recalled here has been erased or "
+    "rewound since.",
 }
 _NOTE_GONE = "A note that was sent here has been changed or erased since."
 
@@ -252,7 +254,7 @@ class _Request:
             for ref in self._layout.recalled.get(position, ()):
                 if (gone := self._sources.is_gone(ref)) and not was_sent:
                     continue
-                blocks += [self._sources.gone(_PASSAGE_GONE[ref.is_book])] * gone
+                blocks += [self._sources.gone(_PASSAGE_GONE[ref.kind])] * gone
                 passages.append(self._recalled(ref))
         if has_notes:
             take("notes", self._notes_text)

@@ -12,6 +12,7 @@ from itertools import accumulate, takewhile
 
 from library_of_context.core.paging.items import starts_group
 from library_of_context.core.records import Request, decode_request
+from library_of_context.core.refs import SourceKind
 from library_of_context.core.thread_state import Ranges, ranges, shared_start
 from library_of_context.core.values import ThreadKey
 from library_of_context.inspection.forms import Forms, newest_event, why_missed
@@ -132,16 +133,16 @@ class _Gathering:
         )
 
 
-def _book_keys(records: Sequence[Request]) -> list[int]:
+def _outside_keys(records: Sequence[Request]) -> list[int]:
     refs = {ref for record in records for some in record.layout.recalled.values() for ref in some}
     refs.update(found.ref for record in records for found in record.missed)
-    return sorted({ref.key for ref in refs if ref.is_book})
+    return sorted({ref.key for ref in refs if ref.kind != SourceKind.EVENT})
 
 
 def gather(store: Store, key: ThreadKey) -> Report:
     kept = store.requests(key)  # first, so that they name no event that is not read
     records = [decode_request(record) for _, record in kept]
-    sources = Sources(store, key, _book_keys(records))
+    sources = Sources(store, key, _outside_keys(records))
     gathering = _Gathering(sources, [number for number, _ in kept], records)
     for run in _runs(records):
         gathering.add(run)

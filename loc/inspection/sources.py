@@ -3,11 +3,13 @@
 import time
 from collections.abc import Sequence
 
+from library_of_context.core import refs
 from library_of_context.core.books import Book
 from library_of_context.core.errors import NotFoundError
 from library_of_context.core.events import Event
 from library_of_context.core.excerpts import quoted
-from library_of_context.core.frames import Ref, day_of, page_of, short_name
+from library_of_context.core.frames import day_of, page_of, short_name
+from library_of_context.core.refs import OtherEvent, Ref, SourceKind
 from library_of_context.core.thread_state import spread
 from library_of_context.core.times import date_of
 from library_of_context.core.users import Note
@@ -21,10 +23,15 @@ _NOT_RECALLED = Form("absent", "was not recalled")
 _NOT_A_NOTE = Form("absent", "was not among the user's notes")
 
 
+def _text(found: Book | OtherEvent) -> str:
+    return found.text if isinstance(found, Book) else found.event.content
+
+
 class Sources:
     """It is also the `Stored` from which the renderer reads."""
 
-    def __init__(self, store: Store, key: ThreadKey, book_keys: Sequence[int]) -> None:
+    def __init__(self, store: Store, key: ThreadKey, outside: Sequence[int]) -> None:
+        """`outside` holds keys of books and of other threads' events, which never coincide."""
         thread = store.changes(key, Seen()) or ThreadChanges()
         if not thread.length:
             raise NotFoundError(
@@ -36,7 +43,10 @@ class Sources:
         self.system = store.system_texts(key)
         user_id = thread.user_id
         self.notes = store.notes(key.collection, user_id).notes if user_id else ()
-        self._books = {b.key: b for b in store.books(key.collection, book_keys, time.time())}
+        books = store.books(key.collection, outside, time.time())
+        others = store.user_events(key.collection, outside)
+        self._by_key: dict[int, Book | OtherEvent] = {b.key: b for b in books}
+        self._by_key |= {other.key: other for other in others}
 
         self.text, self.form = Pool[str](), Pool[Form]()
         rewound = set(spread(thread.state.abandoned))
@@ -46,8 +56,12 @@ class Sources:
     def events(self, sequences: Sequence[int]) -> dict[int, Event]:
         return self.all
 
-    def books(self, keys: Sequence[int]) -> dict[int, Book]:
-        return self._books
+    def sources(self, wanted: Sequence[Ref]) -> refs.Sources:
+        return {
+            ref.place: self.all[ref.key] if ref.kind == SourceKind.EVENT else self._by_key[ref.key]
+            for ref in wanted
+            if not self.is_gone(ref)
+        }
 
     def gone(self, what: str) -> Block:
         return Block("gone", what, self.text(""))
@@ -70,18 +84,19 @@ class Sources:
         self.listed.append(Source(name, about, id_, blocks, since, [(0, self.form(form))]))
         return len(self.listed) - 1
 
-    def _book(self, book: Book, request: int) -> int:
-        if book.key not in self._outside:
-            about = f"{date_of(day_of(book))} · id {book.id}"
-            if book.origin and book.is_event:
-                name = f"Event {book.origin[1]} of another chat, {quoted(book.origin[0])}"
-                about = f"{book.metadata['role']} · {about}"
+    def _listed_at(self, found: Book | OtherEvent, request: int) -> int:
+        if found.key not in self._outside:
+            if isinstance(found, OtherEvent):
+                event, session_id = found.event, found.thread.session_id
+                name = f"Event {event.sequence} of another chat, {quoted(session_id)}"
+                about = f"{event.role} · {date_of(event.day)} · id {found.id}"
             else:
-                page = f", page {number}" if (number := page_of(book)) else ""
-                name = f"Book {quoted(short_name(book.source))}{page}"
-            index = self._add(name, about, book.id, book.text, request, _NOT_RECALLED)
-            self._outside[book.key] = index
-        source = self.listed[index := self._outside[book.key]]
+                page = f", page {number}" if (number := page_of(found)) else ""
+                name = f"Book {quoted(short_name(found.source))}{page}"
+                about = f"{date_of(day_of(found))} · id {found.id}"
+            index = self._add(name, about, found.id, _text(found), request, _NOT_RECALLED)
+            self._outside[found.key] = index
+        source = self.listed[index := self._outside[found.key]]
         source.since = min(source.since, request)
         return index
 
@@ -93,16 +108,18 @@ class Sources:
         return ShownPassage(self._outside[note], self.text(note.text), reason)
 
     def is_gone(self, ref: Ref) -> bool:
-        return ref.key not in self._books if ref.is_book else self.all[ref.key].forgotten
+        if ref.kind == SourceKind.EVENT:
+            return self.all[ref.key].forgotten
+        return ref.key not in self._by_key
 
     def passage(
         self, ref: Ref, reason: str, request: int, since: int | None = None
     ) -> ShownPassage:
         """`request` is the first that is known to name it."""
         source, text = None, ""
-        if not ref.is_book:
+        if ref.kind == SourceKind.EVENT:
             source, text = ref.key - 1, self.all[ref.key].content
-        elif book := self._books.get(ref.key):
-            source, text = self._book(book, request), book.text
+        elif found := self._by_key.get(ref.key):
+            source, text = self._listed_at(found, request), _text(found)
         shown = "" if self.is_gone(ref) else text[ref.start : ref.end]
         return ShownPassage(source, self.text(shown), self.text(reason), since)

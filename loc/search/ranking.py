@@ -17,7 +17,8 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from library_of_context.core.frames import Passage, Ref
+from library_of_context.core.frames import Passage
+from library_of_context.core.refs import Ref, SourceKind
 from library_of_context.core.scores import Scores
 from library_of_context.search import profile
 from library_of_context.search.column import Array
@@ -92,7 +93,9 @@ def _hits(matches: Matches, rows: Array, weak: int = 0) -> list[Hit]:
     are_weak = [False] * (len(rows) - weak) + [True] * weak
     scores = map(Scores, *(part.tolist() for part in parts), are_weak)
     keys, starts, ends = (index[name][rows].tolist() for name in ("key", "start", "end"))
-    refs = map(Ref, repeat(index.of_books), keys, starts, ends)
+    refs = map(
+        Ref, repeat(SourceKind.BOOK if index.of_books else SourceKind.EVENT), keys, starts, ends
+    )
     return list(map(Hit, refs, scores))
 
 
@@ -174,7 +177,7 @@ def _statements(matches: Matches, rows: Array, tokens: float, why: str) -> list[
         tokens -= size / _BYTES_A_TOKEN + _HEADED_LABEL_TOKENS
         if tokens < 0:
             break
-        hits.append(Hit(Ref(False, key, start, end, wish), scores))
+        hits.append(Hit(Ref(SourceKind.EVENT, key, start, end, wish), scores))
     return hits
 
 

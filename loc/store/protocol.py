@@ -15,6 +15,7 @@ from library_of_context.core.corpus import CorpusKey
 from library_of_context.core.errors import StorageError
 from library_of_context.core.events import Event
 from library_of_context.core.plain import Json
+from library_of_context.core.refs import OtherEvent
 from library_of_context.core.thread_state import Ranges
 from library_of_context.core.users import ThreadSummary
 from library_of_context.core.values import ContextWatermarks, ThreadKey
@@ -54,6 +55,9 @@ class ThreadReads(Protocol):
 
     def events_by_id(self, key: ThreadKey, event_ids: Sequence[str]) -> list[Event]: ...
 
+    def user_events(self, collection: str, keys: Sequence[int]) -> list[OtherEvent]:
+        """By their keys in a user's corpus, if they are still in it."""
+
     def results_holding(self, corpus: CorpusKey, word: str) -> list[tuple[ThreadKey, Event]]:
         """A thread's or user's tool results whose provider's form may hold this ASCII word."""
 
@@ -87,7 +91,7 @@ class BookReads(Protocol):
     def book(self, collection: str, book_id: str) -> Book | None: ...
 
     def books(self, collection: str, keys: Sequence[int], now: float) -> list[Book]:
-        """Those that have not expired. A key from a user's corpus gives its event as a book."""
+        """Those that have not expired."""
 
     def book_keys(self, shelf: CorpusKey) -> list[int]: ...
 

@@ -5,9 +5,10 @@ from itertools import pairwise
 import pytest
 
 from library_of_context.core.dialects import DIALECTS
-from library_of_context.core.frames import Passage, Ref
+from library_of_context.core.frames import Passage
 from library_of_context.core.history_tools import definitions
 from library_of_context.core.paging import agent
+from library_of_context.core.refs import Ref, SourceKind
 from library_of_context.core.scores import Scores
 from tests.support.dialogue import ALL_DIALECTS, filler, reply, step, user
 from tests.support.paging import forms, request, situation, thread_of
@@ -193,7 +194,7 @@ def test_recall_does_not_bring_back_a_replaced_view():
     old = thread_of(messages)[2].event
 
     def recall(subject, shown, tokens):
-        yield Passage.of(Ref(False, old.sequence, 0, len(old.content)), old, Scores(1.0))
+        yield Passage.of(Ref(SourceKind.EVENT, old.sequence, 0, len(old.content)), old, Scores(1.0))
 
     assert "RETRY_TIMEOUT = 5" not in request(messages, 3000, recall=recall).text
 

@@ -1,6 +1,7 @@
-from library_of_context.core.frames import Passage, Ref
+from library_of_context.core.frames import Passage
 from library_of_context.core.paging import chat
 from library_of_context.core.paging.layout import Span
+from library_of_context.core.refs import Ref, SourceKind
 from library_of_context.core.scores import Scores
 from tests.support.dialogue import filler, reply, user
 from tests.support.paging import forms, request, situation, thread_of
@@ -64,7 +65,7 @@ def test_recalled_text_stays_where_it_was_so_that_the_next_request_extends_this_
     event = thread_of(messages)[0].event
 
     def recall(subject, shown, tokens):
-        yield Passage.of(Ref(False, 1, 0, len(event.content)), event, Scores(1.0))
+        yield Passage.of(Ref(SourceKind.EVENT, 1, 0, len(event.content)), event, Scores(1.0))
 
     first = request(messages, 4000, recall=recall)
     assert "under the fern" in first.messages[-1]["content"]

@@ -2,9 +2,9 @@ import zlib
 
 import msgspec
 
-from library_of_context.core.frames import Ref
 from library_of_context.core.paging.layout import Clip, Span
 from library_of_context.core.records import Request, decode_request, encode_request
+from library_of_context.core.refs import Ref, SourceKind
 from tests.support.dialogue import filler, step, user
 from tests.support.paging import request
 
@@ -47,5 +47,9 @@ def test_a_record_of_the_first_release_is_read_as_spans():
     record = decode_request(zlib.compress(msgspec.msgpack.encode(old)))
     excerpt = Span(6, 7, {0: Clip(((0, 10),))})
     assert record.layout.spans == (Span(0, 1), Span(2, 3), Span(5, 6), excerpt, Span(7, 9))
-    assert record.layout.recalled == {0: (Ref(False, 4, 0, 12),)} == {0: (record.recalled[0].ref,)}
+    assert (
+        record.layout.recalled
+        == {0: (Ref(SourceKind.EVENT, 4, 0, 12),)}
+        == {0: (record.recalled[0].ref,)}
+    )
     assert record.approximate and not record.layout.settings_hash

@@ -353,7 +353,7 @@ def test_a_users_corpus_follows_their_threads(store):
     assert [text.sequence for text in news.texts] == [1, 2]
     keys = [text.key for text in news.texts]
     change(store, state=ThreadState(abandoned=((2, 2),)))
-    assert [b.origin for b in store.books("c", keys, 0)] == [("t", 1)]
+    assert [(e.thread, e.event.sequence) for e in store.user_events("c", keys)] == [(KEY, 1)]
     assert store.cursors([USER])[0].erasures > cursor.erasures
     assert texts(store, USER) == ["other chat", "before the login"]
 

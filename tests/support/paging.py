@@ -34,8 +34,8 @@ class Events:
     def events(self, sequences):
         return self.all
 
-    def books(self, keys):
-        return {}
+    def sources(self, refs):
+        return {ref.place: self.all[ref.key] for ref in refs}
 
 
 def thread_of(messages, dialect="openai"):

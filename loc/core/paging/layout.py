@@ -12,7 +12,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from library_of_context.core.excerpts import Stretches
-from library_of_context.core.frames import Ref
+from library_of_context.core.refs import Ref
 
 HEAD, LEAD_IN = -2, -1  # the places of the system text, and of what we add ahead of the turns
 Form = Literal["whole", "excerpt", "stub"]

@@ -6,14 +6,14 @@ from typing import Protocol
 from propcache.api import cached_property
 
 from library_of_context.core.alignment import Fact
-from library_of_context.core.books import Book
 from library_of_context.core.counting import Counter
 from library_of_context.core.dialects import TEXT, Dialect
 from library_of_context.core.events import Event
-from library_of_context.core.frames import Frame, Passage, Ref
+from library_of_context.core.frames import Frame, Passage
 from library_of_context.core.paging.items import Item, sent_positions
 from library_of_context.core.paging.layout import LEAD_IN, Layout
 from library_of_context.core.plain import Json
+from library_of_context.core.refs import Ref, Sources
 
 _FETCHED_TOGETHER = 32  # events before the one wanted, as the pager reads from the newest back
 _ITEM_BYTES = 2000  # and its text four times: read back, stored, as given, and in parts
@@ -25,17 +25,13 @@ class Stored(Protocol):
 
     def events(self, sequences: Sequence[int]) -> Mapping[int, Event]: ...
 
-    def books(self, keys: Sequence[int]) -> Mapping[int, Book]: ...
+    def sources(self, refs: Sequence[Ref]) -> Sources:
+        """Less what has been forgotten, deleted or replaced."""
 
 
 def read_passages(stored: Stored, refs: Sequence[Ref]) -> list[Passage]:
-    """What the refs name, less what has been forgotten, deleted or replaced."""
-    events = stored.events([ref.key for ref in refs if not ref.is_book])
-    books = stored.books([ref.key for ref in refs if ref.is_book])
-    found = ((ref, (books if ref.is_book else events).get(ref.key)) for ref in refs)
-    return [
-        Passage.of(ref, s) for ref, s in found if s and not (isinstance(s, Event) and s.forgotten)
-    ]
+    found = stored.sources(refs)
+    return [Passage.of(ref, source) for ref in refs if (source := found.get(ref.place))]
 
 
 class View:
@@ -107,16 +103,16 @@ class View:
         return position
 
     def frames(self, recalled: Mapping[int, tuple[Ref, ...]]) -> dict[int, Frame]:
-        """By position. A frame is made once, unless one of its books has gone since."""
-        keys = [book.key for _, made in self._frames.values() for book in made.books]
-        books = self._stored.books(keys)
+        """By position. A frame is made once, unless one of its sources has gone since."""
+        outside = [ref for _, made in self._frames.values() for ref in made.outside]
+        stored = self._stored.sources(outside)
         frames, markers = {}, 0
         for position, refs in sorted(recalled.items()):
             made_for, made = self._frames.get(position, ((), None))
             if (
                 made is None
                 or (made_for, made.markers) != (refs, markers)
-                or any(books.get(book.key) != book for book in made.books)
+                or any(ref.place not in stored for ref in made.outside)
             ):
                 made = Frame(read_passages(self._stored, refs), markers)
                 self._frames[position] = refs, made

@@ -11,7 +11,7 @@ from library_of_context.core.errors import StaleError
 from library_of_context.core.plain import Json
 from library_of_context.core.values import ThreadKey
 from library_of_context.store import rows, rules, writes
-from library_of_context.store.postgres import corpora, events, outbox
+from library_of_context.store.postgres import corpora, outbox
 from library_of_context.store.postgres.corpora import AT, LOOSE, digest, place
 from library_of_context.store.postgres.sql import Db, as_json, decoded, each_of, encoded, looked_up
 from library_of_context.store.values import DocumentRow, Shelved
@@ -45,8 +45,7 @@ def book(db: Db, collection: str, book_id: str) -> Book | None:
 
 def by_key(db: Db, collection: str, keys: Sequence[int], now: float) -> list[Book]:
     where = f"{_WITH_KEYS} AND coalesce(expires_at > $3, true) ORDER BY key"
-    found = _select(db, where, digest(collection), list(keys), now) if keys else []
-    return found if len(found) == len(keys) else found + events.as_books(db, collection, keys)
+    return _select(db, where, digest(collection), list(keys), now)
 
 
 def keys_on(db: Db, shelf: CorpusKey) -> list[int]:

@@ -4,12 +4,10 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from msgspec.structs import replace
-
 from library_of_context.core.alignment import Fact
-from library_of_context.core.books import Book
 from library_of_context.core.corpus import CorpusKey
 from library_of_context.core.events import Event
+from library_of_context.core.refs import OtherEvent
 from library_of_context.core.thread_state import Ranges
 from library_of_context.core.users import ThreadSummary, title_of
 from library_of_context.core.values import ThreadKey
@@ -87,8 +85,7 @@ def by_id(db: Db, key: ThreadKey, event_ids: Sequence[str]) -> list[Event]:
     return _select(db, each_of("$3::bytea[]", "events", named), *place(key), ids)
 
 
-def as_books(db: Db, collection: str, keys: Sequence[int]) -> list[Book]:
-    """Events by their keys in their users' corpora."""
+def of_users(db: Db, collection: str, keys: Sequence[int]) -> list[OtherEvent]:
     found = db.rows(
         f"""SELECT {_SESSION}, key, {_FIELDS} FROM unnest($2::bigint[]) AS wanted, LATERAL (
             SELECT * FROM {USER_EVENTS}
@@ -96,7 +93,7 @@ def as_books(db: Db, collection: str, keys: Sequence[int]) -> list[Book]:
         *(digest(collection), sorted(set(keys))),
     )
     return [
-        replace(Book.of(ThreadKey(collection, name.decode()), _event(row)), key=key)
+        OtherEvent(ThreadKey(collection, name.decode()), _event(row), key)
         for name, key, *row in found
     ]
 

@@ -61,6 +61,7 @@ class PostgresStore:
         self.facts = read(events.facts)
         self.events = read(events.by_sequence)
         self.events_by_id = read(events.by_id)
+        self.user_events = read(events.of_users)
         self.results_holding = read(events.results_holding)
         self.tokens = read(events.tokens)
         self.aliases = read(events.aliases)

@@ -4,12 +4,11 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import msgspec
-from msgspec.structs import replace
 
 from library_of_context.core.alignment import Fact
-from library_of_context.core.books import Book
 from library_of_context.core.corpus import CorpusKey
 from library_of_context.core.events import Event
+from library_of_context.core.refs import OtherEvent
 from library_of_context.core.thread_state import Ranges, ThreadState
 from library_of_context.core.users import ThreadSummary, title_of
 from library_of_context.core.values import ThreadKey
@@ -83,16 +82,14 @@ def by_id(db: Db, key: ThreadKey, event_ids: Sequence[str]) -> list[Event]:
     return list(select(db, key, f"event_id {_LISTED}", as_json(event_ids)))
 
 
-def as_books(db: Db, collection: str, keys: Sequence[int]) -> list[Book]:
-    """Events by their keys in their users' corpora."""
+def of_users(db: Db, collection: str, keys: Sequence[int]) -> list[OtherEvent]:
     found = db.execute(
         f"""SELECT name, user_key, {_FIELDS} FROM {_WITH_THREADS}
         WHERE user_key {_LISTED} AND +collection = ? AND {corpora.IN_USER_CORPUS}""",
         (as_json(keys), collection),
     )
     return [
-        replace(Book.of(ThreadKey(collection, name), rows.event(row)), key=key)
-        for name, key, *row in found
+        OtherEvent(ThreadKey(collection, name), rows.event(row), key) for name, key, *row in found
     ]
 
 

@@ -7,7 +7,6 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from library_of_context import forking
 from library_of_context.core.archive import Line
-from library_of_context.core.books import Book
 from library_of_context.store import writes
 from library_of_context.store.protocol import NoLibraryError
 from library_of_context.store.sqlite import (
@@ -49,11 +48,6 @@ _WRITES: dict[type, Callable[[Db, Any], Any]] = {
 }
 
 
-def _books_by_key(db: Db, collection: str, keys: Sequence[int], now: float) -> list[Book]:
-    found = books.by_key(db, collection, keys, now)
-    return found if len(found) == len(keys) else found + events.as_books(db, collection, keys)
-
-
 class SqliteStore:
     def __init__(self, path: Path, *, read_only: bool = False) -> None:
         self.name, self._path, self._cleanup = str(path), path, ExitStack()
@@ -64,6 +58,7 @@ class SqliteStore:
         self.facts = read(events.facts)
         self.events = read(events.by_sequence)
         self.events_by_id = read(events.by_id)
+        self.user_events = read(events.of_users)
         self.results_holding = read(events.results_holding)
         self.tokens = read(events.tokens)
         self.aliases = read(events.aliases)
@@ -74,7 +69,7 @@ class SqliteStore:
         self.sessions = read(events.sessions)
         self.notes = read(users.notes)
         self.book = read(books.book)
-        self.books = read(_books_by_key)
+        self.books = read(books.by_key)
         self.book_keys = read(books.keys_on)
         self.catalogs = read(corpora.catalogs)
         self.sources = read(books.sources)
