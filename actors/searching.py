@@ -15,6 +15,8 @@ from library_of_context.core.passages import gist
 from library_of_context.core.plain import Json
 from library_of_context.core.subjects import Subject
 from library_of_context.core.times import day_at, moment
+from library_of_context.search.calibration import SAMPLES as calibration_samples
+from library_of_context.search.calibration import Calibration, built_in
 from library_of_context.search.column import Array
 from library_of_context.search.index import VERSION, Index
 from library_of_context.search.matches import Query
@@ -38,6 +40,11 @@ def vector_of(pending: Pending | None) -> Array | None:
 @lru_cache(1)
 def _samples(vectors: tuple[bytes, ...]) -> Samples:
     return Samples(_rows(vectors))
+
+
+@lru_cache(1)
+def _fitted(vectors: tuple[bytes, ...]) -> Calibration:
+    return Calibration.fit(_rows(vectors))
 
 
 def start_embedding(embeddings: Embeddings, text: str, *, patient: bool = True) -> Pending | None:
@@ -73,8 +80,16 @@ def query_for(
         made = pending and embeddings.constants(SAMPLES, pending.deadline)
         return _samples(tuple(found)) if (found := made and made.result()) else None
 
+    def calibration() -> Calibration | None:
+        if not (pending and (model := embeddings.model)):
+            return None
+        if known := built_in(model.name, model.dimensions):
+            return known
+        made = embeddings.constants(calibration_samples, pending.deadline)
+        return _fitted(tuple(found)) if (found := made and made.result()) else None
+
     now = time.time()
-    return Query(subject, now, today or day_at(*moment(None, now)), vector, samples)
+    return Query(subject, now, today or day_at(*moment(None, now)), vector, samples, calibration)
 
 
 class CorpusIndex:

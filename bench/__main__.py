@@ -83,6 +83,15 @@ distinct = number("--distinct", DISTINCT, "Texts that stored history repeats.", 
 most_chats = number("--chats", None, "At most this many of each data set, evenly spaced.")
 
 
+@table()
+@click.option("--write", is_flag=True, help="Replace the files in loc/search/models.")
+def fit(write: bool) -> Table:
+    """Fit the built-in models' calibrations."""
+    from bench.fitting import fit
+
+    return fit(write=write)
+
+
 @table(datasets.WHERE)
 @paths
 @numbers("--budgets", "1000,2000,4000,8000,16000")

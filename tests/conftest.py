@@ -46,9 +46,10 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 @pytest.fixture(scope="session", autouse=True)
 def downloaded_model():
-    from library_of_context.search.embedders import named
+    from library_of_context.search.embedders import BUILT_IN, named
 
-    named("minilm").load()
+    for name in BUILT_IN:
+        named(name).load()
 
 
 @pytest.fixture(autouse=True)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from library_of_context.actors.writer import Writes
 from library_of_context.core.errors import EmbedderError, StaleError
 from library_of_context.search.cache import VectorCache
-from library_of_context.search.embedders import DEFAULT, Choice, EmbedderSpec, named
+from library_of_context.search.embedders import BUILT_IN, DEFAULT, Choice, EmbedderSpec, named
 from library_of_context.search.models.running import Embed
 from library_of_context.store.protocol import Store
 from library_of_context.store.values import StoredModel
@@ -25,6 +25,7 @@ _ERROR_CHARS = 300
 
 class Model(NamedTuple):
     id: int
+    name: str
     dimensions: int
     label: str  # names it in a cache that other databases may share
 
@@ -117,8 +118,10 @@ def adopt(
     (probe,) = checked(embed, [PROBE], source.dimensions)
     while True:
         known = store.models()
+        # A built-in model is pinned, so its name is enough, however a processor rounds.
+        named_alike = (m for m in known if m.name == source.name)
         ours = next(
-            (m for m in known if m.name == source.name and _same_model(m.probe, probe)), None
+            (m for m in named_alike if m.name in BUILT_IN or _same_model(m.probe, probe)), None
         )
         other = next((m for m in known if m.current and m != ours), None)
         if other and not take_over:
@@ -135,4 +138,4 @@ def adopt(
         load_usearch()  # here, and not in the first turn that compares vectors
 
         label = f"{source.name}:{hashlib.sha256(probe).hexdigest()[:_LABEL_CHARS]}"
-        return Model(number, len(probe) // 2, label)  # a float16 takes two bytes
+        return Model(number, source.name, len(probe) // 2, label)  # a float16 takes two bytes

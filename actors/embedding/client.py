@@ -37,7 +37,7 @@ from library_of_context.search.embedders import DEFAULT, Choice, EmbedderSpec, n
 from library_of_context.search.models.running import Embed
 from library_of_context.store.protocol import Store
 
-_LOAD_GRACE_SECONDS = 1.5  # a model on disk is worth waiting for; a download is not
+_LOAD_GRACE_SECONDS = 6  # a model on disk is worth waiting for; a download is not
 
 
 class Pending(NamedTuple):

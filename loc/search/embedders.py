@@ -12,8 +12,8 @@ from typing import Any, Literal, Protocol
 from library_of_context.core.errors import InputError
 from library_of_context.search.models.running import Embed, load
 
-DEFAULT = "minilm"  # for a new database
-NAMES = "minilm, st:<model or folder>, ollama:<model> or none"
+BUILT_IN = DEFAULT, _ = "granite", "minilm"  # the first is for a new database
+NAMES = "granite, minilm, st:<model or folder>, ollama:<model> or none"
 _DIMENSIONS = 384  # of a built-in model's vectors
 _OLLAMA_SECONDS = 120  # its first call loads the model
 _LATIN = re.compile(r"[A-Za-z\u00c0-\u024f\u1e00-\u1eff]")
@@ -91,7 +91,7 @@ def _ollama(model: str) -> Embed:
 def named(name: str) -> EmbedderSpec | None:
     """None if it is no model's name, as for an embedder that a program gave as an object."""
     match name.partition(":"):
-        case ("minilm", "", ""):
+        case (_, "", "") if name in BUILT_IN:
             return EmbedderSpec(name, partial(load, name), _DIMENSIONS, concurrent=True)
         case ("st", ":", model) if model:
             return EmbedderSpec(name, partial(_sentence_transformers, model))

@@ -14,6 +14,7 @@ from propcache.api import cached_property
 
 from library_of_context.core.subjects import Subject
 from library_of_context.core.words import terms, word_starts
+from library_of_context.search.calibration import Calibration
 from library_of_context.search.column import Array
 from library_of_context.search.dates import nearness
 from library_of_context.search.index import Index
@@ -34,6 +35,7 @@ class Query:
     # These may wait for the embedder, so they are called after the words have been matched.
     vector: Callable[[], Array | None] = lambda: None
     samples: Callable[[], Samples | None] = lambda: None
+    calibration: Callable[[], Calibration | None] = lambda: None
 
 
 class Terms(NamedTuple):
@@ -44,7 +46,7 @@ class Terms(NamedTuple):
 
 
 class Cosines(NamedTuple):
-    """By row. They are 0 where it is not `known`."""
+    """By row, as closeness (see `calibration.py`). They are 0 where it is not `known`."""
 
     plain: Array
     centred: Array
@@ -157,6 +159,15 @@ class Matches:
         return found
 
     @cached_property
+    def calibration(self) -> Calibration:
+        """For an index that has vectors."""
+        vectors = self.index.vectors
+        assert vectors
+        found = self.query.calibration() or Calibration.neutral(vectors.dimensions)
+        vectors.usual = found.usual
+        return found
+
+    @cached_property
     def cosines(self) -> Cosines:
         """This waits for the query's vector."""
         known = self.allowed & (self.index["vector"] >= 0)
@@ -164,7 +175,10 @@ class Matches:
         places = self.index["vector"][known]
         if not self.index.vectors or not len(places) or (vector := self.query.vector()) is None:
             return Cosines(plain, centred, np.zeros_like(known))
-        plain[known], centred[known] = self.index.vectors.compare(vector, places)
+        scale = self.calibration
+        raw, about_the_mean = self.index.vectors.compare(vector, places)
+        plain[known] = scale.closeness(raw)
+        centred[known] = scale.closeness_of_centred(about_the_mean)
         return Cosines(plain.clip(0, 1), centred, known)
 
     @cached_property

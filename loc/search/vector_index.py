@@ -19,7 +19,7 @@ from library_of_context.core.vectors import quantised
 from library_of_context.search.column import Array, Column
 from library_of_context.search.models.running import load_onnxruntime
 
-_SMOOTHING = 30  # imagined unrelated vectors, which keep a small index's mean near zero
+_SMOOTHING = 30  # imagined unrelated vectors, which keep a small index's mean near the model's
 _MEAN_SAMPLE = 2048  # vectors; more would not move the mean
 _WORD_BITS = 64  # signs are compared a machine word at a time
 _MEAN_BITS = 3  # the mean is made again when the count's top bits change: four times a doubling
@@ -75,6 +75,8 @@ class VectorIndex:
         self._mean_products = Column(np.float32)  # each v.m, or NaN until it is first needed
         self._mean: Array = np.zeros(dimensions, np.float32)
         self._averaged = 0
+        self.usual: Array = self._mean  # the model's own mean; a search sets it
+        self._usual_in_mean: Array | None = None
         self._direction: Array | None = None
         self._along = Column(np.float32)
 
@@ -122,10 +124,12 @@ class VectorIndex:
     def _centre(self) -> None:
         """The mean moves in steps that depend on the count alone, so a rebuild gives the same."""
         shift = max(0, len(self).bit_length() - _MEAN_BITS)
-        if (averaged := len(self) >> shift << shift) != self._averaged:
+        averaged = len(self) >> shift << shift
+        if averaged != self._averaged or self.usual is not self._usual_in_mean:
             sample = np.arange(0, averaged, math.ceil(averaged / _MEAN_SAMPLE))
             total = np.sum([self._units(some).sum(axis=0) for some in _in_parts(sample)], axis=0)
-            self._mean, self._averaged = total / (len(sample) + _SMOOTHING), averaged
+            self._mean = (total + _SMOOTHING * self.usual) / (len(sample) + _SMOOTHING)
+            self._averaged, self._usual_in_mean = averaged, self.usual
             self._mean_products.values[:] = np.nan
 
     def centred(self, places: Array) -> Array:
