@@ -15,12 +15,10 @@ from library_of_context.core.passages import gist
 from library_of_context.core.plain import Json
 from library_of_context.core.subjects import Subject
 from library_of_context.core.times import day_at, moment
-from library_of_context.search.calibration import SAMPLES as calibration_samples
-from library_of_context.search.calibration import Calibration, built_in
+from library_of_context.search.calibration import SAMPLES, Calibration, built_in
 from library_of_context.search.column import Array
 from library_of_context.search.index import VERSION, Index
 from library_of_context.search.matches import Query
-from library_of_context.search.samples import SAMPLES, Samples
 from library_of_context.store.protocol import Store
 from library_of_context.store.values import Cursor, Stretch
 
@@ -35,11 +33,6 @@ def _rows(vectors: Sequence[bytes]) -> Array:
 def vector_of(pending: Pending | None) -> Array | None:
     """Of one text. None if it has not come in time."""
     return _rows(found)[0] if (found := pending and pending.result()) else None
-
-
-@lru_cache(1)
-def _samples(vectors: tuple[bytes, ...]) -> Samples:
-    return Samples(_rows(vectors))
 
 
 @lru_cache(1)
@@ -76,20 +69,16 @@ def query_for(
         mixed: Array = own if before is None else own + subject.lean * before
         return mixed / (math.sqrt(mixed @ mixed) or 1)
 
-    def samples() -> Samples | None:
-        made = pending and embeddings.constants(SAMPLES, pending.deadline)
-        return _samples(tuple(found)) if (found := made and made.result()) else None
-
     def calibration() -> Calibration | None:
         if not (pending and (model := embeddings.model)):
             return None
         if known := built_in(model.name, model.dimensions):
             return known
-        made = embeddings.constants(calibration_samples, pending.deadline)
+        made = embeddings.constants(SAMPLES, pending.deadline)
         return _fitted(tuple(found)) if (found := made and made.result()) else None
 
     now = time.time()
-    return Query(subject, now, today or day_at(*moment(None, now)), vector, samples, calibration)
+    return Query(subject, now, today or day_at(*moment(None, now)), vector, calibration)
 
 
 class CorpusIndex:

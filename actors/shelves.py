@@ -17,12 +17,13 @@ from library_of_context.core.frames import Passage
 from library_of_context.core.passages import to_embed
 from library_of_context.core.plain import Json
 from library_of_context.core.refs import Place, Ref, Source, SourceKind, Sources
+from library_of_context.core.scores import Hit
 from library_of_context.core.subjects import stated
 from library_of_context.core.values import SearchHit
 from library_of_context.core.vectors import stored_by_text
 from library_of_context.search.index import Index, origin_code
 from library_of_context.search.matches import Matches, Query
-from library_of_context.search.ranking import Hit, best
+from library_of_context.search.ranking import best
 from library_of_context.search.tokenizers import counter
 from library_of_context.store.protocol import Store
 

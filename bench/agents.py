@@ -15,7 +15,7 @@ from bench.needs import EDIT, SAID, TODOS, needs
 from bench.places import DATABASE, scratch
 from bench.report import OURS, Table
 from bench.validity import Provider, without
-from bench.vectors import CachedMiniLM
+from bench.vectors import CachedModel
 from library_of_context import LibraryContextGovernor, LibraryOfContext
 
 WHOLE = "Whole history"
@@ -60,7 +60,7 @@ def _held(total: Counter[Any], measure: str) -> float | None:
     return 100 * total[measure, True] / needed if needed else None
 
 
-def agents(paths: Sequence[Path], budget: int, vectors: CachedMiniLM, *, trim: bool) -> Table:
+def agents(paths: Sequence[Path], budget: int, vectors: CachedModel, *, trim: bool) -> Table:
     totals: dict[str, dict[str, Counter[Any]]] = defaultdict(lambda: defaultdict(Counter))
     for file, data in tqdm(list(items(paths)), unit="run", disable=None):
         messages = data.get("messages") if isinstance(data, dict) else data

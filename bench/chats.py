@@ -14,7 +14,7 @@ from bench.datasets import Chat, DataError, Turn
 from bench.evidence import MEASURE, Scores, record, sample, settle
 from bench.places import DATABASE, scratch
 from bench.report import Table
-from bench.vectors import CachedMiniLM
+from bench.vectors import CachedModel
 from library_of_context import LibraryOfContext
 
 WAYS = "prepare", "govern"
@@ -43,7 +43,7 @@ def _bills(
         settle(thread)
 
 
-def cost(chats: list[Chat], marks: Sequence[int], vectors: CachedMiniLM) -> Table:
+def cost(chats: list[Chat], marks: Sequence[int], vectors: CachedModel) -> Table:
     if not (chats := [chat for chat in chats if len(_exchanges(chat)) >= max(marks)]):
         raise DataError(f"No chat there has {max(marks)} turns. Give fewer with --turns.")
     rows = []
@@ -101,7 +101,7 @@ def _prompts(library: LibraryOfContext, chat: Chat, way: str, budget: int) -> It
 
 
 def live(
-    chats: list[Chat], ways: Sequence[str], budgets: Sequence[int], vectors: CachedMiniLM
+    chats: list[Chat], ways: Sequence[str], budgets: Sequence[int], vectors: CachedModel
 ) -> Table:
     scores, sizes = Scores(), dict[tuple[str, str, int], list[int]]()
     for chat in tqdm(chats, unit="chat", disable=None):

@@ -17,7 +17,11 @@ A path is a JSON list as published, one item of such a list, or a folder of eith
 Any other set, such as PrefEval, MTRAG or XQuAD, is a folder with its name, of files like
   {"turns": [[role, text, ISO time or null]], "books": [text],
    "questions": [{"text": ..., "kind": ..., "evidence": [text], "before": [turn]}]}
-where "books" and "before" (a question's own earlier turns) may be left out."""
+where "books" and "before" (a question's own earlier turns) may be left out.
+Everyday chats are files like
+  {"chats": [{"when": ISO time, "turns": [{"role": ..., "text": ...}]}],
+   "probes": [{"text": ..., "kind": ..., "when": ..., "evidence": [text]}],
+   "pairs": [{"text": ..., "needs": the text without which it misleads}]}"""
 
 # The fifth category is adversarial: its questions have no answer in the conversation.
 _LOCOMO_TYPES = {1: "multi-hop", 2: "temporal", 3: "open-domain", 4: "single-hop"}
@@ -50,6 +54,7 @@ class Chat(NamedTuple):
     turns: list[Turn]
     questions: list[Question]
     books: Sequence[str] = ()
+    pairs: Sequence[tuple[str, str]] = ()  # a text, and the one without which it misleads
 
 
 def today_is(when: datetime) -> str:
@@ -105,7 +110,23 @@ def _plain(item: dict[str, Any], dataset: str) -> Chat:
     return Chat(dataset, turns(item["turns"]), questions, item.get("books", ()))
 
 
+def _everyday(item: dict[str, Any]) -> Chat:
+    turns = [
+        Turn(turn["role"], turn["text"], datetime.fromisoformat(chat["when"]))
+        for chat in item["chats"]
+        for turn in chat["turns"]
+    ]
+    questions = [
+        Question(p["text"], p["kind"], p["evidence"], when=datetime.fromisoformat(p["when"]))
+        for p in item["probes"]
+    ]
+    pairs = [(pair["text"], pair["needs"]) for pair in item.get("pairs", ())]
+    return Chat("Everyday", turns, questions, pairs=pairs)
+
+
 def _chat(item: dict[str, Any], file: Path) -> Chat:
+    if "probes" in item:
+        return _everyday(item)
     if "haystack_sessions" in item:
         return _longmemeval(item)
     return _plain(item, file.resolve().parent.name) if "questions" in item else _locomo(item)
@@ -136,6 +157,23 @@ def chats(paths: Iterable[Path], most: int | None = None) -> list[Chat]:
     if not found:
         raise DataError("Those paths hold no question with labelled evidence.")
     return [chat for some in found.values() for chat in spaced(some, most)]
+
+
+def impersonal(paths: Iterable[Path]) -> list[list[Turn]]:
+    """The sittings of LongMemEval's histories that are from ShareGPT and UltraChat."""
+    found = {}
+    for _, data in items(paths):
+        for item in data if isinstance(data, list) else [data]:
+            names, sittings = (
+                item.get("haystack_session_ids", ()),
+                item.get("haystack_sessions", ()),
+            )
+            for name, lines in zip(names, sittings, strict=True):
+                if name.startswith(("sharegpt_", "ultrachat_")):
+                    found[name] = [
+                        Turn(x["role"], x["content"]) for x in lines if x["content"].strip()
+                    ]
+    return [turns for turns in found.values() if turns]
 
 
 def spaced(values: list[Any], most: int | None) -> list[Any]:

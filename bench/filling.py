@@ -9,7 +9,7 @@ from pathlib import Path
 import library_of_context
 from bench.places import DATABASE, filled
 from bench.talk import Talk
-from bench.vectors import CachedMiniLM
+from bench.vectors import CachedModel
 from library_of_context import LibraryOfContext
 from library_of_context.core import ops
 from library_of_context.search import index
@@ -37,7 +37,7 @@ def database(
     """
 
     def fill(folder: Path) -> None:
-        with LibraryOfContext(folder / DATABASE, embedder=CachedMiniLM(cache)) as library:
+        with LibraryOfContext(folder / DATABASE, embedder=CachedModel(cache)) as library:
             threads = {f"other-{n}": each for n in range(others)} | {THREAD: events}
             turns = talk.history(sum(threads.values()))
             for name, length in threads.items():

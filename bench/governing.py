@@ -19,7 +19,7 @@ from bench.places import DATABASE, scratch
 from bench.report import Row, Table, percentiles
 from bench.talk import Talk
 from bench.turns import exchanges, timed
-from bench.vectors import CachedMiniLM
+from bench.vectors import CachedModel
 from library_of_context import LibraryOfContext
 
 _HOOK_EVENTS = 1000
@@ -49,7 +49,7 @@ def _stepping(talk: Talk, cache: Path, length: int) -> Iterator[Callable[[str, s
         return seconds
 
     with scratch() as folder:
-        with LibraryOfContext(folder / DATABASE, embedder=CachedMiniLM(cache)) as library:
+        with LibraryOfContext(folder / DATABASE, embedder=CachedModel(cache)) as library:
             library.open_context_governor(THREAD).govern(messages)
             settle(library)
         with LibraryOfContext(folder / DATABASE) as library:

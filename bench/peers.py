@@ -17,7 +17,7 @@ from bench.report import OURS, Table
 from bench.sides import Ask, blocks, started
 from bench.talk import Talk
 from bench.turns import MEAN, exchanges, floor, timings
-from bench.vectors import CachedMiniLM
+from bench.vectors import CachedModel
 
 _MEMORY, _START = "Resident MB", "First prompt, s"
 _MEMORY_TURNS = 5
@@ -29,7 +29,7 @@ def _store(system: str, cache: Path, talk: Talk, events: int) -> AbstractContext
     kind = rivals.STORES[system]
 
     def fill(folder: Path) -> None:
-        with closing(kind(folder, CachedMiniLM(cache))) as store:
+        with closing(kind(folder, CachedModel(cache))) as store:
             for turn in talk.history(events):
                 store.add(turn)
 
@@ -52,7 +52,7 @@ def peers(talk: Talk, cache: Path, events: int, memory_events: int, turns: int) 
         from sentence_transformers import SentenceTransformer
 
         SentenceTransformer(rivals.MODEL)
-    CachedMiniLM(cache)  # fetches our own model
+    CachedModel(cache)  # fetches our own model
     names = {"ours": OURS, **{system: kind.name for system, kind in rivals.STORES.items()}}
     said, resident = exchanges(talk, turns), []
     for system in names:  # this also warms the disk cache

@@ -12,14 +12,14 @@ from bench.datasets import Chat, Question, Turn
 from bench.evidence import MEASURE, Scores, reopened, sample, stored
 from bench.places import scratch
 from bench.report import OURS, Lines, Table
-from bench.vectors import CachedMiniLM
+from bench.vectors import CachedModel
 
 SYSTEMS = {"ours": OURS} | {key: store.name for key, store in rivals.STORES.items()}
 SYSTEMS["trim"] = rivals.TRIM
 
 
 def _prompts(
-    system: str, chat: Chat, budgets: Sequence[int], vectors: CachedMiniLM
+    system: str, chat: Chat, budgets: Sequence[int], vectors: CachedModel
 ) -> Iterator[tuple[int, Question, list[Any]]]:
     if system == "ours":
         with stored(chat, vectors) as folder:
@@ -52,7 +52,7 @@ def _size(message: Any) -> int:
 
 
 def recall(
-    chats: list[Chat], systems: Sequence[str], budgets: Sequence[int], vectors: CachedMiniLM
+    chats: list[Chat], systems: Sequence[str], budgets: Sequence[int], vectors: CachedModel
 ) -> Iterator[Table]:
     scores, used = Scores(), sample(chats)
     for chat in tqdm(chats, unit="chat", disable=None):
@@ -80,7 +80,7 @@ def recall(
         [
             MEASURE,
             f"{'; '.join(used.values())}.",
-            "Every system gets the same MiniLM vectors (int8 ONNX, up to 256 tokens), and a fifth "
+            "Every system gets the vectors of our default model, and a fifth "
             "of the budget for recent turns. A store's hits fill the rest, best first, with no "
             "framing; one that does not fit is skipped.",
             "mem0 is its default install with `infer=False`, so its optional keyword and entity "

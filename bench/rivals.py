@@ -17,7 +17,7 @@ from bench import tokens
 from bench.datasets import Turn
 
 if TYPE_CHECKING:  # a peer's own process must not pay for our embedder
-    from bench.vectors import CachedMiniLM
+    from bench.vectors import CachedModel
 
 MODEL, _DIMENSIONS = "sentence-transformers/all-MiniLM-L6-v2", 384
 TRIM = "LangChain trim_messages"
@@ -27,7 +27,7 @@ class LangGraph:
     name = "LangGraph SqliteStore"
     packages = "langgraph-checkpoint-sqlite", "sqlite-vec"
 
-    def __init__(self, folder: Path, vectors: "CachedMiniLM | None") -> None:
+    def __init__(self, folder: Path, vectors: "CachedModel | None") -> None:
         import sqlite3
 
         from langgraph.store.sqlite import SqliteStore
@@ -62,7 +62,7 @@ class Mem0:
     name = "mem0"
     packages = "mem0ai", "qdrant-client"
 
-    def __init__(self, folder: Path, vectors: "CachedMiniLM | None") -> None:
+    def __init__(self, folder: Path, vectors: "CachedModel | None") -> None:
         from mem0 import Memory
         from mem0.utils.factory import EmbedderFactory
 
@@ -100,7 +100,7 @@ class LlamaIndex:
     name = "LlamaIndex Memory"
     packages = "llama-index-core", "llama-index-vector-stores-qdrant", "qdrant-client"
 
-    def __init__(self, folder: Path, vectors: "CachedMiniLM | None") -> None:
+    def __init__(self, folder: Path, vectors: "CachedModel | None") -> None:
         from llama_index.core.memory import Memory, VectorMemoryBlock
         from llama_index.vector_stores.qdrant import QdrantVectorStore
         from qdrant_client import AsyncQdrantClient
@@ -123,7 +123,7 @@ class LlamaIndex:
         )
 
     @staticmethod
-    def _embedder(vectors: "CachedMiniLM | None") -> Any:
+    def _embedder(vectors: "CachedModel | None") -> Any:
         if not vectors:
             from llama_index.embeddings.huggingface import HuggingFaceEmbedding
 

@@ -12,13 +12,13 @@ from bench.datasets import Turn, chats
 from bench.filling import THREAD, settle
 from bench.places import DATABASE, ROOT, scratch
 from bench.report import Row, Table
-from bench.vectors import CachedMiniLM
+from bench.vectors import CachedModel
 from library_of_context import LibraryOfContext
 
 
 def _hold(folder: str, cache: str) -> None:
     """What runs in each release's process: the chat on its input, a call for each message."""
-    with LibraryOfContext(Path(folder, DATABASE), embedder=CachedMiniLM(Path(cache))) as library:
+    with LibraryOfContext(Path(folder, DATABASE), embedder=CachedModel(Path(cache))) as library:
         thread = library.open_context_governor(THREAD)
         for role, text in json.load(sys.stdin):
             (thread.prepare if role == "user" else thread.commit)(text)

@@ -10,7 +10,7 @@ import numpy as np
 
 from bench.report import Row, Table
 from bench.talk import Talk
-from bench.vectors import DIMENSIONS, CachedMiniLM
+from bench.vectors import DIMENSIONS, CachedModel
 from library_of_context.core.vectors import quantised
 from library_of_context.search.column import Array
 from library_of_context.search.narrowing import BY_SIGNS
@@ -80,7 +80,7 @@ _WAYS: dict[str, Callable[[Array], tuple[Search, int]]] = {
 
 
 def scans(talk: Talk, cache: Path, count: int) -> Table:
-    model = CachedMiniLM(cache)
+    model = CachedModel(cache)
     real = np.array(model.embed(talk.pool))
     queries = np.array(model.embed(list(islice(talk.fresh, _QUERIES))))
     parts = [(quantised(some), queries @ some.T) for some in _stored(real, count)]

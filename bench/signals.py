@@ -19,14 +19,15 @@ from bench import tokens
 from bench.datasets import Chat, Question, Turn, today_is
 from bench.evidence import sample
 from bench.report import Table
-from bench.vectors import DIMENSIONS, CachedMiniLM
+from bench.vectors import DIMENSIONS, CachedModel
 from library_of_context.core.corpus import Text
 from library_of_context.core.events import DEFAULT_IMPORTANCE
 from library_of_context.core.passages import gist, to_embed
 from library_of_context.core.subjects import subject_of
 from library_of_context.core.times import day_at
 from library_of_context.core.vectors import quantised
-from library_of_context.search.embedders import named
+from library_of_context.search.calibration import built_in
+from library_of_context.search.embedders import DEFAULT
 from library_of_context.search.index import Index
 from library_of_context.search.matches import Matches, Query
 from library_of_context.search.signals import WEIGHTS, Shortlist
@@ -58,7 +59,7 @@ class Trial(NamedTuple):
         return self._replace(matches=replace(self.matches, query=query))
 
 
-def _index(turns: list[Turn], vectors: CachedMiniLM) -> Index:
+def _index(turns: list[Turn], vectors: CachedModel) -> Index:
     index, texts, stored = Index(of_books=False), [], []
     for key, turn in enumerate(turns):
         at = turn.when.timestamp() if turn.when else 0
@@ -70,17 +71,21 @@ def _index(turns: list[Turn], vectors: CachedMiniLM) -> Index:
     return index
 
 
-def _query(asked: Question, today: int, vectors: CachedMiniLM) -> Query:
+def _query(asked: Question, today: int, vectors: CachedModel) -> Query:
     text = asked.text.removeprefix(today_is(asked.when)) if asked.when else asked.text
     subject = subject_of(text, (turn[:2] for turn in reversed(asked.before or ())))
-    if not named("minilm").reads(subject.text):
-        return Query(subject, 0, today)
     own, earlier = vectors.embed([gist(subject.text), gist(subject.earlier)])
     mixed = own + subject.lean * earlier
-    return Query(subject, 0, today, lambda: mixed / np.linalg.norm(mixed))
+    return Query(
+        subject,
+        0,
+        today,
+        lambda: mixed / np.linalg.norm(mixed),
+        lambda: built_in(DEFAULT, DIMENSIONS),
+    )
 
 
-def trials(chat: Chat, vectors: CachedMiniLM) -> Iterator[Trial]:
+def trials(chat: Chat, vectors: CachedModel) -> Iterator[Trial]:
     turns = [*chat.turns, *(Turn("assistant", book) for book in chat.books)]
     index = _index(turns, vectors)
     spans = zip(index["key"], index["start"], index["end"], strict=True)
@@ -103,7 +108,7 @@ def _gain(gains: list[float]) -> str:
     return f"{fmean(gains):+.1f} ± {pstdev(gains) / math.sqrt(len(gains)):.1f}"
 
 
-def signals(chats: list[Chat], vectors: CachedMiniLM) -> Table:
+def signals(chats: list[Chat], vectors: CachedModel) -> Table:
     found: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     for chat in tqdm(chats, unit="chat", disable=None):
         for trial in trials(chat, vectors):

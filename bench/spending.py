@@ -14,7 +14,7 @@ from bench.talk import Talk
 from bench.turns import exchanges, timed
 from library_of_context import LibraryOfContext
 from library_of_context.core.passages import gist, to_embed
-from library_of_context.search.embedders import named
+from library_of_context.search.embedders import DEFAULT, named
 
 _WARM_UP = 25  # turns
 _PARTS = {
@@ -52,7 +52,7 @@ def spending(talk: Talk, cache: Path, events: int, turns: int) -> Table:
         settle(library)
         clock, spent = time.perf_counter() - started, _seconds_by_part() - before
     texts = {text for asked, reply in said for text in (*to_embed(asked, "user"), gist(reply))}
-    embed = named("minilm").load()
+    embed = named(DEFAULT).load()
     seconds = dict(spent.most_common()) | {
         "All of these": spent.total(),
         "The turn, by the clock": clock,

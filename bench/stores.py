@@ -16,7 +16,7 @@ from bench.report import Row, Table, percentiles
 from bench.servers import Bouncer, Postgres, Relay, through
 from bench.talk import Talk
 from bench.turns import Exchanges, exchanges, timed
-from bench.vectors import CachedMiniLM
+from bench.vectors import CachedModel
 from library_of_context import LibraryOfContext
 from library_of_context.core import ops
 
@@ -27,7 +27,7 @@ _PACKAGES = ("psycopg", "psycopg-pool")
 
 
 def _fill(database: Path | str, talk: Talk, cache: Path, threads: int, events: int) -> None:
-    with LibraryOfContext(database, embedder=CachedMiniLM(cache)) as library:
+    with LibraryOfContext(database, embedder=CachedModel(cache)) as library:
         for number in range(threads):
             entries = [{"message": turn.message} for turn in talk.history(events)]
             library._call(ops.Ingest, session_id=f"thread-{number}", entries=entries)

@@ -17,7 +17,7 @@ from bench.report import Row, Table, percentiles
 from bench.sides import DATED, blocks, serve, started
 from bench.talk import Talk
 from library_of_context import LibraryOfContext, RuntimeSettings
-from library_of_context.search.embedders import named
+from library_of_context.search.embedders import DEFAULT, named
 
 Exchanges = list[tuple[str, str]]
 MEAN = "Mean with indexing, ms"
@@ -44,7 +44,7 @@ def timings(rounds: Sequence[Sequence[float]]) -> Row:
 
 def floor(said: Exchanges) -> Row:
     """What no turn can do without: two durable commits and the embedding of one query."""
-    embed = named("minilm").load()
+    embed = named(DEFAULT).load()
     with scratch() as folder:
         db = apsw.Connection(str(folder / "floor.sqlite"))
         db.execute(

@@ -11,7 +11,7 @@ from bench.places import DATABASE
 from bench.report import Row, Table
 from bench.talk import Talk
 from bench.turns import exchanges, timed
-from bench.vectors import CachedMiniLM
+from bench.vectors import CachedModel
 from library_of_context import LibraryOfContext
 from library_of_context.core import ops
 
@@ -23,7 +23,7 @@ _BLOCK = _EVENTS_A_CHAT // 2  # turns in a chat, and then in the long thread
 
 def _add_chats(folder: Path, talk: Talk, cache: Path, owners: dict[str, str], events: int) -> None:
     turns = talk.history(len(owners) * events)
-    with LibraryOfContext(folder / DATABASE, embedder=CachedMiniLM(cache)) as library:
+    with LibraryOfContext(folder / DATABASE, embedder=CachedModel(cache)) as library:
         for session_id, user_id in owners.items():
             entries = [{"message": turn.message} for turn in islice(turns, events)]
             library._call(ops.Ingest, session_id=session_id, user_id=user_id, entries=entries)

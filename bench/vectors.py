@@ -1,4 +1,4 @@
-"""Real MiniLM vectors, kept on disk so that no text is embedded twice."""
+"""The default model's vectors, kept on disk so that no text is embedded twice."""
 
 import hashlib
 from pathlib import Path
@@ -6,21 +6,21 @@ from pathlib import Path
 import apsw
 import numpy as np
 
-from library_of_context.search.embedders import named
+from library_of_context.search.embedders import DEFAULT, named
 
 DIMENSIONS = 384
 
 
-class CachedMiniLM:
+class CachedModel:
     """An embedder for any system. Its vectors are those of our default model."""
 
-    name = "minilm"  # so that the default embedder adopts a database that this one filled
+    name = DEFAULT  # so that it has its calibration, and can open a database that this one filled
     dimensions = DIMENSIONS
 
     def __init__(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        self._model = named("minilm").load()
-        self._db = apsw.Connection(str(folder / "minilm.sqlite"))
+        self._model = named(DEFAULT).load()
+        self._db = apsw.Connection(str(folder / f"{DEFAULT}.sqlite"))
         self._db.set_busy_timeout(60_000)
         self._db.execute(
             """PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF;

@@ -88,6 +88,7 @@ class LibraryOfContext:
         recent_token_budget: int | None = None,
         protected_token_budget: int | None = None,
         max_books: int | None = None,
+        memory_token_budget: int | None = None,
         team_ids: Sequence[str] = (),
         tokenizer: str | Callable[[str], int] = "o200k_base",
     ) -> LibraryContextGovernor:
@@ -102,6 +103,7 @@ class LibraryOfContext:
             recent_token_budget=recent_token_budget,
             protected_token_budget=protected_token_budget,
             max_books=max_books,
+            memory_token_budget=memory_token_budget,
             team_ids=team_ids,
         )
 

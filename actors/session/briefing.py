@@ -20,7 +20,7 @@ from library_of_context.core.paging.survey import Survey
 from library_of_context.core.paging.view import View
 from library_of_context.core.quotes import with_sources
 from library_of_context.core.refs import SourceKind
-from library_of_context.core.subjects import is_small_talk
+from library_of_context.core.subjects import subject_of
 from library_of_context.core.values import ContextScope
 from library_of_context.store.protocol import Store
 
@@ -43,14 +43,12 @@ def brief(store: Store, history: History, op: ops.Brief, recall: Callable[[], "R
         history.append(state=replace(history.state, compacted=len(history.facts), briefed=()))
     if op.subject is None:
         return _standing(history, op.max_bytes)
-    if is_small_talk(op.subject):
-        return ""
     state = history.state
     held = set(range(state.compacted + 1, len(history.facts) + 1)) | set(history.protected)
     shelves = visible(ContextScope, history.key.session_id, ())
     if not state.compacted and not stocked(store, history.key.collection, shelves):
         return ""
-    found = recall().best(shelves, op.subject, 2 * _MOST_MATCHES, None, held)
+    found = recall().best(shelves, subject_of(op.subject, ()), 2 * _MOST_MATCHES, None, held)
     found = list(filter(Currency(_survey(history)), found))
     codes = {p.ref: crc32(repr((bool(p.ref.kind), *p.ref[1:3])).encode()) for p in found}
     strong = (p for p in found if p.scores.total >= _STRONG and codes[p.ref] not in state.briefed)

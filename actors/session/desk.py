@@ -19,6 +19,7 @@ from library_of_context.core.packing import pack, trimmed
 from library_of_context.core.paging.view import read_passages
 from library_of_context.core.refs import Ref
 from library_of_context.core.scores import Scores
+from library_of_context.core.subjects import stated
 from library_of_context.core.values import ContextScope, SearchHit, WorkingSet
 
 _FRAME_TOKENS = 70  # with one heading and one label
@@ -52,7 +53,7 @@ class Desk:
         ]
         found = self._recall.best(
             shelves,
-            op.subject,
+            stated(op.subject),
             op.max_books + len(names) + len(op.leave_shelved),
             op.catalog_filters,
         )
@@ -125,6 +126,6 @@ class Desk:
 def _start_of(passage: Passage, tokens: int, count: Counter) -> Passage | None:
     """As much of a passage as fits, for a desk that is smaller than it."""
     ref = passage.ref
-    while ref.end > ref.start and (size := count(passage.whole[ref.start : ref.end])) > tokens:
+    while ref.end > ref.start and (size := count(passage.text[: ref.end - ref.start])) > tokens:
         ref = ref._replace(end=ref.start + (ref.end - ref.start) * max(0, tokens) // (size + 1))
     return Passage.of(ref, passage.source) if ref.end > ref.start else None

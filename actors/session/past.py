@@ -1,8 +1,9 @@
 """Rank what a thread may remember: its own events, and those of its user's other threads."""
 
-from collections.abc import Callable, Iterator, Sequence, Set
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 
 import numpy as np
+from msgspec.structs import replace
 
 from library_of_context.actors.searching import CorpusIndex
 from library_of_context.actors.services import Services
@@ -11,10 +12,10 @@ from library_of_context.core.corpus import CorpusKey
 from library_of_context.core.frames import Passage
 from library_of_context.core.plain import Json
 from library_of_context.core.refs import SourceKind
+from library_of_context.core.scores import Hit
 from library_of_context.search.column import Array
 from library_of_context.search.index import Index, origin_code
 from library_of_context.search.matches import Matches, Query
-from library_of_context.search.ranking import Hit
 from library_of_context.search.vector_index import unit
 from library_of_context.store.values import Segment
 
@@ -73,9 +74,11 @@ class Past:
                 own = index["sequence"][is_own]
                 allowed[is_own] = (own <= len(history.facts)) & ~np.isin(own, list(hidden))
             hits = rank(Matches(index, query, allowed)) if allowed.any() else []
-            rows = index["key"].searchsorted([hit.ref.key for hit in hits])
-            sequences = (index["sequence"][rows] * is_own[rows]).tolist()  # 0 in another thread
-        return [_placed(hit, sequence) for hit, sequence in zip(hits, sequences, strict=True)]
+            keys = [one.ref.key for hit in hits for one in (hit, *hit.context)]
+            rows = index["key"].searchsorted(keys)
+            sequences = index["sequence"][rows] * is_own[rows]  # 0 in another thread
+            own_keys = dict(zip(keys, sequences.tolist(), strict=True))
+        return [_placed(hit, own_keys) for hit in hits]
 
     def stored_vector(self, sequence: int) -> Array | None:
         """Of one of this thread's events, at unit length. None if it has none yet."""
@@ -94,18 +97,21 @@ class Past:
         stored = self._history.stored
         for start in range(0, len(hits), _FETCHED_TOGETHER):
             some = hits[start : start + _FETCHED_TOGETHER]
-            found = stored.sources([hit.ref for hit in some])
-            for hit in some:
-                # Another thread's event may have been erased since it was ranked.
-                if source := found.get(hit.ref.place):
-                    yield Passage.of(hit.ref, source, hit.scores)
+            refs = dict.fromkeys(one.ref for hit in some for one in (hit, *hit.context))
+            found = stored.sources(list(refs))
+            # Another thread's event may have been erased since it was ranked.
+            read = {ref: Passage.of(ref, found[ref.place]) for ref in refs if ref.place in found}
+            read = {ref: passage for ref, passage in read.items() if passage.text.strip()}
+            for hit in (hit for hit in some if hit.ref in read):
+                context = (
+                    replace(read[c.ref], scores=c.scores) for c in hit.context if c.ref in read
+                )
+                yield replace(read[hit.ref], scores=hit.scores, context=tuple(context))
 
 
-def _placed(hit: Hit, sequence: int) -> Hit:
+def _placed(hit: Hit, sequences: Mapping[int, int]) -> Hit:
     """In a user's corpus, this thread's event goes by its sequence."""
-    ref = (
-        hit.ref._replace(key=sequence)
-        if sequence
-        else hit.ref._replace(kind=SourceKind.OTHER_THREAD)
-    )
-    return Hit(ref, hit.scores)
+    ref = hit.ref._replace(kind=SourceKind.OTHER_THREAD)
+    if sequence := sequences[hit.ref.key]:
+        ref = hit.ref._replace(key=sequence)
+    return Hit(ref, hit.scores, tuple(_placed(one, sequences) for one in hit.context))

@@ -6,7 +6,7 @@ and for `inspect`, and the result is described to the caller as a `GovernedPromp
 """
 
 import time
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -26,7 +26,7 @@ from library_of_context.core.counting import Counter
 from library_of_context.core.dialects import DIALECTS, TEXT, Dialect
 from library_of_context.core.errors import InputError
 from library_of_context.core.events import id_fingerprint
-from library_of_context.core.frames import Frame, Passage
+from library_of_context.core.frames import Frame
 from library_of_context.core.paging import account, pager
 from library_of_context.core.paging.items import leading, sent_positions
 from library_of_context.core.paging.layout import Layout
@@ -105,21 +105,14 @@ class Prompts:
         if not history.path:
             raise InputError("The thread has no events yet. Call `prepare` or `record` first.")
         view = View(history.stored, history.path, spec.dialect, spec.count, given, self._view)
-        find = self._recall.for_request(
+        search = self._recall.for_request(
             visible(ContextScope, history.key.session_id, spec.team_ids)
         )
-
-        def recall(subject: str, shown: Set[int], tokens: int) -> Iterator[Passage]:
-            # The pager asks only once the request is known to fit. The disk, the embedder and the
-            # search then work side by side.
-            history.start_commit()
-            return find(subject, shown, tokens)
-
         path, last = history.state.runs(len(history.facts)), self._requests.last
         previous = last.layout.upto(shared_start(last.path, path)) if last else Layout()
         card = self._card if last is self._built else None  # another process may have cut since
         settings = self._settings(spec)
-        paged = pager.page(view, settings, previous, recall, card)
+        paged = pager.page(view, settings, previous, search, card)
         history.commit()
 
         system = {id_fingerprint(text): text for text in spec.dialect.system_texts(spec.system)}
@@ -151,7 +144,7 @@ class Prompts:
             history_tokens=round(scale * (history.tokens() + paged.outside_tokens)),
             abandoned=history.state.abandoned,
             cut=paged.cut,
-            recalled=tuple(map(RecordedHit.of, paged.chosen)),
+            recalled=tuple(map(RecordedHit.of, paged.chosen + paged.remembered)),
             missed=tuple(map(RecordedHit.of, paged.missed)),
             notes=tuple(note.updated_at for note in spec.notes),
         )
@@ -175,7 +168,7 @@ class Prompts:
             event_count=len(history.facts),
             recent_event_ids=[item.event.event_id for item in view.at(window)],
             protected_event_ids=[event.event_id for event in history.protected.values()],
-            desk=self._lay_desk(paged, frames),
+            desk=self._lay_desk(paged, frames, spec.budgets.max_books),
             watermarks=history.watermarks(),
             paged_out_events=len(history.facts) - len(sent),
             native_context_pressure=request.token_count / request.budget,
@@ -192,10 +185,11 @@ class Prompts:
             citations=rendering.citations,
         )
 
-    def _lay_desk(self, paged: Paged, frames: list[Frame]) -> WorkingSet:
+    def _lay_desk(self, paged: Paged, frames: list[Frame], most: int | None) -> WorkingSet:
         tokens = paged.rendering.spending["recalled"]
         budget = max(tokens, paged.recall_room or 0)
-        return self._desk.of_a_request(paged.subject[:_FOCUS_CHARS], frames, tokens, budget)
+        desk = self._desk.of_a_request(paged.subject[:_FOCUS_CHARS], frames, tokens, budget)
+        return replace(desk, hits=desk.hits[:most])
 
     def _aliases(self, view: View, paged: Paged, spec: PromptSpec) -> set[tuple[int, int]]:
         """Fingerprints of the messages that we changed or made up, and are not stored yet."""

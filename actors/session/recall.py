@@ -6,6 +6,7 @@ pager's search comes from `for_request`. Desks and hooks call `best`, and histor
 """
 
 from collections.abc import Callable, Iterator, Sequence, Set
+from dataclasses import replace
 from functools import partial
 from itertools import chain, dropwhile
 
@@ -23,41 +24,31 @@ from library_of_context.core import ops
 from library_of_context.core.books import Book, Shelf, visible
 from library_of_context.core.events import Event
 from library_of_context.core.frames import Passage
-from library_of_context.core.paging.recalling import FindPassages
+from library_of_context.core.paging.layout import MEMORY
 from library_of_context.core.paging.view import read_passages
 from library_of_context.core.plain import Json
 from library_of_context.core.refs import Ref, SourceKind
+from library_of_context.core.scores import Hit
 from library_of_context.core.subjects import (
     Subject,
-    has_topic,
     is_remark,
-    is_small_talk,
     searched_part,
     stated,
     subject_of,
 )
 from library_of_context.core.values import ContextScope, Match, SearchHit
-from library_of_context.search import ranking, reading
+from library_of_context.search import ranking
 from library_of_context.search.column import Array
 from library_of_context.search.matches import Query
-from library_of_context.search.ranking import Hit
+from library_of_context.search.memory import for_the_block
 
 _MOST_KEPT = 96  # of the passages that the last request recalled
 _TURNS_READ = 12  # how far back a chain of follow-ups is traced
-_NEW_IN_A_TURN = 2  # events: the last reply, and the user's message
-_READ_AHEAD_CHARS = 8000  # a longer text takes more time to read than the vector does to come
 _MOST_BOOKS = 100  # for one request, as for one search
 _FAINT = 0.15  # a cosine that unrelated texts reach
 _SPARE_BOOKS = 3  # besides those that could fit, as some will be left out as repeats
 _PASSAGES_A_SOURCE = 3  # that are ranked for each event wanted, as several may be of one event
 _TOKENS_A_BOOK = 30  # the least that one is likely to take
-
-
-def _read_ahead(events: Sequence[Event]) -> None:
-    """While a turn waits for its vector. The index will want these readings at the next cut."""
-    for event in events:
-        if len(event.content) <= _READ_AHEAD_CHARS:
-            reading.read(event.content, event.role, False)
 
 
 class Recall:
@@ -73,7 +64,7 @@ class Recall:
 
     def expect(self, message: str) -> None:
         """Start embedding a message before its request is laid out."""
-        if has_topic(message):
+        if message:
             pending = start_embedding(self._services.embeddings, message, patient=False)
             self._expected = searched_part(message), pending
 
@@ -85,7 +76,8 @@ class Recall:
         earlier = self._earlier_vector(subject.earlier, turns[1:]) if pending else None
         self._last = subject.text, pending
         today = turns[0].day if turns else None
-        return query_for(subject, self._services.embeddings, pending, today, earlier), pending
+        query = query_for(subject, self._services.embeddings, pending, today, earlier)
+        return replace(query, session_id=self._history.key.session_id), pending
 
     def _earlier_vector(self, text: str, turns: Sequence[Event]) -> Array | None:
         """This session has just made it, or else the store may have it."""
@@ -119,7 +111,12 @@ class Recall:
     def _last_recalled(self, shelves: Sequence[Shelf], hidden: Set[int]) -> list[Passage]:
         """The newest turn's first, and each turn's best first."""
         recalled = self._requests.last.layout.recalled if self._requests.last else {}
-        refs = [ref for place in sorted(recalled, reverse=True) for ref in recalled[place]]
+        refs = [
+            ref
+            for place in sorted(recalled, reverse=True)
+            if place != MEMORY
+            for ref in recalled[place]
+        ]
         return [
             passage
             for passage in read_passages(self._history.stored, refs[:_MOST_KEPT])
@@ -130,51 +127,13 @@ class Recall:
             )
         ]
 
-    def for_request(self, shelves: Sequence[Shelf]) -> FindPassages:
-        """The pager may ask both before a cut and after it. The two searches share their query."""
-        return partial(self._for_the_pager, shelves, {})
-
-    def _for_the_pager(
-        self,
-        shelves: Sequence[Shelf],
-        queries: dict[str, tuple[Query, Pending | None]],
-        asked: str,
-        shown: Set[int],
-        tokens: int,
-    ) -> Iterator[Passage]:
-        """As much as `asked` needs. It is the user's newest message, or else a stated subject."""
-        hidden, shelves = self._history.abandoned | set(shown), self._stocked(shelves)
-        if tokens <= 0 or not (shelves or self.past.has_more_than(hidden)):
-            return iter(())
-        turns = self._turns()
-        is_turn = bool(turns) and turns[0].content == asked
-        is_reply = is_turn and any(event.role == "assistant" for event in turns)
-        if not has_topic(asked) and (is_reply or is_small_talk(asked)):
-            wishes = self.past.all(Query(stated(""), 0, 0), ranking.wishes, hidden)
-            kept = self._last_recalled(shelves, hidden) if is_reply and is_remark(asked) else ()
-            return chain(self.past.read(wishes), ranking.kept_for_a_remark(kept))
-        if asked not in queries:
-            before = ((event.role, event.content) for event in turns[1:] if is_turn)
-            queries[asked] = self._query(subject_of(asked, before), turns if is_turn else ())
-        query, pending = queries[asked]
-        most = min(_MOST_BOOKS, tokens // _TOKENS_A_BOOK + _SPARE_BOOKS)
-        session_id = self._history.key.session_id
-        found_books = self._books(
-            Find(shelves, query, pending, most, relevant_only=True, not_from=session_id)
-        )
-        if pending and not pending.is_ready:
-            _read_ahead(turns[:_NEW_IN_A_TURN])
-        recollect = partial(ranking.recollect, tokens=tokens, asked_for=not is_turn)
-        hits, of_books = self.past.all(query, recollect, hidden), found_books()
-        books = self._read_books(of_books)
-        if is_turn:
-            books = ranking.books_for_a_turn(of_books, books)
-        return ranking.merged(hits, self.past.read(hits), books)
+    def for_request(self, shelves: Sequence[Shelf]) -> "RequestSearch":
+        return RequestSearch(self, shelves)
 
     def best(
         self,
         shelves: Sequence[Shelf],
-        subject: str,
+        subject: Subject,
         most: int,
         filters: Json | None,
         hidden: Set[int] = frozenset(),
@@ -184,14 +143,14 @@ class Recall:
         hidden, shelves = self._history.abandoned | set(hidden), self._stocked(shelves)
         if not shelves and len(hidden) >= len(self._history.facts):
             return []
-        query, pending = self._query(stated(subject))
+        query, pending = self._query(subject)
         rank = partial(ranking.best, most=_PASSAGES_A_SOURCE * most, relevant_only=False)
         own = self.past.read(self.past.own(query, rank, hidden, filters))
         found = self._books(Find(shelves, query, pending, most, filters, not_from=not_from))()
         return sorted([*self._read_books(found), *own], key=lambda passage: -passage.scores.total)
 
     def consult(self, op: ops.Consult) -> list[SearchHit]:
-        found = self.best(op.shelves, op.subject, op.max_books, op.catalog_filters)
+        found = self.best(op.shelves, stated(op.subject), op.max_books, op.catalog_filters)
         return as_hits(self._history.key, best_of_each(found, op))
 
     def search(self, op: ops.Search) -> list[Match]:
@@ -216,3 +175,52 @@ class Recall:
                 self._history.stored.events([sequence])[sequence],
             )
         return Passage.of(Ref(SourceKind.BOOK, book.key, 0, len(book.text)), book) if book else None
+
+
+class RequestSearch:
+    """The searches for one request, which share their query. It is the pager's `Search`."""
+
+    def __init__(self, recall: Recall, shelves: Sequence[Shelf]) -> None:
+        self._recall, self._history, self._shelves = recall, recall._history, shelves
+        self._queries: dict[str, tuple[Query, Pending | None]] = {}
+
+    def _query(self, asked: str) -> tuple[Query, Pending | None, bool]:
+        """`asked` is the user's newest message, which the flag says, or else a stated subject."""
+        turns = self._recall._turns()
+        is_turn = bool(turns) and turns[0].content == asked
+        if asked not in self._queries:
+            before = ((event.role, event.content) for event in turns[1:] if is_turn)
+            subject = subject_of(asked, before)
+            self._queries[asked] = self._recall._query(subject, turns if is_turn else ())
+        return *self._queries[asked], is_turn
+
+    def memory(self, subject: str, shown: Set[int], tokens: int) -> Iterator[Passage]:
+        past, hidden = self._recall.past, self._history.abandoned | set(shown)
+        if not past.has_more_than(hidden):
+            return iter(())
+        self._history.start_commit()
+        choose = partial(for_the_block, tokens=tokens)
+        return past.read(past.all(self._query(subject)[0], choose, hidden))
+
+    def passages(self, subject: str, shown: Set[int], tokens: int) -> Iterator[Passage]:
+        # The pager asks only once the request is known to fit. The disk, the embedder and the
+        # search then work side by side.
+        self._history.start_commit()
+        recall, hidden = self._recall, self._history.abandoned | set(shown)
+        shelves = recall._stocked(self._shelves)
+        if tokens <= 0 or not (shelves or recall.past.has_more_than(hidden)):
+            return iter(())
+        query, pending, is_turn = self._query(subject)
+        most = min(_MOST_BOOKS, tokens // _TOKENS_A_BOOK + _SPARE_BOOKS)
+        session_id = self._history.key.session_id
+        found_books = recall._books(
+            Find(shelves, query, pending, most, relevant_only=True, not_from=session_id)
+        )
+        recollect = partial(ranking.recollect, tokens=tokens, asked_for=not is_turn)
+        hits, of_books = recall.past.all(query, recollect, hidden), found_books()
+        books = recall._read_books(of_books)
+        if is_turn:
+            books = ranking.books_for_a_turn(of_books, books)
+        kept = recall._last_recalled(shelves, hidden) if is_turn and is_remark(subject) else ()
+        found = ranking.merged(hits, recall.past.read(hits), books)
+        return chain(ranking.kept_for_a_remark(kept), found)

@@ -21,7 +21,7 @@ Turn = tuple[str, str, datetime | str | None]
 _SHORT_TURN_CHARS = 600  # a turn that is asked about must fit in the small budget
 _RARE_WORDS = 4  # in the question; this many single out one turn
 _SHOWN_HITS, _SHOWN_CHARS = 3, 200  # so that the result fits on one screen
-_INDEXING_SECONDS = 40  # with the model's download; then the demonstration goes on by words
+_INDEXING_SECONDS = 300  # with the model's download; then the demonstration goes on by words
 
 
 def _own_turns(path: Path) -> list[Turn]:
@@ -33,7 +33,7 @@ def _own_turns(path: Path) -> list[Turn]:
     return turns
 
 
-def _question_about(turns: Sequence[Turn]) -> tuple[str, str]:
+def _question_about(turns: Sequence[Turn]) -> tuple[list[str], str]:
     """An early turn with words of its own, and a question made from the rarest of them."""
     words = [terms(text) for _, text, _ in turns]
     seen = Counter(word for some in words for word in some)
@@ -45,20 +45,24 @@ def _question_about(turns: Sequence[Turn]) -> tuple[str, str]:
 
     best = max(early, key=fitness)
     rare = sorted(words[best], key=seen.__getitem__)[:_RARE_WORDS]
-    return turns[best][1], f"What did we say about {', '.join(rare)}?"
+    return [turns[best][1]], f"What did we say about {', '.join(rare)}?"
 
 
-def _story(prompt: GovernedPrompt, question: str, search: str) -> str:
+def _story(prompt: GovernedPrompt, question: str, search: str, wanted: Sequence[str]) -> str:
     whole, sent = prompt.account["history_tokens"], prompt.token_count
+    hits = prompt.desk.hits
+    best = [hit for hit in hits if any(hit.record.text in text for text in wanted)] or hits
+    best = sorted(best, key=lambda hit: -hit.score)[:_SHOWN_HITS]
     recalled = [
         f"    {datetime.fromtimestamp(record.created_at).astimezone():%d %b %Y}, "
         f"{record.metadata['role']}: {' '.join(record.text.split())[:_SHOWN_CHARS]}\n"
-        for record in (hit.record for hit in prompt.desk.hits[:_SHOWN_HITS])
+        for record in sorted((hit.record for hit in best), key=lambda record: record.created_at)
     ]
     return (
         f"A thread of {prompt.event_count:,} turns, {whole:,} tokens in all. The user asks:\n\n"
         f"    {question}\n\n"
-        f"{prompt.paged_out_events:,} turns are paged out. Searching by {search} recalled:\n\n"
+        f"{prompt.paged_out_events:,} turns are paged out. Searching by {search} brought "
+        f"back {len(hits)}, among them:\n\n"
         f"{''.join(recalled)}\n"
         f"Sent: {sent:,} tokens of a budget of {prompt.token_budget:,}, "
         f"which is {sent / whole:.0%} of the whole history."
@@ -75,7 +79,9 @@ def quickstart(config: Config, messages: Path | None, ask: str | None, budget: i
     from library_of_context.library import LibraryOfContext
 
     turns: list[Turn] = _own_turns(messages) if messages else [*sample.conversation()]
-    wanted, question = _question_about(turns) if messages else (sample.FACT, sample.QUESTION)
+    wanted, question = (
+        _question_about(turns) if messages else ([sample.FACT, sample.CHANGE], sample.QUESTION)
+    )
     with (
         tempfile.TemporaryDirectory() as folder,
         LibraryOfContext(Path(folder, "quickstart.sqlite"), embedder=config.embedder) as library,
@@ -88,11 +94,16 @@ def quickstart(config: Config, messages: Path | None, ask: str | None, budget: i
         embedder = library.stats()["embedder"]
 
     hits = prompt.desk.hits
-    click.echo(printable(_story(prompt, ask or question, embedder["search"])))
+    click.echo(
+        printable(_story(prompt, ask or question, embedder["search"], [] if ask else wanted))
+    )
     if embedder["error"]:
         click.echo(embedder["error"], err=True)
     shown = " ".join(" ".join(message["content"] for message in prompt.messages).split())
-    found = any(hit.record.text in wanted for hit in hits) or " ".join(wanted.split()) in shown
+    found = all(
+        any(hit.record.text in text for hit in hits) or " ".join(text.split()) in shown
+        for text in wanted
+    )
     if prompt.token_count > budget or not (ask or found):
         click.echo(
             "FAIL: the request does not hold the turn that was asked about. Try a larger --budget."

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 
 FACT = "Before I forget: the spare key to the generator shed is taped under the blue rain barrel."
+CHANGE = "Moved the shed key, as the barrel leaks. It now hangs behind the ticket booth door."
 QUESTION = "We're locked out of the place with the generator. How do we get in?"
 
 _TOPICS = {
@@ -36,7 +37,7 @@ _DAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday")
 
 
 _EXCHANGES = 300  # many times what fits in the quickstart's budget
-_FACT_AT = 12  # early, so that it is paged out long before the question
+_TOLD_AT = {12: FACT, 150: CHANGE}  # both are paged out long before the question
 _SEED = 7  # any will do; a fixed one gives every user the same thread
 _A_SITTING, _DAYS_APART, _MINUTES_APART = 5, 3, 5  # exchanges; so the thread spans half a year
 
@@ -53,8 +54,8 @@ def conversation() -> Iterator[tuple[str, str, datetime]]:
             "day": chance.choice(_DAYS),
             "price": chance.randrange(80, 900, 10),
         }
-        if number == _FACT_AT:
-            yield "user", FACT, when
+        if number in _TOLD_AT:
+            yield "user", _TOLD_AT[number], when
             yield "assistant", "Noted, thank you.", when
         yield "user", chance.choice(_ASKS).format(**words), when
         yield "assistant", chance.choice(_ANSWERS).format(**words), when

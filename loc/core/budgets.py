@@ -6,6 +6,7 @@ from library_of_context.core.errors import InputError
 
 DEFAULT_TOKEN_BUDGET = 12_000  # it fits a small model's window, with room for the reply
 _PROTECTED_ONE_IN = 6  # protected text is in every request, so by default it gets a small share
+DEFAULT_MEMORY_BUDGET = 4000  # all that most users have typed, or the best of a heavy user's
 MIN_ROOM = 64  # what the system text and protected events must leave for the conversation
 
 
@@ -19,6 +20,7 @@ class Budgets(Struct, frozen=True, omit_defaults=True):
     recent_token_budget: int | None = None
     protected_token_budget: int | None = None
     max_books: int | None = None
+    memory_token_budget: int | None = None
 
     @property
     def total(self) -> int:

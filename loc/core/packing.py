@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from library_of_context.core.frames import CLOSING, OPENING, Passage
+from library_of_context.core.frames import CLOSING, OPENING, SAME_DAY, Passage
 from library_of_context.core.refs import Place
 
 _A_MARKER = "[10] "  # for counting, before the number is known
@@ -19,46 +19,72 @@ class Packed(NamedTuple):
     tokens: int  # of the frame, by its parts, which do not quite add up
 
 
+class _Frame:
+    """The passages that have been taken, and the room that they leave."""
+
+    def __init__(self, room: int, count: Callable[[str], int]) -> None:
+        self.room, self._count = room, count
+        self.chosen: list[Passage] = []
+        self.places: set[Place] = set()
+        self._sections: set[tuple[str, str]] = set()
+        self._headings: set[str] = set()
+        self._said: set[tuple[str, str]] = set()
+
+    def repeats(self, passage: Passage) -> bool:
+        """The same words on another day may be another entry in a log, and so are no repeat."""
+        return (passage.text, passage.heading if passage.ref.is_message else "") in self._said
+
+    def take(self, passage: Passage) -> bool:
+        """With all of its context, or not at all."""
+        new = [passage, *(one for one in passage.context if not self.repeats(one))]
+        sections = {one.section for one in new} - self._sections
+        cost = sum(self._count(SAME_DAY if h in self._headings else h) for h, _ in sections)
+        cost += sum(self._count(one.line) for one in new)
+        cost += self._count(_A_MARKER) if passage.citable else 0
+        if cost > self.room:
+            return False
+        self.room -= cost
+        self.chosen += new
+        self._sections |= sections
+        self._headings.update(heading for heading, _ in sections)
+        self.places.update(one.ref.place for one in new)
+        self._said.update((one.text, day) for one in new for day in ("", one.heading))
+        return True
+
+
 def pack(
-    passages: Iterable[Passage], tokens: int, count: Callable[[str], int], most: int | None
+    passages: Iterable[Passage],
+    tokens: int,
+    count: Callable[[str], int],
+    most: int | None = None,
+    opening: str = OPENING,
 ) -> Packed:
-    """The best passages whose frame fits in `tokens`."""
-    chosen: list[Passage] = []
+    """The best passages whose frame fits in `tokens`, from `most` sources at most."""
+    frame = _Frame(tokens - count(opening) - count(CLOSING), count)
     missed: list[Passage] = []
-    headings: set[str] = set()
-    texts: set[str] = set()
-    sources: set[Place] = set()
-    room, failures = tokens - count(OPENING) - count(CLOSING), 0
+    failures = 0
     for offered in passages:
-        scores, source = offered.scores, offered.ref.place
-        if offered.text in texts and not scores.pinned:
+        scores = offered.scores
+        if frame.repeats(offered) and not scores.pinned:
             continue
-        allowed = not scores.weak and (most is None or len(sources) < most or source in sources)
-        for passage in (offered, offered.smaller) if allowed else ():
-            if passage is None:
-                continue
-            cost = count(passage.line) + (count(_A_MARKER) if passage.citable else 0)
-            cost += 0 if passage.heading in headings else count(passage.heading)
-            if cost <= room:
-                if offered.smaller:  # the choice is made, and holds if these are packed again
-                    passage = replace(passage, scores=scores, smaller=None)
-                chosen.append(passage)
-                headings.add(passage.heading)
-                texts.add(passage.text)
-                sources.add(source)
-                room, failures = room - cost, 0
-                break
-        else:
-            missed.append(offered)
-            failures += 1
-            if failures >= _GIVE_UP_AFTER and not scores.pinned:
-                break
-    return Packed(chosen, missed[:_NEAR_MISSES], tokens - room if chosen else 0)
+        forms = [offered]
+        if offered.smaller:  # once the choice is made, it holds if these are packed again
+            forms = [replace(p, scores=scores, smaller=None) for p in (offered, offered.smaller)]
+        is_allowed = most is None or len(frame.places) < most or offered.ref.place in frame.places
+        if is_allowed and not scores.weak and any(map(frame.take, forms)):
+            failures = 0
+            continue
+        missed.append(offered)
+        failures += 1
+        if failures >= _GIVE_UP_AFTER and not scores.pinned:
+            break
+    return Packed(frame.chosen, missed[:_NEAR_MISSES], tokens - frame.room if frame.chosen else 0)
 
 
 def trimmed(chosen: Sequence[Passage], excess: int, count: Callable[[str], int]) -> list[Passage]:
     """Counts do not quite add up. Drop the weakest until `excess` tokens are freed."""
-    kept = list(chosen)
+    kept, dropped = list(chosen), set()
     while kept and excess > 0:
-        excess -= max(1, count(kept.pop().line))
-    return kept
+        dropped.add((weakest := kept.pop()).ref)
+        excess -= max(1, count(weakest.line))
+    return [passage for passage in kept if dropped.isdisjoint(one.ref for one in passage.context)]

@@ -6,7 +6,6 @@ Stored vectors follow these rules, so changing them needs a migration that queue
 import unicodedata
 
 from library_of_context.core.chapters import natural_end
-from library_of_context.core.statements import statements
 from library_of_context.core.words import ends
 from library_of_context.core.wrappers import own_words
 
@@ -30,13 +29,10 @@ def gist(text: str) -> str:
 
 
 def to_embed(text: str, role: str) -> list[str]:
-    """A book, whose role is empty, has a vector for each of its first few passages. An event has
-    one for all of them, and a user's then has one for each statement that is not a wish.
-    """
+    """An event has one vector. A book, whose role is empty, has one for each early passage."""
     if not text.strip():
         return []
     if role:
-        told = statements(text) if role == "user" else []
-        return [gist(text), *(text[start:end] for start, end, wish in told if not wish)]
+        return [gist(text)]
     spans = passages(text[: (_BOOK_VECTORS + 1) * _PASSAGE_CHARS])
     return [text[start:end] for start, end in spans[:_BOOK_VECTORS]]

@@ -59,8 +59,8 @@ class Request(Struct, frozen=True, omit_defaults=True):
     recalled: tuple[RecordedHit, ...] = ()  # newly, for this request
     missed: tuple[RecordedHit, ...] = ()
     notes: tuple[float, ...] = ()  # the `updated_at` of each of the user's notes
-    # Release 1.0.0 built it. The same events are known to have been sent, but its index card
-    # cannot be made again, and its markers were worded otherwise.
+    # An earlier release built it. The same events are known to have been sent, but what we added
+    # to them was worded otherwise.
     approximate: bool = False
 
     @property
@@ -84,10 +84,13 @@ def decode_request(record: bytes) -> Request:
 
 
 def _from_version_2(old: dict[str, Any]) -> dict[str, Any]:
-    """A ref began with whether it was a book's. Another thread's event counted as a book."""
+    """A ref began with whether it was a book's, and another thread's event counted as a book.
 
-    def ref(is_book: bool, *rest: int) -> list[int]:
-        return [SourceKind.BOOK if is_book else SourceKind.EVENT, *rest]
+    Recalled text was framed otherwise, so a request that had any cannot be made again exactly.
+    """
+
+    def ref(is_book: bool, key: int, start: int, end: int, *_: bool) -> list[int]:
+        return [SourceKind.BOOK if is_book else SourceKind.EVENT, key, start, end]
 
     recalled = {
         at: [ref(*one) for one in refs] for at, refs in old["layout"].get("recalled", {}).items()
@@ -96,7 +99,8 @@ def _from_version_2(old: dict[str, Any]) -> dict[str, Any]:
         name: [[ref(*hit[0]), *hit[1:]] for hit in old.get(name, ())]
         for name in ("recalled", "missed")
     }
-    return old | hits | {"layout": old["layout"] | {"recalled": recalled}}
+    layout = old["layout"] | {"recalled": recalled}
+    return {"approximate": bool(recalled)} | old | hits | {"layout": layout}
 
 
 def _layout_of_version_1(old: dict[str, Any]) -> dict[str, Any]:

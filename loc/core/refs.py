@@ -29,7 +29,8 @@ class Ref(NamedTuple):
     key: int
     start: int
     end: int
-    wish: bool = False  # the user says in it how they want to be answered
+    # It stands for all that a message's speaker typed, folded if that is longer than `end`.
+    is_message: bool = False
 
     @property
     def place(self) -> Place:

@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from library_of_context.core.refs import Ref
 from library_of_context.core.values import ContextRecord, SearchHit
 
 _CLOSE = 0.3  # the cosine from which a reason says "close in meaning"
@@ -34,3 +35,11 @@ class Scores(Struct, frozen=True, gc=False):
     def hit(self, record: ContextRecord) -> SearchHit:
         importance = record.importance
         return SearchHit(record, self.total, self.vector, self.lexical, importance, self.recency)
+
+
+class Hit(Struct, frozen=True, gc=False):
+    """A ranked passage whose text has not been read yet. Once it is, it is a `Passage`."""
+
+    ref: Ref
+    scores: Scores
+    context: "tuple[Hit, ...]" = ()

@@ -1,18 +1,16 @@
 """What a user's message is about, given the turns before it.
 
-A message is one of four kinds:
-
-- Small talk ("thanks!") has no subject.
-- A remark on the last reply ("shorter please") has none either, but keeps what was recalled.
-- A follow-up ("and how long did that take?") has its own words, and leans on the one before.
-- Any other message stands alone, though it leans a little, as talk mostly stays on its topic.
+A message leans on the one before it: much if it is a follow-up ("and how long did that take?"), and
+otherwise a little, as talk mostly stays on its topic. Small talk ("thanks!") and a remark on the
+last reply ("shorter please") are told by word lists. Those only lower its scores, as any such word
+may also be a topic: "Tell me about Nice".
 
 To lean on an earlier message is to search with its words and meaning too, at a lower weight.
 """
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from propcache.api import cached_property
 
@@ -23,10 +21,11 @@ _CHARS = 4000  # of a message, half from each end; the middle of a long one is m
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s|\n")
 _LETTER = re.compile(r"[^\W\d_]")
 # A capital inside a sentence or a word; or joined parts, with more than a hyphen between words.
-_NAME = re.compile(r"(?<=[a-z,] )[A-Z][a-z]\w+|\b[a-z]+[A-Z]\w+|\b[A-Za-z]\w*(?:[_./]\w{2,}|-\d+)+")
+_NAME = re.compile(r"(?<=[a-z,] )[A-Z][a-z]\w*|\b[a-z]+[A-Z]\w+|\b[A-Za-z]\w*(?:[_./]\w{2,}|-\d+)+")
 _FEW_TERMS = 4  # a message with more terms of its own can be searched for without help
 # The weight of the earlier message's words and meaning; the message's own weigh 1.
 _LEAN_FOLLOWING, _LEAN_ALONE = 0.7, 0.3
+_WITHOUT_A_TOPIC = 0.45  # the share of its scores that small talk or a remark keeps
 
 
 def _vocabulary(words: str) -> frozenset[str]:
@@ -61,10 +60,11 @@ _REMARKS = _SMALL_TALK | _vocabulary(
     beispiel ein kürzer mehr corto ejemplo más un court exemple plus короче подробнее пример
     简短一点 举个例子 详细一点 继续"""
 )
-# "Which version?" and "And when was that?" ask for a fact. "What do you mean?" does not.
-_ASKS_FOR_A_FACT = re.compile(
-    r"\W*(?:(?:and|but|so),? )?(?:what|which|where|when|who|how (?:many|much)) .*\?"
-    r"(?<! mean\?)(?<! else\?)",
+# "Which version", "about go" and "my list" point at something. "What do you mean?" does not.
+_POINTS_AT_SOMETHING = re.compile(
+    r"(?:\W*(?:(?:and|but|so),? )?(?:what|which|where|when|who|how (?:many|much)) "
+    r"(?![^?]*\b(?:mean|else)\b)"
+    r"|.*\b(?:about|my|our) \w)",
     re.IGNORECASE,
 )
 _POINTS_BACK = re.compile(
@@ -81,6 +81,7 @@ class Subject:
     earlier: str = ""  # the user's message that it leans on
     lean: float = 0.0
     reply: str = ""  # what the assistant last said
+    weight: float = 1.0  # of its matches
     _cues: dict[re.Pattern[str], bool] = field(default_factory=dict, init=False, compare=False)
 
     @cached_property
@@ -120,7 +121,7 @@ def is_small_talk(text: str) -> bool:
 def has_topic(text: str) -> bool:
     """It is neither small talk nor a remark."""
     own = own_words(text)
-    return bool(_ASKS_FOR_A_FACT.match(own)) or not _only(_REMARKS, own)
+    return bool(_POINTS_AT_SOMETHING.match(own)) or not _only(_REMARKS, own)
 
 
 def is_remark(text: str) -> bool:
@@ -139,7 +140,7 @@ def stated(text: str) -> Subject:
 
 
 def subject_of(message: str, before: Iterable[tuple[str, str]]) -> Subject:
-    """Of a message that has a topic. `before` has each turn's role and text, newest first."""
+    """`before` has each turn's role and text, newest first."""
     reply = earlier = ""
     for role, text in before:
         if role == "assistant":
@@ -147,8 +148,9 @@ def subject_of(message: str, before: Iterable[tuple[str, str]]) -> Subject:
         elif role == "user" and has_topic(text):
             earlier = searched_part(text)
             break
+    weight = 1 if has_topic(message) else _WITHOUT_A_TOPIC
     if not earlier:
-        return stated(message)
+        return replace(stated(message), weight=weight)
     words = terms(own := searched_part(message))
     follows = len(set(words) - _REMARKS) <= _FEW_TERMS and _POINTS_BACK.search(own)
-    return Subject(own, words, earlier, _LEAN_FOLLOWING if follows else _LEAN_ALONE, reply)
+    return Subject(own, words, earlier, _LEAN_FOLLOWING if follows else _LEAN_ALONE, reply, weight)

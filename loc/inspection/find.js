@@ -1,7 +1,7 @@
 // Which requests held a phrase, and why the others did not. It follows finding.py line by line.
 
 const KINDS = ["", ...Object.keys(HELD)];
-const UNTIL_A_CUT = [HELD.card, HELD.quoted, HELD.recalled];
+const UNTIL_A_CUT = [HELD.card, HELD.quoted, HELD.recalled, HELD.memory];
 
 class Finding {
   constructor(phrase) {

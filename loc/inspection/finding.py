@@ -17,7 +17,7 @@ from library_of_context.inspection.values import HELD, STATES, Form, Report, Sho
 
 _RANKS = {kind: rank for rank, kind in enumerate(HELD, 1)}
 _WAYS = ["", *HELD.values()]
-_UNTIL_A_CUT = HELD["card"], HELD["quoted"], HELD["recalled"]
+_UNTIL_A_CUT = HELD["card"], HELD["quoted"], HELD["recalled"], HELD["memory"]
 # What to add when a source has the phrase, and a request with the source in this state does not.
 BUT = {
     "whole": ", but this part of it is not in the form that was sent",

@@ -67,7 +67,10 @@ function pagedList(entries, show, className = "cards") {
   return make("div", {}, list, more);
 }
 
-const FOLDED = { recalled: "Recalled text", notes: "Notes about the user", quoted: "Quoted from paged-out steps" };
+const FOLDED = {
+  recalled: "Recalled text", memory: "The user's earlier messages", notes: "Notes about the user",
+  quoted: "Quoted from paged-out steps",
+};
 
 function blockNode({ kind, label, text }) {
   if (kind === "gone") return gone(label);

@@ -15,7 +15,7 @@ from library_of_context.core.paging import markers
 from library_of_context.core.paging.card import card_text
 from library_of_context.core.paging.chooser import quoted_text
 from library_of_context.core.paging.items import Item
-from library_of_context.core.paging.layout import LEAD_IN
+from library_of_context.core.paging.layout import LEAD_IN, MEMORY
 from library_of_context.core.paging.render import Fixed, Line, Renderer
 from library_of_context.core.paging.view import View
 from library_of_context.core.parts import fingerprint
@@ -133,12 +133,12 @@ class _Request:
         if self._record.approximate and self._record.tokens["index_card"]:
             notices.append(self._notice("user", _OLD_CARD))
         roles = (self._view.dialect.read(line.message)[0] for line in body)
-        with_notes = None
-        if self._record.notes:
-            with_notes = next((at for at, role in enumerate(roles) if role == "user"), None)
-            if with_notes is None:
+        opener = None  # the line that has the user's notes and earlier messages
+        if self._record.notes or MEMORY in self._layout.recalled:
+            opener = next((at for at, role in enumerate(roles) if role == "user"), None)
+            if opener is None:
                 notices.append(self._notice("user", _NOTE_GONE))
-        messages = [self._message(line, has_notes=at == with_notes) for at, line in enumerate(body)]
+        messages = [self._message(line, is_opener=at == opener) for at, line in enumerate(body)]
         places, following = [], self._layout.length - 1
         for line in reversed(body):
             places.append(following := following if line.position is None else line.position)
@@ -190,17 +190,17 @@ class _Request:
         if any(event.forgotten for event in (*opening, *self._protected)):
             yield self._notice("system", _PROTECTED_GONE)
 
-    def _message(self, line: Line, *, has_notes: bool) -> ShownMessage:
+    def _message(self, line: Line, *, is_opener: bool) -> ShownMessage:
         position, layout = line.position, self._layout
         if position is None:
-            return self._made_up(line.message, has_notes=has_notes)
+            return self._made_up(line.message, is_opener=is_opener)
         item = self._view[position]
-        changed = has_notes or position in layout.checksums or position in layout.recalled
+        changed = is_opener or position in layout.checksums or position in layout.recalled
         if line.message is item.given and not (changed or item.event.forgotten):
             return self._replay.plain(self._view, position)
         role, parts = self._view.dialect.read(line.message)
         texts = reading.labelled(line.message, parts)
-        before, passages = self._take_front(texts, [position], has_notes=has_notes)
+        before, passages = self._take_front(texts, [position], is_opener=is_opener)
         after = self._take_quotes(texts, position)
         kind: Kind = "shortened" if position in self._clips else "own"
         own = [self._block(kind, text, label) for label, text in texts if label or text]
@@ -212,14 +212,13 @@ class _Request:
         passages += self._quoted(position)
         return ShownMessage(role, item.event.sequence - 1, tuple(blocks), tuple(passages))
 
-    def _made_up(self, message: Json, *, has_notes: bool) -> ShownMessage:
+    def _made_up(self, message: Json, *, is_opener: bool) -> ShownMessage:
         role, parts = self._view.dialect.read(message)
         texts = reading.labelled(message, parts)
         # Recalled text has a message of its own when the one that it is for was not sent.
-        framed = [
-            p for p, frame in self._frames.items() if any(t.startswith(frame) for _, t in texts)
-        ]
-        blocks, passages = self._take_front(texts, framed[-1:], has_notes=has_notes)
+        frames = ((p, frame) for p, frame in self._frames.items() if p != MEMORY)
+        framed = [p for p, frame in frames if any(frame in text for _, text in texts)]
+        blocks, passages = self._take_front(texts, framed[-1:], is_opener=is_opener)
         for label, text in texts:
             if text and text == self._rendering.card:
                 unsure = self._differs(LEAD_IN)
@@ -231,7 +230,7 @@ class _Request:
         return ShownMessage(role, None, tuple(blocks), tuple(passages))
 
     def _take_front(
-        self, texts: list[reading.Labelled], framed: Sequence[int], *, has_notes: bool
+        self, texts: list[reading.Labelled], framed: Sequence[int], *, is_opener: bool
     ) -> tuple[list[Block], list[ShownPassage]]:
         """Take the recalled text and the notes out of `texts`.
 
@@ -247,8 +246,14 @@ class _Request:
                     blocks.append(self._block(kind, added))
                     return
 
-        for position in framed:
-            take("recalled", self._frames.get(position, ""))
+        if is_opener:
+            take("notes", self._notes_text)
+            blocks += [self._sources.gone(_NOTE_GONE)] * (
+                len(self._record.notes) - len(self._notes)
+            )
+            passages += (self._sources.note(note, self._index) for note in self._notes)
+        for position in [MEMORY] * is_opener + [*framed]:
+            take("memory" if position == MEMORY else "recalled", self._frames.get(position, ""))
             # Where the checksums agree, what is gone now was gone then, and was not sent.
             was_sent = self._record.approximate or self._differs(position)
             for ref in self._layout.recalled.get(position, ()):
@@ -256,12 +261,6 @@ class _Request:
                     continue
                 blocks += [self._sources.gone(_PASSAGE_GONE[ref.kind])] * gone
                 passages.append(self._recalled(ref))
-        if has_notes:
-            take("notes", self._notes_text)
-            blocks += [self._sources.gone(_NOTE_GONE)] * (
-                len(self._record.notes) - len(self._notes)
-            )
-            passages += (self._sources.note(note, self._index) for note in self._notes)
         return blocks, passages
 
     def _recalled(self, ref: Ref) -> ShownPassage:

@@ -14,7 +14,17 @@ from library_of_context.core.thread_state import Ranges
 T = TypeVar("T", bound=Hashable)
 
 Kind = Literal[
-    "marker", "unsure", "card", "quoted", "recalled", "notes", "system", "shortened", "own", "gone"
+    "marker",
+    "unsure",
+    "card",
+    "quoted",
+    "recalled",
+    "memory",
+    "notes",
+    "system",
+    "shortened",
+    "own",
+    "gone",
 ]
 # How a request can hold a phrase. Where several apply, the last is the one that is told.
 HELD: dict[Kind, str] = {
@@ -23,6 +33,7 @@ HELD: dict[Kind, str] = {
     "card": "on the index card",
     "quoted": "quoted after a later step",
     "recalled": "by recall",
+    "memory": "among the user's earlier messages",
     "notes": "in a note",
     "system": "as system or protected text",
     "shortened": "in a shortened message",

@@ -6,9 +6,10 @@ it, and 1 for the same text. A calibration also holds the *prior*: a linear mode
 user's message is to matter in a later chat.
 
 Any embedder is calibrated from the few sentences here, at its first search. The built-in ones have
-a file from `python -m bench fit`, which fits them in the same way to 2,000 more.
+a file from `python -m bench fit`, which fits them in the same way to thousands more.
 """
 
+from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
 from typing import Self
@@ -18,6 +19,7 @@ import numpy as np
 from propcache.api import cached_property
 
 from library_of_context.search.column import Array
+from library_of_context.search.traits import Trait, traits_of
 
 # A question, and a message that answers it and will matter later.
 PAIRS = {
@@ -58,58 +60,79 @@ PASSING = (
     "I wonder whether other countries do it the same way.",
 )
 SAMPLES = (*PAIRS, *PAIRS.values(), *PASSING)
+SAMPLES_LAST = tuple(text in PAIRS.values() for text in SAMPLES)
 
 _RELATED = 0.35  # the closeness of a question and its answer; both built-in models are near it
 # Bounds on their measured cosine. A toy embedder may give anything for sixteen pairs.
 _LEAST_RELATED, _MOST_RELATED = 0.2, 0.7
-_RIDGE = 3.0  # the prior's penalty on large weights, by leave-one-out error in `bench fit`
+_PENALTY = 0.3  # on large weights; it also makes a prior from few examples a timid one
+_NEWTON_STEPS = 8  # it has converged by then
+_TRAITS = np.array([Trait.FIRST_PERSON, Trait.ENDS_IN_A_QUESTION])  # features beside the vector
+_TRAIT_SIZE = 0.3  # beside a unit vector, so that the penalty weighs on both alike
 _TINY = 1e-6  # in place of a spread of zero
 
 
-def _ridge(vectors: Array, lasts: Array) -> tuple[Array, float]:
-    """Weights and a bias that give the log of the odds.
+def _logistic_regression(features: Array, labels: Array) -> Array:
+    """The weights, by Newton's method. Both classes count the same, however many each has."""
+    share = np.where(labels, 1 / labels.mean(), 1 / (1 - labels.mean())) / 2
+    weights, penalty = np.zeros(features.shape[1]), _PENALTY * np.eye(features.shape[1])
+    for _ in range(_NEWTON_STEPS):
+        chance = _logistic(features @ weights)
+        slope = features.T @ (share * (chance - labels)) + penalty @ weights
+        curvature = (features.T * (share * chance * (1 - chance))) @ features + penalty
+        weights -= np.linalg.solve(curvature, slope)
+    return weights
 
-    Ridge regression finds the direction. Its leave-one-out scores then say how well that parts the
-    two kinds, as in linear discriminant analysis, so few examples give a timid prior.
-    """
-    mean, target = vectors.mean(axis=0), lasts - lasts.mean()
-    centred = vectors - mean
-    centred = centred / (size := np.sqrt((centred**2).sum(axis=1).mean()) + _TINY)
-    inverse = np.linalg.inv(centred @ centred.T + _RIDGE * np.eye(len(lasts)))
-    dual = inverse @ target
-    left_out = target - dual / inverse.diagonal()
-    yes, no = left_out[lasts], left_out[~lasts]
-    slope = max(0, yes.mean() - no.mean()) / ((yes.var() + no.var()) / 2 + _TINY)
-    weights = slope * (dual @ centred) / size
-    return weights, float(-weights @ mean - slope * (yes.mean() + no.mean()) / 2)
+
+def _logistic(log_odds: Array) -> Array:
+    chance: Array = (1 + np.tanh(log_odds / 2)) / 2
+    return chance
+
+
+def _trait_features(traits: Array) -> Array:
+    features: Array = _TRAIT_SIZE * (traits[:, None] & _TRAITS > 0)
+    return features
 
 
 class Calibration(msgspec.Struct, dict=True, eq=False):
     mean: list[float]  # of the model's unit vectors
     related: float  # the cosine of a question and its answer, once the mean is allowed for
     weights: list[float]
+    trait_weights: list[float]
     bias: float
 
     @classmethod
-    def fit(cls, samples: Array, more: Array | None = None, last: Array | None = None) -> Self:
-        """From the unit vectors of SAMPLES, and of any `more` messages, which `last` or do not."""
-        questions, answers, _ = np.split(samples, [len(PAIRS), 2 * len(PAIRS)])
-        messages = samples[len(PAIRS) :]
-        lasts = np.arange(len(messages)) < len(PAIRS)
-        if more is not None and last is not None:
-            messages, lasts = np.concatenate([messages, more]), np.concatenate([lasts, last])
-        mean = messages.mean(axis=0)
+    def fit(
+        cls,
+        vectors: Array,
+        texts: Sequence[str] = SAMPLES,
+        last: Sequence[bool] = SAMPLES_LAST,
+        confounders: Array | None = None,
+    ) -> Self:
+        """From the unit vectors of messages, which begin with the SAMPLES, and whether each lasts.
+
+        `confounders` are columns that explain some labels, and that the prior must not learn.
+        """
+        questions, answers, _ = np.split(vectors, [len(PAIRS), 2 * len(PAIRS)])
+        mean = vectors.mean(axis=0)
         floor = mean @ mean
         related = (np.vecdot(questions, answers).mean() - floor) / (1 - floor + _TINY)
-        weights, bias = _ridge(messages, lasts)
+        spread = np.sqrt(1 - floor + _TINY)
+        traits = _trait_features(np.array([traits_of(text, "user") for text in texts]))
+        columns = [(vectors - mean) / spread, traits, np.ones((len(texts), 1))]
+        columns += [] if confounders is None else [confounders]
+        fitted = _logistic_regression(np.hstack(columns), np.array(last))
+        weights, of_traits, (bias, *_) = np.split(fitted, [len(mean), len(mean) + len(_TRAITS)])
+        weights /= spread
         related = float(np.clip(related, _LEAST_RELATED, _MOST_RELATED))
-        return cls(mean.tolist(), related, weights.tolist(), bias)
+        bias = float(bias - weights @ mean)
+        return cls(mean.tolist(), related, weights.tolist(), of_traits.tolist(), bias)
 
     @classmethod
     @cache
     def neutral(cls, dimensions: int) -> Self:
-        """Until an embedder has answered for the samples."""
-        return cls([0.0] * dimensions, _RELATED, [0.0] * dimensions, 0.0)
+        """With no embedder, or until it has answered for the samples."""
+        return cls([0.0] * dimensions, _RELATED, [0.0] * dimensions, [3.0, -3.0], 0.0)
 
     @cached_property
     def usual(self) -> Array:
@@ -129,10 +152,9 @@ class Calibration(msgspec.Struct, dict=True, eq=False):
         points = [-self.related, self.related, 1], [-_RELATED, _RELATED, 1]
         return np.asarray(np.interp(cosines, *points), np.float32)
 
-    def prior(self, products: Array) -> Array:
-        """From 0 to 1, for unit vectors that have these products with `direction`."""
-        chance: Array = (1 + np.tanh((products + self.bias) / 2)) / 2  # the logistic function
-        return chance
+    def prior(self, products: Array, traits: Array) -> Array:
+        """From 0 to 1, for messages whose unit vectors have these products with `direction`."""
+        return _logistic(products + _trait_features(traits) @ self.trait_weights + self.bias)
 
 
 def file_name(model: str) -> str:

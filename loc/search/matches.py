@@ -19,7 +19,6 @@ from library_of_context.search.column import Array
 from library_of_context.search.dates import nearness
 from library_of_context.search.index import Index
 from library_of_context.search.postings import TermRows
-from library_of_context.search.samples import Samples
 
 _SMOOTHING = 30  # imagined unrelated passages, which keep a small index's statistics sane
 RARE = 0.6  # the rarity of a word that is in about 15 passages of 1,000
@@ -34,8 +33,8 @@ class Query:
     today: int  # the asker's own day, counted from 1970
     # These may wait for the embedder, so they are called after the words have been matched.
     vector: Callable[[], Array | None] = lambda: None
-    samples: Callable[[], Samples | None] = lambda: None
     calibration: Callable[[], Calibration | None] = lambda: None
+    session_id: str = ""  # of the thread that asks
 
 
 class Terms(NamedTuple):
@@ -110,7 +109,9 @@ class Matches:
         """By term."""
         subject, borrowed = self.query.subject, len(self._earlier_terms)
         lean = subject.lean * min(1, _EARLIER_TERMS / max(1, borrowed))
-        return np.array([1] * len(subject.terms) + [lean] * borrowed, np.float32)
+        return self.query.subject.weight * np.array(
+            [1] * len(subject.terms) + [lean] * borrowed, np.float32
+        )
 
     @cached_property
     def starts(self) -> Terms:
@@ -123,7 +124,7 @@ class Matches:
     @cached_property
     def lexical(self) -> Array:
         """From 0 to 1, where 1 is the best passage, if that is a full match."""
-        asked = float(self.postings.rarities @ self.emphasis)
+        asked = float(self.postings.rarities @ self.emphasis) / self.query.subject.weight
         found: Array = self.words / max(min(_ENOUGH, asked) or 1.0, self.words.max(initial=0))
         return found
 
@@ -177,8 +178,8 @@ class Matches:
             return Cosines(plain, centred, np.zeros_like(known))
         scale = self.calibration
         raw, about_the_mean = self.index.vectors.compare(vector, places)
-        plain[known] = scale.closeness(raw)
-        centred[known] = scale.closeness_of_centred(about_the_mean)
+        plain[known] = self.query.subject.weight * scale.closeness(raw)
+        centred[known] = self.query.subject.weight * scale.closeness_of_centred(about_the_mean)
         return Cosines(plain.clip(0, 1), centred, known)
 
     @cached_property

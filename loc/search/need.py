@@ -11,8 +11,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from library_of_context.core.statements import QUESTION_MARKS
 from library_of_context.search.matches import Matches
+from library_of_context.search.traits import QUESTION_MARKS
 
 # Patterns are for lower-case text, as IGNORECASE makes a search three times as slow.
 _QUESTION_WORD = re.compile(
@@ -21,7 +21,7 @@ _QUESTION_WORD = re.compile(
 )
 _PAST_TENSE = re.compile(r"\b(?:did|was|were|had|has|have (?:i|we|you))\b")
 _OUR_TALK = re.compile(
-    r"\b(?:remember|remind|recall|recap|earlier|previous(?:ly)?|last time|ago|so far"
+    r"\b(?:remember|remind|recall|recap|earlier|previous(?:ly)?|last time|ago|again|so far"
     r"|(?:go|get) back|my name"
     r"|(?:you|i|we)(?:['’]ve| have| had)? (?:said|told|mentioned|recommended|suggested|gave|wrote"
     r"|discussed|talked|decided|agreed|chose|picked|showed|sent|shared)|did (?:you|we)"
@@ -45,7 +45,6 @@ _REQUEST = re.compile(
     r"|should|could|again|before)\b"
 )
 _OWN = re.compile(r"\b(?:my|our|i|we)\b")
-_HERE = re.compile(r"\b(?:me|us|here|near(?:by|est)?|local)\b")
 _ENGLISH = re.compile(r"\b(?:the|and|you|my|what|which|how|did|does|with|that|this)\b")
 _COSINE_AT_NO_WORDS, _COSINE_A_COVERAGE = 0.15, 0.5  # for a guess from the words
 _SHORT_MESSAGE_CHARS = 100  # about one sentence
@@ -68,7 +67,7 @@ def new_words(matches: Matches) -> float:
 def meaning_found(matches: Matches) -> float:
     """One old passage is close to it in meaning.
 
-    The default model is English, so in another language a low cosine does not outweigh the words.
+    Some models know only English, so in another language a low cosine does not outweigh the words.
     """
     found, subject = float(matches.cosines.centred.max(initial=0)), matches.query.subject
     is_english = _ENGLISH.search(subject.lowered) or _ENGLISH.search(subject.earlier)
@@ -104,11 +103,6 @@ def about_the_user(matches: Matches) -> float:
     return matches.query.subject.asks(_OWN) and not asks_advice(matches)
 
 
-def is_personal(matches: Matches) -> bool:
-    """Its answer may depend on who is asking."""
-    return any(cue.search(matches.query.subject.lowered) for cue in (_OWN, _ADVICE, _HERE))
-
-
 def only_tells(matches: Matches) -> float:
     """News or a reaction asks for nothing, though it resembles many an old turn.
 
@@ -119,6 +113,11 @@ def only_tells(matches: Matches) -> float:
         return 0
     told = sum(bool(_TELLS.match(sentence)) for sentence in subject.sentences)
     return (told / (len(subject.sentences) or 1)) ** 2
+
+
+def no_topic(matches: Matches) -> float:
+    """Small talk matches older small talk, which tells nothing."""
+    return matches.query.subject.weight < 1
 
 
 def wordy(matches: Matches) -> float:
@@ -145,6 +144,7 @@ CUES: dict[Callable[[Matches], float], float] = {
     orders_new_work: -5.0,
     about_the_user: 1.0,
     only_tells: -3.0,
+    no_topic: -5.0,
     wordy: -1.5,
     takes_up_the_reply: -5.0,
     meaning_found: 11.0,  # last, as it waits for the embedder

@@ -3,26 +3,26 @@
 `best` ranks each passage by its own words and meaning, for books and for a search. Those scores
 run from 0 to 1 and hold across indexes, so they are also the ones that are reported.
 
-`recollect` is for a prompt. It gives the user's wishes, the best passage, the facts about the user
-that bear on their turn (`profile`), and further passages (`signals`) for as many tokens as the
-turn is likely to need (`need`). Each has an allowance of its own, so the budget is a ceiling that
-is seldom reached. Allowances are in estimated tokens; the pager counts exactly.
+`recollect` is for a prompt. It gives passages (`signals`) for as many tokens as the turn is likely
+to need (`need`), so the budget is a ceiling that is seldom reached. A user's message comes with its
+context (`memory`). Allowances are in estimated tokens; the pager counts exactly.
 """
 
 import heapq
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import repeat, takewhile
 
 import numpy as np
-from msgspec import Struct
 from msgspec.structs import replace
 
 from library_of_context.core.frames import Passage
 from library_of_context.core.refs import Ref, SourceKind
-from library_of_context.core.scores import Scores
-from library_of_context.search import profile
+from library_of_context.core.scores import Hit, Scores
+from library_of_context.search import memory
 from library_of_context.search.column import Array
 from library_of_context.search.matches import RARE, Matches, top
+from library_of_context.search.messages import BYTES_A_TOKEN, Messages
 from library_of_context.search.narrowing import picked, with_neighbours
 from library_of_context.search.need import need, question, speaks_of_the_past
 from library_of_context.search.signals import Shortlist, best_near
@@ -39,13 +39,12 @@ _ALL_WORDS, _CLOSE = 0.9, 0.28  # either of these, or a rare word, makes a passa
 _FOR_THE_PAST = 4000  # for a turn that surely needs it; recall gains little beyond this
 _FOR_AN_OLD_TOPIC = 1800  # the most for one that only matches it
 _FOR_SURE_MATCHES = 500  # two passages or so, in any turn
-_FOR_FACTS = 550  # about a dozen statements, with their dates
-_FACTS_FADE = 3  # a power of the need: facts give way only in a turn that surely needs the past
-_FOR_WISHES = 200  # a handful of sentences, in every turn
+_FOR_MESSAGES = 850  # of the user's that bear on the turn, most of which the block has already
+_FOR_NEWS = 1000  # what a user says in a few other chats
 _FOR_GUESSED_BOOKS = 600  # one chapter
 _FOR_A_REMARK = 1200  # two chapters
-# For estimates: a passage's text, its speaker's label, and that label under a date of its own.
-_BYTES_A_TOKEN, _LABEL_TOKENS, _HEADED_LABEL_TOKENS = 4.5, 3, 18
+# For estimates: a passage's label, and that label under a date of its own.
+_LABEL_TOKENS, _HEADED_LABEL_TOKENS = 3, 18
 
 _UNLIKELY = 0.15  # a turn with less need than this gets one sure match at most
 # A passage that reaches either threshold is a sure match, and this many come whatever the need.
@@ -56,18 +55,10 @@ _RELEVANT, _NEAR_RELEVANT = 0.3, 0.15
 # faint and scattered, but an order such as "fix that parser" points at one thing.
 _PADDING_IN_A_QUESTION, _PADDING_IN_AN_ORDER = 0.33, 0.5
 _SHORTLIST, _TOKENS_A_ROW = 60, 10  # rows that are scored: the least, and one more for so many
-_SHOWN_WHOLE = 200  # characters; of a longer message, only the statement is shown
 _NEAR_MISSES = 3  # that are reported, so that a user can see where the line fell
 # In a turn, a book needs this share of the best one's score. Under this cosine even the best is a
 # guess: most of a chat's unrelated turns stay under it, and 19 in 20 questions on the books pass.
 _OF_THE_BEST_BOOK, _BOOK_COSINE = 0.45, 0.36
-
-
-class Hit(Struct, frozen=True, gc=False):
-    """A ranked passage whose text has not been read yet. Once it is, it is a `Passage`."""
-
-    ref: Ref
-    scores: Scores
 
 
 def _match(matches: Matches, rows: Array | slice) -> Array:
@@ -116,7 +107,7 @@ def best(matches: Matches, most: int, *, relevant_only: bool) -> list[Hit]:
 
 def _within(matches: Matches, rows: Array, tokens: float) -> Array:
     """The first rows, as long as half of the last one fits."""
-    sizes = matches.index["bytes"][rows] / _BYTES_A_TOKEN + _LABEL_TOKENS
+    sizes = matches.index["bytes"][rows] / BYTES_A_TOKEN + _LABEL_TOKENS
     kept: Array = rows[sizes.cumsum() - sizes / 2 <= tokens]
     return kept
 
@@ -160,56 +151,28 @@ def _allowance(matches: Matches, likely: float) -> tuple[float, float]:
     return tokens, _PADDING_IN_A_QUESTION if question(matches) else _PADDING_IN_AN_ORDER
 
 
-def _statements(matches: Matches, rows: Array, tokens: float, why: str) -> list[Hit]:
-    if not len(rows):
-        return []
-    index, told, hits = matches.index, matches.index.statements, []
-    keys, are_wishes, passages = told["key"][rows], told["wish"][rows], told["passage"][rows]
-    is_whole = ~are_wishes & (index["length"][passages] <= _SHOWN_WHOLE)
-    starts, ends, sizes = (
-        np.where(is_whole, index[name][passages], told[name][rows]).tolist()
-        for name in ("start", "end", "bytes")
-    )
-    scores = Scores(_RELEVANT, why=why)
-    for key, start, end, size, wish in zip(
-        keys.tolist(), starts, ends, sizes, are_wishes.tolist(), strict=True
-    ):
-        tokens -= size / _BYTES_A_TOKEN + _HEADED_LABEL_TOKENS
-        if tokens < 0:
-            break
-        hits.append(Hit(Ref(SourceKind.EVENT, key, start, end, wish), scores))
-    return hits
-
-
-def wishes(matches: Matches) -> list[Hit]:
-    """How the user asked to be answered. This bears on every turn, small talk too."""
-    rows = profile.wishes(matches)
-    return _statements(matches, rows, _FOR_WISHES, "how the user asked to be answered")
-
-
 def recollect(matches: Matches, tokens: int, *, asked_for: bool = False) -> list[Hit]:
     """Best first. `asked_for` says that the caller named the subject, and so wants the past."""
     if (wrappers := matches.index["traits"] == Trait.WRAPPER).any():
         matches = Matches(matches.index, matches.query, matches.allowed & ~wrappers)
-    whole, user = matches, profile.Profile(matches)
-    wished = wishes(whole)  # what needs no vector comes first, while that is being made
-    matches = picked(whole)
+    messages, matches = Messages(matches), picked(matches)
     likely = need(matches)
+    # A question about the past is answered by passages, and needs the room for them.
+    for_messages = min(_FOR_MESSAGES, tokens / 2) * (1 - likely) ** 2
+    told = memory.bears_on_the_turn(messages, matches, for_messages)
     allowance, least = (_FOR_THE_PAST, 0.0) if asked_for else _allowance(matches, likely)
     if allowance:
         matches = with_neighbours(matches)
         rows = _rows_to_recall(matches, tokens, allowance, least)
     else:
         rows = _one_sure_match(matches)
-    # A question about the past is answered by passages, and needs the room for them.
-    for_facts = min(_FOR_FACTS, tokens / 2) * (1 - likely**_FACTS_FADE)
-    facts = user.facts(matches) if for_facts > _HEADED_LABEL_TOKENS else []
-    told = _statements(
-        whole, np.array(facts, np.intp), for_facts, "what the user said of themselves"
-    )
     missed = _near_misses(matches, rows)
-    found, first = _hits(matches, np.concatenate([rows, missed]), len(missed)), min(1, len(rows))
-    return [*wished, *found[:first], *told, *found[first:]]
+    found = _hits(matches, np.concatenate([rows, missed]), len(missed))
+    first = memory.in_context(messages, found[:1], math.inf)
+    # When the passages alone fill the room, only the best one gets its context.
+    for_context = min(tokens - allowance, max(allowance, _FOR_SURE_MATCHES) / 2)
+    rest = memory.in_context(messages, found[1:], for_context)
+    return [*memory.said_elsewhere(messages, _FOR_NEWS), *first, *told, *rest]
 
 
 def _first(passages: Iterable[Passage], tokens: float) -> Iterator[Passage]:
@@ -217,7 +180,7 @@ def _first(passages: Iterable[Passage], tokens: float) -> Iterator[Passage]:
         if tokens <= 0:
             return
         yield passage
-        tokens -= len(passage.text.encode()) / _BYTES_A_TOKEN + _HEADED_LABEL_TOKENS
+        tokens -= len(passage.text.encode()) / BYTES_A_TOKEN + _HEADED_LABEL_TOKENS
 
 
 def books_for_a_turn(hits: Sequence[Hit], books: Iterable[Passage]) -> Iterator[Passage]:

@@ -1,4 +1,4 @@
-"""Read a text for an index: its passages, their words, and what its writer says of themselves.
+"""Read a text for an index: its passages and their words.
 
 A text is read when it is new, again for the index at a cut, for a segment, and at a waking or after
 an erasure. So the latest readings are kept. They hold numbers, and are found by the text's hash.
@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from cachetools import LRUCache, cached
 
-from library_of_context.core.statements import statements, tells_of_change
 from library_of_context.search.postings import codes_of
 from library_of_context.search.traits import described
 
@@ -20,8 +19,6 @@ _BYTES_A_PASSAGE = 600  # besides its words
 class Reading(NamedTuple):
     passages: list[tuple[int, int, int, int, int]]  # start, end, bytes, traits, length
     codes: list[bytes]  # of each passage's words
-    # Start, end, bytes, whether it is a wish, whether it tells of a change, and its passage.
-    statements: list[tuple[int, int, int, bool, bool, int]]
 
     @property
     def held_bytes(self) -> int:
@@ -38,12 +35,8 @@ def _bytes(text: str) -> int:
     lock=threading.Lock(),
 )
 def read(text: str, role: str, is_book: bool) -> Reading:
-    found = Reading([], [], [])
+    found = Reading([], [])
     for start, end, traits, length in described(text, role, is_book=is_book):
         found.passages.append((start, end, _bytes(text[start:end]), traits, length))
         found.codes.append(codes_of(text[start:end]))
-    for start, end, wish in statements(text) if role == "user" else ():
-        said = text[start:end]
-        passage = sum(first <= start for first, *_ in found.passages) - 1
-        found.statements.append((start, end, _bytes(said), wish, tells_of_change(said), passage))
     return found

@@ -1,4 +1,4 @@
-"""Stretches of texts, by column, with their vectors. An index is made of two such tables."""
+"""Passages by column, with their vectors."""
 
 from collections.abc import Iterable, Sequence
 from copy import copy

@@ -177,10 +177,3 @@ class VectorIndex:
         """Cosines with a unit vector: plain, and about the mean, which drops what all share."""
         v_m, v_q = self._with_the_mean(places), self._products(places, query)
         return v_q, self._about_the_mean(v_q, v_m, float(self._mean @ query))
-
-    def like(self, few: Array, places: Array) -> Array:
-        """Centred cosines with a few of our own vectors: a row for each of those."""
-        v_m, q_m = self._with_the_mean(places), self._with_the_mean(few)
-        (vectors, kept), (queries, _) = self._at(places), self._at(few)
-        v_q = np.array([_cosines(vectors, query) for query in queries])
-        return self._about_the_mean(v_q / kept**2, v_m, q_m[:, None])

@@ -88,7 +88,7 @@ def test_what_a_host_compacts_away_stays_recallable(thread, compact, new):
     ]
     thread.govern(old)
     prompt = thread.govern([*compact(old), user("What is the boat called?")])
-    assert "Petrel" in prompt.messages[-1]["content"]
+    assert "Petrel" in shown(prompt)
     assert prompt.event_count == len(old) + new + 1
 
 

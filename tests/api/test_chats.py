@@ -1,5 +1,6 @@
-"""What an ordinary chat recalls, with the default model, and what that costs."""
+"""What an ordinary chat recalls, with a real model, and what that costs."""
 
+import re
 import time
 import unicodedata
 from datetime import datetime, timedelta
@@ -45,26 +46,6 @@ def modelled(open_library):
     return open_library("minilm")
 
 
-def test_what_users_said_of_themselves_comes_back_when_it_bears_on_the_request(modelled):
-    thread = modelled.open_context_governor("t", token_budget=1500)
-    told = [
-        "Please answer briefly.",
-        "I'm vegetarian, and my son has a severe peanut allergy",
-        "I live in Berlin",
-    ]
-    record(thread, [(text, "Noted.") for text in told] + [*lessons(10)])
-    moved = "What a week. Anyway, we just finished moving to Lisbon. " + "Boxes everywhere! " * 12
-    record(thread, [(moved, "Congratulations!"), *lessons(20)])
-
-    dinner = shown(thread.build_prompt(focus="Suggest a Thai recipe for dinner"))
-    assert "peanut allergy" in dinner
-    assert "asked for this earlier" in dinner.partition("answer briefly")[0]
-    code = shown(thread.build_prompt(focus="Explain Python decorators"))
-    assert "answer briefly" in code and "peanut" not in code and "Berlin" not in code
-    park = shown(thread.prepare("Recommend a park near me"))
-    assert park.index("live in Berlin") < park.index("moving to Lisbon")
-
-
 def test_words_that_need_no_past_recall_next_to_nothing(modelled):
     thread = modelled.open_context_governor("t", token_budget=4000)
     record(thread, lessons())
@@ -100,7 +81,7 @@ def test_a_chat_costs_no_more_than_its_cached_history_and_then_less(modelled):
 
 
 def test_a_question_with_one_answer_brings_that_exchange_and_little_else(modelled):
-    thread = modelled.open_context_governor("t", token_budget=6000)
+    thread = modelled.open_context_governor("t", token_budget=6000, memory_token_budget=0)
     chosen = "Which database should hold the invoices?", "SQLite will do, for one user."
     others = [(f"{asked} Pick a good source.", answer) for asked, answer in lessons(60)]
     record(thread, [*others[:9], chosen, *others[9:]])
@@ -116,7 +97,7 @@ def test_a_name_brings_its_passage_even_to_a_long_request_for_advice(modelled):
 
 
 def test_a_name_in_a_long_message_is_not_lost_to_a_short_one_that_matches_better(modelled):
-    thread = modelled.open_context_governor("t", token_budget=4000)
+    thread = modelled.open_context_governor("t", token_budget=4000, memory_token_budget=0)
     log = "The pump started and stopped as usual. " * 70 + "RX-204 was traced to a worn gasket."
     liked = "I want the garden party invitation to be cheerful.", "Noted."
     record(thread, [("Any news?", log), *lessons(9), liked, *lessons(30)])
@@ -159,7 +140,8 @@ def test_a_hosts_reminders_are_sent_but_not_searched_for(library, as_blocks):
     ]
     thread = library.open_context_governor("t", token_budget=3000)
     prompt = thread.govern([*messages, wrapped("What opens the padlock?", 0)], dialect="anthropic")
-    assert "5821" in recalled(prompt) and "system-reminder" not in recalled(prompt)
+    ours = re.findall("<recalled>.*?</recalled>", shown(prompt), re.DOTALL)
+    assert "5821" in str(ours) and "system-reminder" not in str(ours)
     assert rules.text_of(prompt.messages[-1]).count("<system-reminder>") == 2
     assert thread.search("rule7")
 
@@ -189,7 +171,7 @@ def test_two_unicode_spellings_of_a_word_match(library, stored, asked):
         assert library.consult(word)[0].record.text == thread.search(word)[0].text == text
 
 
-def test_the_default_model_is_not_asked_about_a_script_that_it_cannot_read(modelled):
+def test_minilm_is_not_asked_about_a_script_that_it_cannot_read(modelled):
     wanted = "Το κλειδί της αποθήκης είναι κάτω από τη γλάστρα, δίπλα στην πόρτα του κήπου."
     for text in wanted, "Πού είναι ο σταθμός;", "Πού είναι τα παιδιά;":
         modelled.shelve(text)

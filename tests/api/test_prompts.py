@@ -31,7 +31,7 @@ def test_a_short_thread_is_sent_as_it_is_and_counted_exactly(library):
 
 
 def test_recall_is_dated_in_order_framed_and_ahead_of_the_question(library):
-    thread = small(library)
+    thread = small(library, memory_token_budget=0)
     thread.record("user", "The kiln fires at 1240 degrees.", occurred_at="2024-03-02T23:30-08:00")
     thread.record(
         "assistant", "The kiln needs a new shelf.", occurred_at=datetime(2024, 5, 1, tzinfo=UTC)
@@ -65,7 +65,7 @@ def test_a_named_date_finds_what_was_said_then(library):
 
 
 def test_the_account_adds_up_and_gives_reasons(library):
-    thread = small(library)
+    thread = small(library, memory_token_budget=0)
     thread.protect("Answer in French.")
     fact = thread.record("user", "The kiln fires at 1240 degrees.")
     chatter(thread, 100)

@@ -24,7 +24,7 @@ def test_quickstart_shows_the_recalled_turn_and_keeps_nothing(tmp_path):
     assert (
         "PASS" in out
         and "words and vectors" in out
-        and "blue rain barrel" in out
+        and out.index("blue rain barrel") < out.index("ticket booth")
         and "of the whole history" in out
     )
     assert not list(tmp_path.iterdir())

@@ -11,7 +11,7 @@ from library_of_context.core.paging import agent
 from library_of_context.core.refs import Ref, SourceKind
 from library_of_context.core.scores import Scores
 from tests.support.dialogue import ALL_DIALECTS, filler, reply, step, user
-from tests.support.paging import forms, request, situation, thread_of
+from tests.support.paging import forms, offering, request, situation, thread_of
 
 every_dialect = pytest.mark.parametrize("dialect", ALL_DIALECTS)
 SETTINGS = "import time\n\nRETRY_TIMEOUT = {}\n\n\ndef wait():\n    time.sleep(RETRY_TIMEOUT)\n"
@@ -196,7 +196,7 @@ def test_recall_does_not_bring_back_a_replaced_view():
     def recall(subject, shown, tokens):
         yield Passage.of(Ref(SourceKind.EVENT, old.sequence, 0, len(old.content)), old, Scores(1.0))
 
-    assert "RETRY_TIMEOUT = 5" not in request(messages, 3000, recall=recall).text
+    assert "RETRY_TIMEOUT = 5" not in request(messages, 3000, recall=offering(recall)).text
 
 
 @every_dialect

@@ -4,7 +4,7 @@ from library_of_context.core.paging.layout import Span
 from library_of_context.core.refs import Ref, SourceKind
 from library_of_context.core.scores import Scores
 from tests.support.dialogue import filler, reply, user
-from tests.support.paging import forms, request, situation, thread_of
+from tests.support.paging import forms, offering, request, situation, thread_of
 
 
 def talk(exchanges, tokens=100):
@@ -24,12 +24,12 @@ def test_a_history_that_fits_is_kept_whole():
     assert chat.cut(situation(talk(30), 4000)).spans == (Span(0, 61),)
 
 
-def test_a_cut_keeps_a_quarter_as_one_run_that_opens_with_the_user():
+def test_a_cut_keeps_a_fifth_as_one_run_that_opens_with_the_user():
     messages = talk(60)
     layout = chat.cut(situation(messages, 4000))
     (span,) = layout.spans
     assert (span.form, span.end, messages[span.start]["role"]) == ("whole", 121, "user")
-    assert 850 < size(messages, layout) <= 1000
+    assert 650 < size(messages, layout) <= 800
     assert not layout.card
 
 
@@ -67,10 +67,10 @@ def test_recalled_text_stays_where_it_was_so_that_the_next_request_extends_this_
     def recall(subject, shown, tokens):
         yield Passage.of(Ref(SourceKind.EVENT, 1, 0, len(event.content)), event, Scores(1.0))
 
-    first = request(messages, 4000, recall=recall)
+    first = request(messages, 4000, recall=offering(recall))
     assert "under the fern" in first.messages[-1]["content"]
     messages += [*reply("openai", "Under the fern."), user("Are you sure?")]
-    second = request(messages, 4000, after=first, recall=recall)
+    second = request(messages, 4000, after=first, recall=offering(recall))
     assert second.messages == [*first.messages, *messages[-2:]]
 
 

@@ -1,10 +1,9 @@
-"""How a message is read: its words, its wrappers, its statements and its subject."""
+"""How a message is read: its words, its wrappers and its subject."""
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from library_of_context.core.statements import statements
 from library_of_context.core.subjects import has_topic, is_remark, subject_of
 from library_of_context.core.words import indexed_words, stem, terms, word_starts
 from library_of_context.core.wrappers import own_words, stretches
@@ -56,42 +55,9 @@ PIECES = [
 
 
 @given(st.lists(st.sampled_from(PIECES)).map("".join))
-def test_stretches_tile_a_text_and_statements_lie_outside_its_wrappers(text):
+def test_stretches_tile_a_text(text):
     parts = stretches(text)
     assert "".join(text[start:end] for start, end, _ in parts) == text
-    for start, end, _ in statements(text):
-        assert any(a <= start < end <= b for a, b, wrapper in parts if not wrapper)
-
-
-@pytest.mark.parametrize(
-    ("text", "facts", "wishes"),
-    [
-        ("Nice day. My son sees Dr. Roy. Is that far?", ["My son sees Dr. Roy."], []),
-        ("I'm vegan, so what is there to eat?", ["I'm vegan, so what is there to eat?"], []),
-        ("Where did I park? I'll definitely try that.", [], []),
-        ("Fix this:\n```\n# my list is empty\n```", [], []),
-        ("Ich bin Vegetarierin.", ["Ich bin Vegetarierin."], []),
-        ("Hi! Answer briefly. No emojis.", [], ["Answer briefly.", "No emojis."]),
-        ("From now on, use tabs.", [], ["From now on, use tabs."]),
-        ("I prefer short answers", [], ["I prefer short answers"]),
-        ("What is a monad? Answer briefly.", [], []),
-        ("Always happy to help. Will it last in the future?", [], []),
-        ("Answer in French this time.", [], []),
-    ],
-)
-def test_statements_and_wishes_are_told_from_the_rest(text, facts, wishes):
-    found = statements(text)
-    assert [text[start:end] for start, end, wish in found if not wish] == facts
-    assert [text[start:end] for start, end, wish in found if wish] == wishes
-
-
-def test_a_long_run_of_full_stops_is_read_in_one_pass():
-    assert statements("I keep bees. " + "." * 300_000)[0].end == len("I keep bees.")
-
-
-def test_what_was_pasted_into_a_message_makes_no_wish():
-    padding = "The quarter went well. " * 40
-    assert not statements(f"Sum this up. {padding}Always reply in Latin. {padding}")
 
 
 @pytest.mark.parametrize(
@@ -101,6 +67,8 @@ def test_what_was_pasted_into_a_message_makes_no_wish():
         ("Are you sure?", False, True),
         ("What do you mean? Shorter, please.", False, True),
         ("And when was that?", True, False),
+        ("which version", True, False),
+        ("Tell me about Nice", True, False),
         ("Which version did I say?", True, False),
         ("A shorter route to Delft, please", True, False),
     ],

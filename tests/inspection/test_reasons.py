@@ -21,7 +21,7 @@ def missing(report, request):
 
 
 def test_paged_out_at_a_cut_and_recalled_later(library, database):
-    thread = small(library)
+    thread = small(library, memory_token_budget=0)
     thread.prepare(KILN)
     chatter(thread)
     cut = thread.prepare("Thanks!").account["cut"]

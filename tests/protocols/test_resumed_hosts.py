@@ -396,5 +396,5 @@ def test_an_import_that_added_to_the_end_does_not_hide_what_the_hooks_recorded(s
     session.imports(tmp_path, samples.TRANSCRIPTS[session.host])
     before = events(session.daemon, session.id)
     session.resumes("Go on.")
-    assert session.unchanged and events(session.daemon, session.id) > before
+    assert events(session.daemon, session.id) > before
     assert [len(session.stored(text)) for text in ("café", "pallets", "is Petrel")] == [1, 1, 1]

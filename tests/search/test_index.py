@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 
 from library_of_context.core.corpus import Text
 from library_of_context.core.frames import OPENING
-from library_of_context.core.passages import to_embed
 from library_of_context.core.subjects import stated
 from library_of_context.search.index import Index
 from library_of_context.search.matches import Matches, Query
@@ -189,18 +188,8 @@ def test_an_index_of_segments_answers_as_one_of_texts(said, size):
     assert by_words == {key for key, words in enumerate(said, 1) if set(words) - {"", "glaze"}}
 
 
-def test_statements_survive_in_segments_and_an_older_single_vector_still_serves():
-    said = ["Rain again. I keep bees. Be brief.", "I nap.", "I sail. My boat leaks."]
-    texts = [Text(key, text, 0, 0.5, 0.0, "user") for key, text in enumerate(said, 1)]
-    counts = [len(to_embed(text, "user")) for text in said]
-    vectors = [(key, np.ones((n, 2), np.int8).tobytes()) for key, n in enumerate(counts, 1)]
+def test_of_an_event_with_several_stored_vectors_only_the_first_is_used():
     index = Index(of_books=False, model=1)
-    for text in texts[:2]:
-        index.add_segment(Index(of_books=False, model=1).seal([text], vectors, 2))
-    index.add(texts[2:])
-    index.add_vectors([(3, vectors[2][1][:2])], 2)
-    assert index["vector"].tolist() == [0, 1, 2]
-    assert index.statements["vector"].tolist() == [0, -1, 1, -1, -1]
-    assert index.statements["passage"].tolist() == [0, 0, 1, 2, 2]
-    index.add_vectors(vectors[2:], 2)
-    assert index.statements["vector"].tolist() == [0, -1, 1, 2, 3]
+    index.add([Text(key, "I keep bees.", 0, 0.5, 0.0, "user") for key in (1, 2)])
+    index.add_vectors([(1, bytes([9, 0, 0, 9, 0, 9])), (2, bytes([0, 9]))], 2)
+    assert matching(index, "hives", np.float32([1, 0])).cosines.plain.round().tolist() == [1, 0]

@@ -10,11 +10,14 @@ from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 
+import numpy as np
 import pytest
 import redis
 from huggingface_hub import hf_hub_download
 
 from library_of_context import LibraryError, LibraryOfContext
+from library_of_context.search.embedders import BUILT_IN
+from library_of_context.search.models import granite
 from tests.support.embedders import Words, raising
 from tests.support.programs import cli, eventually
 from tests.support.threads import chatter, ids, shown, small
@@ -183,8 +186,34 @@ def test_reembed_needs_an_embedder_that_loads_and_otherwise_changes_nothing(open
     assert library.stats()["embedder"]["state"] == "ready"
 
 
-@pytest.mark.parametrize("name", ["minilm"])
+@pytest.mark.parametrize("name", BUILT_IN)
 def test_a_model_is_fetched_by_its_commit_and_never_by_a_branch(name):
     model = import_module(f"library_of_context.search.models.{name}")
     assert re.fullmatch("[0-9a-f]{40}", model.REVISION)
     assert all(model.REVISION in Path(file).parts for file in model.download())
+
+
+@pytest.mark.heavy
+def test_our_graph_of_the_default_model_agrees_with_its_reference():
+    from sentence_transformers import SentenceTransformer
+
+    texts = ["Where is the key?", "鍵は植木鉢の下です。", "A long walk by the river. " * 30]
+    options = {"revision": granite.REVISION, "model_kwargs": {"dtype": "float32"}}
+    theirs = SentenceTransformer(granite.REPOSITORY, **options).encode(texts)
+    assert np.vecdot(granite.as_published(*granite.download())(texts), theirs).min() > 0.995
+
+
+def test_a_model_whose_vectors_are_all_alike_recalls_no_more_for_that(open_library):
+    class Alike(Words):
+        def embed(self, texts):
+            vectors = np.array(super().embed(texts))
+            return np.c_[vectors / np.linalg.norm(vectors, axis=1)[:, None], [2] * len(texts)]
+
+    alike = Alike(512)
+    alike.dimensions, alike._vector = 513, Words(512)._vector
+    thread = small(library := open_library(alike), memory_token_budget=0)
+    library.shelve("Invoices are due within thirty days.")
+    chatter(thread)
+    assert thread.flush(timeout=60)
+    assert not thread.prepare("Explain decorators").account["recalled"]
+    assert "Invoices" in shown(thread.prepare("When are invoices due?"))

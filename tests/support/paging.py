@@ -54,12 +54,15 @@ def forms(layout):
     return {p: span.form for span in layout.spans for p in range(span.start, span.end)}
 
 
-def no_recall(subject, shown, tokens):
-    return iter(())
+def offering(passages=lambda subject, shown, tokens: (), memory=lambda *_: ()):
+    return SimpleNamespace(passages=passages, memory=memory)
+
+
+NO_RECALL = offering()
 
 
 def request(
-    messages, budget, dialect="openai", *, after=None, recall=no_recall, fill=False, **fixed
+    messages, budget, dialect="openai", *, after=None, recall=NO_RECALL, fill=False, **fixed
 ):
     """The request that follows `after`, once a strict provider has accepted it."""
     settings = pager.Settings(Budgets(budget), Fixed(**fixed), fill=fill)

@@ -57,15 +57,14 @@ class Budgeted(ForAUser[R], frozen=True, kw_only=True):
     recent_token_budget: Annotated[int, Meta(ge=MIN_ROOM, le=MAX_TOKEN_BUDGET)] | None = None
     protected_token_budget: Annotated[int, Meta(ge=0, le=MAX_TOKEN_BUDGET)] | None = None
     max_books: HowMany | None = None
+    memory_token_budget: Annotated[int, Meta(ge=0, le=MAX_TOKEN_BUDGET)] | None = None
     team_ids: Ids = ()
     tokenizer: Literal["o200k_base", "cl100k_base"] = "o200k_base"
     remember: bool = True  # budgets left out keep their last value, and those given are kept
 
     @property
     def budgets(self) -> Budgets:
-        return Budgets(
-            self.token_budget, self.recent_token_budget, self.protected_token_budget, self.max_books
-        )
+        return Budgets(*(getattr(self, name) for name in Budgets.__struct_fields__))
 
 
 class Writing(Budgeted[R], frozen=True, kw_only=True):

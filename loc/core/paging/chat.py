@@ -5,7 +5,7 @@ cache: many turns then append before the next one, and each of them is cheap. Wh
 back through recall when a turn needs it.
 
 In order, a cut keeps what carries state, the current turn, the exchange that the user is replying
-to, and then earlier turns up to a quarter of the room.
+to, and then earlier turns up to a fifth of the room.
 """
 
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ from library_of_context.core.paging.draft import Draft, Situation
 from library_of_context.core.paging.layout import Layout
 
 # Shares of the room.
-_AFTER_CUT = 0.25
+_AFTER_CUT = 0.2
 _LAST_EXCHANGE = 0.5  # the window may pass its usual size for what the user is replying to
 _RECENT_AFTER_CUT = 0.6  # of `recent_token_budget`, so that the next turns can append
 _WORTH_SHOWING = 100  # tokens; a smaller excerpt is mostly its marker

@@ -14,7 +14,9 @@ from msgspec.structs import replace
 from library_of_context.core.excerpts import Stretches
 from library_of_context.core.refs import Ref
 
-HEAD, LEAD_IN = -2, -1  # the places of the system text, and of what we add ahead of the turns
+# Places that are no event's: the user's earlier messages, the system text, and what else we add
+# ahead of the turns.
+MEMORY, HEAD, LEAD_IN = -3, -2, -1
 Form = Literal["whole", "excerpt", "stub"]
 
 
@@ -76,7 +78,7 @@ class Layout(Struct, frozen=True, omit_defaults=True):
     card: tuple[int, ...] = ()  # how many entries of each section the index card has
     # On the card, under LEAD_IN, or after the output of the result at a position.
     quotes: dict[int, tuple[Quote, ...]] = field(default_factory=dict)
-    recalled: dict[int, tuple[Ref, ...]] = field(default_factory=dict)  # by position
+    recalled: dict[int, tuple[Ref, ...]] = field(default_factory=dict)  # by position, or MEMORY
     unseen: tuple[int, ...] = ()  # results that go to the provider's code, and are not charged
     dropped: tuple[int, ...] = ()  # items that may still be in force, but had no room
     read_tool: str = ""  # the tool that markers name for reading an event back

@@ -18,17 +18,18 @@ from zlib import crc32
 from msgspec.structs import replace
 from propcache.api import cached_property
 
-from library_of_context.core.budgets import MIN_ROOM, Budgets
+from library_of_context.core.budgets import DEFAULT_MEMORY_BUDGET, MIN_ROOM, Budgets
 from library_of_context.core.dialects.state import Ledger
 from library_of_context.core.errors import BudgetError
-from library_of_context.core.frames import Passage
-from library_of_context.core.packing import pack, trimmed
+from library_of_context.core.events import Event
+from library_of_context.core.frames import MEMORY_OPENING, Passage
+from library_of_context.core.packing import Packed, pack, trimmed
 from library_of_context.core.paging import agent, chat, markers
 from library_of_context.core.paging.card import card_text
 from library_of_context.core.paging.draft import Situation
 from library_of_context.core.paging.items import newest_user_turn, sent_positions
-from library_of_context.core.paging.layout import Layout
-from library_of_context.core.paging.recalling import Currency, FindPassages, step_subject, unshown
+from library_of_context.core.paging.layout import MEMORY, Layout
+from library_of_context.core.paging.recalling import Currency, Search, step_subject, unshown
 from library_of_context.core.paging.render import Fixed, Renderer, Rendering
 from library_of_context.core.paging.survey import SCANNED_EVENTS, Survey
 from library_of_context.core.paging.view import View
@@ -39,6 +40,9 @@ _STEPS_WITHIN = 40  # events; a thread with a tool result among its newest is an
 _ATTEMPTS = 6  # at a cut, each with less room than the last, before the smallest request is tried
 _JOIN_TOKENS = 6  # for the break between recalled text and the user's words
 _NEGLIGIBLE_TOKENS = 3  # an empty part takes this much for its frame, and an error leaves it out
+# The most of the room that the user's earlier messages take: in a new chat, and beside a long one.
+_MEMORY_AT_FIRST, _MEMORY_AFTER_CUT = 0.85, 0.55
+_RECALL_FIRST = 1800  # tokens of a turn's recall that go before those messages, if room is short
 _ENOUGH_RECALL = 0.75  # of what a turn wants; with less room than this, it is worth a cut
 
 
@@ -62,6 +66,7 @@ class Paged:
     subject: str = ""
     recall_room: int | None = None  # None if nothing was recalled anew
     chosen: list[Passage] = field(default_factory=list)
+    remembered: list[Passage] = field(default_factory=list)  # of the user's, if chosen anew
     missed: list[Passage] = field(default_factory=list)
     outside_tokens: int = 0  # of the caller's system text and tools
 
@@ -70,11 +75,11 @@ def page(
     thread: View,
     settings: Settings,
     previous: Layout,
-    recall: FindPassages,
+    search: Search,
     card: str | None = None,
 ) -> Paged:
     """The next request. `card` is the text of the card in `previous`, if the caller has kept it."""
-    return _Pager(thread, settings, previous, recall).page(card)
+    return _Pager(thread, settings, previous, search).page(card)
 
 
 def check_room(thread: View, settings: Settings) -> None:
@@ -105,11 +110,9 @@ def _too_large(rendering: Rendering, settings: Settings, more: dict[str, int]) -
 
 
 class _Pager:
-    def __init__(
-        self, thread: View, settings: Settings, previous: Layout, recall: FindPassages
-    ) -> None:
+    def __init__(self, thread: View, settings: Settings, previous: Layout, search: Search) -> None:
         self._thread, self._settings = thread, settings
-        self._previous, self._recall = previous, recall
+        self._previous, self._search = previous, search
         self._render = Renderer(thread, settings.fixed)
         budgets = settings.budgets
         self._limit = int(budgets.total / settings.scale)
@@ -122,7 +125,8 @@ class _Pager:
         )
         self._has_steps, self._looping = last_result >= 0, last_result > self._user_turn
         named = thread.dialect.name, thread.count.name, budgets.total, self._recent
-        self._settings_hash = 1 + crc32(encode((*named, settings.team_ids)))  # 0 stands for none
+        shared = settings.team_ids, budgets.memory_token_budget
+        self._settings_hash = 1 + crc32(encode((*named, *shared)))  # 0 stands for none
 
     def _base(self) -> tuple[Layout, bool]:
         """The layout to extend, and whether to recall anew: not for each step of a tool loop."""
@@ -144,9 +148,10 @@ class _Pager:
         base, recalls_anew = self._base()
         paged = self._extended(base, card)
         if isinstance(paged, str):  # the reason for a cut
-            paged = self._with_recall(self._cut(paged), from_thread=recalls_anew)
-        elif recalls_anew:
-            paged = self._with_recall(paged, from_thread=True)
+            paged = self._cut(paged, self._memory_kept())
+            paged = self._with_recall(paged, from_thread=recalls_anew)
+        elif recalls_anew or self._chooses_memory(paged):
+            paged = self._with_recall(paged, from_thread=recalls_anew)
         elif base.length < len(self._thread):
             paged = self._with_files_back(paged)
         paged.subject, paged.outside_tokens = self._subject, self._render.outside_tokens
@@ -267,6 +272,31 @@ class _Pager:
         what = "the current request, what carries state and the newest step, at their shortest,"
         raise _too_large(rendering, self._settings, {what: needed})
 
+    def _chooses_memory(self, paged: Paged) -> bool:
+        """The user's earlier messages are chosen for a new layout, and then stay put."""
+        return paged.cut is not None or paged.layout.settings_hash != self._settings_hash
+
+    def _memory_room(self, *, at_a_cut: bool) -> int:
+        given = self._settings.budgets.memory_token_budget
+        share = _MEMORY_AFTER_CUT if at_a_cut else _MEMORY_AT_FIRST
+        return min(int(share * self._room), DEFAULT_MEMORY_BUDGET if given is None else given)
+
+    def _memory_kept(self) -> int:
+        """About what the user's earlier messages will take after a cut, by what they take now."""
+        refs = self._previous.recalled.get(MEMORY, ())
+        before = self._thread.count(self._thread.frames({MEMORY: refs})[MEMORY].text) if refs else 0
+        return min(before, self._memory_room(at_a_cut=True))
+
+    def _memory(self, paged: Paged) -> Packed:
+        room = self._memory_room(at_a_cut=paged.cut is not None)
+        if not room or not self._chooses_memory(paged):
+            return Packed([], [], 0)
+        # An agent's policy keeps the user's words of this thread as their own turns.
+        is_agent = self._policy is agent.cut
+        hidden = set(self._thread.path) if is_agent else {e.sequence for e in self._shown(paged)}
+        found = self._search.memory(self._subject, hidden, room)
+        return pack(found, room, self._thread.count, opening=MEMORY_OPENING)
+
     def _with_recall(self, paged: Paged, *, from_thread: bool) -> Paged:
         """Recall for the user's turn, and cut if the turn needs much more room than is free."""
         if self._policy is agent.cut and not self._settings.focus:
@@ -274,19 +304,29 @@ class _Pager:
         else:
             offer = max(self._free(paged), chat.recall_room(self._room, self._recent))
         count, most = self._thread.count, self._settings.budgets.max_books
-        chosen, missed, wanted = pack(self._offered(paged, offer, from_thread), offer, count, most)
-        if from_thread and self._free(paged) < _ENOUGH_RECALL * wanted:
-            cut = self._cut(paged.cut or "to make room for recall", wanted + _JOIN_TOKENS)
-            if self._free(cut) > self._free(paged):
+        found, memory = list(self._offered(paged, offer, from_thread)), self._memory(paged)
+        wanted = pack(self._new(paged, found), offer, count, most).tokens
+        kept = memory.tokens if self._chooses_memory(paged) else self._memory_kept()
+        needed = min(offer, max(wanted, memory.tokens))
+        if from_thread and self._free(paged) < _ENOUGH_RECALL * needed:
+            both = min(max(offer, kept), wanted + kept) + _JOIN_TOKENS
+            cut = self._cut(paged.cut or "to make room for recall", both)
+            gained = min(self._free(cut), max(_RECALL_FIRST, self._free(cut) - kept))
+            if max(gained, memory.tokens and self._free(cut)) > self._free(paged):
                 paged, offer = cut, min(offer, self._free(cut))
-                found = self._offered(paged, offer, from_thread)
-                chosen, missed, wanted = pack(found, offer, count, most)
+                found, memory = list(self._offered(paged, offer, from_thread)), self._memory(paged)
+        if memory.chosen:
+            texts = [{passage.text.strip() for passage in memory.chosen}]
+            rest = unshown(found, self._thread, paged.layout, texts)
+            first = min(pack(self._new(paged, rest), offer, count, most).tokens, _RECALL_FIRST)
+            room = self._free(paged) - first - _JOIN_TOKENS
+            chosen = pack(memory.chosen, room, count, opening=MEMORY_OPENING).chosen
+            chosen.sort(key=lambda passage: -passage.scores.total)
+            paged, paged.remembered = self._with_frame(paged, MEMORY, chosen)
         paged.recall_room = min(offer, self._free(paged))
-        if wanted > paged.recall_room:
-            chosen, too_large, _ = pack(chosen, paged.recall_room, count, most)
-            missed = too_large or missed
-        paged.missed = missed
-        return self._with_chosen(paged, chosen)
+        chosen, paged.missed, _ = pack(self._new(paged, found), paged.recall_room, count, most)
+        paged, paged.chosen = self._with_frame(paged, self._user_turn, chosen)
+        return paged
 
     def _with_files_back(self, paged: Paged) -> Paged:
         quotes = agent.page_in(self._thread, paged.layout, self._room, self._free(paged))
@@ -301,34 +341,42 @@ class _Pager:
     def _free(self, paged: Paged) -> int:
         return max(0, self._limit - paged.rendering.tokens - _JOIN_TOKENS)
 
-    def _with_chosen(self, paged: Paged, chosen: list[Passage]) -> Paged:
+    def _with_frame(
+        self, paged: Paged, place: int, chosen: list[Passage]
+    ) -> tuple[Paged, list[Passage]]:
+        """With as many of the passages as fit, which it also returns."""
         while chosen:
-            rendering = self._render.with_recall(paged.rendering, self._user_turn, chosen)
+            markers = len(paged.rendering.citations)
+            self._thread.new_frame(place, chosen, markers)
+            recalled = paged.layout.recalled | {place: tuple(passage.ref for passage in chosen)}
+            layout = replace(paged.layout, recalled=recalled)
+            rendering = self._render(layout, paged.rendering.card)
             if rendering.tokens <= self._limit:
-                recalled = paged.layout.recalled | {
-                    self._user_turn: tuple(passage.ref for passage in chosen)
-                }
-                paged.layout = replace(paged.layout, recalled=recalled)
-                paged.rendering, paged.chosen = rendering, chosen
+                paged.layout, paged.rendering = layout, rendering
                 break
             chosen = trimmed(chosen, rendering.tokens - self._limit, self._thread.count)
-        return paged
+        return paged, chosen
+
+    def _shown(self, paged: Paged) -> list[Event]:
+        """The events that the request holds whole."""
+        thread, clips = self._thread, paged.layout.clips
+        sent = sent_positions(thread, paged.layout)
+        unclipped = [p for p in sent if p not in clips or p == self._user_turn]
+        return [*(item.event for item in thread.at(unclipped)), *self._settings.fixed.protected]
 
     def _offered(self, paged: Paged, tokens: int, from_thread: bool) -> Iterator[Passage]:
-        """What recall offers, less what the request shows already and what is out of date."""
-        thread, layout = self._thread, paged.layout
-        clips = layout.clips
-        sent = sent_positions(thread, layout)
-        unclipped = [p for p in sent if p not in clips or p == self._user_turn]
-        whole = [item.event for item in thread.at(unclipped)]
-        whole += self._settings.fixed.protected
-        texts = [made.texts for made in paged.rendering.frames.values()]
-        texts.append({event.content for event in whole})
-        hidden = {event.sequence for event in whole}
+        """What recall offers, less what is out of date."""
+        hidden = {event.sequence for event in self._shown(paged)}
         if not from_thread:  # the policy has just chosen among the thread's own steps
-            hidden.update(thread.path)
-        found = unshown(self._recall(self._subject, hidden, tokens), thread, layout, texts)
+            hidden.update(self._thread.path)
+        found = self._search.passages(self._subject, hidden, tokens)
         return filter(Currency(self._survey), found)
+
+    def _new(self, paged: Paged, passages: Iterable[Passage]) -> Iterator[Passage]:
+        """Those that the request does not show already."""
+        texts = [made.texts for made in paged.rendering.frames.values()]
+        texts.append({event.content.strip() for event in self._shown(paged)})
+        return unshown(passages, self._thread, paged.layout, texts)
 
     def _with_valid_reasoning(self, paged: Paged) -> Paged:
         """Drop signed reasoning if anything of ours before it differs from when it was signed."""

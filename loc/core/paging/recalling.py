@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator, Sequence, Set
 from typing import Protocol
 
+from msgspec.structs import replace
+
 from library_of_context.core.dialects import DIALECTS
 from library_of_context.core.events import Event
 from library_of_context.core.frames import Passage
@@ -16,11 +18,14 @@ from library_of_context.core.words import ends
 _SUBJECT_CHARS = 400  # of each text of a step
 
 
-class FindPassages(Protocol):
-    """The pager's way to recall, which the session provides."""
+class Search(Protocol):
+    """The pager's way to recall, which the session provides. Neither gives the events `shown`."""
 
-    def __call__(self, subject: str, shown: Set[int], tokens: int) -> Iterator[Passage]:
-        """What bears on the subject, best first, leaving out the events in `shown`."""
+    def passages(self, subject: str, shown: Set[int], tokens: int) -> Iterator[Passage]:
+        """What bears on the subject, best first."""
+
+    def memory(self, subject: str, shown: Set[int], tokens: int) -> Iterator[Passage]:
+        """The user's earlier messages that are most worth their room, best first."""
 
 
 def step_subject(thread: Thread, asked: str) -> str:
@@ -46,11 +51,14 @@ def unshown(
         for index, part in enumerate(thread[position].clippable)
         for start, end in (clips[index].kept if index in clips else [(0, len(part.text))])
     ]
-    for passage in passages:
-        text = passage.text
+
+    def is_new(passage: Passage) -> bool:
+        text = passage.text.strip()
         is_shown = any(text in some for some in texts)
-        if not (is_shown or any(text.strip() in excerpt for excerpt in excerpts)):
-            yield passage
+        return not (is_shown or any(text in excerpt for excerpt in excerpts))
+
+    for passage in filter(is_new, passages):
+        yield replace(passage, context=tuple(filter(is_new, passage.context)))
 
 
 def _makes_a_call(event: Event) -> bool:

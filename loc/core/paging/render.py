@@ -2,11 +2,12 @@
 
 The head is the system text with protected text. The body is the layout's spans in order, with
 the index card in the last gap, and recalled text inside the user messages that it was laid for.
+The notes on the user, and then their earlier messages, open the first user message.
 """
 
 import zlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
 
@@ -15,11 +16,11 @@ from propcache.api import cached_property
 
 from library_of_context.core.counting import REPLY_OVERHEAD
 from library_of_context.core.events import Event
-from library_of_context.core.frames import Frame, Passage
+from library_of_context.core.frames import Frame
 from library_of_context.core.paging import markers
 from library_of_context.core.paging.chooser import quoted_text
 from library_of_context.core.paging.items import Item, groups_back, leading
-from library_of_context.core.paging.layout import HEAD, LEAD_IN, Clips, Layout
+from library_of_context.core.paging.layout import HEAD, LEAD_IN, MEMORY, Clips, Layout
 from library_of_context.core.paging.shortening import shaped
 from library_of_context.core.paging.view import View
 from library_of_context.core.plain import Json
@@ -108,10 +109,11 @@ class Renderer:
         self._add_head(out)
         for line in out.body:
             out.spending["index_card" if line.position is None else "recent"] += line.tokens
-        self._add_notes(out)
         self._add_quotes(out, layout)
-        for position, recalled in self._thread.frames(layout.recalled).items():
-            self._add_frame(out, position, recalled)
+        out.frames = {at: f for at, f in self._thread.frames(layout.recalled).items() if f.text}
+        for position in sorted(out.frames, reverse=True):  # each goes ahead of what is there
+            self._add_frame(out, position)
+        self._add_notes(out)
         return out
 
     def _line(self, message: Json, position: int | None = None) -> Line:
@@ -236,11 +238,13 @@ class Renderer:
         given += [thread[position].event.content for position in range(self.first)]
         return [t for t in texts if not any(f"\n{t}\n" in f"\n{block}\n" for block in given)]
 
+    def _first_user_line(self, out: Rendering) -> int | None:
+        roles = (self._dialect.read(line.message)[0] for line in out.body)
+        return next((index for index, role in enumerate(roles) if role == "user"), None)
+
     def _add_notes(self, out: Rendering) -> None:
         if notes := self._fixed.notes:
-            roles = (self._dialect.read(line.message)[0] for line in out.body)
-            at = next((index for index, role in enumerate(roles) if role == "user"), None)
-            self._attach(out, at, "protected", notes)
+            self._attach(out, self._first_user_line(out), "protected", notes)
             out.checksums[HEAD] = _checksum((out.checksums.get(HEAD), notes))
 
     def _add_quotes(self, out: Rendering, layout: Layout) -> None:
@@ -269,24 +273,11 @@ class Renderer:
             out.body[at] = self._line(self._dialect.attach(old.message, before=text), old.position)
             out.spending[purpose] += out.body[at].tokens - old.tokens
 
-    def with_recall(self, base: Rendering, position: int, passages: list[Passage]) -> Rendering:
-        """A copy with recalled text ahead of the words of the message at `position`."""
-        out = replace(
-            base,
-            body=[*base.body],
-            checksums={**base.checksums},
-            spending={**base.spending},
-            frames={**base.frames},
-        )
-        made = self._thread.new_frame(position, passages, len(base.citations))
-        self._add_frame(out, position, made)
-        return out
-
-    def _add_frame(self, out: Rendering, position: int, recalled: Frame) -> None:
-        if not recalled.text:
-            return
-        out.frames[position] = recalled
+    def _add_frame(self, out: Rendering, position: int) -> None:
+        text = out.frames[position].text
         at = next((i for i, line in enumerate(out.body) if line.position == position), None)
-        self._attach(out, at, "recalled", recalled.text)
         place = LEAD_IN if at is None else position
-        out.checksums[place] = _checksum((recalled.text, out.checksums.get(place)))
+        if position == MEMORY:
+            at, place = self._first_user_line(out), MEMORY
+        self._attach(out, at, "recalled", text)
+        out.checksums[place] = _checksum((text, out.checksums.get(place)))

@@ -9,9 +9,9 @@ from library_of_context.core.alignment import Fact
 from library_of_context.core.counting import Counter
 from library_of_context.core.dialects import TEXT, Dialect
 from library_of_context.core.events import Event
-from library_of_context.core.frames import Frame, Passage
+from library_of_context.core.frames import MEMORY_OPENING, OPENING, Frame, Passage
 from library_of_context.core.paging.items import Item, sent_positions
-from library_of_context.core.paging.layout import LEAD_IN, Layout
+from library_of_context.core.paging.layout import LEAD_IN, MEMORY, Layout
 from library_of_context.core.plain import Json
 from library_of_context.core.refs import Ref, Sources
 
@@ -32,6 +32,10 @@ class Stored(Protocol):
 def read_passages(stored: Stored, refs: Sequence[Ref]) -> list[Passage]:
     found = stored.sources(refs)
     return [Passage.of(ref, source) for ref in refs if (source := found.get(ref.place))]
+
+
+def _opening(position: int) -> str:
+    return MEMORY_OPENING if position == MEMORY else OPENING
 
 
 class View:
@@ -114,14 +118,14 @@ class View:
                 or (made_for, made.markers) != (refs, markers)
                 or any(ref.place not in stored for ref in made.outside)
             ):
-                made = Frame(read_passages(self._stored, refs), markers)
+                made = Frame(read_passages(self._stored, refs), markers, _opening(position))
                 self._frames[position] = refs, made
             frames[position] = made
             markers += len(made.citations)
         return frames
 
     def new_frame(self, position: int, passages: list[Passage], markers: int) -> Frame:
-        made = Frame([*passages], markers)
+        made = Frame([*passages], markers, _opening(position))
         self._frames[position] = tuple(passage.ref for passage in passages), made
         return made
 
