@@ -10,7 +10,7 @@ import click
 from bench import datasets, places, report
 from bench.report import Table
 from bench.talk import DISTINCT, Talk
-from bench.vectors import CachedMiniLM
+from bench.vectors import CachedModel
 
 _PATH = click.Path(exists=True, path_type=Path)
 _FOLDER = click.Path(file_okay=False, path_type=Path)
@@ -83,13 +83,40 @@ distinct = number("--distinct", DISTINCT, "Texts that stored history repeats.", 
 most_chats = number("--chats", None, "At most this many of each data set, evenly spaced.")
 
 
-@table()
+@table(datasets.WHERE)
+@paths
+@click.option("--filler", multiple=True, type=_PATH, help="LongMemEval, for impersonal chats.")
+@numbers("--other-chats", "0", "How many of those to mix in.")
+@click.option(
+    "--system", "systems", multiple=True, type=click.Choice(["ours", "mem0", "langgraph"])
+)
+@number("--budget", 4000)
+@cache
+def everyday(
+    paths: list[Path],
+    filler: list[Path],
+    other_chats: list[int],
+    systems: list[str],
+    budget: int,
+    cache: Path,
+) -> Table:
+    """What a user's new chat gets of their earlier ones. bench/data/everyday has such users."""
+    from bench.everyday import everyday
+
+    others, chosen = datasets.impersonal(filler), systems or ["ours", "mem0", "langgraph"]
+    if max(other_chats) > len(others):
+        raise datasets.DataError(f"--filler holds {len(others)} impersonal chats. Give more.")
+    return everyday(datasets.chats(paths), others, other_chats, chosen, budget, CachedModel(cache))
+
+
+@table(datasets.WHERE)
+@click.argument("paths", nargs=-1, type=_PATH)
 @click.option("--write", is_flag=True, help="Replace the files in loc/search/models.")
-def fit(write: bool) -> Table:
+def fit(paths: list[Path], write: bool) -> Table:
     """Fit the built-in models' calibrations."""
     from bench.fitting import fit
 
-    return fit(write=write)
+    return fit(paths, write=write)
 
 
 @table(datasets.WHERE)
@@ -111,7 +138,7 @@ def recall(
     from bench.recall import SYSTEMS, recall
 
     chosen = [system for system in SYSTEMS if system in (systems or SYSTEMS)]
-    return recall(datasets.chats(paths, chats), chosen, budgets, CachedMiniLM(cache))
+    return recall(datasets.chats(paths, chats), chosen, budgets, CachedModel(cache))
 
 
 @table(datasets.WHERE)
@@ -122,7 +149,7 @@ def signals(paths: list[Path], chats: int | None, cache: Path) -> Table:
     """What each ranking signal is worth on each data set."""
     from bench.signals import signals
 
-    return signals(datasets.chats(paths, chats), CachedMiniLM(cache))
+    return signals(datasets.chats(paths, chats), CachedModel(cache))
 
 
 @table(datasets.WHERE)
@@ -137,7 +164,7 @@ def live(
     """Labelled evidence in the prompt when each question is a real turn."""
     from bench.chats import WAYS, live
 
-    return live(datasets.chats(paths, chats), calls or WAYS, budgets, CachedMiniLM(cache))
+    return live(datasets.chats(paths, chats), calls or WAYS, budgets, CachedModel(cache))
 
 
 @table(datasets.WHERE)
@@ -149,23 +176,19 @@ def cost(paths: list[Path], turns: list[int], chats: int, cache: Path) -> Table:
     """What a chat costs, beside its whole history with a prompt cache."""
     from bench.chats import cost
 
-    return cost(datasets.chats(paths, chats), turns or [1], CachedMiniLM(cache))
+    return cost(datasets.chats(paths, chats), turns or [1], CachedModel(cache))
 
 
 @table(datasets.WHERE)
 @paths
 @number("--chats", 5, "At most this many of each data set, evenly spaced.")
 @number("--questions", 20, "At most this many of each chat, evenly spaced.")
-@cache
-def models(paths: list[Path], chats: int, questions: int, cache: Path) -> Table:
-    """A cross-encoder and e5-small-v2, against the default."""
+def models(paths: list[Path], chats: int | None, questions: int | None) -> Table:
+    """The built-in embedding models: recall, download, memory and the first prompt."""
     from bench.models import models
 
-    some = [
-        chat._replace(questions=datasets.spaced(chat.questions, questions))
-        for chat in datasets.chats(paths, chats)
-    ]
-    return models(some, CachedMiniLM(cache))
+    some = datasets.chats(paths, chats)
+    return models([c._replace(questions=datasets.spaced(c.questions, questions)) for c in some])
 
 
 @table()
@@ -181,7 +204,7 @@ def agents(paths: list[Path], budget: int, trim: bool, cache: Path) -> Table:
     """
     from bench.agents import agents
 
-    return agents(paths, budget, CachedMiniLM(cache), trim=trim)
+    return agents(paths, budget, CachedModel(cache), trim=trim)
 
 
 @table()

@@ -1,6 +1,7 @@
 """The benchmark harness runs, and its measures can tell good from bad. No peer is needed."""
 
 import json
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
@@ -91,6 +92,12 @@ def test_recall_gives_a_table_and_a_plot(bench, data, tmp_path):
     rows = bench("recall", data, "--system", "ours", "--budgets", "400")
     assert [(row["400"], row["Over budget"]) for row in rows] == [(100, 0)] * 2
     assert (tmp_path / "out" / "recall.png").stat().st_size
+
+
+def test_an_everyday_user_is_asked_in_new_chats(bench):
+    user = Path(__file__).parents[1] / "bench" / "data" / "everyday" / "murdo.json"
+    (row,) = bench("everyday", user, "--system", "ours")
+    assert (row["Evidence %"], row["Misleading %"]) == (100, 0)
 
 
 def test_each_signal_has_its_gain_on_each_data_set(bench, data):
