@@ -52,6 +52,7 @@ def as_match(passage: Passage, abandoned: Set[int]) -> Match:
         return match(
             sequence=source.sequence,
             role=source.role,
+            name=source.name or None,
             date=date_of(source.day),
             abandoned=source.sequence in abandoned,
         )
@@ -59,6 +60,7 @@ def as_match(passage: Passage, abandoned: Set[int]) -> Match:
         return match(
             sequence=source.event.sequence,
             role=source.event.role,
+            name=source.event.name or None,
             date=date_of(source.event.day),
             abandoned=False,
             session_id=source.thread.session_id,

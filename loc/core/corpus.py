@@ -45,3 +45,4 @@ class Text(NamedTuple):
     origin: str = ""  # the session that a shared copy, or a user's event, is from
     expires_at: float | None = None
     sequence: int = 0  # of a user's event, in its own thread
+    speaker: str = ""  # their name, by which the text is also found

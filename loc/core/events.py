@@ -43,6 +43,11 @@ class Event(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     def day(self) -> int:
         return day_at(self.occurred_at, self.utc_offset)
 
+    @property
+    def name(self) -> str:
+        """Who spoke, in a chat of several."""
+        return speaker_of(self.native)
+
     def erased(self) -> "Event":
         """What stays in its place: no text, but enough for calls and results still to pair."""
         skeleton = None
@@ -57,6 +62,14 @@ class Event(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
             forgotten=True,
             released=self.protected,
         )
+
+
+def speaker_of(message: Json | None) -> str:
+    """A call or a tool's message has a `name` too, which is its function's."""
+    match message:
+        case {"role": "user" | "assistant", "name": str(name)}:
+            return name
+    return ""
 
 
 def default_importance(role: str) -> float:

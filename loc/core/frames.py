@@ -16,7 +16,7 @@ from library_of_context.core.chapters import shared_length
 from library_of_context.core.events import Event
 from library_of_context.core.excerpts import quoted
 from library_of_context.core.refs import OtherEvent, Ref, Source, SourceKind
-from library_of_context.core.said import GAP, folded, said_in
+from library_of_context.core.said import GAP, folded, said_in, speaker_label
 from library_of_context.core.scores import Scores
 from library_of_context.core.times import DAY_SECONDS, date_of, day_at
 from library_of_context.core.values import Choice, Citation
@@ -38,6 +38,9 @@ _LEAD_IN_CHARS = 200  # of a long message's opening and end, beside a passage fr
 _OUR_TAGS = re.compile(r"<(?=\s{0,9}/?\s{0,9}(?:recalled|paged_out))", re.IGNORECASE)
 _ABSOLUTE_PATH = re.compile(r"[/\\]|[A-Za-z]:[/\\]")
 _READ_BACK = Scores(0.0, carried=True)  # of a passage that is read by its ref, with no search
+
+
+Words = tuple[str, str]  # a speaker's name, if any, and a text: equal for what is a repeat
 
 
 def _number(book: Book, name: str) -> int | None:
@@ -120,10 +123,11 @@ class Passage(Struct, frozen=True, eq=False, gc=False):
             label = f"page {page}" if (page := page_of(source)) else "book"
             label = str(source.metadata.get("role")) if source.origin else label
         elif isinstance(source, OtherEvent):
-            source_id, label = source.id, source.event.role
+            source_id, label = source.id, speaker_label(source.event.role, source.event.name)
             heading = f"# {date_of(source.event.day)}, in another chat\n"
         else:
-            source_id, label, heading = source.event_id, source.role, f"# {date_of(source.day)}\n"
+            source_id, label = source.event_id, speaker_label(source.role, source.name)
+            heading = f"# {date_of(source.day)}\n"
         text, shown, is_whole = _text_of(
             ref, source.event if isinstance(source, OtherEvent) else source
         )
@@ -143,6 +147,10 @@ class Passage(Struct, frozen=True, eq=False, gc=False):
     def event(self) -> Event | None:
         source = self.source.event if isinstance(self.source, OtherEvent) else self.source
         return source if isinstance(source, Event) else None
+
+    @property
+    def words(self) -> Words:
+        return self.event.name if self.event else "", self.text.strip()
 
     @property
     def section(self) -> tuple[str, str]:
@@ -172,7 +180,7 @@ class Frame:
         ]
         # Those that can be erased without this thread's hearing of it.
         self.outside = [p.ref for p in passages if p.ref.kind != SourceKind.EVENT]
-        self.texts = {passage.text.strip() for passage in passages}
+        self.texts = {passage.words for passage in passages}
         self.scores = {passage.ref: passage.scores for passage in passages}
         self._choices = msgpack.encode([passage.choice() for passage in passages])
         self.source_chars = sum(len(p.event.content if p.event else p.text) for p in passages)

@@ -10,6 +10,7 @@ from library_of_context.core.frames import CLOSING, OPENING, defused
 from library_of_context.core.ops import KeepNote, Op, Read, Search
 from library_of_context.core.parts import Part
 from library_of_context.core.plain import Json
+from library_of_context.core.said import speaker_label
 from library_of_context.core.users import Note
 from library_of_context.core.values import Match, Page
 
@@ -92,7 +93,8 @@ class HistoryCall(NamedTuple):
 
 def _speaker(match: Match) -> str:
     if match.source is None:
-        return f"{match.role}, in another chat" if match.session_id else match.role
+        label = speaker_label(match.role, match.name)
+        return f"{label}, in another chat" if match.session_id else label
     return f"From {quoted(match.source)}" + (f", page {match.page}" if match.page else "")
 
 

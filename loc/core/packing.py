@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from library_of_context.core.frames import CLOSING, OPENING, SAME_DAY, Passage
+from library_of_context.core.frames import CLOSING, OPENING, SAME_DAY, Passage, Words
 from library_of_context.core.refs import Place
 
 _A_MARKER = "[10] "  # for counting, before the number is known
@@ -28,11 +28,11 @@ class _Frame:
         self.places: set[Place] = set()
         self._sections: set[tuple[str, str]] = set()
         self._headings: set[str] = set()
-        self._said: set[tuple[str, str]] = set()
+        self._said: set[tuple[Words, str]] = set()
 
     def repeats(self, passage: Passage) -> bool:
         """The same words on another day may be another entry in a log, and so are no repeat."""
-        return (passage.text, passage.heading if passage.ref.is_message else "") in self._said
+        return (passage.words, passage.heading if passage.ref.is_message else "") in self._said
 
     def take(self, passage: Passage) -> bool:
         """With all of its context, or not at all."""
@@ -48,7 +48,7 @@ class _Frame:
         self._sections |= sections
         self._headings.update(heading for heading, _ in sections)
         self.places.update(one.ref.place for one in new)
-        self._said.update((one.text, day) for one in new for day in ("", one.heading))
+        self._said.update((one.words, day) for one in new for day in ("", one.heading))
         return True
 
 

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from library_of_context.core.dialects import DIALECTS
 from library_of_context.core.events import Event
+from library_of_context.core.excerpts import quoted
 from library_of_context.core.wrappers import own_words, typed
 
 GAP = " […] "
@@ -24,6 +25,10 @@ def said_in(event: Event) -> Said:
     if event.role == "user":
         texts = [own_words(typed(text.strip())) for text in texts]
     return Said("\n".join(filter(None, texts)).strip(), has_attachment)
+
+
+def speaker_label(role: str, name: str | None) -> str:
+    return f"{role} {quoted(name)}" if name else role
 
 
 def folded(text: str, chars: int) -> str:

@@ -221,6 +221,7 @@ class Match(Value, frozen=True):
     source: str | None = None  # of a book, whose id is then in `event_id`; its `sequence` is 0
     page: int | None = None
     session_id: str | None = None  # of another thread of the user; `event_id` is then a record id
+    name: str | None = None  # of the speaker, in a chat of several
 
 
 class Page(Value, frozen=True):

@@ -85,7 +85,7 @@ class Index(Table):
         rows: list[tuple[float, ...]] = []
         codes = []
         for text in texts:
-            reading = read(text.text, text.role, self.of_books)
+            reading = read(text.text, text.role, self.of_books, text.speaker)
             about = text.day, text.at, text.importance
             limits = text.sequence, origin_code(text.origin), text.expires_at or np.inf
             for start, end, size, *traits in reading.passages:

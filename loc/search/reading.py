@@ -31,12 +31,12 @@ def _bytes(text: str) -> int:
 
 @cached(
     LRUCache(_KEPT_BYTES, lambda reading: reading.held_bytes),
-    key=lambda text, role, is_book: (hash(text), len(text), role, is_book),
+    key=lambda text, role, is_book, speaker: (hash((text, speaker)), len(text), role, is_book),
     lock=threading.Lock(),
 )
-def read(text: str, role: str, is_book: bool) -> Reading:
+def read(text: str, role: str, is_book: bool, speaker: str) -> Reading:
     found = Reading([], [])
     for start, end, traits, length in described(text, role, is_book=is_book):
         found.passages.append((start, end, _bytes(text[start:end]), traits, length))
-        found.codes.append(codes_of(text[start:end]))
+        found.codes.append(codes_of(f"{speaker} {text[start:end]}"))
     return found

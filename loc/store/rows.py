@@ -12,7 +12,8 @@ from typing import Any
 import msgspec
 
 from library_of_context.core.books import Book, Shelf
-from library_of_context.core.events import Event
+from library_of_context.core.corpus import Text
+from library_of_context.core.events import Event, speaker_of
 from library_of_context.core.parts import Path, replaced, strings
 from library_of_context.core.plain import Json
 from library_of_context.core.thread_state import ThreadState
@@ -71,6 +72,13 @@ def book_data(book: Book) -> bytes:
 
 def content(data: bytes) -> str:
     return _decode_start(data).text
+
+
+def indexed(key: int, data: bytes, *facts: Any) -> Text:
+    """`facts` are the fields of a `Text` that follow its text."""
+    stored = _decode_event(data)
+    speaker = "" if isinstance(stored.native, bool) else speaker_of(stored.native)
+    return Text(key, stored.text, *facts)._replace(speaker=speaker)
 
 
 def catalog(data: bytes, *event_id_and_role: str) -> Json:

@@ -203,3 +203,21 @@ def test_meaning_is_matched_in_other_scripts(ann):
     for asked in "子ねこの昼寝", "где дремлет котёнок":  # no word of either was said
         found = {match.text for match in thread.search(asked, max_results=2)}
         assert found == {"猫が暖房の上で寝ています。", "Кошка спит на батарее."}
+
+
+@pytest.mark.parametrize("memory", [0, 4000], ids=["recalled", "in the block"])
+def test_a_group_chat_keeps_its_speakers(library, memory):
+    def said(name, text):
+        return {"role": "user", "name": name, "content": text}
+
+    messages = [said(name, "I am allergic to shellfish.") for name in ("Ada", "Bo")]
+    messages += [said("Di", "The van is booked.")]
+    for asked, answer in lessons(20):
+        messages += [said("Cy", asked), {"role": "assistant", "content": answer}]
+    thread = library.open_context_governor("t", token_budget=1500, memory_token_budget=memory)
+    text = shown(thread.govern([*messages, said("Cy", "Who is allergic to shellfish?")]))
+    assert in_order(text, 'user "Ada": I am allergic', 'user "Bo": I am allergic')
+    (match,) = thread.search("What did Di say?")
+    assert (match.name, match.text) == ("Di", "The van is booked.")
+    call = {"id": "c", "function": {"name": "search_history", "arguments": '{"subject": "van"}'}}
+    assert 'user "Di": The van' in thread.answer(call)["content"]

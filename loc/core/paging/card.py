@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple
 
-from library_of_context.core.excerpts import TROUBLE
+from library_of_context.core.excerpts import TROUBLE, quoted
 from library_of_context.core.frames import defused
 from library_of_context.core.paging.calls import ToolCall
 from library_of_context.core.paging.chooser import quoted_text
@@ -110,7 +110,8 @@ class Card:
             said = [part.text for part in item.parts if part.kind == "text" and part.text.strip()]
             # A few words ahead of a call only announce it.
             if said and (len(said[-1]) > _CALL or not item.calls):
-                yield position, f"[{self._name(position)}] {_brief(said[-1], chars)}"
+                speaker = f"{quoted(item.event.name)}: " if item.event.name else ""
+                yield position, f"[{self._name(position)}] {speaker}{_brief(said[-1], chars)}"
 
     def _steps(self, survey: Survey, out: Collection[int]) -> list[tuple[int, str]]:
         """The last few calls, and before those the newest run of each command."""

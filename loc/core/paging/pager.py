@@ -316,7 +316,7 @@ class _Pager:
                 paged, offer = cut, min(offer, self._free(cut))
                 found, memory = list(self._offered(paged, offer, from_thread)), self._memory(paged)
         if memory.chosen:
-            texts = [{passage.text.strip() for passage in memory.chosen}]
+            texts = [{passage.words for passage in memory.chosen}]
             rest = unshown(found, self._thread, paged.layout, texts)
             first = min(pack(self._new(paged, rest), offer, count, most).tokens, _RECALL_FIRST)
             room = self._free(paged) - first - _JOIN_TOKENS
@@ -375,7 +375,7 @@ class _Pager:
     def _new(self, paged: Paged, passages: Iterable[Passage]) -> Iterator[Passage]:
         """Those that the request does not show already."""
         texts = [made.texts for made in paged.rendering.frames.values()]
-        texts.append({event.content.strip() for event in self._shown(paged)})
+        texts.append({(event.name, event.content.strip()) for event in self._shown(paged)})
         return unshown(passages, self._thread, paged.layout, texts)
 
     def _with_valid_reasoning(self, paged: Paged) -> Paged:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from library_of_context.core.dialects import DIALECTS
 from library_of_context.core.events import Event
-from library_of_context.core.frames import Passage
+from library_of_context.core.frames import Passage, Words
 from library_of_context.core.paging.calls import calls_in
 from library_of_context.core.paging.items import Thread, group_at, groups_back, leading
 from library_of_context.core.paging.layout import Layout
@@ -42,7 +42,7 @@ def step_subject(thread: Thread, asked: str) -> str:
 
 
 def unshown(
-    passages: Iterable[Passage], thread: Thread, layout: Layout, texts: Sequence[Set[str]]
+    passages: Iterable[Passage], thread: Thread, layout: Layout, texts: Sequence[Set[Words]]
 ) -> Iterator[Passage]:
     """Leave out those whose text is in a set of `texts`, or in an excerpt."""
     excerpts = [
@@ -54,7 +54,7 @@ def unshown(
 
     def is_new(passage: Passage) -> bool:
         text = passage.text.strip()
-        is_shown = any(text in some for some in texts)
+        is_shown = any(passage.words in some for some in texts)
         return not (is_shown or any(text in excerpt for excerpt in excerpts))
 
     for passage in filter(is_new, passages):

@@ -10,7 +10,7 @@ from functools import lru_cache
 from operator import itemgetter
 from typing import NamedTuple
 
-from library_of_context.core.corpus import CorpusKey, Text
+from library_of_context.core.corpus import CorpusKey
 from library_of_context.core.plain import Json
 from library_of_context.core.values import ThreadKey
 from library_of_context.store import rows, rules
@@ -188,8 +188,8 @@ def _stretch(db: Db, key: CorpusKey, vectors: str, *values: int) -> Stretch:
     for part, number, data, *facts, numbers in sorted(found, key=itemgetter(1)):
         if part == "text":
             day, importance, at, role, origin, *rest = facts
-            text, session = rows.content(data), (origin or b"").decode()
-            texts.append(Text(number, text, day, importance, at, role, session, *rest))
+            session = (origin or b"").decode()
+            texts.append(rows.indexed(number, data, day, importance, at, role, session, *rest))
         elif part == "vector":
             embedded.append((number, data))
         else:

@@ -160,7 +160,7 @@ def outline(db: Db, key: CorpusKey, version: int, after: int = 0) -> Outline:
 
 def _texts(db: Db, key: CorpusKey, corpus: int, first: int, last: int) -> list[Text]:
     found = db.execute(_TEXTS["shelf" if key.holds_books else key.kind], (corpus, first, last))
-    return [Text(number, rows.content(data), *rest) for number, data, *rest in found]
+    return [rows.indexed(*row) for row in found]
 
 
 def _vectors_in_range(key: CorpusKey) -> str:
