@@ -4,7 +4,7 @@ import time
 
 from library_of_context.core.dialects import DIALECTS
 from library_of_context.core.values import ThreadKey
-from library_of_context.store.protocol import Store
+from library_of_context.store.store import Store
 
 _MOST_THREADS = 128  # more than a host runs subagents at once
 _RECENT_SECONDS = 86_400  # a call may wait long for the user's permission

@@ -17,7 +17,7 @@ from library_of_context.core.quotes import may_quote, quoted_ids, search_word
 from library_of_context.core.records import decode_request
 from library_of_context.core.values import ThreadKey
 from library_of_context.search.cache import VectorCache
-from library_of_context.store.protocol import Store
+from library_of_context.store.store import Store
 from library_of_context.store.values import Seen, ThreadChanges
 from library_of_context.store.writes import ChangeThread, EraseThread
 
@@ -74,7 +74,6 @@ class Eraser:
 
     def _unquoting_system_texts(self, key: ThreadKey, events: Sequence[Event]) -> tuple[int, ...]:
         """Their hashes. Any other, even one that is stored after this has looked, is erased."""
-        self._writer.drain()
         if not (texts := self._store.system_texts(key)):
             return ()
         first_sent: dict[int, float] = {}
@@ -110,7 +109,6 @@ class Eraser:
         """False if nothing was erased. `with_its_user` says that their other threads go too."""
 
         def attempt() -> tuple[ThreadChanges, list[Book]] | None:
-            self._writer.drain()
             thread = self._thread(key)
             tombstones = Multiset(self._store.tombstones(key))
             tombstones.update({fingerprint for fingerprint, _ in self._store.aliases(key)})

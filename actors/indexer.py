@@ -23,7 +23,7 @@ from library_of_context.core.errors import ClosedError, DeadlineError, EmbedderE
 from library_of_context.core.limits import RuntimeSettings
 from library_of_context.search.tokenizers import counter
 from library_of_context.store import writes
-from library_of_context.store.protocol import Store
+from library_of_context.store.store import Store
 from library_of_context.store.values import Job
 
 _BATCH = 32  # jobs in one lease: few, so that other processes get a share of a backlog

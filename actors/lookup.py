@@ -8,7 +8,7 @@ from library_of_context.core.corpus import CorpusKey
 from library_of_context.core.events import Event, record_id, sequence_in
 from library_of_context.core.refs import Place, Ref, Source, SourceKind, keys_of
 from library_of_context.core.values import ContextScope, ThreadKey
-from library_of_context.store.protocol import Store
+from library_of_context.store.store import Store
 from library_of_context.store.values import Seen
 
 _LISTED_TOGETHER = 200  # threads; one read covers all of most users'

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from library_of_context.actors.retrying import retrying
 from library_of_context.actors.writer import Writes
 from library_of_context.core.users import Note, key_for, with_note
-from library_of_context.store.protocol import Store
+from library_of_context.store.store import Store
 from library_of_context.store.writes import SetNotes
 
 Notes = tuple[Note, ...]

@@ -14,7 +14,8 @@ from library_of_context.core.errors import BusyError, ClosedError, LibraryError
 from library_of_context.core.plain import Json
 from library_of_context.core.values import ThreadKey
 from library_of_context.search.cache import VectorCache
-from library_of_context.store import Location, open_store
+from library_of_context.store.locations import Location
+from library_of_context.store.opening import open_store
 from library_of_context.store.values import Seen
 
 R = TypeVar("R")

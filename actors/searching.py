@@ -19,7 +19,7 @@ from library_of_context.search.calibration import SAMPLES, Calibration, built_in
 from library_of_context.search.column import Array
 from library_of_context.search.index import VERSION, Index
 from library_of_context.search.matches import Query
-from library_of_context.store.protocol import Store
+from library_of_context.store.store import Store
 from library_of_context.store.values import Cursor, Stretch
 
 _MOST_REMOVED = 0.25  # of a shelf's passages; until then they are masked, and it is not rebuilt

@@ -9,7 +9,7 @@ from library_of_context.actors.registry import Registry
 from library_of_context.actors.user_indexes import UserIndexes
 from library_of_context.actors.writer import Writes
 from library_of_context.core.limits import RuntimeSettings
-from library_of_context.store.protocol import Store
+from library_of_context.store.store import Store
 
 
 @dataclass(frozen=True)

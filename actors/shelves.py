@@ -25,7 +25,7 @@ from library_of_context.search.index import Index, origin_code
 from library_of_context.search.matches import Matches, Query
 from library_of_context.search.ranking import best
 from library_of_context.search.tokenizers import counter
-from library_of_context.store.protocol import Store
+from library_of_context.store.store import Store
 
 _OPEN_SHELVES = 128  # whose indexes stay in memory; each thread and team may have a shelf
 _PASSAGES_A_BOOK = 3  # a first guess at how many passages must be ranked for each book wanted

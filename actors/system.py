@@ -38,7 +38,7 @@ from library_of_context.core.plain import Json
 from library_of_context.core.values import ContextScope, ThreadKey
 from library_of_context.search.cache import VectorCache
 from library_of_context.search.embedders import Choice
-from library_of_context.store.protocol import Store
+from library_of_context.store.store import Store
 
 RAM_BYTES = 256 * 2**20  # the default cap on cached search state; the store can rebuild all of it
 _ONE_INDEX = 0.75  # the share of that cap which one index may take; its session needs the rest

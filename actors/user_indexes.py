@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from library_of_context.core.corpus import CorpusKey
-from library_of_context.store.protocol import Store
+from library_of_context.store.store import Store
 
 if TYPE_CHECKING:  # it brings in NumPy, which a hook that only records can spare
     from library_of_context.actors.searching import CorpusIndex

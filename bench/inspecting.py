@@ -19,7 +19,7 @@ from library_of_context import LibraryContextGovernor, LibraryOfContext, ThreadK
 from library_of_context.inspection import summary
 from library_of_context.inspection.page import html
 from library_of_context.inspection.report import gather
-from library_of_context.store import open_store
+from library_of_context.store.opening import open_store
 
 _BUDGET = 16_000
 _FILES, _LINES, _STEPS_A_TASK = 40, 12, 25

@@ -10,7 +10,8 @@ from pathlib import Path
 
 from library_of_context import LibraryOfContext
 from library_of_context.core.archive import BookLine, EventLine
-from library_of_context.store import location, open_store
+from library_of_context.store.locations import location
+from library_of_context.store.opening import open_store
 
 FAULTS = (
     *("Lost", "Doubled", "Out of order", "Erased text back", "Broken editions"),

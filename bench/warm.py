@@ -2,7 +2,7 @@
 
 import bench.crashes  # noqa: F401
 import library_of_context.actors.session.prompts
-import library_of_context.store.sqlite.store  # noqa: F401
+import library_of_context.store.opening  # noqa: F401
 from library_of_context.search.tokenizers import counter
 from library_of_context.search.vector_index import load_usearch
 

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Literal, Self, TypeVar
 from library_of_context.core import ops
 from library_of_context.core.errors import ClosedError
 from library_of_context.core.limits import RuntimeSettings
-from library_of_context.store import Location
-from library_of_context.store.locations import side_path
+from library_of_context.store.locations import Location, side_path
 
 if TYPE_CHECKING:  # a bridge never loads it
     from library_of_context.actors.runtime import Runtime

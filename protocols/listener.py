@@ -11,7 +11,7 @@ from library_of_context.actors.log import log
 from library_of_context.core.errors import ClosedError, LibraryError
 from library_of_context.protocols.link import Link
 from library_of_context.protocols.tokens import new_token
-from library_of_context.store import Location
+from library_of_context.store.locations import Location
 from library_of_context.store.posts import Post
 
 if TYPE_CHECKING:  # it brings in aiohttp, which can wait until the handshake is over

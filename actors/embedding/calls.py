@@ -11,7 +11,7 @@ from library_of_context.core.errors import EmbedderError, StaleError
 from library_of_context.search.cache import VectorCache
 from library_of_context.search.embedders import BUILT_IN, DEFAULT, Choice, EmbedderSpec, named
 from library_of_context.search.models.running import Embed
-from library_of_context.store.protocol import Store
+from library_of_context.store.store import Store
 from library_of_context.store.values import StoredModel
 from library_of_context.store.writes import AdoptModel
 

@@ -35,7 +35,7 @@ from library_of_context.core.plain import Json
 from library_of_context.search.cache import VectorCache
 from library_of_context.search.embedders import DEFAULT, Choice, EmbedderSpec, named
 from library_of_context.search.models.running import Embed
-from library_of_context.store.protocol import Store
+from library_of_context.store.store import Store
 
 _LOAD_GRACE_SECONDS = 6  # a model on disk is worth waiting for; a download is not
 

@@ -25,7 +25,7 @@ from library_of_context.core.limits import RuntimeSettings
 from library_of_context.search.cache import VectorCache
 from library_of_context.search.embedders import Choice, EmbedderSpec
 from library_of_context.search.models.running import Embed
-from library_of_context.store.protocol import Store
+from library_of_context.store.store import Store
 
 _NO_ANSWER = "The embedder did not answer in time."
 _RELOAD_SECONDS = 30  # between attempts to load a model that has failed

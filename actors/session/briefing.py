@@ -22,7 +22,7 @@ from library_of_context.core.quotes import with_sources
 from library_of_context.core.refs import SourceKind
 from library_of_context.core.subjects import subject_of
 from library_of_context.core.values import ContextScope
-from library_of_context.store.protocol import Store
+from library_of_context.store.store import Store
 
 if TYPE_CHECKING:
     from library_of_context.actors.session.recall import Recall

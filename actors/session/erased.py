@@ -6,7 +6,7 @@ from library_of_context.actors.lookup import event_of_user
 from library_of_context.actors.session.history import History
 from library_of_context.core.events import Event, copy_mark, sequence_in
 from library_of_context.core.quotes import quoted_ids
-from library_of_context.store.protocol import Store
+from library_of_context.store.store import Store
 
 
 def link_copies(history: History, copies: Sequence[tuple[int, int]]) -> None:

@@ -2,15 +2,14 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from library_of_context.actors.writer import Writes
 from library_of_context.core.alignment import OURS, Fact
 from library_of_context.core.values import ThreadKey
-from library_of_context.store.protocol import Store
+from library_of_context.store.store import Store
 
 
 class Fingerprints:
-    def __init__(self, store: Store, writer: Writes, key: ThreadKey, facts: Sequence[Fact]) -> None:
-        self._store, self._writer, self._key, self._facts = store, writer, key, facts
+    def __init__(self, store: Store, key: ThreadKey, facts: Sequence[Fact]) -> None:
+        self._store, self._key, self._facts = store, key, facts
         self._known: dict[int, set[int]] = {}
         self._events_read = 0
         self._aliases_read = False
@@ -19,7 +18,6 @@ class Fingerprints:
     def known(self) -> dict[int, set[int]]:
         """For each fingerprint, the events that have it or that we have sent in that form."""
         if not self._aliases_read:
-            self._writer.drain()
             self._add(self._store.aliases(self._key))
             self._aliases_read = True
         first, self._events_read = self._events_read, len(self._facts)

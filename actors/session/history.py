@@ -7,9 +7,8 @@ the operation fails, the session drops this object and reads the thread again.
 
 import time
 from array import array
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import chain
-from typing import Any
 
 from msgspec.structs import replace
 
@@ -24,8 +23,8 @@ from library_of_context.core.thread_state import ThreadState, spread
 from library_of_context.core.users import check_user
 from library_of_context.core.values import ContextWatermarks, ThreadKey
 from library_of_context.search.tokenizers import counter
-from library_of_context.store.protocol import Store
-from library_of_context.store.values import Committed, ThreadChanges
+from library_of_context.store.store import Store
+from library_of_context.store.values import ThreadChanges
 from library_of_context.store.writes import ChangeThread, Pairs
 
 _ID_MASK = 0xFFFF  # four hex digits, so that an id from another thread is unlikely to match here
@@ -49,7 +48,6 @@ class History:
         self._counted = self._tokens = 0
         self._staged_aliases: Pairs = ()
         self._watermarks: ContextWatermarks | None = None
-        self._started: tuple[ChangeThread, Callable[[], Committed]] | None = None
 
     def follow(self, changes: ThreadChanges) -> None:
         """Take in what others have committed."""
@@ -123,42 +121,26 @@ class History:
         shared: tuple[Book, ...] = (),
     ) -> None:
         """Store what is staged, and these, in one durable transaction."""
-        self.finish_commit()
-        if self.is_staged or released or aliases or tombstones or shared:
-            change = self._change(aliases, released=released, tombstones=tombstones, shared=shared)
-            self._follow_own(change, self._writer.commit(change))
-
-    def start_commit(self) -> None:
-        """As `commit`, without waiting. Stage nothing more until `finish_commit`."""
-        if self.is_staged and not self._started:
-            change = self._change()
-            self._started = change, self._writer.start(change)
-
-    def finish_commit(self) -> None:
-        if self._started:
-            (change, committed), self._started = self._started, None
-            self._follow_own(change, committed())
-
-    def _change(self, aliases: Pairs = (), **more: Any) -> ChangeThread:
-        """What is staged, and these."""
-        return ChangeThread(
+        if not (self.is_staged or released or aliases or tombstones or shared):
+            return
+        change = ChangeThread(
             self.key,
             self.version,
             events=tuple(self.stored.uncommitted.values()),
             state=None if self.state == self._committed_state else self.state,
             user_id=self._acting_for if self._binding and self.facts else None,
+            released=released,
             aliases=self._staged_aliases + aliases,
-            **more,
+            tombstones=tombstones,
+            shared=shared,
         )
-
-    def _follow_own(self, change: ChangeThread, committed: Committed) -> None:
-        self.version, self._watermarks = committed.version, committed.watermarks
+        self.version, self._watermarks, _ = self._writer.commit(change)
         self._committed_state, self._staged_aliases = self.state, ()
         self._bound_to, self._binding = self._bound_to or change.user_id, False
         self.stored.after_commit()
-        for sequence in change.released:
+        for sequence in released:
             del self.protected[sequence]
-        if change.events or change.shared:
+        if change.events or shared:
             self._indexing.nudge()
 
     def append(self, new: Sequence[Event] = (), state: ThreadState | None = None) -> None:

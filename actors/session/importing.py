@@ -28,7 +28,7 @@ from library_of_context.core.thread_state import ranges
 from library_of_context.core.times import moment
 from library_of_context.core.values import INSTRUCTION_ROLES, ContextScope
 from library_of_context.core.wrappers import is_from_host
-from library_of_context.store.protocol import Store
+from library_of_context.store.store import Store
 
 _PROXY_SECONDS = 600  # a host runs one tool, or waits for one reply, for about this long at most
 _EVENTS_A_TURN = 1000  # more than one turn of an agent has; a hook reports only on the last turn

@@ -23,10 +23,9 @@ if TYPE_CHECKING:  # a hook that only records can spare these, and NumPy with th
 class LoadedThread:
     def __init__(self, services: Services, key: ThreadKey) -> None:
         self._services, self._key = services, key
-        services.writer.drain()  # an earlier session's last record
         self.history = History(services.store, services.writer, services.indexing, key)
         self.requests = RequestLog(services.writer, key)
-        self.fingerprints = Fingerprints(services.store, services.writer, key, self.history.facts)
+        self.fingerprints = Fingerprints(services.store, key, self.history.facts)
         self.erasures = 0
 
     def catch_up(self) -> bool:

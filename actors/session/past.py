@@ -43,7 +43,6 @@ class Past:
         model = self._embeddings.model
         if (index := self.index.complete_through(model, sequence)) is not None:
             return index
-        self._history.finish_commit()  # so that the store has the new events
         return self.index.current(model)
 
     def own(
@@ -64,7 +63,6 @@ class Past:
         history = self._history
         if history.user_id is None:
             return []
-        history.finish_commit()  # so that the store has the new events
         corpus = CorpusKey.of_user(history.key.collection, history.user_id)
         with self._user_indexes.borrowed(corpus) as borrowed:
             index = borrowed.current(self._embeddings.model)

@@ -198,14 +198,12 @@ class RequestSearch:
         past, hidden = self._recall.past, self._history.abandoned | set(shown)
         if not past.has_more_than(hidden):
             return iter(())
-        self._history.start_commit()
+        self._history.commit()
         choose = partial(for_the_block, tokens=tokens)
         return past.read(past.all(self._query(subject)[0], choose, hidden))
 
     def passages(self, subject: str, shown: Set[int], tokens: int) -> Iterator[Passage]:
-        # The pager asks only once the request is known to fit. The disk, the embedder and the
-        # search then work side by side.
-        self._history.start_commit()
+        self._history.commit()
         recall, hidden = self._recall, self._history.abandoned | set(shown)
         shelves = recall._stocked(self._shelves)
         if tokens <= 0 or not (shelves or recall.past.has_more_than(hidden)):

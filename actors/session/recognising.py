@@ -19,7 +19,7 @@ from library_of_context.core.plain import Json
 from library_of_context.core.quotes import hook_sources, with_hook_text_blanked
 from library_of_context.core.values import INSTRUCTION_ROLES
 from library_of_context.core.wrappers import SUMMARY_OPENINGS
-from library_of_context.store.protocol import Store
+from library_of_context.store.store import Store
 
 _DISTINCTIVE_CHARS = 80  # a longer text is unlikely to be typed twice
 

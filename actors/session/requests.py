@@ -35,7 +35,7 @@ class RequestLog:
         *,
         durable: bool,
     ) -> None:
-        """Unless it is `durable`, the record is committed a moment after the call has returned.
+        """Unless it is `durable`, the record may be lost with the power.
 
         System text is kept only to be shown by `inspect`, so it never needs its credentials.
         """
@@ -46,8 +46,5 @@ class RequestLog:
         write = RecordRequest(
             self._key, self._erasures, self.author, record, self._system, tuple(aliases)
         )
-        if durable:
-            self._writer.commit(write)
-        else:
-            self._writer.defer(write)
+        self._writer.commit(write, durable=durable)
         self.last = request

@@ -14,7 +14,7 @@ from library_of_context.core.refs import OtherEvent, Place
 from library_of_context.core.times import date_of
 from library_of_context.core.values import ContextScope, Match, Page, SearchHit, ThreadKey
 from library_of_context.search.tokenizers import counter
-from library_of_context.store.protocol import Store
+from library_of_context.store.store import Store
 
 _SCORE_DIGITS = 3  # a model may have to read the score, and more would tell it nothing
 

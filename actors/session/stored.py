@@ -12,7 +12,7 @@ from library_of_context.core.errors import StaleError
 from library_of_context.core.events import Event
 from library_of_context.core.refs import Ref, SourceKind, Sources, keys_of
 from library_of_context.core.values import ThreadKey
-from library_of_context.store.protocol import Store
+from library_of_context.store.store import Store
 
 _FACTS_TOGETHER = 512  # in one read, as their neighbours are usually wanted next
 _FACT_BYTES = 200  # about what one takes in memory

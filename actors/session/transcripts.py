@@ -34,7 +34,7 @@ from library_of_context.core.thread_state import ThreadState, ranges
 from library_of_context.core.times import moment
 from library_of_context.core.tombstones import Resent, unforgotten
 from library_of_context.core.values import INSTRUCTION_ROLES, Dropped
-from library_of_context.store.protocol import Store
+from library_of_context.store.store import Store
 
 
 def _draft(

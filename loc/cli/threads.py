@@ -11,8 +11,8 @@ from library_of_context.cli.common import call, output_file, print_json, whose
 from library_of_context.core import ops
 from library_of_context.core.values import ThreadKey
 from library_of_context.protocols.link import Config
-from library_of_context.store import open_store
-from library_of_context.store.protocol import NoLibraryError
+from library_of_context.store.opening import open_store
+from library_of_context.store.statements import NoLibraryError
 
 _EVERY_THREAD = 2**31  # a limit that no collection reaches
 

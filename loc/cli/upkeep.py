@@ -13,7 +13,7 @@ from library_of_context.core import archive, ops
 from library_of_context.core.errors import InputError, StorageError
 from library_of_context.core.plain import Json
 from library_of_context.protocols.link import Config
-from library_of_context.store import open_store
+from library_of_context.store.opening import open_store
 
 _LOW_DISK_BYTES = 100 * 2**20  # little more than one message of the largest size takes
 

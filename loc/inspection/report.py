@@ -19,7 +19,7 @@ from library_of_context.inspection.forms import Forms, newest_event, why_missed
 from library_of_context.inspection.replay import Replay
 from library_of_context.inspection.sources import Sources
 from library_of_context.inspection.values import Pool, Report, Sent, ShownMessage
-from library_of_context.store.protocol import Store
+from library_of_context.store.store import Store
 
 CACHE_READ, CACHE_WRITE = 0.1, 1.25  # multiples of the plain input price
 

@@ -16,7 +16,7 @@ from library_of_context.core.users import Note
 from library_of_context.core.values import ThreadKey
 from library_of_context.inspection import reading
 from library_of_context.inspection.values import Block, Form, Pool, ShownPassage, Source
-from library_of_context.store.protocol import Store
+from library_of_context.store.store import Store
 from library_of_context.store.values import Seen, ThreadChanges
 
 _NOT_RECALLED = Form("absent", "was not recalled")

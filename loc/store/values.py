@@ -31,6 +31,14 @@ class ThreadChanges(Struct, frozen=True):
     last_request: bytes | None = None  # None if there is none that the reader has not seen
 
 
+class LockedThread(NamedTuple):
+    """A thread whose version a write has just raised."""
+
+    user_id: str | None
+    state: ThreadState
+    watermarks: ContextWatermarks
+
+
 class Committed(NamedTuple):
     version: int
     watermarks: ContextWatermarks

@@ -9,7 +9,7 @@ import pykka
 import pytest
 
 from library_of_context import BudgetError, BusyError, LibraryError, RuntimeSettings, ThreadKey
-from library_of_context.store import open_store
+from library_of_context.store.opening import open_store
 from tests.support.embedders import Words
 from tests.support.programs import eventually
 from tests.support.threads import chatter, ids, shown, small

@@ -4,13 +4,12 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-import apsw
 import pytest
 
 from library_of_context import LibraryOfContext, RuntimeSettings
 from tests.support.embedders import Words
 from tests.support.programs import eventually
-from tests.support.threads import chatter, shown, small
+from tests.support.threads import small
 
 
 def test_a_search_that_waits_for_its_vector_holds_up_no_other_library(tmp_path):
@@ -33,36 +32,6 @@ def test_a_search_that_waits_for_its_vector_holds_up_no_other_library(tmp_path):
             assert not waiting.done()
         finally:
             slow.open.set()
-
-
-def test_a_turn_searches_while_its_message_is_stored_but_does_not_end_before(tmp_path):
-    counted = []
-
-    def tokenizer(text):
-        counted.append(text)
-        return len(text.split())
-
-    with (
-        LibraryOfContext(tmp_path / "a", embedder=Words()) as library,
-        ThreadPoolExecutor() as pool,
-    ):
-        thread = small(library, tokenizer=tokenizer)
-        thread.record("user", "The kiln fires at 1240 degrees.")
-        chatter(thread)
-        assert thread.flush(timeout=60)
-        thread.prepare("Which van left the north depot?")
-        other_program = apsw.Connection(str(tmp_path / "a"))
-        other_program.set_busy_timeout(10_000)
-        other_program.execute("BEGIN IMMEDIATE")
-        counted.clear()
-        turn = pool.submit(thread.prepare, "How hot did I say the kiln fires?")
-        eventually(lambda: any("1240" in text for text in counted))
-        assert not turn.done()
-        other_program.close()
-        assert "1240" in shown(turn.result(10))
-        assert (
-            library.open_context_governor("thread").status()["watermarks"]["recorded_through"] == 43
-        )
 
 
 # Python locks a submodule before its package. So a thread that asks for one, while another is

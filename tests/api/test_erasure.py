@@ -9,7 +9,8 @@ from library_of_context.actors.indexer import Indexer
 from library_of_context.core import ops
 from library_of_context.core.corpus import CorpusKey
 from library_of_context.search.index import VERSION, Index
-from library_of_context.store import location, open_store
+from library_of_context.store.locations import location
+from library_of_context.store.opening import open_store
 from tests.support import rules
 from tests.support.dialogue import DIALECTS, call, filler, reply, results, step, user
 from tests.support.embedders import Words

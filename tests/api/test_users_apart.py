@@ -12,7 +12,8 @@ from hypothesis.stateful import RuleBasedStateMachine, rule, run_state_machine_a
 from library_of_context import ThreadKey
 from library_of_context.inspection.page import html
 from library_of_context.inspection.report import gather
-from library_of_context.store import location, open_store
+from library_of_context.store.locations import location
+from library_of_context.store.opening import open_store
 from tests.support.dialogue import user
 
 PEOPLE = st.tuples(

@@ -7,7 +7,7 @@ from contextlib import closing
 from library_of_context.core.archive import EventLine, ThreadLine
 from library_of_context.integrations.importer import Importer
 from library_of_context.protocols.link import Config, Link
-from library_of_context.store import open_store
+from library_of_context.store.opening import open_store
 
 TOKEN = "ghp_" + "aB3" * 12
 WHEN = "2025-03-14T09:30:00.000Z"

@@ -14,8 +14,10 @@ from library_of_context.core.events import Event
 from library_of_context.core.thread_state import ThreadState
 from library_of_context.core.users import Note
 from library_of_context.core.values import ContextScope, ThreadKey
-from library_of_context.store import location, open_store, writes
-from library_of_context.store.protocol import OUTLINE_SEGMENTS, SEGMENT_CHARS, SEGMENT_TEXTS
+from library_of_context.store import writes
+from library_of_context.store.derived import OUTLINE_SEGMENTS, SEGMENT_CHARS, SEGMENT_TEXTS
+from library_of_context.store.locations import location
+from library_of_context.store.opening import open_store
 from library_of_context.store.values import Cursor, Seen, Segment, Unsealed
 
 KEY, OTHER = ThreadKey("c", "t"), ThreadKey("c", "other")

@@ -17,8 +17,9 @@ from bench.servers import Bouncer, Relay, free_port, through
 from library_of_context import LibraryOfContext
 from library_of_context.core.errors import DeadlineError, InputError, StaleError, StorageError
 from library_of_context.core.values import ThreadKey
-from library_of_context.store import location, open_store, writes
-from library_of_context.store.locations import server
+from library_of_context.store import writes
+from library_of_context.store.locations import location, server
+from library_of_context.store.opening import open_store
 from library_of_context.store.postgres import connections
 from library_of_context.store.values import Cursor
 from tests.store.test_conformance import (

@@ -7,7 +7,8 @@ from library_of_context import ThreadKey
 from library_of_context.inspection import summary
 from library_of_context.inspection.finding import messages_of
 from library_of_context.inspection.report import gather
-from library_of_context.store import location, open_store
+from library_of_context.store.locations import location
+from library_of_context.store.opening import open_store
 from tests.support.dialogue import call, reply, results, user
 
 _SUBJECTS = ("kiln", "Harbour", "ledger (v2)", "naïve café", "倉庫", "orchard", "a.b*c")

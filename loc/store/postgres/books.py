@@ -1,20 +1,19 @@
 """Statements on books. Those that change any are made under `lock`."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from msgspec.structs import replace
 
 from library_of_context.core.books import Book, Shelf
 from library_of_context.core.corpus import CorpusKey
-from library_of_context.core.errors import StaleError
 from library_of_context.core.plain import Json
 from library_of_context.core.values import ThreadKey
-from library_of_context.store import rows, rules, writes
-from library_of_context.store.postgres import corpora, outbox
+from library_of_context.store import derived, rows
+from library_of_context.store.postgres import corpora
 from library_of_context.store.postgres.corpora import AT, LOOSE, digest, place
 from library_of_context.store.postgres.sql import Db, as_json, decoded, each_of, encoded, looked_up
-from library_of_context.store.values import DocumentRow, Shelved
+from library_of_context.store.values import DocumentRow
 
 _SELECT = f"""SELECT data, collection_name, id, kind, name, source, origin_session, origin_sequence,
         importance, tokens, created_at, books.updated_at, expires_at, key
@@ -22,6 +21,7 @@ _SELECT = f"""SELECT data, collection_name, id, kind, name, source, origin_sessi
     WHERE """
 _WITH_KEYS = each_of("$2::bigint[]", "books", "collection = $1 AND key = wanted")
 _WITH_IDS = each_of("$2::bytea[]", "books", "collection = $1 AND id = wanted")
+_READ_TOGETHER = 256
 _INSERTED_TOGETHER = 1000  # keeps a statement's one value far below the server's limit of 1 GB
 
 
@@ -34,13 +34,9 @@ def select(db: Db, where: str, collection: bytes, *values: Any) -> list[Book]:
     return _select(db, f"books.collection = $1 AND {where}", collection, *values)
 
 
-def _with_ids(db: Db, collection: str, ids: Iterable[str]) -> dict[str, Book]:
+def with_ids(db: Db, collection: str, ids: Iterable[str]) -> dict[str, Book]:
     wanted = [each.encode() for each in ids]
     return {b.id: b for b in _select(db, _WITH_IDS, digest(collection), wanted)}
-
-
-def book(db: Db, collection: str, book_id: str) -> Book | None:
-    return _with_ids(db, collection, [book_id]).get(book_id)
 
 
 def by_key(db: Db, collection: str, keys: Sequence[int], now: float) -> list[Book]:
@@ -67,18 +63,32 @@ def sources(db: Db, collection: str, shelves: Sequence[Shelf]) -> list[DocumentR
     ]
 
 
-def copies(db: Db, thread: ThreadKey, sequences: list[int] | None = None) -> list[Book]:
-    """Promoted and shared copies of these events, or of all that a thread holds."""
+def copies(db: Db, thread: ThreadKey, sequences: Sequence[int] | None) -> list[Book]:
     origin = digest(thread.collection), thread.session_id.encode()
     if sequences is None:
         return select(db, "origin_session = $2 ORDER BY key", *origin)
     where = "origin_session = $2 AND origin_sequence = ANY($3::bigint[]) ORDER BY key"
-    return select(db, where, *origin, sequences)
+    return select(db, where, *origin, list(sequences))
 
 
-def private_to(db: Db, thread: ThreadKey) -> list[Book]:
-    shelf = CorpusKey(thread.collection, "thread", thread.session_id)
+def on_shelf(db: Db, shelf: CorpusKey) -> list[Book]:
     return select(db, "books.corpus = $2 ORDER BY key", *place(shelf))
+
+
+def in_collection(db: Db, collection: str) -> Iterator[Book]:
+    after, page = 0, f"key > $2 ORDER BY key LIMIT {_READ_TOGETHER}"
+    while some := select(db, page, digest(collection), after):
+        yield from some
+        after = some[-1].key
+
+
+def expired(db: Db, now: float) -> list[Book]:
+    query = "SELECT DISTINCT collection FROM @books WHERE expires_at <= $1 ORDER BY collection"
+    found = []
+    for collection in db.column(query, now):
+        corpora.lock(db, [corpora.project_of(collection)])
+        found += select(db, "expires_at <= $2", collection, now)
+    return found
 
 
 def lock(db: Db, collection: str) -> None:
@@ -93,34 +103,20 @@ def _by_shelf(some: Iterable[Book]) -> dict[CorpusKey, list[Book]]:
     return shelves
 
 
-def _delete(db: Db, doomed: Sequence[Book]) -> None:
-    for shelf, some in _by_shelf(doomed).items():
-        at, keys = place(shelf), [each.key for each in some]
-        db.run(f"DELETE FROM @books WHERE {_WITH_KEYS}", at.collection, keys)
-        outbox.drop(db, at, keys)
-        corpora.record_erasure(db, at, keys)
+def delete(db: Db, collection: str, keys: Sequence[int]) -> None:
+    db.run(f"DELETE FROM @books WHERE {_WITH_KEYS}", digest(collection), list(keys))
 
 
-def bury(db: Db, doomed: Sequence[Book]) -> list[Book]:
-    """Delete one collection's books, and leave tombstones so that no import restores them."""
-    _delete(db, doomed)
-    if doomed:
-        db.run(
-            """INSERT INTO @tombstones SELECT $1, $2, unnest($3::bigint[]), 1
-            ON CONFLICT DO NOTHING""",
-            *place(corpora.project(doomed[0].collection)),
-            [rules.book_fingerprint(each) for each in doomed],
-        )
-    return list(doomed)
+def add_tombstones(db: Db, collection: str, marks: Sequence[int]) -> None:
+    db.run(
+        "INSERT INTO @tombstones SELECT $1, $2, unnest($3::bigint[]), 1 ON CONFLICT DO NOTHING",
+        *(*place(corpora.project(collection)), list(marks)),
+    )
 
 
-def _buried(db: Db, write: writes.ShelveBooks) -> Callable[[Book], bool]:
-    tombstones = set()
-    if write.only_new:
-        query = f"SELECT mark FROM @tombstones WHERE {corpora.listed('tombstones', 'mark')}"
-        wanted = [rules.book_fingerprint(each) for each in write.books]
-        tombstones = set(db.column(query, *place(corpora.project(write.collection)), wanted))
-    return lambda new: rules.book_fingerprint(new) in tombstones
+def tombstones_among(db: Db, collection: str, marks: Sequence[int]) -> set[int]:
+    query = f"SELECT mark FROM @tombstones WHERE {corpora.listed('tombstones', 'mark')}"
+    return set(db.column(query, *place(corpora.project(collection)), list(marks)))
 
 
 def _record(new: Book) -> Json:
@@ -138,12 +134,12 @@ def _record(new: Book) -> Json:
     }
 
 
-def _insert(db: Db, new: Sequence[Book]) -> list[Book]:
+def insert(db: Db, new: Sequence[Book]) -> list[Book]:
     keys = corpora.new_keys(db, len(new))
     keyed = [replace(each, key=key) for each, key in zip(new, keys, strict=True)]
     for shelf, added in _by_shelf(keyed).items():
         at = corpora.create_and_lock(db, shelf)
-        loose = rules.Loose(*db.row(f"SELECT {LOOSE} FROM @corpora WHERE {AT}", *at))
+        loose = derived.Loose(*db.row(f"SELECT {LOOSE} FROM @corpora WHERE {AT}", *at))
         corpora.grow(db, at, loose, [(each.key, len(each.text)) for each in added])
     for start in range(0, len(keyed), _INSERTED_TOGETHER):
         db.run(
@@ -154,34 +150,3 @@ def _insert(db: Db, new: Sequence[Book]) -> list[Book]:
             as_json(map(_record, keyed[start : start + _INSERTED_TOGETHER])),
         )
     return keyed
-
-
-def shelve_books(db: Db, write: writes.ShelveBooks) -> Shelved:
-    lock(db, write.collection)  # an erasure takes it too, before it looks for copies
-    if write.copied_from:
-        source, erasures = write.copied_from
-        if corpora.cursors(db, [source])[0].erasures != erasures:
-            raise StaleError("What was to be copied may have been erased.")
-    earlier = of_source(db, write.collection, *write.replaces) if write.replaces else []
-    known = _with_ids(db, write.collection, (each.id for each in write.books))
-    stored, replaced = rules.shelving(write, earlier, known.get, _buried(db, write))
-    _delete(db, replaced)
-    fresh = [each for each in stored if not each.key]
-    keyed = {each.id: each for each in _insert(db, fresh)} if fresh else {}
-    return Shelved([keyed.get(each.id, each) for each in stored], replaced)
-
-
-def delete_books(db: Db, write: writes.DeleteBooks) -> list[Book]:
-    lock(db, write.collection)
-    found = _with_ids(db, write.collection, write.ids).values()
-    return bury(db, [each for each in found if each.shelf in write.shelves])
-
-
-def delete_expired(db: Db, write: writes.DeleteExpired) -> list[Book]:
-    query = "SELECT DISTINCT collection FROM @books WHERE expires_at <= $1 ORDER BY collection"
-    doomed = []
-    for collection in db.column(query, write.now):
-        corpora.lock(db, [corpora.project_of(collection)])
-        doomed += select(db, "expires_at <= $2", collection, write.now)
-    _delete(db, doomed)
-    return doomed

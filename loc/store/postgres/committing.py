@@ -24,7 +24,8 @@ from psycopg import errors
 from library_of_context.core.errors import DeadlineError, LibraryError
 from library_of_context.store.postgres.connections import ConnectionLostError, Connections
 from library_of_context.store.postgres.sql import Connection, Db
-from library_of_context.store.writes import Write
+
+Work = Callable[[Db], Any]  # one write
 
 _BATCH_LOCK_MILLISECONDS = 100  # many commits long, and well under the server's deadlock check
 _LOCK_MILLISECONDS = 30_000  # for one write by itself; then the caller is told to try again
@@ -53,18 +54,18 @@ def drop_old_receipts(db: Db) -> None:
 
 
 class Committer:
-    def __init__(self, connections: Connections, apply: Callable[[Db, Write[Any]], Any]) -> None:
-        self._connections, self._apply = connections, apply
+    def __init__(self, connections: Connections) -> None:
+        self._connections = connections
         self._process = self._writer = self._number = 0
         self._in_doubt: list[Any] | None = None  # the results of a COMMIT that got no answer
 
-    def commit(self, writes: Sequence[Write[Any]], *, durable: bool) -> list[Any]:
+    def commit(self, writes: Sequence[Work], *, durable: bool) -> list[Any]:
         if self._process != os.getpid():  # a forked child is another writer
             self._process, self._writer = os.getpid(), secrets.randbits(63)
         with self._connections.explained():
             return self._commit(writes, durable)
 
-    def _commit(self, writes: Sequence[Write[Any]], durable: bool) -> list[Any]:
+    def _commit(self, writes: Sequence[Work], durable: bool) -> list[Any]:
         self._in_doubt = None
         try:
             return self._connections.persisting(partial(self._attempt, writes, durable))
@@ -80,7 +81,7 @@ class Committer:
                 return [self._explained(error)]
         return self._one_by_one(writes, durable)
 
-    def _one_by_one(self, writes: Sequence[Write[Any]], durable: bool) -> list[Any]:
+    def _one_by_one(self, writes: Sequence[Work], durable: bool) -> list[Any]:
         outcomes: list[Any] = []
         try:
             for write in writes:
@@ -96,9 +97,7 @@ class Committer:
         except Exception as explained:
             return explained
 
-    def _attempt(
-        self, writes: Sequence[Write[Any]], durable: bool, connection: Connection
-    ) -> list[Any]:
+    def _attempt(self, writes: Sequence[Work], durable: bool, connection: Connection) -> list[Any]:
         if self._in_doubt is not None:
             db = Db(connection)
             db.run(_READ_COMMITTED)
@@ -113,7 +112,7 @@ class Committer:
         return self._transaction(writes, durable, connection)
 
     def _transaction(
-        self, writes: Sequence[Write[Any]], durable: bool, connection: Connection
+        self, writes: Sequence[Work], durable: bool, connection: Connection
     ) -> list[Any]:
         self._number += 1
         patience = _LOCK_MILLISECONDS if len(writes) == 1 else _BATCH_LOCK_MILLISECONDS
@@ -122,7 +121,7 @@ class Committer:
                 db = Db(connection, pipeline)
                 db.run(_READ_COMMITTED)
                 db.run(_BEGIN, self._writer, self._number, str(patience), durable)
-                results = [self._apply(db, write) for write in writes]
+                results = [write(db) for write in writes]
                 if not db.has_waited:  # the receipt must be locked before COMMIT can be in doubt
                     db.wait()
                 self._in_doubt = results

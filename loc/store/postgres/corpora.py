@@ -13,9 +13,9 @@ from typing import NamedTuple
 from library_of_context.core.corpus import CorpusKey
 from library_of_context.core.plain import Json
 from library_of_context.core.values import ThreadKey
-from library_of_context.store import rows, rules
+from library_of_context.store import derived, rows
+from library_of_context.store.derived import OUTLINE_SEGMENTS
 from library_of_context.store.postgres.sql import NOW, Db, decoded, each_of, looked_up
-from library_of_context.store.protocol import OUTLINE_SEGMENTS
 from library_of_context.store.values import Cursor, Outline, Segment, Stretch, Unsealed
 from library_of_context.store.writes import SaveSegment
 
@@ -107,9 +107,9 @@ def new_keys(db: Db, count: int) -> list[int]:
     return sorted(db.column("SELECT nextval('@keys') FROM generate_series(1, $1::bigint)", count))
 
 
-def grow(db: Db, at: Place, loose: rules.Loose, added: Sequence[tuple[int, int]]) -> None:
+def grow(db: Db, at: Place, loose: derived.Loose, added: Sequence[tuple[int, int]]) -> None:
     """Note new texts by key and size."""
-    loose, filled = rules.fill_segments(loose, added)
+    loose, filled = derived.fill_segments(loose, added)
     for segment in filled:
         db.run("INSERT INTO @segments VALUES ($1, $2, $3, $4)", *at, *segment)
     db.run(
@@ -118,8 +118,8 @@ def grow(db: Db, at: Place, loose: rules.Loose, added: Sequence[tuple[int, int]]
     )
 
 
-def record_erasure(db: Db, at: Place, keys: Sequence[int]) -> None:
-    """Count it, and erase the data of the segments that hold these keys."""
+def record_erasure(db: Db, key: CorpusKey, keys: Sequence[int]) -> None:
+    at = place(key)
     db.run(f"UPDATE @corpora SET erasures = erasures + 1 WHERE {AT}", *at)
     db.run(
         f"""UPDATE @segments SET version = 0, data = NULL WHERE {AT} AND data IS NOT NULL
@@ -157,7 +157,9 @@ def outline(db: Db, key: CorpusKey, version: int, after: int = 0) -> Outline:
         *(*place(key), version, after),
     )
     cursor = Cursor(*found[0][:3]) if found else Cursor()
-    return rules.outline(cursor, after, [Segment(*row[3:]) for row in found if row[3] is not None])
+    return derived.outline(
+        cursor, after, [Segment(*row[3:]) for row in found if row[3] is not None]
+    )
 
 
 def _vectors_in_range(key: CorpusKey) -> str:

@@ -11,7 +11,7 @@ from library_of_context.core.refs import OtherEvent
 from library_of_context.core.thread_state import Ranges
 from library_of_context.core.users import ThreadSummary, title_of
 from library_of_context.core.values import ThreadKey
-from library_of_context.store import rows, rules
+from library_of_context.store import derived, rows
 from library_of_context.store.postgres.corpora import (
     AT,
     IN_USER_CORPUS,
@@ -43,7 +43,7 @@ def changes(db: Db, key: ThreadKey, since: Seen) -> ThreadChanges | None:
     version, requests, author = head or (0, 0, 0)
     if version < since.version:  # after a restore or a failover, all that it holds is in doubt
         return ThreadChanges(erasures=-1)
-    if version == since.version and rules.knows_requests(since, requests, author):
+    if version == since.version and derived.knows_requests(since, requests, author):
         return None
     found = db.row(
         f"""SELECT version, erasures, last_key, state, {_USER_ID}, requests, author,
@@ -62,7 +62,7 @@ def changes(db: Db, key: ThreadKey, since: Seen) -> ThreadChanges | None:
         user_id=user_id and user_id.decode(),
         protected=tuple(sorted(map(_event, protected), key=lambda event: event.sequence)),
         requests=requests,
-        last_request=None if rules.knows_requests(since, requests, author) else record,
+        last_request=None if derived.knows_requests(since, requests, author) else record,
     )
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from library_of_context.core.errors import StorageError
 from library_of_context.store.locations import Server
 from library_of_context.store.postgres.sql import SCHEMA, Connection, Db, qualified
-from library_of_context.store.protocol import NoLibraryError
+from library_of_context.store.statements import NoLibraryError
 
 _STEPS = ("schema.sql",)  # the nth leads to format n
 FORMAT = len(_STEPS)

@@ -11,7 +11,7 @@ from library_of_context.core.corpus import CorpusKey
 from library_of_context.core.errors import StaleError
 from library_of_context.core.plain import Json
 from library_of_context.core.values import ContextWatermarks, ThreadKey
-from library_of_context.store import rows, rules, writes
+from library_of_context.store import derived, rows, writes
 from library_of_context.store.postgres import committing, corpora
 from library_of_context.store.postgres.corpora import AT, Place, listed, place
 from library_of_context.store.postgres.sql import NOW, Db, decoded, each_of
@@ -91,8 +91,8 @@ class _Home(NamedTuple):
     current_model: int | None
 
 
-def drop(db: Db, at: Place, keys: Sequence[int]) -> None:
-    """The jobs of these texts, and their vectors."""
+def drop(db: Db, corpus: CorpusKey, keys: Sequence[int]) -> None:
+    at = place(corpus)
     for words_only in "false", "true":
         job = f"{AT} AND words_only = {words_only} AND key = wanted"
         jobs = each_of("$3::bigint[]", "outbox", job, row="id")
@@ -240,7 +240,7 @@ def watermarks(db: Db, key: ThreadKey) -> ContextWatermarks:
         FROM @outbox WHERE {AT} AND NOT words_only""",
         *place(key),
     )
-    return rules.watermarks(*found)
+    return derived.watermarks(*found)
 
 
 def failures(db: Db, key: ThreadKey, most: int) -> list[Json]:

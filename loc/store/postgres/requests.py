@@ -1,9 +1,11 @@
 """Statements on the records that are kept of prompts."""
 
+from collections.abc import Sequence
+
 from library_of_context.core.limits import KEPT_REQUESTS
 from library_of_context.core.values import ThreadKey
 from library_of_context.store import writes
-from library_of_context.store.postgres.corpora import AT, Place, place
+from library_of_context.store.postgres.corpora import AT, place
 from library_of_context.store.postgres.sql import Db
 
 _OLDEST = f"(SELECT number - {KEPT_REQUESTS} FROM thread)"
@@ -23,21 +25,31 @@ _RECORD = f"""WITH thread AS (
     INSERT INTO @requests SELECT $1, $2, number, $5 FROM thread"""
 
 
-def add_aliases(db: Db, at: Place, pairs: writes.Pairs, erasures: int | None = None) -> None:
+def add_aliases(db: Db, key: ThreadKey, pairs: writes.Pairs, erasures: int | None = None) -> None:
     """With `erasures`, only if the thread has had just so many."""
     db.run(
         f"""INSERT INTO @aliases SELECT $1, $2, * FROM unnest($3::bigint[], $4::bigint[])
         WHERE EXISTS (SELECT FROM @corpora WHERE {AT} AND erasures = coalesce($5, erasures))
         ON CONFLICT DO NOTHING""",
-        *(*at, [alias for alias, _ in pairs], [sequence for _, sequence in pairs], erasures),
+        *(
+            *place(key),
+            [alias for alias, _ in pairs],
+            [sequence for _, sequence in pairs],
+            erasures,
+        ),
     )
+
+
+def keep_system_texts(db: Db, key: ThreadKey, hashes: Sequence[int]) -> None:
+    query = f"DELETE FROM @system_texts WHERE {AT} AND hash <> ALL($3::bigint[])"
+    db.run(query, *place(key), list(hashes))
 
 
 def record_request(db: Db, write: writes.RecordRequest) -> None:
     at, texts = place(write.key), [text.encode() for text in write.system.values()]
     db.run(_RECORD, *at, write.author, write.erasures, write.record, list(write.system), texts)
     if write.aliases:
-        add_aliases(db, at, write.aliases, write.erasures)
+        add_aliases(db, write.key, write.aliases, write.erasures)
 
 
 def requests(db: Db, key: ThreadKey) -> list[tuple[int, bytes]]:

@@ -1,21 +1,18 @@
 """Statements that change and erase threads."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import msgspec
 
-from library_of_context.core.books import Book
 from library_of_context.core.corpus import CorpusKey
-from library_of_context.core.errors import StaleError
 from library_of_context.core.events import Event
-from library_of_context.core.thread_state import spread
-from library_of_context.core.values import ContextWatermarks, ThreadKey
-from library_of_context.store import rows, rules, writes
-from library_of_context.store.postgres import books, corpora, outbox, requests, users
-from library_of_context.store.postgres.corpora import AT, LOOSE, Place, listed, place
+from library_of_context.core.thread_state import ThreadState
+from library_of_context.core.values import ThreadKey
+from library_of_context.store import derived, rows, writes
+from library_of_context.store.postgres import corpora, outbox
+from library_of_context.store.postgres.corpora import AT, LOOSE, listed, place
 from library_of_context.store.postgres.sql import Db, as_json
-from library_of_context.store.values import Committed
+from library_of_context.store.values import LockedThread
 
 _EVENTS = "json_populate_recordset(NULL::@events, $3::json)"
 _COLUMNS = f"{', '.join(rows.EVENT_COLUMNS)}, chars, data"
@@ -31,18 +28,9 @@ _ADVANCE = f"""WITH thread AS (
         INSERT INTO @outbox (collection, corpus, key, chars)
         SELECT $1, $2, sequence, chars FROM added WHERE NOT forgotten RETURNING key, failed
     )
-    SELECT * FROM thread, (SELECT {outbox.JOB_COUNTS} FROM (SELECT * FROM queued
+    SELECT (SELECT name FROM @corpora WHERE collection = $1 AND corpus = thread.of_user), *
+    FROM thread, (SELECT {outbox.JOB_COUNTS} FROM (SELECT * FROM queued
         UNION ALL SELECT key, failed FROM @outbox WHERE {AT} AND NOT words_only) jobs) counts"""
-
-
-class _Thread(NamedTuple):
-    """As it was before the write, but for its watermarks."""
-
-    at: Place
-    user: Place | None
-    state: bytes
-    loose: rules.Loose
-    watermarks: ContextWatermarks
 
 
 def _as_json(events: Sequence[Event]) -> str:
@@ -54,103 +42,59 @@ def _as_json(events: Sequence[Event]) -> str:
     )
 
 
-def _advance(db: Db, key: ThreadKey, version: int, new: Sequence[Event] = ()) -> _Thread:
-    """Raise the thread's version and append to it, if that is the one that the writer saw."""
+def advance(db: Db, key: ThreadKey, version: int, new: Sequence[Event]) -> LockedThread | None:
     at = place(key) if version else corpora.create_and_lock(db, CorpusKey.of_thread(key))
-    latest = rules.last_activity(new) if new else None
+    latest = derived.last_activity(new) if new else None
     if (found := db.row(_ADVANCE, *at, _as_json(new), version, latest)) is None:
-        raise StaleError("Another process has changed the thread.")
-    of_user, state, length, *numbers = found
-    return _Thread(
-        at,
-        of_user and Place(at.collection, of_user),
-        state,
-        rules.Loose(*numbers[:3]),
-        rules.watermarks(length + len(new), *numbers[3:]),
-    )
+        return None
+    user_id, _, state, length, *numbers = found
+    if new:
+        sizes = [(event.sequence, len(event.content)) for event in new]
+        corpora.grow(db, at, derived.Loose(*numbers[:3]), sizes)
+    watermarks = derived.watermarks(length + len(new), *numbers[3:])
+    return LockedThread(user_id and user_id.decode(), rows.decode_state(state), watermarks)
 
 
-def _erase_events(db: Db, write: writes.ChangeThread, thread: _Thread) -> list[Book]:
-    key, shells = write.key, write.erased
-    at, sequences = thread.at, [shell.sequence for shell in shells]
-    db.run(f"DELETE FROM @events WHERE {listed('events', 'sequence')}", *at, sequences)
-    db.run(f"{_INSERT} FROM {_EVENTS}", *at, _as_json(shells))
-    quoting = f"DELETE FROM @system_texts WHERE {AT} AND hash <> ALL($3::bigint[])"
-    db.run(quoting, *at, list(write.kept_system))
-    outbox.drop(db, at, sequences)
-    corpora.record_erasure(db, at, sequences)
-    if thread.user:
-        gone = f"DELETE FROM @user_events WHERE {listed('user_events', 'sequence')} RETURNING key"
-        keys = db.column(gone, *at, sequences)
-        corpora.record_erasure(db, thread.user, keys)
-    books.lock(db, key.collection)
-    return books.bury(db, books.copies(db, key, sequences))
+def set_state(db: Db, key: ThreadKey, state: ThreadState) -> None:
+    db.run(f"UPDATE @corpora SET state = $3 WHERE {AT}", *place(key), msgspec.json.encode(state))
 
 
-def _add_tombstones(db: Db, at: Place, tombstones: writes.Pairs) -> None:
+def release(db: Db, key: ThreadKey, sequences: Sequence[int]) -> None:
+    query = f"UPDATE @events SET released = true WHERE {listed('events', 'sequence')}"
+    db.run(query, *place(key), list(sequences))
+
+
+def add_tombstones(db: Db, key: ThreadKey, tombstones: writes.Pairs) -> None:
     times = dict(tombstones)
     db.run(
         """INSERT INTO @tombstones SELECT $1, $2, * FROM unnest($3::bigint[], $4::bigint[])
         ON CONFLICT (collection, corpus, mark) DO UPDATE SET times = excluded.times""",
-        *(*at, list(times), list(times.values())),
+        *(*place(key), list(times), list(times.values())),
     )
 
 
-def _follow_user(db: Db, write: writes.ChangeThread, thread: _Thread) -> None:
-    """Keep the corpus of the thread's user in step with it."""
-    user = thread.user
-    if user and write.events:
-        users.take_events(db, user, thread.at, write.events[0].sequence)
-    elif user is None and write.user_id is not None:
-        user = users.bind(db, CorpusKey.of_user(write.key.collection, write.user_id), thread.at)
-    if user is None:
-        return
-    stored = rows.decode_state(thread.state)
-    before = stored.abandoned if thread.user else ()
-    if (after := (write.state or stored).abandoned) != before:
-        users.mark_abandoned(db, user, thread.at, spread(after))
+def replace_events(db: Db, key: ThreadKey, shells: Sequence[Event]) -> None:
+    at, sequences = place(key), [shell.sequence for shell in shells]
+    for table in "events", "user_events":
+        db.run(f"DELETE FROM @{table} WHERE {listed(table, 'sequence')}", *at, sequences)
+    db.run(f"{_INSERT} FROM {_EVENTS}", *at, _as_json(shells))
 
 
-def change_thread(db: Db, write: writes.ChangeThread) -> Committed:
-    thread = _advance(db, write.key, write.version, write.events)
-    at = thread.at
-    if write.events:
-        corpora.grow(db, at, thread.loose, [(e.sequence, len(e.content)) for e in write.events])
-    if write.state:
-        db.run(f"UPDATE @corpora SET state = $3 WHERE {AT}", *at, msgspec.json.encode(write.state))
-    _follow_user(db, write, thread)
-    if write.released:
-        release = f"UPDATE @events SET released = true WHERE {listed('events', 'sequence')}"
-        db.run(release, *at, list(write.released))
-    if write.aliases:
-        requests.add_aliases(db, at, write.aliases)
-    if write.tombstones:
-        _add_tombstones(db, at, write.tombstones)
-    if write.shared:
-        books.shelve_books(
-            db, writes.ShelveBooks(write.key.collection, write.shared, only_new=True)
-        )
-    if not write.erased:
-        return Committed(write.version + 1, thread.watermarks, [])
-    erased_books = _erase_events(db, write, thread)
-    return Committed(write.version + 1, outbox.watermarks(db, write.key), erased_books)
-
-
-def erase_thread(db: Db, write: writes.EraseThread) -> list[Book]:
-    thread = _advance(db, write.key, write.version)
-    at = thread.at
-    for table in "events", "system_texts", "outbox", "vectors", "requests", "aliases":
+def empty(db: Db, key: ThreadKey) -> None:
+    at = place(key)
+    for table in (
+        "events",
+        "user_events",
+        "system_texts",
+        "outbox",
+        "vectors",
+        "requests",
+        "aliases",
+    ):
         db.run(f"DELETE FROM @{table} WHERE {AT}", *at)
     corpora.drop_segments(db, at)
-    if thread.user:
-        keys = db.column(f"DELETE FROM @user_events WHERE {AT} RETURNING key", *at)
-        corpora.record_erasure(db, thread.user, keys)
     db.run(
         f"""UPDATE @corpora SET state = DEFAULT, of_user = NULL, updated_at = NULL, requests = 0,
             author = 0 WHERE {AT}""",
         *at,
     )
-    _add_tombstones(db, at, write.tombstones)
-    books.lock(db, write.key.collection)
-    doomed = books.copies(db, write.key) + books.private_to(db, write.key)
-    return books.bury(db, list({book.key: book for book in doomed}.values()))

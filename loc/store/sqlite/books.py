@@ -1,7 +1,6 @@
 """Statements on books."""
 
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import Any
 
@@ -10,13 +9,12 @@ from msgspec.structs import replace
 
 from library_of_context.core.books import Book, Shelf
 from library_of_context.core.corpus import CorpusKey
-from library_of_context.core.errors import StaleError
 from library_of_context.core.values import ThreadKey
-from library_of_context.store import rows, rules, writes
+from library_of_context.store import rows
 from library_of_context.store.sqlite import corpora, outbox, slots
 from library_of_context.store.sqlite.corpora import ID_OF
-from library_of_context.store.sqlite.sql import Db, as_json
-from library_of_context.store.values import DocumentRow, Shelved
+from library_of_context.store.sqlite.sql import LISTED, Db, as_json
+from library_of_context.store.values import DocumentRow
 
 _SELECT = """SELECT data, books.collection, books.id, kind, name, source, origin_session,
         origin_sequence, importance, tokens, created_at, books.updated_at, expires_at, key
@@ -27,9 +25,9 @@ def select(db: Db, where: str, *values: Any) -> Iterator[Book]:
     return map(rows.book, db.execute(_SELECT + where, values))
 
 
-def book(db: Db, collection: str, book_id: str) -> Book | None:
-    found = list(select(db, "(books.collection, books.id) = (?, ?)", collection, book_id))
-    return found[0] if found else None
+def with_ids(db: Db, collection: str, ids: Iterable[str]) -> dict[str, Book]:
+    found = select(db, f"books.collection = ? AND books.id {LISTED}", collection, as_json([*ids]))
+    return {book.id: book for book in found}
 
 
 def by_key(db: Db, collection: str, keys: Sequence[int], now: float) -> list[Book]:
@@ -58,46 +56,50 @@ def sources(db: Db, collection: str, shelves: Sequence[Shelf]) -> list[DocumentR
     ]
 
 
-def copies(db: Db, thread: ThreadKey, sequence: int | None = None) -> list[Book]:
-    """Promoted and shared copies of one event, or of all that a thread holds."""
-    where = "books.collection = ? AND origin_session = ?"
-    if sequence is None:
-        return list(select(db, where, thread.collection, thread.session_id))
-    where += " AND origin_sequence = ?"
-    return list(select(db, where, thread.collection, thread.session_id, sequence))
+def on_shelf(db: Db, shelf: CorpusKey) -> list[Book]:
+    return list(select(db, f"corpus = {ID_OF} ORDER BY key", *corpora.names(shelf)))
 
 
-def private_to(db: Db, thread: ThreadKey) -> list[Book]:
-    shelf = CorpusKey(thread.collection, "thread", thread.session_id)
-    return list(select(db, f"corpus = {ID_OF}", *shelf))
+def in_collection(db: Db, collection: str) -> Iterator[Book]:
+    return select(db, "books.collection = ? ORDER BY key", collection)
 
 
-def _delete(db: Db, doomed: Sequence[Book]) -> None:
-    keys: dict[int, list[int]] = {}
-    for each in doomed:
-        gone = "DELETE FROM books WHERE key = ? RETURNING corpus, slot"
-        corpus, slot = db.execute(gone, (each.key,)).get
-        slots.erase(db, [slot])
-        outbox.drop(db, corpus, each.key)
-        keys.setdefault(corpus, []).append(each.key)
-    for corpus in keys:
-        corpora.record_erasure(db, corpus, keys[corpus])
+def copies(db: Db, thread: ThreadKey, sequences: Sequence[int] | None) -> list[Book]:
+    where, origin = (
+        "books.collection = ? AND origin_session = ?",
+        (thread.collection, thread.session_id),
+    )
+    if sequences is None:
+        return list(select(db, where, *origin))
+    return list(select(db, f"{where} AND origin_sequence {LISTED}", *origin, as_json(sequences)))
 
 
-def bury(db: Db, doomed: Sequence[Book]) -> list[Book]:
-    """Delete books so that restoring an older export does not bring them back."""
-    _delete(db, doomed)
-    tombstones = [(each.collection, rules.book_fingerprint(each)) for each in doomed]
-    db.executemany("INSERT OR IGNORE INTO tombstones VALUES (?, '', ?, 1)", tombstones)
-    return list(doomed)
+def expired(db: Db, now: float) -> list[Book]:
+    return list(select(db, "expires_at <= ?", now))
 
 
-def _is_buried(db: Db, new: Book) -> bool:
-    query = "SELECT 1 FROM tombstones WHERE (collection, session_id, mark) = (?, '', ?)"
-    return bool(db.execute(query, (new.collection, rules.book_fingerprint(new))).get)
+def lock(db: Db, collection: str) -> None:
+    """A writer has the whole file to itself."""
 
 
-def _insert(db: Db, new: Sequence[Book]) -> list[Book]:
+def delete(db: Db, collection: str, keys: Sequence[int]) -> None:
+    gone = db.execute(f"DELETE FROM books WHERE key {LISTED} RETURNING slot", (as_json(keys),))
+    slots.erase(db, [slot for (slot,) in gone])
+
+
+def add_tombstones(db: Db, collection: str, marks: Sequence[int]) -> None:
+    values = [(collection, mark) for mark in marks]
+    db.executemany("INSERT OR IGNORE INTO tombstones VALUES (?, '', ?, 1)", values)
+
+
+def tombstones_among(db: Db, collection: str, marks: Sequence[int]) -> set[int]:
+    query = (
+        f"SELECT mark FROM tombstones WHERE (collection, session_id) = (?, '') AND mark {LISTED}"
+    )
+    return {mark for (mark,) in db.execute(query, (collection, as_json(marks)))}
+
+
+def insert(db: Db, new: Sequence[Book]) -> list[Book]:
     keyed = [
         replace(each, key=key)
         for each, key in zip(new, corpora.new_keys(db, len(new)), strict=True)
@@ -115,27 +117,3 @@ def _insert(db: Db, new: Sequence[Book]) -> list[Book]:
             outbox.add(db, corpus, each.key)
         corpora.grow(db, corpus, [(each.key, len(each.text)) for each in added])
     return keyed
-
-
-def shelve_books(db: Db, write: writes.ShelveBooks) -> Shelved:
-    if write.copied_from:
-        source, erasures = write.copied_from
-        if corpora.cursors(db, [source])[0].erasures != erasures:
-            raise StaleError("What was to be copied may have been erased.")
-    earlier = of_source(db, write.collection, *write.replaces) if write.replaces else []
-    with_id = partial(book, db, write.collection)
-    stored, replaced = rules.shelving(write, earlier, with_id, partial(_is_buried, db))
-    _delete(db, replaced)
-    fresh = [each for each in stored if not each.key]
-    keyed = {each.id: each for each in _insert(db, fresh)} if fresh else {}
-    return Shelved([keyed.get(each.id, each) for each in stored], replaced)
-
-
-def delete_books(db: Db, write: writes.DeleteBooks) -> list[Book]:
-    found = (book(db, write.collection, book_id) for book_id in dict.fromkeys(write.ids))
-    return bury(db, [each for each in found if each and each.shelf in write.shelves])
-
-
-def delete_expired(db: Db, write: writes.DeleteExpired) -> list[Book]:
-    _delete(db, doomed := list(select(db, "expires_at <= ?", write.now)))
-    return doomed

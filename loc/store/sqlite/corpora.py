@@ -11,8 +11,8 @@ from typing import Any
 
 from library_of_context.core.corpus import CorpusKey, Text
 from library_of_context.core.plain import Json
-from library_of_context.store import rows, rules
-from library_of_context.store.protocol import OUTLINE_SEGMENTS
+from library_of_context.store import derived, rows
+from library_of_context.store.derived import OUTLINE_SEGMENTS
 from library_of_context.store.sqlite import slots, vectors
 from library_of_context.store.sqlite.sql import Db, all_rows, transaction
 from library_of_context.store.values import Cursor, Outline, Segment, Stretch, Unsealed
@@ -70,26 +70,20 @@ def new_keys(db: Db, count: int) -> range:
     return range(last - count + 1, last + 1)
 
 
-def add_segments(
-    db: Db, corpus: int, loose: rules.Loose, added: Sequence[tuple[int, int]]
-) -> rules.Loose:
-    """Add a segment whenever there are enough new texts. Gives those that are then in none."""
-    loose, filled = rules.fill_segments(loose, added)
-    for segment in filled:
-        place = corpus, *segment
-        db.execute("INSERT INTO segments (corpus, first, last) VALUES (?, ?, ?)", place)
-    return loose
-
-
 def grow(db: Db, corpus: int, added: Sequence[tuple[int, int]]) -> None:
-    """Take in new texts by key and size."""
-    if added:
-        before = db.execute(f"SELECT {LOOSE} FROM corpora WHERE id = ?", (corpus,)).get
-        loose = add_segments(db, corpus, rules.Loose(*before), added)
+    """Take in new texts by key and size, and add a segment whenever there are enough."""
+    if not added:
+        return
+    before = db.execute(f"SELECT {LOOSE} FROM corpora WHERE id = ?", (corpus,)).get
+    loose, filled = derived.fill_segments(derived.Loose(*before), added)
+    for segment in filled:
         db.execute(
-            f"UPDATE corpora SET (last_key, {LOOSE}) = (?, ?, ?, ?) WHERE id = ?",
-            (added[-1][0], *loose, corpus),
+            "INSERT INTO segments (corpus, first, last) VALUES (?, ?, ?)", (corpus, *segment)
         )
+    db.execute(
+        f"UPDATE corpora SET (last_key, {LOOSE}) = (?, ?, ?, ?) WHERE id = ?",
+        (added[-1][0], *loose, corpus),
+    )
 
 
 def _erase_segments(db: Db, corpus: int, segments: Iterable[Any]) -> None:
@@ -119,8 +113,8 @@ def unseal(db: Db, corpus: int, keys: Iterable[int]) -> None:
             )
 
 
-def record_erasure(db: Db, corpus: int, keys: Iterable[int]) -> None:
-    unseal(db, corpus, keys)
+def record_erasure(db: Db, key: CorpusKey, keys: Sequence[int]) -> None:
+    unseal(db, corpus := ensure(db, key), keys)
     db.execute("UPDATE corpora SET erasures = erasures + 1 WHERE id = ?", (corpus,))
 
 
@@ -155,7 +149,7 @@ def outline(db: Db, key: CorpusKey, version: int, after: int = 0) -> Outline:
             Segment(first, last, slots.get_bytes(db, slot, size) if built_by == version else None)
             for first, last, built_by, slot, size in all_rows(db, query, (corpus, after))
         ]
-    return rules.outline(cursor, after, segments)
+    return derived.outline(cursor, after, segments)
 
 
 def _texts(db: Db, key: CorpusKey, corpus: int, first: int, last: int) -> list[Text]:

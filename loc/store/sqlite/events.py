@@ -12,16 +12,15 @@ from library_of_context.core.refs import OtherEvent
 from library_of_context.core.thread_state import Ranges, ThreadState
 from library_of_context.core.users import ThreadSummary, title_of
 from library_of_context.core.values import ThreadKey
-from library_of_context.store import rows, rules
+from library_of_context.store import derived, rows
 from library_of_context.store.sqlite import corpora, slots
 from library_of_context.store.sqlite.corpora import ID_OF, NAMED
-from library_of_context.store.sqlite.sql import Db, all_rows, as_json, transaction
+from library_of_context.store.sqlite.sql import LISTED, Db, all_rows, as_json, transaction
 from library_of_context.store.values import Seen, ThreadChanges
 
 _FIELDS = f"data, {', '.join(rows.EVENT_COLUMNS)}"
 _EVENTS = "events JOIN slots ON slots.id = slot"
 _WITH_THREADS = f"{_EVENTS} JOIN corpora ON corpora.id = corpus"
-_LISTED = "IN (SELECT value FROM json_each(?))"
 
 
 def select(db: Db, key: ThreadKey, where: str, *values: Any) -> Iterator[Event]:
@@ -39,7 +38,7 @@ def changes(db: Db, key: ThreadKey, since: Seen) -> ThreadChanges | None:
     named = CorpusKey.of_thread(key)
     head = db.execute(f"SELECT version, requests, author FROM corpora WHERE {NAMED}", named).get
     version, requests, author = head or (0, 0, 0)
-    if version == since.version and rules.knows_requests(since, requests, author):
+    if version == since.version and derived.knows_requests(since, requests, author):
         return None
     with transaction(db):
         corpus, version, erasures, length, state, user, requests, author = db.execute(
@@ -50,7 +49,7 @@ def changes(db: Db, key: ThreadKey, since: Seen) -> ThreadChanges | None:
         held = """sequence IN (SELECT sequence FROM events INDEXED BY protected_events
             WHERE corpus = ? AND protected AND NOT released) ORDER BY sequence"""
         record = None
-        if not rules.knows_requests(since, requests, author):
+        if not derived.knows_requests(since, requests, author):
             query = "SELECT record FROM requests WHERE (corpus, number) = (?, ?)"
             record = db.execute(query, (corpus, requests)).get
         return ThreadChanges(
@@ -75,17 +74,17 @@ def facts(db: Db, key: ThreadKey, first: int, last: int) -> list[Fact]:
 
 
 def by_sequence(db: Db, key: ThreadKey, sequences: Sequence[int]) -> list[Event]:
-    return list(select(db, key, f"sequence {_LISTED} ORDER BY sequence", as_json(sequences)))
+    return list(select(db, key, f"sequence {LISTED} ORDER BY sequence", as_json(sequences)))
 
 
 def by_id(db: Db, key: ThreadKey, event_ids: Sequence[str]) -> list[Event]:
-    return list(select(db, key, f"event_id {_LISTED}", as_json(event_ids)))
+    return list(select(db, key, f"event_id {LISTED}", as_json(event_ids)))
 
 
 def of_users(db: Db, collection: str, keys: Sequence[int]) -> list[OtherEvent]:
     found = db.execute(
         f"""SELECT name, user_key, {_FIELDS} FROM {_WITH_THREADS}
-        WHERE user_key {_LISTED} AND +collection = ? AND {corpora.IN_USER_CORPUS}""",
+        WHERE user_key {LISTED} AND +collection = ? AND {corpora.IN_USER_CORPUS}""",
         (as_json(keys), collection),
     )
     return [

@@ -10,16 +10,17 @@ A job is due when `due_at` has passed. From there:
 """
 
 import time
+from collections.abc import Sequence
 from typing import Any
 
 from library_of_context.core.corpus import CorpusKey
 from library_of_context.core.errors import StaleError
 from library_of_context.core.plain import Json
 from library_of_context.core.values import ContextWatermarks, ThreadKey
-from library_of_context.store import rows, rules, writes
+from library_of_context.store import derived, rows, writes
 from library_of_context.store.sqlite import corpora
 from library_of_context.store.sqlite.corpora import ID_OF, names
-from library_of_context.store.sqlite.sql import Db, all_rows, as_json
+from library_of_context.store.sqlite.sql import LISTED, Db, all_rows, as_json
 from library_of_context.store.values import Backlog, Job, StoredModel
 
 _JOB = """SELECT collection, data, role, role != '' AND tokens IS NULL FROM (
@@ -32,11 +33,10 @@ def add(db: Db, corpus: int, key: int) -> None:
     db.execute("INSERT INTO outbox (corpus, key) VALUES (?, ?)", (corpus, key))
 
 
-def drop(db: Db, corpus: int, key: int) -> None:
-    """A text's job and its vectors."""
-    place = corpus, key
-    db.execute("DELETE FROM outbox WHERE corpus = ? AND words_only IN (0, 1) AND key = ?", place)
-    db.execute("DELETE FROM vectors WHERE (corpus, key) = (?, ?)", place)
+def drop(db: Db, corpus: CorpusKey, keys: Sequence[int]) -> None:
+    texts, values = f"corpus = {ID_OF} AND key {LISTED}", (*names(corpus), as_json(keys))
+    db.execute(f"DELETE FROM outbox WHERE {texts} AND words_only IN (0, 1)", values)
+    db.execute(f"DELETE FROM vectors WHERE {texts}", values)
 
 
 def _current_model(db: Db) -> int | None:
@@ -204,7 +204,7 @@ def watermarks(db: Db, key: ThreadKey) -> ContextWatermarks:
         WHERE {corpora.NAMED}""",
         CorpusKey.of_thread(key),
     ).get
-    return rules.watermarks(*found)
+    return derived.watermarks(*found)
 
 
 def failures(db: Db, key: ThreadKey, most: int) -> list[Json]:

@@ -1,28 +1,28 @@
 """Statements on the records that are kept of prompts."""
 
+from collections.abc import Sequence
+
 from library_of_context.core.corpus import CorpusKey
 from library_of_context.core.limits import KEPT_REQUESTS
 from library_of_context.core.values import ThreadKey
 from library_of_context.store import rows, writes
 from library_of_context.store.sqlite import slots
 from library_of_context.store.sqlite.corpora import ID_OF, NAMED
-from library_of_context.store.sqlite.sql import Db, as_json
+from library_of_context.store.sqlite.sql import LISTED, Db, as_json
 
 
-def add_aliases(db: Db, corpus: int, pairs: writes.Pairs) -> None:
-    db.executemany("INSERT OR IGNORE INTO aliases VALUES (?, ?, ?)", [(corpus, *p) for p in pairs])
+def add_aliases(db: Db, key: ThreadKey, pairs: writes.Pairs) -> None:
+    values = [(*CorpusKey.of_thread(key), *pair) for pair in pairs]
+    db.executemany(f"INSERT OR IGNORE INTO aliases VALUES ({ID_OF}, ?, ?)", values)
 
 
-def erase_system_texts(
-    db: Db, corpus: int, last_used_by: int | None = None, kept: tuple[int, ...] = ()
-) -> None:
-    """All but the `kept` hashes, or those that no request after that one has used."""
-    gone = db.execute(
-        """DELETE FROM system_texts WHERE corpus = ? AND coalesce(last_request <= ?, true)
-        AND hash NOT IN (SELECT value FROM json_each(?)) RETURNING slot""",
-        (corpus, last_used_by, as_json(kept)),
-    )
-    slots.erase(db, [slot for (slot,) in gone])
+def _erase_system_texts(db: Db, key: ThreadKey, where: str, value: object) -> None:
+    query = f"DELETE FROM system_texts WHERE corpus = {ID_OF} AND {where} RETURNING slot"
+    slots.erase(db, [slot for (slot,) in db.execute(query, (*CorpusKey.of_thread(key), value))])
+
+
+def keep_system_texts(db: Db, key: ThreadKey, hashes: Sequence[int]) -> None:
+    _erase_system_texts(db, key, f"hash NOT {LISTED}", as_json(hashes))
 
 
 def record_request(db: Db, write: writes.RecordRequest) -> None:
@@ -42,10 +42,10 @@ def record_request(db: Db, write: writes.RecordRequest) -> None:
             row = corpus, digest, slots.put(db, [text]), number
             db.execute("INSERT INTO system_texts VALUES (?, ?, ?, ?)", row)
     if write.aliases:
-        add_aliases(db, corpus, write.aliases)
+        add_aliases(db, write.key, write.aliases)
     if (oldest := number - KEPT_REQUESTS) > 0:
         db.execute("DELETE FROM requests WHERE corpus = ? AND number <= ?", (corpus, oldest))
-        erase_system_texts(db, corpus, oldest)
+        _erase_system_texts(db, write.key, "last_request <= ?", oldest)
 
 
 def requests(db: Db, key: ThreadKey) -> list[tuple[int, bytes]]:

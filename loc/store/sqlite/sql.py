@@ -8,6 +8,7 @@ import apsw
 import msgspec
 
 Db = apsw.Connection
+LISTED = "IN (SELECT value FROM json_each(?))"  # with `as_json` of a list as its value
 
 
 def all_rows(db: Db, query: str, values: Any = ()) -> list[Any]:

@@ -2,25 +2,38 @@
 
 from collections.abc import Sequence
 
-from library_of_context.core.books import Book
 from library_of_context.core.corpus import CorpusKey
-from library_of_context.core.errors import StaleError
-from library_of_context.store import rows, writes
-from library_of_context.store.sqlite import books, corpora, events, slots
-from library_of_context.store.sqlite.corpora import NAMED, names
-from library_of_context.store.sqlite.sql import Db, all_rows, as_json
+from library_of_context.core.users import Note
+from library_of_context.core.values import ThreadKey
+from library_of_context.store import rows
+from library_of_context.store.sqlite import corpora, slots
+from library_of_context.store.sqlite.corpora import ID_OF, NAMED, names
+from library_of_context.store.sqlite.sql import LISTED, Db, all_rows, as_json
 from library_of_context.store.values import Notes
 
 
-def ensure(db: Db, collection: str, user_id: str) -> int:
-    user = corpora.ensure(db, CorpusKey.of_user(collection, user_id))
+def _ensure(db: Db, key: CorpusKey) -> int:
+    user = corpora.ensure(db, key)
     if db.execute("SELECT id_slot FROM corpora WHERE id = ?", (user,)).get is None:
-        db.execute("UPDATE corpora SET id_slot = ? WHERE id = ?", (slots.put(db, user_id), user))
+        db.execute("UPDATE corpora SET id_slot = ? WHERE id = ?", (slots.put(db, key.name), user))
     return user
 
 
-def take_events(db: Db, user: int, thread: int, first: int) -> None:
-    """Add a thread's events, from that sequence on, to the user's corpus."""
+def lock(db: Db, user: CorpusKey) -> None:
+    """A writer has the whole file to itself."""
+
+
+def bind(db: Db, user: CorpusKey, key: ThreadKey) -> None:
+    query = f"UPDATE corpora SET user = ? WHERE {NAMED}"
+    db.execute(query, (_ensure(db, user), *CorpusKey.of_thread(key)))
+    take_events(db, user, key, 1)
+
+
+def take_events(db: Db, user: CorpusKey, key: ThreadKey, first: int) -> None:
+    _take_events(db, corpora.ensure(db, user), corpora.ensure(db, CorpusKey.of_thread(key)), first)
+
+
+def _take_events(db: Db, user: int, thread: int, first: int) -> None:
     sizes = all_rows(
         db,
         """SELECT sequence, length(data) FROM events JOIN slots ON slots.id = slot
@@ -46,14 +59,23 @@ def take_events(db: Db, user: int, thread: int, first: int) -> None:
         db.execute("UPDATE corpora SET last_vector = ? WHERE id IN (?, ?)", stamped)
 
 
-def mark_abandoned(db: Db, user: int, thread: int, abandoned: Sequence[int]) -> None:
-    changed = db.execute(
-        """UPDATE events SET abandoned = NOT abandoned
-        WHERE corpus = ? AND abandoned != (sequence IN (SELECT value FROM json_each(?)))
-        RETURNING user_key""",
-        (thread, as_json(abandoned)),
+def keys_of(db: Db, key: ThreadKey, sequences: Sequence[int] | None) -> list[int]:
+    query, values = (
+        f"SELECT user_key FROM events WHERE corpus = {ID_OF}",
+        [*CorpusKey.of_thread(key)],
     )
-    corpora.record_erasure(db, user, [key for (key,) in changed if key])
+    if sequences is not None:
+        query, values = f"{query} AND sequence {LISTED}", [*values, as_json(sequences)]
+    return [user_key for (user_key,) in db.execute(query, values) if user_key]
+
+
+def mark_abandoned(db: Db, key: ThreadKey, abandoned: Sequence[int]) -> list[int]:
+    changed = db.execute(
+        f"""UPDATE events SET abandoned = NOT abandoned
+        WHERE corpus = {ID_OF} AND abandoned != (sequence {LISTED}) RETURNING user_key""",
+        (*CorpusKey.of_thread(key), as_json(abandoned)),
+    )
+    return [user_key for (user_key,) in changed if user_key]
 
 
 def notes(db: Db, collection: str, user_id: str) -> Notes:
@@ -64,38 +86,35 @@ def notes(db: Db, collection: str, user_id: str) -> Notes:
     return Notes(version, rows.decode_notes(data) if data else ())
 
 
-def set_notes(db: Db, write: writes.SetNotes) -> None:
-    user = ensure(db, write.collection, write.user_id)
-    version, old = db.execute("SELECT version, notes_slot FROM corpora WHERE id = ?", (user,)).get
-    if version != write.version:
-        raise StaleError("Another process has changed the user's notes.")
+def set_notes(db: Db, user: CorpusKey, version: int, notes: Sequence[Note]) -> bool:
+    row = _ensure(db, user)
+    stored, old = db.execute("SELECT version, notes_slot FROM corpora WHERE id = ?", (row,)).get
+    if stored != version:
+        return False
     slots.erase(db, [old])
     db.execute(
         "UPDATE corpora SET version = version + 1, notes_slot = ? WHERE id = ?",
-        (slots.put(db, write.notes) if write.notes else None, user),
+        (slots.put(db, notes) if notes else None, row),
     )
+    return True
 
 
-def _erase(db: Db, user: int) -> None:
-    if db.execute("SELECT 1 FROM corpora WHERE user = ? LIMIT 1", (user,)).get:
-        raise StaleError("The user has a new thread.")
-    slots.erase(db, db.execute("SELECT id_slot, notes_slot FROM corpora WHERE id = ?", (user,)).get)
-    corpora.drop_segments(db, user)
+def sessions(db: Db, user: CorpusKey) -> list[str]:
+    query = f"SELECT name FROM corpora WHERE user = {ID_OF} ORDER BY id"
+    return [name for (name,) in db.execute(query, names(user))]
+
+
+def everyone(db: Db, collection: str) -> list[str]:
+    query = "SELECT id_slot FROM corpora WHERE (collection, kind) = (?, 'user') AND id_slot"
+    return [slots.get(db, slot) for (slot,) in all_rows(db, query, (collection,))]
+
+
+def erase(db: Db, user: CorpusKey) -> None:
+    if (row := corpora.find(db, user)) is None:
+        return
+    slots.erase(db, db.execute("SELECT id_slot, notes_slot FROM corpora WHERE id = ?", (row,)).get)
+    corpora.drop_segments(db, row)
     db.execute(
         "UPDATE corpora SET version = version + 1, id_slot = NULL, notes_slot = NULL WHERE id = ?",
-        (user,),
+        (row,),
     )
-
-
-def erase_user(db: Db, write: writes.EraseUser) -> None:
-    if user := corpora.find(db, CorpusKey.of_user(write.collection, write.user_id)):
-        _erase(db, user)
-
-
-def erase_collection(db: Db, write: writes.EraseCollection) -> list[Book]:
-    if events.sessions(db, write.collection):
-        raise StaleError("The collection has a new thread.")
-    everyone = "SELECT id FROM corpora WHERE (collection, kind) = (?, 'user')"
-    for (user,) in all_rows(db, everyone, (write.collection,)):
-        _erase(db, user)
-    return books.bury(db, list(books.select(db, "books.collection = ?", write.collection)))

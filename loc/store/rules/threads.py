@@ -1,0 +1,91 @@
+"""Change a thread, and erase it or its events with all that was made from them."""
+
+from collections.abc import Sequence
+
+from library_of_context.core.books import Book
+from library_of_context.core.corpus import CorpusKey
+from library_of_context.core.errors import StaleError
+from library_of_context.core.events import Event
+from library_of_context.core.thread_state import spread
+from library_of_context.core.values import ThreadKey
+from library_of_context.store import writes
+from library_of_context.store.rules import books
+from library_of_context.store.statements import Db, Statements
+from library_of_context.store.values import Committed, LockedThread
+
+
+def _advance(
+    sql: Statements[Db], db: Db, key: ThreadKey, version: int, new: Sequence[Event] = ()
+) -> LockedThread:
+    if (thread := sql.threads.advance(db, key, version, new)) is None:
+        raise StaleError("Another process has changed the thread.")
+    return thread
+
+
+def change_thread(sql: Statements[Db], db: Db, write: writes.ChangeThread) -> Committed:
+    key = write.key
+    thread = _advance(sql, db, key, write.version, write.events)
+    if write.state:
+        sql.threads.set_state(db, key, write.state)
+    _follow_user(sql, db, write, thread)
+    if write.released:
+        sql.threads.release(db, key, write.released)
+    if write.aliases:
+        sql.requests.add_aliases(db, key, write.aliases)
+    if write.tombstones:
+        sql.threads.add_tombstones(db, key, write.tombstones)
+    if write.shared:
+        books.shelve_books(sql, db, writes.ShelveBooks(key.collection, write.shared, only_new=True))
+    if not write.erased:
+        return Committed(write.version + 1, thread.watermarks, [])
+    copies = _erase_events(sql, db, write, thread)
+    return Committed(write.version + 1, sql.outbox.watermarks(db, key), copies)
+
+
+def _follow_user(
+    sql: Statements[Db], db: Db, write: writes.ChangeThread, thread: LockedThread
+) -> None:
+    """Keep the corpus of the thread's user in step with it."""
+    if (user_id := thread.user_id or write.user_id) is None:
+        return
+    user = CorpusKey.of_user(write.key.collection, user_id)
+    if thread.user_id is None:
+        sql.users.bind(db, user, write.key)
+    elif write.events:
+        sql.users.take_events(db, user, write.key, write.events[0].sequence)
+    before = thread.state.abandoned if thread.user_id else ()
+    if (after := (write.state or thread.state).abandoned) != before:
+        changed = sql.users.mark_abandoned(db, write.key, spread(after))
+        sql.corpora.record_erasure(db, user, changed)
+
+
+def _leave_the_users_corpus(
+    sql: Statements[Db], db: Db, key: ThreadKey, user_id: str | None, sequences: list[int] | None
+) -> None:
+    if user_id is not None:
+        user = CorpusKey.of_user(key.collection, user_id)
+        sql.corpora.record_erasure(db, user, sql.users.keys_of(db, key, sequences))
+
+
+def _erase_events(
+    sql: Statements[Db], db: Db, write: writes.ChangeThread, thread: LockedThread
+) -> list[Book]:
+    key, corpus = write.key, CorpusKey.of_thread(write.key)
+    sequences = [shell.sequence for shell in write.erased]
+    _leave_the_users_corpus(sql, db, key, thread.user_id, sequences)
+    sql.threads.replace_events(db, key, write.erased)
+    sql.requests.keep_system_texts(db, key, write.kept_system)
+    sql.outbox.drop(db, corpus, sequences)
+    sql.corpora.record_erasure(db, corpus, sequences)
+    sql.books.lock(db, key.collection)
+    return books.erase(sql, db, key.collection, sql.books.copies(db, key, sequences))
+
+
+def erase_thread(sql: Statements[Db], db: Db, write: writes.EraseThread) -> list[Book]:
+    key = write.key
+    thread = _advance(sql, db, key, write.version)
+    _leave_the_users_corpus(sql, db, key, thread.user_id, None)
+    sql.threads.empty(db, key)
+    sql.threads.add_tombstones(db, key, write.tombstones)
+    sql.books.lock(db, key.collection)
+    return books.erase(sql, db, key.collection, books.of_thread(sql, db, key))

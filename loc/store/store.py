@@ -1,0 +1,99 @@
+"""The store as the actors see it: reads that any thread may make, and writes as values."""
+
+from collections.abc import Callable, Generator, Sequence
+from functools import partial
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from library_of_context.core.archive import Line
+from library_of_context.core.books import Book
+from library_of_context.store import writes
+from library_of_context.store.rules import books, export, threads, users
+from library_of_context.store.statements import Database
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class Store:
+    """`statements.py` describes each read, and `writes.py` each write."""
+
+    def __init__(self, database: Database[Any]) -> None:
+        self._database, self.name = database, database.name
+        self.scrub, self.compact = database.scrub, database.compact
+        self.backup, self.close = database.backup, database.close
+
+        sql, read = database.statements, self._reading
+        self.changes = read(sql.events.changes)
+        self.facts = read(sql.events.facts)
+        self.events = read(sql.events.by_sequence)
+        self.events_by_id = read(sql.events.by_id)
+        self.user_events = read(sql.events.of_users)
+        self.results_holding = read(sql.events.results_holding)
+        self.tokens = read(sql.events.tokens)
+        self.aliases = read(sql.events.aliases)
+        self.tombstones = read(sql.events.tombstones)
+        self.threads = read(sql.events.threads)
+        self.sessions = read(sql.events.sessions)
+        self.requests = read(sql.requests.requests)
+        self.system_texts = read(sql.requests.system_texts)
+        self.notes = read(sql.users.notes)
+        self.books_with_ids = read(sql.books.with_ids)
+        self.books = read(sql.books.by_key)
+        self.book_keys = read(sql.books.keys_on)
+        self.sources = read(sql.books.sources)
+        self.books_of_source = read(sql.books.of_source)
+        self.catalogs = read(sql.corpora.catalogs)
+        self.cursors = read(sql.corpora.cursors)
+        self.outline = read(sql.corpora.outline)
+        self.stretch = read(sql.corpora.stretch)
+        self.stretch_since = read(sql.corpora.stretch_since)
+        self.unsealed = read(sql.corpora.unsealed)
+        self.models = read(sql.outbox.models)
+        self.next_job_in = read(sql.outbox.next_job_in)
+        self.backlog = read(sql.outbox.backlog)
+        self.waiting_texts = read(sql.outbox.waiting_texts)
+        self.watermarks = read(sql.outbox.watermarks)
+        self.failures = read(sql.outbox.failures)
+        self.counts = read(sql.upkeep.counts)
+        self.problems = read(sql.upkeep.problems)
+
+        self._writes: dict[type, Callable[[Any, Any], Any]] = {
+            writes.ChangeThread: partial(threads.change_thread, sql),
+            writes.EraseThread: partial(threads.erase_thread, sql),
+            writes.ShelveBooks: partial(books.shelve_books, sql),
+            writes.DeleteBooks: partial(books.delete_books, sql),
+            writes.DeleteExpired: partial(books.delete_expired, sql),
+            writes.SetNotes: partial(users.set_notes, sql),
+            writes.EraseUser: partial(users.erase_user, sql),
+            writes.EraseCollection: partial(users.erase_collection, sql),
+            writes.RecordRequest: sql.requests.record_request,
+            writes.AdoptModel: sql.outbox.adopt_model,
+            writes.LeaseJobs: sql.outbox.lease_jobs,
+            writes.RenewLeases: sql.outbox.renew_leases,
+            writes.FinishJobs: sql.outbox.finish_jobs,
+            writes.PutOffJob: sql.outbox.put_off_job,
+            writes.RetryJob: sql.outbox.retry_job,
+            writes.ResumeJobs: sql.outbox.resume_jobs,
+            writes.SaveSegment: sql.corpora.save_segment,
+        }
+
+    def _reading(self, statement: Callable[Concatenate[Any, P], R]) -> Callable[P, R]:
+        def read(*args: P.args, **kwargs: P.kwargs) -> R:
+            return self._database.read(lambda db: statement(db, *args, **kwargs))
+
+        return read
+
+    def book(self, collection: str, book_id: str) -> Book | None:
+        return self.books_with_ids(collection, [book_id]).get(book_id)
+
+    def _apply(self, write: writes.Write[Any], db: Any) -> Any:
+        return self._writes[type(write)](db, write)
+
+    def commit(self, batch: Sequence[writes.Write[Any]], *, durable: bool) -> list[Any]:
+        """For each write, its result or the exception that undid it alone."""
+        return self._database.commit([partial(self._apply, w) for w in batch], durable=durable)
+
+    def export(self, collection: str | None, user_id: str | None) -> Generator[Line, None, None]:
+        """Everything, or one collection or user, as it stood at one moment."""
+        with self._database.snapshot() as db:
+            yield from export.lines(self._database.statements, db, collection, user_id)
