@@ -13,6 +13,7 @@ from library_of_context.actors.writer import Writes
 from library_of_context.core.books import Book
 from library_of_context.core.corpus import CorpusKey
 from library_of_context.core.events import Event, copy_mark, id_fingerprint, record_id
+from library_of_context.core.messages import emptied
 from library_of_context.core.quotes import may_quote, quoted_ids, search_word
 from library_of_context.core.records import decode_request
 from library_of_context.core.values import ThreadKey
@@ -67,7 +68,7 @@ class Eraser:
         return self._store.events(key, sequences) if sequences else []
 
     def _erase_events(self, key: ThreadKey, version: int, events: Sequence[Event]) -> None:
-        shells = tuple(event.erased() for event in events)
+        shells = tuple(emptied(event) for event in events)
         kept = self._unquoting_system_texts(key, events)
         committed = self._writer.commit(ChangeThread(key, version, erased=shells, kept_system=kept))
         self.uncache(committed.erased_books, events)

@@ -12,7 +12,7 @@ from library_of_context.core import ops
 from library_of_context.core.books import visible
 from library_of_context.core.counting import Counter
 from library_of_context.core.dialects import DIALECTS, TEXT
-from library_of_context.core.frames import CLOSING, defused, frame
+from library_of_context.core.frames import frame
 from library_of_context.core.packing import pack
 from library_of_context.core.paging.card import Card
 from library_of_context.core.paging.recalling import Currency
@@ -21,6 +21,7 @@ from library_of_context.core.paging.view import View
 from library_of_context.core.quotes import with_sources
 from library_of_context.core.refs import SourceKind
 from library_of_context.core.subjects import subject_of
+from library_of_context.core.tags import CLOSING, defused
 from library_of_context.core.values import ContextScope
 from library_of_context.store.store import Store
 

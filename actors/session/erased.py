@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from library_of_context.actors.lookup import event_of_user
 from library_of_context.actors.session.history import History
 from library_of_context.core.events import Event, copy_mark, sequence_in
+from library_of_context.core.messages import emptied
 from library_of_context.core.quotes import quoted_ids
 from library_of_context.store.store import Store
 
@@ -30,4 +31,4 @@ def without_erased_quotes(store: Store, history: History, drafts: Sequence[Event
             event_of_user(store, key.collection, user_id, name) for name in records
         )
 
-    return [draft.erased() if quotes_the_erased(draft) else draft for draft in drafts]
+    return [emptied(draft) if quotes_the_erased(draft) else draft for draft in drafts]

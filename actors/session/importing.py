@@ -19,7 +19,7 @@ from library_of_context.core import ops
 from library_of_context.core.books import Book, Shelf
 from library_of_context.core.dialects import DIALECTS, TEXT
 from library_of_context.core.events import Event, id_fingerprint
-from library_of_context.core.messages import echoes_the_store, native_event, read_message
+from library_of_context.core.messages import echoes_the_store, emptied, native_event, read_message
 from library_of_context.core.ops.transfer import nth_id
 from library_of_context.core.parts import Part, fingerprint
 from library_of_context.core.records import Request
@@ -141,7 +141,7 @@ def ingest(
         steps = store.events_by_id(history.key, entry.same_as) if entry.same_as else []
         copies += [(sequence, step.sequence) for step in steps]
         if any(step.forgotten for step in steps) or len(steps) < len(barred & {*entry.same_as}):
-            draft = draft.erased()
+            draft = emptied(draft)
         drafts.append(replace(draft, event_id=entry.event_id or "", parent=parent))
         if entry.abandoned:
             aside.add(sequence)

@@ -24,7 +24,7 @@ from library_of_context.core.departures import Departures
 from library_of_context.core.dialects import Dialect
 from library_of_context.core.errors import InputError
 from library_of_context.core.events import Event
-from library_of_context.core.messages import native_event
+from library_of_context.core.messages import emptied, native_event
 from library_of_context.core.parts import readable
 from library_of_context.core.plain import Json
 from library_of_context.core.quotes import without_hook_text
@@ -194,7 +194,7 @@ class Transcripts:
                 same = known.get(one.fingerprint, set()) - matched
                 resent = one.distinctive or index < len(seen) - 1
                 erased = resent and any(history.facts[s - 1].forgotten for s in same)
-                drafts.append(draft.erased() if erased or index in resumed.erased else draft)
+                drafts.append(emptied(draft) if erased or index in resumed.erased else draft)
                 sequence = len(history.facts) + len(drafts)
                 given[sequence] = message
             elif history.facts[sequence - 1].fingerprint == one.fingerprint:

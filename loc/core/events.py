@@ -5,10 +5,7 @@ import re
 from functools import lru_cache
 
 from msgspec import Struct, field
-from msgspec.structs import replace
 
-from library_of_context.core.dialects import DIALECTS
-from library_of_context.core.dialects.base import FORGOTTEN
 from library_of_context.core.parts import Part, fingerprint
 from library_of_context.core.plain import Json
 from library_of_context.core.times import day_at
@@ -47,21 +44,6 @@ class Event(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     def name(self) -> str:
         """Who spoke, in a chat of several."""
         return speaker_of(self.native)
-
-    def erased(self) -> "Event":
-        """What stays in its place: no text, but enough for calls and results still to pair."""
-        skeleton = None
-        if self.dialect and self.native:
-            skeleton = DIALECTS[self.dialect].skeleton(self.native)
-        return replace(
-            self,
-            content=FORGOTTEN,
-            metadata={},
-            native=skeleton,
-            tokens=0,
-            forgotten=True,
-            released=self.protected,
-        )
 
 
 def speaker_of(message: Json | None) -> str:

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 from library_of_context.core.dialects import Dialect
 from library_of_context.core.errors import InputError
 from library_of_context.core.excerpts import quoted
-from library_of_context.core.frames import CLOSING, OPENING, defused
 from library_of_context.core.ops import KeepNote, Op, Read, Search
 from library_of_context.core.parts import Part
 from library_of_context.core.plain import Json
 from library_of_context.core.said import speaker_label
+from library_of_context.core.tags import CLOSING, OPENING, defused
 from library_of_context.core.users import Note
 from library_of_context.core.values import Match, Page
 

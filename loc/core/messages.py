@@ -3,7 +3,10 @@
 import re
 from collections.abc import Container
 
-from library_of_context.core.dialects import Dialect
+from msgspec.structs import replace
+
+from library_of_context.core.dialects import DIALECTS, Dialect
+from library_of_context.core.dialects.base import FORGOTTEN
 from library_of_context.core.errors import InputError
 from library_of_context.core.events import Event, default_importance
 from library_of_context.core.limits import MAX_MESSAGE_BYTES, MAX_NESTING, MAX_TEXT_CHARS
@@ -60,4 +63,20 @@ def native_event(
         importance=default_importance(role),
         dialect=dialect.name,
         native=message,
+    )
+
+
+def emptied(event: Event) -> Event:
+    """What stays in its place: no text, but enough for calls and results still to pair."""
+    skeleton = None
+    if event.dialect and event.native:
+        skeleton = DIALECTS[event.dialect].skeleton(event.native)
+    return replace(
+        event,
+        content=FORGOTTEN,
+        metadata={},
+        native=skeleton,
+        tokens=0,
+        forgotten=True,
+        released=event.protected,
     )

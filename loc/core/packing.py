@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from library_of_context.core.frames import CLOSING, OPENING, SAME_DAY, Passage, Words
+from library_of_context.core.frames import SAME_DAY, Passage, Words
 from library_of_context.core.refs import Place
+from library_of_context.core.tags import CLOSING, OPENING
 
 _A_MARKER = "[10] "  # for counting, before the number is known
 _GIVE_UP_AFTER = 12  # passages in a row that are too large for the room left

@@ -14,9 +14,9 @@ from library_of_context.core.dialects import DIALECTS, Dialect
 from library_of_context.core.dialects.base import FORGOTTEN
 from library_of_context.core.events import Event
 from library_of_context.core.excerpts import quoted
-from library_of_context.core.frames import CLOSING, defused
 from library_of_context.core.parts import Part, readable
 from library_of_context.core.plain import Json
+from library_of_context.core.tags import CLOSING, defused
 from library_of_context.core.values import INSTRUCTION_ROLES
 from library_of_context.core.wrappers import is_from_host
 

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable, Sequence
 
 from library_of_context.core.errors import BudgetError, InputError
-from library_of_context.core.frames import CLOSING, defused
+from library_of_context.core.tags import CLOSING, defused
 from library_of_context.core.values import Value
 
 TITLE_CHARS = 60  # a line in a chat list

@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 from library_of_context.core.counting import Counter
 from library_of_context.core.errors import LibraryError
-from library_of_context.core.frames import OPENING
+from library_of_context.core.tags import OPENING
 
 DEFAULT = "o200k_base"
 _SLICE = 200_000  # characters; tiktoken gives up on a run of a million spaces

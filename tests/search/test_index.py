@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from library_of_context.core.corpus import Text
-from library_of_context.core.frames import OPENING
 from library_of_context.core.subjects import stated
+from library_of_context.core.tags import OPENING
 from library_of_context.search.index import Index
 from library_of_context.search.matches import Matches, Query
 from library_of_context.search.narrowing import LARGE

@@ -11,6 +11,7 @@ from library_of_context.core.books import Book, Shelf
 from library_of_context.core.corpus import CorpusKey
 from library_of_context.core.errors import InputError, StaleError
 from library_of_context.core.events import Event
+from library_of_context.core.messages import emptied
 from library_of_context.core.thread_state import ThreadState
 from library_of_context.core.users import Note
 from library_of_context.core.values import ContextScope, ThreadKey
@@ -179,7 +180,7 @@ def test_an_erased_event_takes_all_that_was_made_from_it(store):
     finish(store, model, lease(store, model))
     shelve(store, copy := book("copy", "secret", origin=("t", 1)))
     commit(store, writes.RecordRequest(KEY, 0, 7, b"r", {3: "secret"}))
-    assert [b.id for b in change(store, erased=(secret.erased(),)).erased_books] == ["copy"]
+    assert [b.id for b in change(store, erased=(emptied(secret),)).erased_books] == ["copy"]
     commit(store, writes.RecordRequest(KEY, 0, 7, b"late", {3: "secret"}))
     assert (head(store).erasures, store.system_texts(KEY), len(store.requests(KEY))) == (1, {}, 1)
     assert store.stretch_since(THREAD, Cursor(), model).vectors == [(2, b"kept")]
@@ -302,9 +303,9 @@ def test_a_segment_is_kept_until_a_text_in_it_is_erased(store, corpus):
         commit(store, writes.SaveSegment(place, store.cursors([place.corpus])[0], 1, b"\0data "))
     assert store.outline(corpus, 1).segments[0] == whole._replace(data=b"\0data ")
     assert store.outline(corpus, 2).segments[0] == whole and store.unsealed(2)
-    change(store, erased=(new[-1].erased(),))
+    change(store, erased=(emptied(new[-1]),))
     assert store.outline(corpus, 1).segments[0].data
-    change(store, erased=(new[0].erased(),))
+    change(store, erased=(emptied(new[0]),))
     commit(store, writes.SaveSegment(Unsealed(corpus, whole.first, whole.last), cursor, 1, b"late"))
     assert store.outline(corpus, 1).segments[0] == Segment(whole.first, whole.last, None)
 
@@ -336,7 +337,7 @@ def test_vectors_outlive_a_segment_that_has_a_copy_of_them(store):
     append(store, "after the login", user_id="ann")
     assert [data for _, data in vectors(USER)] == [data for _, data in before]
     assert sorted(store.stretch_since(place.corpus, Cursor(), model).vectors) == before
-    change(store, erased=(new[0].erased(),))
+    change(store, erased=(emptied(new[0]),))
     assert vectors(place.corpus) == before[1:]
 
 
@@ -406,6 +407,6 @@ def test_a_user_is_exported_alone_and_erased_after_their_threads(store):
 
 def test_compaction_keeps_all_that_is_stored(store):
     new = append(store, "gone " * 100_000, "kept")
-    change(store, erased=(new[0].erased(),))
+    change(store, erased=(emptied(new[0]),))
     store.compact()
     assert store.events(KEY, [2]) == [new[1]] and store.problems() == []

@@ -10,13 +10,13 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from library_of_context.core.excerpts import TROUBLE, quoted
-from library_of_context.core.frames import defused
 from library_of_context.core.paging.calls import ToolCall
 from library_of_context.core.paging.chooser import quoted_text
 from library_of_context.core.paging.items import Thread, leading
 from library_of_context.core.paging.layout import LEAD_IN, Layout
 from library_of_context.core.paging.survey import Survey
 from library_of_context.core.redaction import redacted
+from library_of_context.core.tags import defused
 
 _EXIT = re.compile(r"exit(?:ed with)?[ _](?:code|status)\W{0,3}[1-9]", re.IGNORECASE)
 _LAST_CALLS = 4  # these are listed whatever they did, so that the model sees where it stopped

@@ -9,7 +9,6 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence, Set
 from itertools import groupby
 
-from library_of_context.core.frames import defused
 from library_of_context.core.paging import markers
 from library_of_context.core.paging.calls import calls_in
 from library_of_context.core.paging.files import CallPassage, CallView
@@ -17,6 +16,7 @@ from library_of_context.core.paging.items import Thread, group_at, leading
 from library_of_context.core.paging.layout import Clip, Clips, Quote
 from library_of_context.core.paging.survey import Survey
 from library_of_context.core.paging.worth import Worth
+from library_of_context.core.tags import defused
 
 _SHORT_CHARS = 200  # a shorter output is not worth a quote: the card says how it ended
 _KEPT_CHARS = 500  # a shorter output stays whole with its call, as a stub would save little

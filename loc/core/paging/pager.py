@@ -22,7 +22,7 @@ from library_of_context.core.budgets import DEFAULT_MEMORY_BUDGET, MIN_ROOM, Bud
 from library_of_context.core.dialects.state import Ledger
 from library_of_context.core.errors import BudgetError
 from library_of_context.core.events import Event
-from library_of_context.core.frames import MEMORY_OPENING, Passage
+from library_of_context.core.frames import Passage
 from library_of_context.core.packing import Packed, pack, trimmed
 from library_of_context.core.paging import agent, chat, markers
 from library_of_context.core.paging.card import card_text
@@ -34,6 +34,7 @@ from library_of_context.core.paging.render import Fixed, Renderer, Rendering
 from library_of_context.core.paging.survey import SCANNED_EVENTS, Survey
 from library_of_context.core.paging.view import View
 from library_of_context.core.plain import encode
+from library_of_context.core.tags import MEMORY_OPENING
 from library_of_context.core.words import terms
 
 _STEPS_WITHIN = 40  # events; a thread with a tool result among its newest is an agent's

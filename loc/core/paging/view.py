@@ -9,11 +9,12 @@ from library_of_context.core.alignment import Fact
 from library_of_context.core.counting import Counter
 from library_of_context.core.dialects import TEXT, Dialect
 from library_of_context.core.events import Event
-from library_of_context.core.frames import MEMORY_OPENING, OPENING, Frame, Passage
+from library_of_context.core.frames import Frame, Passage
 from library_of_context.core.paging.items import Item, sent_positions
 from library_of_context.core.paging.layout import LEAD_IN, MEMORY, Layout
 from library_of_context.core.plain import Json
 from library_of_context.core.refs import Ref, Sources
+from library_of_context.core.tags import MEMORY_OPENING, OPENING
 
 _FETCHED_TOGETHER = 32  # events before the one wanted, as the pager reads from the newest back
 _ITEM_BYTES = 2000  # and its text four times: read back, stored, as given, and in parts
