@@ -18,9 +18,9 @@ from typing import Any, Generic, TypeVar
 import pykka
 
 from library_of_context import forking
-from library_of_context.actors.log import log_defect
-from library_of_context.core.errors import BusyError, ClosedError, DeadlineError, LibraryError
-from library_of_context.core.ops import Op
+from library_of_context.log import log_defect
+from library_of_context.model.errors import BusyError, ClosedError, DeadlineError, LibraryError
+from library_of_context.ops import Op
 
 R = TypeVar("R", covariant=True)
 T = TypeVar("T")

@@ -8,19 +8,19 @@ import math
 from collections import Counter as Multiset
 from collections.abc import Iterable, Iterator, Sequence
 
-from library_of_context.actors.retrying import retrying
 from library_of_context.actors.writer import Writes
-from library_of_context.core.books import Book
-from library_of_context.core.corpus import CorpusKey
-from library_of_context.core.events import Event, copy_mark, id_fingerprint, record_id
-from library_of_context.core.messages import emptied
-from library_of_context.core.quotes import may_quote, quoted_ids, search_word
-from library_of_context.core.records import decode_request
-from library_of_context.core.values import ThreadKey
-from library_of_context.search.cache import VectorCache
+from library_of_context.dialects.messages import emptied
+from library_of_context.embedding.cache import VectorCache
+from library_of_context.model.books import Book
+from library_of_context.model.corpus import CorpusKey
+from library_of_context.model.events import Event, copy_mark, id_fingerprint, record_id
+from library_of_context.model.values import ThreadKey
+from library_of_context.paging.records import decode_request
+from library_of_context.store.retrying import retrying
 from library_of_context.store.store import Store
 from library_of_context.store.values import Seen, ThreadChanges
 from library_of_context.store.writes import ChangeThread, EraseThread
+from library_of_context.transcript.quotes import may_quote, quoted_ids, search_word
 
 _READ_TOGETHER = 256  # events
 
@@ -35,7 +35,7 @@ class Eraser:
         return self._store.changes(key, Seen()) or ThreadChanges()
 
     def uncache(self, books: Iterable[Book] = (), events: Iterable[Event] = ()) -> None:
-        from library_of_context.core.passages import to_embed  # slow to import
+        from library_of_context.recall.passages import to_embed
 
         texts = [part for book in books for part in to_embed(book.text, role="")]
         texts += [part for event in events for part in to_embed(event.content, event.role)]

@@ -15,16 +15,16 @@ from functools import partial
 from library_of_context.actors.base import Actor, Mailbox, Message, new_future, settle, wait
 from library_of_context.actors.embedding.calls import PROBE
 from library_of_context.actors.embedding.client import Embeddings
-from library_of_context.actors.log import log
 from library_of_context.actors.scheduler import Tick, Until
 from library_of_context.actors.writer import Writes
-from library_of_context.core.corpus import CorpusKey
-from library_of_context.core.errors import ClosedError, DeadlineError, EmbedderError, LibraryError
-from library_of_context.core.limits import RuntimeSettings
-from library_of_context.search.tokenizers import counter
+from library_of_context.log import log
+from library_of_context.model.corpus import CorpusKey
+from library_of_context.model.errors import ClosedError, DeadlineError, EmbedderError, LibraryError
+from library_of_context.model.limits import RuntimeSettings
 from library_of_context.store import writes
 from library_of_context.store.store import Store
 from library_of_context.store.values import Job
+from library_of_context.tokenizers import counter
 
 _BATCH = 32  # jobs in one lease: few, so that other processes get a share of a backlog
 _BATCH_CHARS = 2_000_000  # bounds the memory of one lease
@@ -151,8 +151,8 @@ class Indexer(Actor):
                 self._renew(_LEASE_SECONDS)
 
     def _index(self, jobs: list[Job]) -> None:
-        from library_of_context.core.passages import to_embed  # a hook can spare both
-        from library_of_context.core.vectors import stored_by_text
+        from library_of_context.embedding.vectors import stored_by_text
+        from library_of_context.recall.passages import to_embed
 
         if self._embeddings.absent:
             self._finish(jobs, None, [b""] * len(jobs))
@@ -201,7 +201,7 @@ class Indexer(Actor):
 
     def _seal(self) -> bool:
         """Build one segment, if one is ready, with the vectors of the store's model."""
-        from library_of_context.search.index import VERSION, Index
+        from library_of_context.recall.index import VERSION, Index
 
         if (place := self._store.unsealed(VERSION)) is None:
             return False
@@ -252,7 +252,7 @@ class Indexing:
         """
 
         def outlook() -> bool | None:
-            from library_of_context.search.index import VERSION
+            from library_of_context.recall.index import VERSION
 
             if self._embeddings.loading or (backlog := self._store.backlog(corpus)).working:
                 return None

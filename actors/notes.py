@@ -3,9 +3,9 @@
 import time
 from collections.abc import Callable, Sequence
 
-from library_of_context.actors.retrying import retrying
 from library_of_context.actors.writer import Writes
-from library_of_context.core.users import Note, key_for, with_note
+from library_of_context.model.users import Note, key_for, with_note
+from library_of_context.store.retrying import retrying
 from library_of_context.store.store import Store
 from library_of_context.store.writes import SetNotes
 

@@ -10,9 +10,9 @@ from typing import Any, Generic, TypeVar
 import pykka
 
 from library_of_context.actors.base import Mailbox, Message
-from library_of_context.core.errors import BusyError, ClosedError
-from library_of_context.core.limits import RuntimeSettings
-from library_of_context.core.ops import Op
+from library_of_context.model.errors import BusyError, ClosedError
+from library_of_context.model.limits import RuntimeSettings
+from library_of_context.ops import Op
 
 K = TypeVar("K", bound=Hashable)
 T = TypeVar("T")

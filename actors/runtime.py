@@ -4,16 +4,15 @@ import threading
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
-from library_of_context import forking
+from library_of_context import forking, ops
 from library_of_context.actors.base import late, wait
 from library_of_context.actors.embedding.calls import chosen
 from library_of_context.actors.system import ActorSystem, Options
-from library_of_context.core import ops
-from library_of_context.core.counting import Counter
-from library_of_context.core.errors import BusyError, ClosedError, LibraryError
-from library_of_context.core.plain import Json
-from library_of_context.core.values import ThreadKey
-from library_of_context.search.cache import VectorCache
+from library_of_context.embedding.cache import VectorCache
+from library_of_context.model.counting import Counter
+from library_of_context.model.errors import BusyError, ClosedError, LibraryError
+from library_of_context.model.plain import Json
+from library_of_context.model.values import ThreadKey
 from library_of_context.store.locations import Location
 from library_of_context.store.opening import open_store
 from library_of_context.store.values import Seen

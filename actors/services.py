@@ -6,9 +6,9 @@ from library_of_context.actors.embedding.client import Embeddings
 from library_of_context.actors.erasing import Eraser
 from library_of_context.actors.indexer import Indexing
 from library_of_context.actors.registry import Registry
-from library_of_context.actors.user_indexes import UserIndexes
+from library_of_context.actors.search.users import UserIndexes
 from library_of_context.actors.writer import Writes
-from library_of_context.core.limits import RuntimeSettings
+from library_of_context.model.limits import RuntimeSettings
 from library_of_context.store.store import Store
 
 

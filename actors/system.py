@@ -16,28 +16,28 @@ from typing import Any
 
 import pykka
 
-from library_of_context.actors.accounts import Accounts
+from library_of_context import ops
 from library_of_context.actors.base import Mailbox, Task, Worker, new_future, shortage
-from library_of_context.actors.clerk import Clerk
+from library_of_context.actors.documents import Clerk
 from library_of_context.actors.embedding.client import Embeddings
 from library_of_context.actors.erasing import Eraser
 from library_of_context.actors.indexer import Indexing
 from library_of_context.actors.registry import Registry
 from library_of_context.actors.scheduler import Scheduler, Tick
+from library_of_context.actors.search.users import UserIndexes
 from library_of_context.actors.services import Services
 from library_of_context.actors.session import Session, SessionCall
-from library_of_context.actors.user_indexes import UserIndexes
+from library_of_context.actors.users import Accounts
 from library_of_context.actors.watches import Watches
 from library_of_context.actors.writer import Writes
-from library_of_context.core import ops
-from library_of_context.core.books import Shelf
-from library_of_context.core.counting import Counter
-from library_of_context.core.errors import BusyError
-from library_of_context.core.limits import RuntimeSettings
-from library_of_context.core.plain import Json
-from library_of_context.core.values import ContextScope, ThreadKey
-from library_of_context.search.cache import VectorCache
-from library_of_context.search.embedders import Choice
+from library_of_context.embedding.cache import VectorCache
+from library_of_context.embedding.embedders import Choice
+from library_of_context.model.books import Shelf
+from library_of_context.model.counting import Counter
+from library_of_context.model.errors import BusyError
+from library_of_context.model.limits import RuntimeSettings
+from library_of_context.model.plain import Json
+from library_of_context.model.values import ContextScope, ThreadKey
 from library_of_context.store.store import Store
 
 RAM_BYTES = 256 * 2**20  # the default cap on cached search state; the store can rebuild all of it
@@ -93,7 +93,7 @@ class ActorSystem:
 
     def _shelves_actor(self, collection: str) -> "pykka.ActorRef[Any]":
         # This brings in NumPy, which a hook that only records can spare.
-        from library_of_context.actors.shelves import Shelves
+        from library_of_context.actors.search.shelves import Shelves
 
         services = self._services
         return Shelves.start(services.store, services.embeddings, services.index_bytes, collection)

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from library_of_context.core import ops
-from library_of_context.core.errors import InputError, LibraryError
-from library_of_context.core.limits import MAX_WATCHES
-from library_of_context.core.plain import Json
-from library_of_context.core.values import ThreadKey, WorkingSet
+from library_of_context import ops
+from library_of_context.model.errors import InputError, LibraryError
+from library_of_context.model.limits import MAX_WATCHES
+from library_of_context.model.plain import Json
+from library_of_context.model.values import ThreadKey, WorkingSet
 
 
 @dataclass

@@ -10,7 +10,7 @@ from functools import partial
 from typing import Generic, TypeVar
 
 from library_of_context.actors.base import Actor, Letter, Mailbox, Message, failure, settle
-from library_of_context.core.errors import DeadlineError
+from library_of_context.model.errors import DeadlineError
 from library_of_context.store.store import Store
 from library_of_context.store.writes import Write
 

@@ -111,7 +111,7 @@ def everyday(
 
 @table(datasets.WHERE)
 @click.argument("paths", nargs=-1, type=_PATH)
-@click.option("--write", is_flag=True, help="Replace the files in loc/search/models.")
+@click.option("--write", is_flag=True, help="Replace the files in loc/embedding/models.")
 def fit(paths: list[Path], write: bool) -> Table:
     """Fit the built-in models' calibrations."""
     from bench.fitting import fit

@@ -15,8 +15,7 @@ from bench.places import DATABASE
 from bench.power import power_cuts
 from bench.report import Table
 from bench.servers import Postgres
-from library_of_context import LibraryOfContext
-from library_of_context.core import ops
+from library_of_context import LibraryOfContext, ops
 
 _WORKERS = 3
 _LONGEST_SECONDS = 0.05  # between kills: a few turns of each worker

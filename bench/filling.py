@@ -10,9 +10,8 @@ import library_of_context
 from bench.places import DATABASE, filled
 from bench.talk import Talk
 from bench.vectors import CachedModel
-from library_of_context import LibraryOfContext
-from library_of_context.core import ops
-from library_of_context.search import index
+from library_of_context import LibraryOfContext, ops
+from library_of_context.recall import index
 
 THREAD = "chat"
 _BATCH = 2000

@@ -12,12 +12,12 @@ import numpy as np
 
 from bench import datasets
 from bench.report import Table
-from library_of_context.core.passages import gist
-from library_of_context.search.calibration import SAMPLES, SAMPLES_LAST, Calibration, file_name
-from library_of_context.search.embedders import BUILT_IN, named
-from library_of_context.search.models import granite
-from library_of_context.search.traits import traits_of
-from library_of_context.search.vector_index import unit
+from library_of_context.embedding.embedders import BUILT_IN, named
+from library_of_context.embedding.models import granite
+from library_of_context.recall.calibration import SAMPLES, SAMPLES_LAST, Calibration, file_name
+from library_of_context.recall.passages import gist
+from library_of_context.recall.traits import traits_of
+from library_of_context.recall.vector_index import unit
 
 MESSAGES = Path(__file__).with_name("data") / "lasting.tsv"
 _HELD_OUT = 5  # one message in so many

@@ -9,7 +9,7 @@ from itertools import count
 from pathlib import Path
 
 from library_of_context import LibraryOfContext
-from library_of_context.core.archive import BookLine, EventLine
+from library_of_context.store.archive import BookLine, EventLine
 from library_of_context.store.locations import location
 from library_of_context.store.opening import open_store
 

@@ -12,7 +12,7 @@ from bench.datasets import Chat
 from bench.evidence import MEASURE, Scores, reopened, sample, stored
 from bench.places import DATABASE, scratch
 from bench.report import Row, Table
-from library_of_context.search.embedders import BUILT_IN
+from library_of_context.embedding.embedders import BUILT_IN
 
 _BUDGET, _TURNS = 2000, 50
 _A_NEW_PROCESS = f"""
@@ -32,7 +32,7 @@ with LibraryOfContext(sys.argv[1]) as library:
 
 
 def _footprint(name: str, chat: Chat) -> Row:
-    files = import_module(f"library_of_context.search.models.{name}").download()
+    files = import_module(f"library_of_context.embedding.models.{name}").download()
     with stored(chat, name) as folder, scratch() as cwd:
         command = [sys.executable, "-c", _A_NEW_PROCESS, folder / DATABASE]
         figures = json.loads(subprocess.check_output(command, cwd=cwd))

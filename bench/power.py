@@ -13,8 +13,7 @@ import apsw
 
 from bench.ledger import FAULTS, Hashed, Ledger, work
 from bench.places import DATABASE
-from library_of_context import LibraryError, LibraryOfContext
-from library_of_context.core import ops
+from library_of_context import LibraryError, LibraryOfContext, ops
 
 _SECTOR = 4096
 _WRITES_A_CUT = 150  # on average; a commit makes about twenty

@@ -11,8 +11,7 @@ from typing import Any
 
 from bench.report import Table
 from bench.talk import Talk
-from library_of_context import LibraryOfContext
-from library_of_context.core import ops
+from library_of_context import LibraryOfContext, ops
 
 _EVENTS = 1000  # in each process's thread, before the timing
 _WARM_UP = 20  # turns

@@ -11,10 +11,10 @@ import numpy as np
 from bench.report import Row, Table
 from bench.talk import Talk
 from bench.vectors import DIMENSIONS, CachedModel
-from library_of_context.core.vectors import quantised
-from library_of_context.search.column import Array
-from library_of_context.search.narrowing import BY_SIGNS
-from library_of_context.search.vector_index import VectorIndex, load_usearch, unit
+from library_of_context.embedding.vectors import quantised
+from library_of_context.recall.column import Array
+from library_of_context.recall.narrowing import BY_SIGNS
+from library_of_context.recall.vector_index import VectorIndex, load_usearch, unit
 
 _WANTED = 20  # nearest vectors
 _QUERIES = 50

@@ -20,17 +20,17 @@ from bench.datasets import Chat, Question, Turn, today_is
 from bench.evidence import sample
 from bench.report import Table
 from bench.vectors import DIMENSIONS, CachedModel
-from library_of_context.core.corpus import Text
-from library_of_context.core.events import DEFAULT_IMPORTANCE
-from library_of_context.core.passages import gist, to_embed
-from library_of_context.core.subjects import subject_of
-from library_of_context.core.times import day_at
-from library_of_context.core.vectors import quantised
-from library_of_context.search.calibration import built_in
-from library_of_context.search.embedders import DEFAULT
-from library_of_context.search.index import Index
-from library_of_context.search.matches import Matches, Query
-from library_of_context.search.signals import WEIGHTS, Shortlist
+from library_of_context.embedding.embedders import DEFAULT
+from library_of_context.embedding.vectors import quantised
+from library_of_context.model.corpus import Text
+from library_of_context.model.events import DEFAULT_IMPORTANCE
+from library_of_context.model.times import day_at
+from library_of_context.recall.calibration import built_in
+from library_of_context.recall.index import Index
+from library_of_context.recall.matches import Matches, Query
+from library_of_context.recall.passages import gist, to_embed
+from library_of_context.recall.signals import WEIGHTS, Shortlist
+from library_of_context.recall.subjects import subject_of
 
 _DEPTHS = np.array([125, 250, 500, 1000, 2000])  # tokens from the top of a ranking
 _SHORTLIST = 300  # passages, which is more than the deepest of those holds

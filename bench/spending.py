@@ -13,8 +13,8 @@ from bench.report import Table
 from bench.talk import Talk
 from bench.turns import exchanges, timed
 from library_of_context import LibraryOfContext
-from library_of_context.core.passages import gist, to_embed
-from library_of_context.search.embedders import DEFAULT, named
+from library_of_context.embedding.embedders import DEFAULT, named
+from library_of_context.recall.passages import gist, to_embed
 
 _WARM_UP = 25  # turns
 _PARTS = {

@@ -17,8 +17,7 @@ from bench.servers import Bouncer, Postgres, Relay, through
 from bench.talk import Talk
 from bench.turns import Exchanges, exchanges, timed
 from bench.vectors import CachedModel
-from library_of_context import LibraryOfContext
-from library_of_context.core import ops
+from library_of_context import LibraryOfContext, ops
 
 MOST_AGAINST_SQLITE = 1.5
 _WARM_UP, _BLOCK = 10, 20  # turns; the cases take blocks in turn, so noise falls on all alike

@@ -25,7 +25,7 @@ def text(value: Any) -> str:
 
 @cache
 def _counter() -> Callable[[str], int]:
-    from library_of_context.search.tokenizers import counter  # late: a peer's process needs none
+    from library_of_context.tokenizers import counter
 
     return counter()
 

@@ -17,7 +17,7 @@ from bench.report import Row, Table, percentiles
 from bench.sides import DATED, blocks, serve, started
 from bench.talk import Talk
 from library_of_context import LibraryOfContext, RuntimeSettings
-from library_of_context.search.embedders import DEFAULT, named
+from library_of_context.embedding.embedders import DEFAULT, named
 
 Exchanges = list[tuple[str, str]]
 MEAN = "Mean with indexing, ms"

@@ -12,8 +12,7 @@ from bench.report import Row, Table
 from bench.talk import Talk
 from bench.turns import exchanges, timed
 from bench.vectors import CachedModel
-from library_of_context import LibraryOfContext
-from library_of_context.core import ops
+from library_of_context import LibraryOfContext, ops
 
 _USER = "the user"
 _EVENTS_A_CHAT = 20

@@ -6,7 +6,7 @@ from pathlib import Path
 import apsw
 import numpy as np
 
-from library_of_context.search.embedders import DEFAULT, named
+from library_of_context.embedding.embedders import DEFAULT, named
 
 DIMENSIONS = 384
 

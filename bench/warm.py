@@ -3,8 +3,8 @@
 import bench.crashes  # noqa: F401
 import library_of_context.actors.session.prompts
 import library_of_context.store.opening  # noqa: F401
-from library_of_context.search.tokenizers import counter
-from library_of_context.search.vector_index import load_usearch
+from library_of_context.recall.vector_index import load_usearch
+from library_of_context.tokenizers import counter
 
 load_usearch()
 counter()("Load the vocabulary.")

@@ -28,12 +28,12 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.runtime import get_runtime
 
 from library_of_context import GovernedPrompt, LibraryOfContext
-from library_of_context.core.dialects import DIALECTS
-from library_of_context.core.dialects.blocks import inner
-from library_of_context.core.parts import strings
-from library_of_context.core.plain import Json, plain
-from library_of_context.governor import LibraryContextGovernor
+from library_of_context.api.governor import LibraryContextGovernor
+from library_of_context.dialects import DIALECTS
+from library_of_context.dialects.blocks import inner
 from library_of_context.integrations.runs import HISTORY_TOOLS, REMEMBER, Threads, has_user, named
+from library_of_context.model.parts import strings
+from library_of_context.model.plain import Json, plain
 
 Request = ModelRequest[Any]
 Response = ModelResponse[Any]

@@ -19,12 +19,12 @@ from agents.run import CallModelData, ModelInputData
 from agents.tool_context import ToolContext
 
 from library_of_context import GovernedPrompt, LibraryOfContext
-from library_of_context.core.dialects import DIALECTS
-from library_of_context.core.dialects.responses import is_one_pass
-from library_of_context.core.errors import InputError
-from library_of_context.core.plain import Json
-from library_of_context.governor import LibraryContextGovernor
+from library_of_context.api.governor import LibraryContextGovernor
+from library_of_context.dialects import DIALECTS
+from library_of_context.dialects.responses import is_one_pass
 from library_of_context.integrations.runs import HISTORY_TOOLS, REMEMBER, Threads, has_user, named
+from library_of_context.model.errors import InputError
+from library_of_context.model.plain import Json
 
 Source = LibraryContextGovernor | LibraryOfContext
 # The governed call that this task is waiting on.

@@ -30,13 +30,13 @@ from pydantic_ai.models import ModelRequestContext
 from pydantic_ai.toolsets import AbstractToolset, FunctionToolset
 
 from library_of_context import GovernedPrompt, LibraryOfContext
-from library_of_context.core.dialects import DIALECTS
-from library_of_context.core.dialects.blocks import objects
-from library_of_context.core.media import medium_of_type
-from library_of_context.core.parts import digest
-from library_of_context.core.plain import Json, plain
-from library_of_context.governor import LibraryContextGovernor
+from library_of_context.api.governor import LibraryContextGovernor
+from library_of_context.dialects import DIALECTS
+from library_of_context.dialects.blocks import objects
+from library_of_context.dialects.media import medium_of_type
 from library_of_context.integrations.runs import HISTORY_TOOLS, REMEMBER, Threads, has_user, named
+from library_of_context.model.parts import digest
+from library_of_context.model.plain import Json, plain
 
 _SOURCE = "source_index"
 _CHAT = DIALECTS["openai"]

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from library_of_context import LibraryOfContext
-from library_of_context.core import history_tools
-from library_of_context.core.dialects import DIALECTS
-from library_of_context.core.errors import InputError
-from library_of_context.governor import LibraryContextGovernor
+from library_of_context.api import history_tools
+from library_of_context.api.governor import LibraryContextGovernor
+from library_of_context.dialects import DIALECTS
+from library_of_context.model.errors import InputError
 
 # Each is a name, a description and parameters.
 *HISTORY_TOOLS, REMEMBER = history_tools.definitions(DIALECTS["responses"], for_a_user=True)

@@ -4,10 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from library_of_context.agent import GovernedTextAgent
-    from library_of_context.core.errors import BudgetError, BusyError, LibraryError
-    from library_of_context.core.limits import RuntimeSettings
-    from library_of_context.core.values import (
+    from library_of_context.api.agent import GovernedTextAgent
+    from library_of_context.api.desk import ReadingDesk
+    from library_of_context.api.governor import LibraryContextGovernor
+    from library_of_context.api.library import LibraryOfContext
+    from library_of_context.model.errors import BudgetError, BusyError, LibraryError
+    from library_of_context.model.limits import RuntimeSettings
+    from library_of_context.model.values import (
         ContextEvent,
         ContextRecord,
         ContextScope,
@@ -17,9 +20,6 @@ if TYPE_CHECKING:
         ThreadKey,
         WorkingSet,
     )
-    from library_of_context.desk import ReadingDesk
-    from library_of_context.governor import LibraryContextGovernor
-    from library_of_context.library import LibraryOfContext
 
 __version__ = "2.0.0"
 __all__ = [
@@ -40,7 +40,15 @@ __all__ = [
     "ThreadKey",
     "WorkingSet",
 ]
-_MODULES = ("core.errors", "core.limits", "core.values", "desk", "governor", "agent", "library")
+_MODULES = (
+    "model.errors",
+    "model.limits",
+    "model.values",
+    "api.desk",
+    "api.governor",
+    "api.agent",
+    "api.library",
+)
 
 
 def __getattr__(name: str) -> Any:

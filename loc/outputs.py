@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from library_of_context.core.errors import InputError
-from library_of_context.store import posts
+from library_of_context.model.errors import InputError
+from library_of_context.store import leaders
 from library_of_context.store.locations import Location, side_path
 from library_of_context.store.sqlite.locks import Bytes, LockFile
 
@@ -18,10 +18,10 @@ _BEING_WRITTEN = Bytes(0, 1)  # no SQLite lock is on this byte, and a backup is 
 def _in_use(database: Location) -> Iterator[Path]:
     for suffix in (
         *_SIDE_FILES,
-        *(f".{name}{end}" for name in posts.NAMES for end in ("", "-lock")),
+        *(f".{name}{end}" for name in leaders.NAMES for end in ("", "-lock")),
     ):
         yield side_path(database, suffix)
-    daemon = posts.holder(database, "daemon")
+    daemon = leaders.holder(database, "daemon")
     for name in (
         daemon and daemon.token_file,
         os.environ.get("LIBRARY_OF_CONTEXT_DAEMON_TOKEN_FILE"),

@@ -7,9 +7,9 @@ from typing import Any, get_type_hints
 import msgspec
 from propcache.api import cached_property
 
-from library_of_context.core import ops
-from library_of_context.core.errors import InputError
-from library_of_context.core.plain import Json
+from library_of_context import ops
+from library_of_context.model.errors import InputError
+from library_of_context.model.plain import Json
 from library_of_context.protocols.views import Views
 
 # A method of `Views`; or the name under which the reply is given; or None for the reply itself.

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Self, TypeVar
 
-from library_of_context.core import ops
-from library_of_context.core.errors import ClosedError
-from library_of_context.core.limits import RuntimeSettings
+from library_of_context import ops
+from library_of_context.model.errors import ClosedError
+from library_of_context.model.limits import RuntimeSettings
 from library_of_context.store.locations import Location, side_path
 
 if TYPE_CHECKING:  # a bridge never loads it
@@ -34,7 +34,7 @@ class Config:
     def open(self, *, background: bool) -> "Runtime":
         from library_of_context.actors.runtime import Runtime
         from library_of_context.actors.system import Options
-        from library_of_context.search.embedders import choice
+        from library_of_context.embedding.embedders import choice
 
         options = Options(
             namespace=self.namespace,

@@ -10,10 +10,10 @@ from typing import Any, NotRequired, Protocol, TypedDict, TypeVar
 
 from msgspec.structs import asdict
 
-from library_of_context.core import ops
-from library_of_context.core.excerpts import around_match
-from library_of_context.core.plain import Json
-from library_of_context.core.values import (
+from library_of_context import ops
+from library_of_context.documents.reading import read_bytes
+from library_of_context.model.plain import Json
+from library_of_context.model.values import (
     Account,
     Citation,
     ContextRecord,
@@ -24,8 +24,8 @@ from library_of_context.core.values import (
     SearchHit,
     WorkingSet,
 )
-from library_of_context.core.words import terms
-from library_of_context.documents.reading import read_bytes
+from library_of_context.text.excerpts import around_match
+from library_of_context.text.words import terms
 
 R = TypeVar("R")
 UNTRUSTED = "untrusted-reference-data"

@@ -46,7 +46,7 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 @pytest.fixture(scope="session", autouse=True)
 def downloaded_model():
-    from library_of_context.search.embedders import BUILT_IN, named
+    from library_of_context.embedding.embedders import BUILT_IN, named
 
     for name in BUILT_IN:
         named(name).load()

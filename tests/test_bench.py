@@ -14,7 +14,7 @@ from bench.ledger import FAULTS
 from bench.needs import EDIT, SAID, TODOS, needs
 from bench.power import power_cuts
 from bench.validity import Provider
-from library_of_context.search.signals import WEIGHTS
+from library_of_context.recall.signals import WEIGHTS
 
 FACT = "I keep the spare key to the boathouse under the green watering can."
 ASKED = "Where is the spare key to the boathouse?"

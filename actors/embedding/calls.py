@@ -7,10 +7,10 @@ from importlib import import_module
 from typing import NamedTuple
 
 from library_of_context.actors.writer import Writes
-from library_of_context.core.errors import EmbedderError, StaleError
-from library_of_context.search.cache import VectorCache
-from library_of_context.search.embedders import BUILT_IN, DEFAULT, Choice, EmbedderSpec, named
-from library_of_context.search.models.running import Embed
+from library_of_context.embedding.cache import VectorCache
+from library_of_context.embedding.embedders import BUILT_IN, DEFAULT, Choice, EmbedderSpec, named
+from library_of_context.embedding.models.running import Embed
+from library_of_context.model.errors import EmbedderError, StaleError
 from library_of_context.store.store import Store
 from library_of_context.store.values import StoredModel
 from library_of_context.store.writes import AdoptModel
@@ -133,7 +133,7 @@ def adopt(
             )
         except StaleError:
             continue
-        from library_of_context.search.vector_index import load_usearch
+        from library_of_context.recall.vector_index import load_usearch
 
         load_usearch()  # here, and not in the first turn that compares vectors
 

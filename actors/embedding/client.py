@@ -29,12 +29,12 @@ from library_of_context.actors.embedding.pool import (
     TakeOver,
 )
 from library_of_context.actors.writer import Writes
-from library_of_context.core.errors import DeadlineError, EmbedderError, InputError, LibraryError
-from library_of_context.core.limits import RuntimeSettings
-from library_of_context.core.plain import Json
-from library_of_context.search.cache import VectorCache
-from library_of_context.search.embedders import DEFAULT, Choice, EmbedderSpec, named
-from library_of_context.search.models.running import Embed
+from library_of_context.embedding.cache import VectorCache
+from library_of_context.embedding.embedders import DEFAULT, Choice, EmbedderSpec, named
+from library_of_context.embedding.models.running import Embed
+from library_of_context.model.errors import DeadlineError, EmbedderError, InputError, LibraryError
+from library_of_context.model.limits import RuntimeSettings
+from library_of_context.model.plain import Json
 from library_of_context.store.store import Store
 
 _LOAD_GRACE_SECONDS = 6  # a model on disk is worth waiting for; a download is not

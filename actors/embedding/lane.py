@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import TypeVar
 
 from library_of_context.actors.base import Mailbox, Task, Worker, new_future
-from library_of_context.core.errors import LibraryError
+from library_of_context.model.errors import LibraryError
 
 T = TypeVar("T")
 _NICENESS = 5  # only a little lower, as a worker holds the interpreter now and then

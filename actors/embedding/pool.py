@@ -18,13 +18,13 @@ from library_of_context.actors.embedding.backlog import Backlog, Order, Slice
 from library_of_context.actors.embedding.calls import Model, OtherModelError
 from library_of_context.actors.embedding.lane import EmbedWorker, Lane, LowPriorityEmbedWorker
 from library_of_context.actors.embedding.queries import Queries
-from library_of_context.actors.log import log
 from library_of_context.actors.writer import Writes
-from library_of_context.core.errors import ClosedError, EmbedderError, LibraryError
-from library_of_context.core.limits import RuntimeSettings
-from library_of_context.search.cache import VectorCache
-from library_of_context.search.embedders import Choice, EmbedderSpec
-from library_of_context.search.models.running import Embed
+from library_of_context.embedding.cache import VectorCache
+from library_of_context.embedding.embedders import Choice, EmbedderSpec
+from library_of_context.embedding.models.running import Embed
+from library_of_context.log import log
+from library_of_context.model.errors import ClosedError, EmbedderError, LibraryError
+from library_of_context.model.limits import RuntimeSettings
 from library_of_context.store.store import Store
 
 _NO_ANSWER = "The embedder did not answer in time."

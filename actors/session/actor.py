@@ -12,26 +12,26 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from library_of_context import ops
 from library_of_context.actors.base import Actor, Message, unhandled, wait
-from library_of_context.actors.retrying import retrying
 from library_of_context.actors.services import Services
 from library_of_context.actors.session import branch, importing, recording, results
-from library_of_context.actors.session.joining import rejoined
 from library_of_context.actors.session.loaded import LoadedThread
 from library_of_context.actors.session.status import status
-from library_of_context.core import ops
-from library_of_context.core.books import visible
-from library_of_context.core.budgets import Budgets
-from library_of_context.core.corpus import CorpusKey
-from library_of_context.core.counting import Counter
-from library_of_context.core.dialects import DIALECTS
-from library_of_context.core.errors import DeadlineError, InputError, LibraryError
-from library_of_context.core.limits import FRESHNESS_SECONDS
-from library_of_context.core.thread_state import ThreadState
-from library_of_context.core.users import Note
-from library_of_context.core.values import ContextScope, GovernedPrompt, Receipt, ThreadKey
-from library_of_context.search.tokenizers import DEFAULT, counter
+from library_of_context.dialects import DIALECTS
+from library_of_context.model.books import visible
+from library_of_context.model.budgets import Budgets
+from library_of_context.model.corpus import CorpusKey
+from library_of_context.model.counting import Counter
+from library_of_context.model.errors import DeadlineError, InputError, LibraryError
+from library_of_context.model.limits import FRESHNESS_SECONDS
+from library_of_context.model.thread_state import ThreadState
+from library_of_context.model.users import Note
+from library_of_context.model.values import ContextScope, GovernedPrompt, Receipt, ThreadKey
+from library_of_context.store.retrying import retrying
 from library_of_context.store.writes import RetryJob
+from library_of_context.tokenizers import DEFAULT, counter
+from library_of_context.transcript.splitting import rejoined
 
 # Operations that give a thread with no user to the `user_id` that they name. Others only check it.
 _BINDING = (

@@ -5,11 +5,11 @@ from itertools import count
 
 from msgspec.structs import replace
 
+from library_of_context import ops
 from library_of_context.actors.session.history import History
-from library_of_context.core import ops
-from library_of_context.core.errors import InputError, NotFoundError
-from library_of_context.core.events import Event
-from library_of_context.core.thread_state import ThreadState, ranges
+from library_of_context.model.errors import InputError, NotFoundError
+from library_of_context.model.events import Event
+from library_of_context.model.thread_state import ThreadState, ranges
 
 
 def page(history: History, limit: int, before: int | None) -> list[Event]:

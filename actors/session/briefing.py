@@ -6,24 +6,24 @@ from zlib import crc32
 
 from msgspec.structs import replace
 
-from library_of_context.actors.lookup import stocked
+from library_of_context import ops
 from library_of_context.actors.session.history import History
-from library_of_context.core import ops
-from library_of_context.core.books import visible
-from library_of_context.core.counting import Counter
-from library_of_context.core.dialects import DIALECTS, TEXT
-from library_of_context.core.frames import frame
-from library_of_context.core.packing import pack
-from library_of_context.core.paging.card import Card
-from library_of_context.core.paging.recalling import Currency
-from library_of_context.core.paging.survey import Survey
-from library_of_context.core.paging.view import View
-from library_of_context.core.quotes import with_sources
-from library_of_context.core.refs import SourceKind
-from library_of_context.core.subjects import subject_of
-from library_of_context.core.tags import CLOSING, defused
-from library_of_context.core.values import ContextScope
+from library_of_context.dialects import DIALECTS, TEXT
+from library_of_context.model.books import visible
+from library_of_context.model.counting import Counter
+from library_of_context.model.refs import SourceKind
+from library_of_context.model.tags import CLOSING, defused
+from library_of_context.model.values import ContextScope
+from library_of_context.paging.card import Card
+from library_of_context.paging.frames import frame
+from library_of_context.paging.packing import pack
+from library_of_context.paging.recalling import Currency
+from library_of_context.paging.survey import Survey
+from library_of_context.paging.view import View
+from library_of_context.recall.subjects import subject_of
+from library_of_context.store.lookup import stocked
 from library_of_context.store.store import Store
+from library_of_context.transcript.quotes import with_sources
 
 if TYPE_CHECKING:
     from library_of_context.actors.session.recall import Recall

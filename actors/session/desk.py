@@ -6,21 +6,21 @@ from typing import NamedTuple
 
 from msgspec.structs import asdict, replace
 
+from library_of_context import ops
 from library_of_context.actors.session.history import History
 from library_of_context.actors.session.hits import RequestHits
 from library_of_context.actors.session.recall import Recall
 from library_of_context.actors.session.results import as_hits
-from library_of_context.core import ops
-from library_of_context.core.books import visible
-from library_of_context.core.counting import Counter
-from library_of_context.core.desks import DeskOptions
-from library_of_context.core.frames import Frame, Passage, frame
-from library_of_context.core.packing import pack, trimmed
-from library_of_context.core.paging.view import read_passages
-from library_of_context.core.refs import Ref
-from library_of_context.core.scores import Scores
-from library_of_context.core.subjects import stated
-from library_of_context.core.values import ContextScope, SearchHit, WorkingSet
+from library_of_context.model.books import visible
+from library_of_context.model.counting import Counter
+from library_of_context.model.desks import DeskOptions
+from library_of_context.model.refs import Ref
+from library_of_context.model.scores import Scores
+from library_of_context.model.values import ContextScope, SearchHit, WorkingSet
+from library_of_context.paging.frames import Frame, Passage, frame
+from library_of_context.paging.packing import pack, trimmed
+from library_of_context.paging.view import read_passages
+from library_of_context.recall.subjects import stated
 
 _FRAME_TOKENS = 70  # with one heading and one label
 _PINNED = Scores(1.0, pinned=True)

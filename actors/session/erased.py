@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from library_of_context.actors.lookup import event_of_user
 from library_of_context.actors.session.history import History
-from library_of_context.core.events import Event, copy_mark, sequence_in
-from library_of_context.core.messages import emptied
-from library_of_context.core.quotes import quoted_ids
+from library_of_context.dialects.messages import emptied
+from library_of_context.model.events import Event, copy_mark, sequence_in
+from library_of_context.store.lookup import event_of_user
 from library_of_context.store.store import Store
+from library_of_context.transcript.quotes import quoted_ids
 
 
 def link_copies(history: History, copies: Sequence[tuple[int, int]]) -> None:

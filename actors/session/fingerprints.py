@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from library_of_context.core.alignment import OURS, Fact
-from library_of_context.core.values import ThreadKey
+from library_of_context.model.values import ThreadKey
 from library_of_context.store.store import Store
+from library_of_context.transcript.alignment import OURS, Fact
 
 
 class Fingerprints:

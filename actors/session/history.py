@@ -15,17 +15,17 @@ from msgspec.structs import replace
 from library_of_context.actors.indexer import Indexing
 from library_of_context.actors.session.stored import StoredEvents
 from library_of_context.actors.writer import Writes
-from library_of_context.core.alignment import parent_after
-from library_of_context.core.books import Book
-from library_of_context.core.counting import MESSAGE_OVERHEAD
-from library_of_context.core.events import Event
-from library_of_context.core.thread_state import ThreadState, spread
-from library_of_context.core.users import check_user
-from library_of_context.core.values import ContextWatermarks, ThreadKey
-from library_of_context.search.tokenizers import counter
+from library_of_context.model.books import Book
+from library_of_context.model.counting import MESSAGE_OVERHEAD
+from library_of_context.model.events import Event
+from library_of_context.model.thread_state import ThreadState, spread
+from library_of_context.model.users import check_user
+from library_of_context.model.values import ContextWatermarks, ThreadKey
 from library_of_context.store.store import Store
 from library_of_context.store.values import ThreadChanges
 from library_of_context.store.writes import ChangeThread, Pairs
+from library_of_context.tokenizers import counter
+from library_of_context.transcript.alignment import parent_after
 
 _ID_MASK = 0xFFFF  # four hex digits, so that an id from another thread is unlikely to match here
 _SUMMED_BY_THE_STORE = 1024  # events; for more, that is quicker than reading their facts

@@ -5,10 +5,10 @@ Their hits are made once, and given to the caller again with each request.
 """
 
 from library_of_context.actors.session.results import as_hits
-from library_of_context.core.frames import Frame
-from library_of_context.core.plain import Json, copied_object
-from library_of_context.core.refs import Place
-from library_of_context.core.values import SearchHit, ThreadKey
+from library_of_context.model.plain import Json, copied_object
+from library_of_context.model.refs import Place
+from library_of_context.model.values import SearchHit, ThreadKey
+from library_of_context.paging.frames import Frame
 
 
 class RequestHits:

@@ -12,23 +12,28 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from library_of_context import ops
 from library_of_context.actors.session.erased import link_copies, without_erased_quotes
 from library_of_context.actors.session.fingerprints import Fingerprints
 from library_of_context.actors.session.history import History
-from library_of_context.core import ops
-from library_of_context.core.books import Book, Shelf
-from library_of_context.core.dialects import DIALECTS, TEXT
-from library_of_context.core.events import Event, id_fingerprint
-from library_of_context.core.messages import echoes_the_store, emptied, native_event, read_message
-from library_of_context.core.ops.transfer import nth_id
-from library_of_context.core.parts import Part, fingerprint
-from library_of_context.core.records import Request
-from library_of_context.core.redaction import redacted
-from library_of_context.core.thread_state import ranges
-from library_of_context.core.times import moment
-from library_of_context.core.values import INSTRUCTION_ROLES, ContextScope
-from library_of_context.core.wrappers import is_from_host
+from library_of_context.dialects import DIALECTS, TEXT
+from library_of_context.dialects.messages import (
+    echoes_the_store,
+    emptied,
+    native_event,
+    read_message,
+)
+from library_of_context.hosts.wrappers import is_from_host
+from library_of_context.model.books import Book, Shelf
+from library_of_context.model.events import Event, id_fingerprint
+from library_of_context.model.parts import Part, fingerprint
+from library_of_context.model.thread_state import ranges
+from library_of_context.model.times import moment
+from library_of_context.model.values import INSTRUCTION_ROLES, ContextScope
+from library_of_context.ops.transfer import nth_id
+from library_of_context.paging.records import Request
 from library_of_context.store.store import Store
+from library_of_context.text.redaction import redacted
 
 _PROXY_SECONDS = 600  # a host runs one tool, or waits for one reply, for about this long at most
 _EVENTS_A_TURN = 1000  # more than one turn of an agent has; a hook reports only on the last turn

@@ -9,8 +9,8 @@ from library_of_context.actors.services import Services
 from library_of_context.actors.session.fingerprints import Fingerprints
 from library_of_context.actors.session.history import History
 from library_of_context.actors.session.requests import RequestLog
-from library_of_context.core.users import Note
-from library_of_context.core.values import ThreadKey
+from library_of_context.model.users import Note
+from library_of_context.model.values import ThreadKey
 from library_of_context.store.values import Seen
 
 if TYPE_CHECKING:  # a hook that only records can spare these, and NumPy with them

@@ -5,18 +5,18 @@ from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 import numpy as np
 from msgspec.structs import replace
 
-from library_of_context.actors.searching import CorpusIndex
+from library_of_context.actors.search.corpus_index import CorpusIndex
 from library_of_context.actors.services import Services
 from library_of_context.actors.session.history import History
-from library_of_context.core.corpus import CorpusKey
-from library_of_context.core.frames import Passage
-from library_of_context.core.plain import Json
-from library_of_context.core.refs import SourceKind
-from library_of_context.core.scores import Hit
-from library_of_context.search.column import Array
-from library_of_context.search.index import Index, origin_code
-from library_of_context.search.matches import Matches, Query
-from library_of_context.search.vector_index import unit
+from library_of_context.model.corpus import CorpusKey
+from library_of_context.model.plain import Json
+from library_of_context.model.refs import SourceKind
+from library_of_context.model.scores import Hit
+from library_of_context.paging.frames import Passage
+from library_of_context.recall.column import Array
+from library_of_context.recall.index import Index, origin_code
+from library_of_context.recall.matches import Matches, Query
+from library_of_context.recall.vector_index import unit
 from library_of_context.store.values import Segment
 
 Rank = Callable[[Matches], list[Hit]]

@@ -18,33 +18,32 @@ from library_of_context.actors.session.fingerprints import Fingerprints
 from library_of_context.actors.session.history import History
 from library_of_context.actors.session.recall import Recall
 from library_of_context.actors.session.requests import RequestLog
-from library_of_context.core import usage
-from library_of_context.core.alignment import OURS
-from library_of_context.core.books import visible
-from library_of_context.core.budgets import Budgets
-from library_of_context.core.counting import Counter
-from library_of_context.core.dialects import DIALECTS, TEXT, Dialect
-from library_of_context.core.errors import InputError
-from library_of_context.core.events import id_fingerprint
-from library_of_context.core.frames import Frame
-from library_of_context.core.paging import account, pager
-from library_of_context.core.paging.items import leading, sent_positions
-from library_of_context.core.paging.layout import Layout
-from library_of_context.core.paging.pager import Paged
-from library_of_context.core.paging.render import Fixed
-from library_of_context.core.paging.view import View
-from library_of_context.core.parts import fingerprint
-from library_of_context.core.plain import Json, copied, copied_object
-from library_of_context.core.records import RecordedHit, Request
-from library_of_context.core.thread_state import shared_start
-from library_of_context.core.users import Note, notes_text
-from library_of_context.core.values import (
+from library_of_context.dialects import DIALECTS, TEXT, Dialect, usage
+from library_of_context.model.books import visible
+from library_of_context.model.budgets import Budgets
+from library_of_context.model.counting import Counter
+from library_of_context.model.errors import InputError
+from library_of_context.model.events import id_fingerprint
+from library_of_context.model.parts import fingerprint
+from library_of_context.model.plain import Json, copied, copied_object
+from library_of_context.model.thread_state import shared_start
+from library_of_context.model.users import Note, notes_text
+from library_of_context.model.values import (
     Account,
     ContextScope,
     GovernedPrompt,
     Spending,
     WorkingSet,
 )
+from library_of_context.paging import account, pager
+from library_of_context.paging.frames import Frame
+from library_of_context.paging.items import leading, sent_positions
+from library_of_context.paging.layout import Layout
+from library_of_context.paging.pager import Paged
+from library_of_context.paging.records import RecordedHit, Request
+from library_of_context.paging.render import Fixed
+from library_of_context.paging.view import View
+from library_of_context.transcript.alignment import OURS
 
 _WORTH_STORING = 0.99  # a scale that falls by less than 1% is not worth a commit
 _FOCUS_CHARS = 4000  # of the subject, as the desk reports it; a search reads no more

@@ -10,37 +10,31 @@ from dataclasses import replace
 from functools import partial
 from itertools import chain, dropwhile
 
+from library_of_context import ops
 from library_of_context.actors.base import wait
 from library_of_context.actors.embedding.client import Pending
-from library_of_context.actors.lookup import lookup, stocked
-from library_of_context.actors.searching import query_for, start_embedding, vector_of
+from library_of_context.actors.search.corpus_index import query_for, start_embedding, vector_of
+from library_of_context.actors.search.shelves import Find, best_of_each, read_books
 from library_of_context.actors.services import Services
 from library_of_context.actors.session.history import History
 from library_of_context.actors.session.past import Past
 from library_of_context.actors.session.requests import RequestLog
 from library_of_context.actors.session.results import as_hits, as_match
-from library_of_context.actors.shelves import Find, best_of_each, read_books
-from library_of_context.core import ops
-from library_of_context.core.books import Book, Shelf, visible
-from library_of_context.core.events import Event
-from library_of_context.core.frames import Passage
-from library_of_context.core.paging.layout import MEMORY
-from library_of_context.core.paging.view import read_passages
-from library_of_context.core.plain import Json
-from library_of_context.core.refs import Ref, SourceKind
-from library_of_context.core.scores import Hit
-from library_of_context.core.subjects import (
-    Subject,
-    is_remark,
-    searched_part,
-    stated,
-    subject_of,
-)
-from library_of_context.core.values import ContextScope, Match, SearchHit
-from library_of_context.search import ranking
-from library_of_context.search.column import Array
-from library_of_context.search.matches import Query
-from library_of_context.search.memory import for_the_block
+from library_of_context.model.books import Book, Shelf, visible
+from library_of_context.model.events import Event
+from library_of_context.model.plain import Json
+from library_of_context.model.refs import Ref, SourceKind
+from library_of_context.model.scores import Hit
+from library_of_context.model.values import ContextScope, Match, SearchHit
+from library_of_context.paging.frames import Passage
+from library_of_context.paging.layout import MEMORY
+from library_of_context.paging.view import read_passages
+from library_of_context.recall import ranking
+from library_of_context.recall.column import Array
+from library_of_context.recall.matches import Query
+from library_of_context.recall.memory import for_the_block
+from library_of_context.recall.subjects import Subject, is_remark, searched_part, stated, subject_of
+from library_of_context.store.lookup import lookup, stocked
 
 _MOST_KEPT = 96  # of the passages that the last request recalled
 _TURNS_READ = 12  # how far back a chain of follow-ups is traced

@@ -5,21 +5,21 @@ from typing import NamedTuple
 
 import msgspec
 
-from library_of_context.actors.lookup import event_of_user
-from library_of_context.actors.session import joining
 from library_of_context.actors.session.fingerprints import Fingerprints
 from library_of_context.actors.session.history import History
 from library_of_context.actors.session.resuming import only_text, recorded_as, words
-from library_of_context.core.alignment import Incoming, last_turn
-from library_of_context.core.dialects import Dialect
-from library_of_context.core.events import call_event_id, id_fingerprint, sequence_in
-from library_of_context.core.messages import echoes_the_store, read_message
-from library_of_context.core.parts import Part, fingerprint
-from library_of_context.core.plain import Json
-from library_of_context.core.quotes import hook_sources, with_hook_text_blanked
-from library_of_context.core.values import INSTRUCTION_ROLES
-from library_of_context.core.wrappers import SUMMARY_OPENINGS
+from library_of_context.dialects import Dialect
+from library_of_context.dialects.messages import echoes_the_store, read_message
+from library_of_context.hosts.wrappers import SUMMARY_OPENINGS
+from library_of_context.model.events import call_event_id, id_fingerprint, sequence_in
+from library_of_context.model.parts import Part, fingerprint
+from library_of_context.model.plain import Json
+from library_of_context.model.values import INSTRUCTION_ROLES
+from library_of_context.store.lookup import event_of_user
 from library_of_context.store.store import Store
+from library_of_context.transcript import splitting
+from library_of_context.transcript.alignment import Incoming, last_turn
+from library_of_context.transcript.quotes import hook_sources, with_hook_text_blanked
 
 _DISTINCTIVE_CHARS = 80  # a longer text is unlikely to be typed twice
 
@@ -39,7 +39,7 @@ class Transcript(NamedTuple):
 
     messages: list[Json]
     parsed: list[Parsed]
-    joints: list[joining.Joint]
+    joints: list[splitting.Joint]
 
 
 def _parsed(role: str, parts: Sequence[Part]) -> Parsed:
@@ -82,10 +82,10 @@ class Recogniser:
             if one.quotes_the_erased or not all(map(self._is_stored, one.books)):
                 read.messages[index] = message = with_hook_text_blanked(dialect, message)
             if one.pieces:
-                pieces = [joining.piece(dialect, message, cut) for cut, _ in one.pieces]
+                pieces = [splitting.piece(dialect, message, cut) for cut, _ in one.pieces]
                 read.messages[index : index + 1] = pieces
                 read.parsed[index : index + 1] = [each for _, each in one.pieces]
-                read.joints.insert(0, joining.Joint(message, pieces))
+                read.joints.insert(0, splitting.Joint(message, pieces))
         return read
 
     def seen(self, dialect: Dialect, message: Json, index: int) -> Incoming:
@@ -110,8 +110,8 @@ class Recogniser:
     def _parse(self, dialect: Dialect, message: Json, index: int, *, newest: bool) -> Parsed:
         role, parts = read_message(dialect, message, index)
         parsed = self._recognised(role, parts)
-        if role in ("user", "tool") and (cuts := joining.cuts(dialect, parts, message)):
-            read = [dialect.read(joining.piece(dialect, message, cut)) for cut in cuts]
+        if role in ("user", "tool") and (cuts := splitting.cuts(dialect, parts, message)):
+            read = [dialect.read(splitting.piece(dialect, message, cut)) for cut in cuts]
             pieces = [self._recognised(*each) for each in read]
             if self._has_only_a_piece(parsed, pieces, parts, newest=newest):
                 parsed = parsed._replace(pieces=tuple(zip(cuts, pieces, strict=True)))

@@ -5,16 +5,16 @@ from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
+from library_of_context import ops
 from library_of_context.actors.session.history import History
-from library_of_context.core import ops
-from library_of_context.core.budgets import Budgets
-from library_of_context.core.counting import Counter
-from library_of_context.core.errors import BudgetError, InputError
-from library_of_context.core.events import Event, default_importance, record_id, text_fingerprint
-from library_of_context.core.plain import Json, copied
-from library_of_context.core.times import moment
-from library_of_context.core.users import Note, notes_text
-from library_of_context.core.values import INSTRUCTION_ROLES, ContextEvent, Role
+from library_of_context.model.budgets import Budgets
+from library_of_context.model.counting import Counter
+from library_of_context.model.errors import BudgetError, InputError
+from library_of_context.model.events import Event, default_importance, record_id, text_fingerprint
+from library_of_context.model.plain import Json, copied
+from library_of_context.model.times import moment
+from library_of_context.model.users import Note, notes_text
+from library_of_context.model.values import INSTRUCTION_ROLES, ContextEvent, Role
 
 _COMPARED = ("role", "content", "metadata", "importance", "protected")
 

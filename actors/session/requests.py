@@ -4,11 +4,11 @@ import secrets
 from collections.abc import Iterable
 
 from library_of_context.actors.writer import Writes
-from library_of_context.core.records import Request, decode_request, encode_request
-from library_of_context.core.redaction import redacted
-from library_of_context.core.values import ThreadKey
+from library_of_context.model.values import ThreadKey
+from library_of_context.paging.records import Request, decode_request, encode_request
 from library_of_context.store.values import ThreadChanges
 from library_of_context.store.writes import RecordRequest
+from library_of_context.text.redaction import redacted
 
 _AUTHOR_BITS = 62  # it must fit a signed 64-bit column, in which 0 stands for no author
 

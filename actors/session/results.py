@@ -3,18 +3,18 @@
 from collections.abc import Iterable, Set
 from functools import partial
 
-from library_of_context.actors.lookup import event_of_user, lookup
+from library_of_context import ops
 from library_of_context.actors.session.history import History
-from library_of_context.core import ops
-from library_of_context.core.books import event_record, visible
-from library_of_context.core.errors import NotFoundError
-from library_of_context.core.events import Event
-from library_of_context.core.frames import Passage, day_of, page_of, short_name
-from library_of_context.core.refs import OtherEvent, Place
-from library_of_context.core.times import date_of
-from library_of_context.core.values import ContextScope, Match, Page, SearchHit, ThreadKey
-from library_of_context.search.tokenizers import counter
+from library_of_context.model.books import event_record, visible
+from library_of_context.model.errors import NotFoundError
+from library_of_context.model.events import Event
+from library_of_context.model.refs import OtherEvent, Place
+from library_of_context.model.times import date_of
+from library_of_context.model.values import ContextScope, Match, Page, SearchHit, ThreadKey
+from library_of_context.paging.frames import Passage, day_of, page_of, short_name
+from library_of_context.store.lookup import event_of_user, lookup
 from library_of_context.store.store import Store
+from library_of_context.tokenizers import counter
 
 _SCORE_DIGITS = 3  # a model may have to read the score, and more would tell it nothing
 

@@ -19,14 +19,14 @@ from itertools import dropwhile, takewhile
 from typing import NamedTuple
 
 from library_of_context.actors.session.history import History
-from library_of_context.actors.session.scripts import Step, made_by, scripts_in, text_of
-from library_of_context.core.dialects import DIALECTS
-from library_of_context.core.events import Event, call_event_id, id_fingerprint, text_fingerprint
-from library_of_context.core.parts import Part
-from library_of_context.core.records import Request
-from library_of_context.core.redaction import redacted
-from library_of_context.core.values import INSTRUCTION_ROLES
-from library_of_context.core.wrappers import own_words, typed
+from library_of_context.dialects import DIALECTS
+from library_of_context.hosts.wrappers import own_words, typed
+from library_of_context.model.events import Event, call_event_id, id_fingerprint, text_fingerprint
+from library_of_context.model.parts import Part
+from library_of_context.model.values import INSTRUCTION_ROLES
+from library_of_context.paging.records import Request
+from library_of_context.text.redaction import redacted
+from library_of_context.transcript.scripts import Step, made_by, scripts_in, text_of
 
 _READ_TOGETHER = 256  # events
 

@@ -2,9 +2,9 @@
 
 from library_of_context.actors.services import Services
 from library_of_context.actors.session.history import History
-from library_of_context.core.plain import Json
-from library_of_context.core.records import Request
-from library_of_context.core.values import CONTEXT_MODE
+from library_of_context.model.plain import Json
+from library_of_context.model.values import CONTEXT_MODE
+from library_of_context.paging.records import Request
 
 _FAILURES_SHOWN = 100  # an outage fails every event, and the reply must stay small
 

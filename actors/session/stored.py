@@ -6,13 +6,13 @@ from typing import overload
 
 import msgspec
 
-from library_of_context.actors.lookup import outside_sources
-from library_of_context.core.alignment import Fact
-from library_of_context.core.errors import StaleError
-from library_of_context.core.events import Event
-from library_of_context.core.refs import Ref, SourceKind, Sources, keys_of
-from library_of_context.core.values import ThreadKey
+from library_of_context.model.errors import StaleError
+from library_of_context.model.events import Event
+from library_of_context.model.refs import Ref, SourceKind, Sources, keys_of
+from library_of_context.model.values import ThreadKey
+from library_of_context.store.lookup import outside_sources
 from library_of_context.store.store import Store
+from library_of_context.transcript.alignment import Fact
 
 _FACTS_TOGETHER = 512  # in one read, as their neighbours are usually wanted next
 _FACT_BYTES = 200  # about what one takes in memory

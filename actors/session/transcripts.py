@@ -15,26 +15,26 @@ from library_of_context.actors.session import resuming
 from library_of_context.actors.session.erased import link_copies, without_erased_quotes
 from library_of_context.actors.session.fingerprints import Fingerprints
 from library_of_context.actors.session.history import History
-from library_of_context.actors.session.joining import Joint, rejoined
 from library_of_context.actors.session.recognising import Parsed, Recogniser, Transcript
 from library_of_context.actors.session.requests import RequestLog
-from library_of_context.core.alignment import OURS, Aligner, Incoming, parent_after
-from library_of_context.core.counting import MESSAGE_OVERHEAD, Counter
-from library_of_context.core.departures import Departures
-from library_of_context.core.dialects import Dialect
-from library_of_context.core.errors import InputError
-from library_of_context.core.events import Event
-from library_of_context.core.messages import emptied, native_event
-from library_of_context.core.parts import readable
-from library_of_context.core.plain import Json
-from library_of_context.core.quotes import without_hook_text
-from library_of_context.core.redaction import redacted
-from library_of_context.core.subjects import is_small_talk
-from library_of_context.core.thread_state import ThreadState, ranges
-from library_of_context.core.times import moment
-from library_of_context.core.tombstones import Resent, unforgotten
-from library_of_context.core.values import INSTRUCTION_ROLES, Dropped
+from library_of_context.dialects import Dialect
+from library_of_context.dialects.messages import emptied, native_event
+from library_of_context.model.counting import MESSAGE_OVERHEAD, Counter
+from library_of_context.model.errors import InputError
+from library_of_context.model.events import Event
+from library_of_context.model.parts import readable
+from library_of_context.model.plain import Json
+from library_of_context.model.thread_state import ThreadState, ranges
+from library_of_context.model.times import moment
+from library_of_context.model.values import INSTRUCTION_ROLES, Dropped
+from library_of_context.recall.subjects import is_small_talk
 from library_of_context.store.store import Store
+from library_of_context.text.redaction import redacted
+from library_of_context.transcript.alignment import OURS, Aligner, Incoming, parent_after
+from library_of_context.transcript.quotes import without_hook_text
+from library_of_context.transcript.removed_turns import Departures
+from library_of_context.transcript.splitting import Joint, rejoined
+from library_of_context.transcript.tombstones import Resent, unforgotten
 
 
 def _draft(

@@ -1,1 +1,1 @@
-"""Register the MCP server, the hooks and the instructions with a host."""
+"""Coding agents: `setup`, `run`, and the answers to their hooks."""

@@ -6,14 +6,14 @@ from typing import Any
 
 import click
 
+from library_of_context import ops
 from library_of_context.cli.common import call, json_object, options, print_json
 from library_of_context.cli.embedding import embed_waiting
 from library_of_context.cli.terminal import printable
-from library_of_context.core import ops
-from library_of_context.core.excerpts import around_match
-from library_of_context.core.values import WorkingSet
-from library_of_context.core.words import terms
+from library_of_context.model.values import WorkingSet
 from library_of_context.protocols.link import Config, Link
+from library_of_context.text.excerpts import around_match
+from library_of_context.text.words import terms
 
 _SETTLE_SECONDS = 30  # then a search goes on, with what is left matched by its words
 _SHOWN_CHARS = 400  # of each hit: about five lines of a terminal

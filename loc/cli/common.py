@@ -10,15 +10,15 @@ from typing import Any, TypeVar
 import click
 import msgspec
 
-from library_of_context.actors.log import log_to_stderr
+from library_of_context import ops
 from library_of_context.cli.terminal import report, write_utf_8
-from library_of_context.core import ops
-from library_of_context.core.errors import InputError
-from library_of_context.core.limits import MAX_TOKEN_BUDGET, MIN_TOKEN_BUDGET
-from library_of_context.core.plain import Json, loads
-from library_of_context.core.values import check_id
+from library_of_context.embedding.embedders import DEFAULT, NAMES, choice
+from library_of_context.log import log_to_stderr
+from library_of_context.model.errors import InputError
+from library_of_context.model.limits import MAX_TOKEN_BUDGET, MIN_TOKEN_BUDGET
+from library_of_context.model.plain import Json, loads
+from library_of_context.model.values import check_id
 from library_of_context.protocols.link import Config, Link
-from library_of_context.search.embedders import DEFAULT, NAMES, choice
 from library_of_context.store.locations import DEFAULT_PATH, location
 
 F = TypeVar("F", bound=Callable[..., Any])

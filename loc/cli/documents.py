@@ -7,15 +7,15 @@ from typing import Any
 import click
 from tqdm import tqdm
 
+from library_of_context import ops
 from library_of_context.cli.books import described
 from library_of_context.cli.common import call, print_json
 from library_of_context.cli.terminal import printable
-from library_of_context.core import ops
-from library_of_context.core.errors import InputError
-from library_of_context.core.plain import Json
 from library_of_context.documents.folders import files_in
 from library_of_context.documents.formats import Contents
 from library_of_context.documents.reading import gaps, read_path, read_stream
+from library_of_context.model.errors import InputError
+from library_of_context.model.plain import Json
 from library_of_context.protocols.link import Config, Link
 from library_of_context.store.locations import side_path
 

@@ -7,8 +7,8 @@ from dataclasses import replace
 import click
 from tqdm import tqdm
 
+from library_of_context import ops
 from library_of_context.cli.common import print_json
-from library_of_context.core import ops
 from library_of_context.protocols.link import Config, Link
 
 _PROGRESS_SECONDS = 0.25  # between updates of the progress bar

@@ -3,7 +3,7 @@
 import click
 
 from library_of_context.cli.hooking import handle
-from library_of_context.protocols.hook_calls import HOSTS
+from library_of_context.protocols.hooks.forwarding import HOSTS
 from library_of_context.protocols.link import Config
 
 

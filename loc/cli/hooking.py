@@ -9,9 +9,14 @@ import os
 import sys
 
 from library_of_context.cli.terminal import report, write_utf_8
-from library_of_context.protocols.hook_calls import HOSTS, MAX_EVENT_BYTES, HookCall, forwarded
-from library_of_context.protocols.identity import RUN_VARIABLE, proxy_token
-from library_of_context.store import posts
+from library_of_context.protocols.hooks.forwarding import (
+    HOSTS,
+    MAX_EVENT_BYTES,
+    HookCall,
+    forwarded,
+)
+from library_of_context.protocols.proxy.identity import RUN_VARIABLE, proxy_token
+from library_of_context.store import leaders
 from library_of_context.store.locations import Location, location
 
 
@@ -20,14 +25,14 @@ def _is_proxied(host: str, database: Location) -> bool:
     if os.environ.get(RUN_VARIABLE) == host:
         return True
     token = proxy_token(host, os.environ)
-    daemon = posts.holder(database, "daemon") if token else None
+    daemon = leaders.holder(database, "daemon") if token else None
     return daemon is not None and daemon.token == token
 
 
 def _answered_here(database: Location, asked: HookCall) -> bytes:
     """It matches by words: a hook cannot wait for a model to load."""
-    from library_of_context.actors.log import log_to_stderr
-    from library_of_context.integrations import hooks
+    from library_of_context.integrations.hosts import hooks
+    from library_of_context.log import log_to_stderr
     from library_of_context.protocols.link import Config, Link
 
     log_to_stderr()

@@ -8,11 +8,11 @@ from pathlib import Path
 import click
 from click.core import ParameterSource
 
+from library_of_context import ops
 from library_of_context.cli.common import call
 from library_of_context.cli.terminal import printable
-from library_of_context.core import ops
-from library_of_context.integrations.hosts import commands, plans, proxying
-from library_of_context.integrations.hosts.edits import PlannedEdit
+from library_of_context.integrations.hosts.setup import commands, plans, proxying
+from library_of_context.integrations.hosts.setup.edits import PlannedEdit
 from library_of_context.protocols.link import Config
 from library_of_context.store.locations import Server
 

@@ -10,9 +10,9 @@ from tqdm import tqdm
 
 from library_of_context.cli.common import print_json, whose
 from library_of_context.cli.terminal import printable
-from library_of_context.core.errors import InputError
-from library_of_context.core.values import check_id
-from library_of_context.integrations.importer import Importer, files_under
+from library_of_context.integrations.importers.importer import Importer, files_under
+from library_of_context.model.errors import InputError
+from library_of_context.model.values import check_id
 from library_of_context.protocols.link import Config, Link
 
 

@@ -12,9 +12,9 @@ from typing import Any
 import click
 
 from library_of_context.cli.common import config_of, global_flags, run, variable
-from library_of_context.core.errors import LibraryError
-from library_of_context.protocols import mcp_stdio
+from library_of_context.model.errors import LibraryError
 from library_of_context.protocols.link import Link
+from library_of_context.protocols.mcp import over_stdio
 
 
 @click.command(context_settings={"show_default": True})
@@ -42,10 +42,10 @@ def command(
     **flags: Any,
 ) -> None:
     """The Library of Context as an MCP server on standard input and output."""
-    config, wire = config_of(**flags), mcp_stdio.claim_stdout()
+    config, wire = config_of(**flags), over_stdio.claim_stdout()
     call = (link := Link(config, "MCP server")).call
     if daemon_url:
-        from library_of_context.protocols.bridge import Bridge
+        from library_of_context.protocols.mcp.bridge import Bridge
 
         if not daemon_token_file:
             raise click.UsageError("`--daemon-url` needs `--daemon-token-file`.")
@@ -59,8 +59,8 @@ def command(
         call = bridge.call
 
     def on_ready() -> None:
-        from library_of_context.integrations import hooks
-        from library_of_context.protocols.listener import Listener
+        from library_of_context.integrations.hosts import hooks
+        from library_of_context.protocols.hooks.listener import Listener
 
         gc.freeze()  # what the imports made is never garbage
         gc.enable()
@@ -70,7 +70,7 @@ def command(
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with link, ExitStack() as running, suppress(KeyboardInterrupt):
-        asyncio.run(mcp_stdio.serve(call, wire, cooperative=cooperative, on_ready=on_ready))
+        asyncio.run(over_stdio.serve(call, wire, cooperative=cooperative, on_ready=on_ready))
 
 
 def main() -> None:

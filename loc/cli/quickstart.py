@@ -12,10 +12,10 @@ from tqdm import tqdm
 from library_of_context.cli import sample
 from library_of_context.cli.common import TOKEN_BUDGET
 from library_of_context.cli.terminal import printable
-from library_of_context.core.errors import InputError
-from library_of_context.core.values import GovernedPrompt
-from library_of_context.core.words import terms
+from library_of_context.model.errors import InputError
+from library_of_context.model.values import GovernedPrompt
 from library_of_context.protocols.link import Config
+from library_of_context.text.words import terms
 
 Turn = tuple[str, str, datetime | str | None]
 _SHORT_TURN_CHARS = 600  # a turn that is asked about must fit in the small budget
@@ -25,7 +25,7 @@ _INDEXING_SECONDS = 300  # with the model's download; then the demonstration goe
 
 
 def _own_turns(path: Path) -> list[Turn]:
-    from library_of_context.integrations.transcripts.reading import turns_in
+    from library_of_context.integrations.importers.reading import turns_in
 
     turns: list[Turn] = [*turns_in(path)]
     if not turns:
@@ -76,7 +76,7 @@ def _story(prompt: GovernedPrompt, question: str, search: str, wanted: Sequence[
 @click.pass_obj
 def quickstart(config: Config, messages: Path | None, ask: str | None, budget: int) -> int:
     """See it work on a sample thread, or on your own MESSAGES file. Nothing is kept."""
-    from library_of_context.library import LibraryOfContext
+    from library_of_context.api.library import LibraryOfContext
 
     turns: list[Turn] = _own_turns(messages) if messages else [*sample.conversation()]
     wanted, question = (

@@ -10,12 +10,12 @@ from pathlib import Path
 import click
 from click.core import ParameterSource
 
-from library_of_context.actors.log import log_held_back
 from library_of_context.cli.common import TOKEN_BUDGET
 from library_of_context.cli.serve import PROXY_BUDGET, keep_secrets_flag
-from library_of_context.integrations.hosts import plans
-from library_of_context.integrations.hosts.commands import shell_line
-from library_of_context.integrations.running.governed import HOSTS, GovernedRun, TokenTotals
+from library_of_context.integrations.hosts.running.governed import HOSTS, GovernedRun, TokenTotals
+from library_of_context.integrations.hosts.setup import plans
+from library_of_context.integrations.hosts.setup.commands import shell_line
+from library_of_context.log import log_held_back
 from library_of_context.protocols.link import Config
 
 

@@ -9,10 +9,10 @@ from pathlib import Path
 import click
 
 from library_of_context.cli.common import TOKEN_BUDGET, variable
-from library_of_context.core.errors import InputError, StorageError
+from library_of_context.model.errors import InputError, StorageError
+from library_of_context.protocols.http.tokens import ensure_token, is_loopback
 from library_of_context.protocols.link import Config
-from library_of_context.protocols.tokens import ensure_token, is_loopback
-from library_of_context.store import posts
+from library_of_context.store import leaders
 from library_of_context.store.locations import Server
 
 _SIGNAL_SECONDS = 0.1  # how late a signal to stop may be noticed
@@ -22,15 +22,15 @@ keep_secrets_flag = click.option(
 )
 
 
-def _take_post(config: Config) -> posts.Post | None:
+def _take_post(config: Config) -> leaders.Post | None:
     """PostgreSQL may have many daemons. Hooks call the first that can write its address."""
     if isinstance(config.database, Server):
         with suppress(StorageError):
-            return posts.Post.attempt(config.database, "daemon")
+            return leaders.Post.attempt(config.database, "daemon")
         return None
-    if post := posts.Post.attempt(config.database, "daemon"):
+    if post := leaders.Post.attempt(config.database, "daemon"):
         return post
-    first = posts.holder(config.database, "daemon")
+    first = leaders.holder(config.database, "daemon")
     who = f" (process {first.pid}, {first.url or 'still starting'})" if first else ""
     raise StorageError(
         f"A daemon{who} is serving {config.database} already. Call that one, or stop it first."
@@ -67,10 +67,10 @@ def serve(
     keep_secrets: bool,
 ) -> None:
     """Run the daemon: HTTP, MCP at /mcp, and the provider proxy."""
-    from library_of_context.integrations import hooks
-    from library_of_context.protocols.daemon import application, serving
-    from library_of_context.protocols.proxy import Proxy
-    from library_of_context.protocols.relay import Upstreams, upstream_url
+    from library_of_context.integrations.hosts import hooks
+    from library_of_context.protocols.http.daemon import application, serving
+    from library_of_context.protocols.proxy.relay import Upstreams, upstream_url
+    from library_of_context.protocols.proxy.server import Proxy
 
     try:
         if not is_loopback(host):

@@ -4,7 +4,7 @@ import io
 import os
 import sys
 
-from library_of_context.core.errors import LibraryError
+from library_of_context.model.errors import LibraryError
 
 
 def write_utf_8() -> None:

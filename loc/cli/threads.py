@@ -7,9 +7,9 @@ from pathlib import Path
 
 import click
 
+from library_of_context import ops
 from library_of_context.cli.common import call, output_file, print_json, whose
-from library_of_context.core import ops
-from library_of_context.core.values import ThreadKey
+from library_of_context.model.values import ThreadKey
 from library_of_context.protocols.link import Config
 from library_of_context.store.opening import open_store
 from library_of_context.store.statements import NoLibraryError

@@ -8,11 +8,12 @@ from pathlib import Path
 import click
 from tqdm import tqdm
 
+from library_of_context import ops
 from library_of_context.cli.common import call, output_file, print_json, whose
-from library_of_context.core import archive, ops
-from library_of_context.core.errors import InputError, StorageError
-from library_of_context.core.plain import Json
+from library_of_context.model.errors import InputError, StorageError
+from library_of_context.model.plain import Json
 from library_of_context.protocols.link import Config
+from library_of_context.store import archive
 from library_of_context.store.opening import open_store
 
 _LOW_DISK_BYTES = 100 * 2**20  # little more than one message of the largest size takes

@@ -11,9 +11,9 @@ from collections.abc import Callable
 
 import msgspec
 
-from library_of_context.core.chapters import PAGE_BREAK
-from library_of_context.core.errors import InputError
-from library_of_context.core.limits import MAX_TEXT_CHARS
+from library_of_context.model.errors import InputError
+from library_of_context.model.limits import MAX_TEXT_CHARS
+from library_of_context.text.chapters import PAGE_BREAK
 
 # For the parser's process, so that a hostile file cannot exhaust the machine.
 _MAX_MEMORY_BYTES = 2**30

@@ -14,9 +14,9 @@ from typing import BinaryIO
 
 import msgspec
 
-from library_of_context.core.errors import InputError
 from library_of_context.documents import formats
 from library_of_context.documents.formats import Contents
+from library_of_context.model.errors import InputError
 
 MAX_FILE_BYTES = 256 * 2**20  # a long PDF with pictures; the text has its own limit
 _PARSE_SECONDS = 120  # thousands of pages take a few seconds

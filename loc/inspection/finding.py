@@ -11,9 +11,9 @@ from itertools import accumulate, chain, groupby
 from operator import itemgetter
 from typing import NamedTuple
 
-from library_of_context.core.errors import InputError
-from library_of_context.core.thread_state import spread
 from library_of_context.inspection.values import HELD, STATES, Form, Report, ShownMessage, Source
+from library_of_context.model.errors import InputError
+from library_of_context.model.thread_state import spread
 
 _RANKS = {kind: rank for rank, kind in enumerate(HELD, 1)}
 _WAYS = ["", *HELD.values()]

@@ -5,13 +5,13 @@ from itertools import pairwise
 
 from msgspec.structs import replace
 
-from library_of_context.core.paging import account
-from library_of_context.core.paging.items import sent_positions
-from library_of_context.core.paging.view import View
-from library_of_context.core.records import RecordedHit, Request
-from library_of_context.core.thread_state import Ranges, spread
 from library_of_context.inspection.sources import Sources
 from library_of_context.inspection.values import Form
+from library_of_context.model.thread_state import Ranges, spread
+from library_of_context.paging import account
+from library_of_context.paging.items import sent_positions
+from library_of_context.paging.records import RecordedHit, Request
+from library_of_context.paging.view import View
 
 _WHOLE = Form("whole", "was sent whole")
 _PROTECTED = Form("protected", "was sent as protected text")

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from library_of_context.core.dialects import DIALECTS
-from library_of_context.core.events import Event
-from library_of_context.core.parts import READABLE, Part, strings
-from library_of_context.core.plain import Json
+from library_of_context.dialects import DIALECTS
+from library_of_context.model.events import Event
+from library_of_context.model.parts import READABLE, Part, strings
+from library_of_context.model.plain import Json
 
 Labelled = tuple[str, str]
 

@@ -9,25 +9,25 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from library_of_context.core.counting import Counter
-from library_of_context.core.dialects import DIALECTS
-from library_of_context.core.paging import markers
-from library_of_context.core.paging.card import card_text
-from library_of_context.core.paging.chooser import quoted_text
-from library_of_context.core.paging.items import Item
-from library_of_context.core.paging.layout import LEAD_IN, MEMORY
-from library_of_context.core.paging.render import Fixed, Line, Renderer
-from library_of_context.core.paging.view import View
-from library_of_context.core.parts import fingerprint
-from library_of_context.core.plain import Json
-from library_of_context.core.records import Request
-from library_of_context.core.refs import Ref, SourceKind
-from library_of_context.core.thread_state import spread
-from library_of_context.core.users import notes_text
+from library_of_context.dialects import DIALECTS
 from library_of_context.inspection import reading
 from library_of_context.inspection.forms import why_recalled
 from library_of_context.inspection.sources import Sources
 from library_of_context.inspection.values import Block, Kind, ShownMessage, ShownPassage
+from library_of_context.model.counting import Counter
+from library_of_context.model.parts import fingerprint
+from library_of_context.model.plain import Json
+from library_of_context.model.refs import Ref, SourceKind
+from library_of_context.model.thread_state import spread
+from library_of_context.model.users import notes_text
+from library_of_context.paging import markers
+from library_of_context.paging.card import card_text
+from library_of_context.paging.chooser import quoted_text
+from library_of_context.paging.items import Item
+from library_of_context.paging.layout import LEAD_IN, MEMORY
+from library_of_context.paging.records import Request
+from library_of_context.paging.render import Fixed, Line, Renderer
+from library_of_context.paging.view import View
 
 _CHARS = Counter("characters", len)  # the records hold the token counts already
 _SYSTEM_GONE = "System text was sent here. It was erased with an event that it may have quoted."

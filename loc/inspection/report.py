@@ -10,15 +10,15 @@ from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, takewhile
 
-from library_of_context.core.paging.items import starts_group
-from library_of_context.core.records import Request, decode_request
-from library_of_context.core.refs import SourceKind
-from library_of_context.core.thread_state import Ranges, ranges, shared_start
-from library_of_context.core.values import ThreadKey
 from library_of_context.inspection.forms import Forms, newest_event, why_missed
 from library_of_context.inspection.replay import Replay
 from library_of_context.inspection.sources import Sources
 from library_of_context.inspection.values import Pool, Report, Sent, ShownMessage
+from library_of_context.model.refs import SourceKind
+from library_of_context.model.thread_state import Ranges, ranges, shared_start
+from library_of_context.model.values import ThreadKey
+from library_of_context.paging.items import starts_group
+from library_of_context.paging.records import Request, decode_request
 from library_of_context.store.store import Store
 
 CACHE_READ, CACHE_WRITE = 0.1, 1.25  # multiples of the plain input price

@@ -3,21 +3,21 @@
 import time
 from collections.abc import Sequence
 
-from library_of_context.core import refs
-from library_of_context.core.books import Book
-from library_of_context.core.errors import NotFoundError
-from library_of_context.core.events import Event
-from library_of_context.core.excerpts import quoted
-from library_of_context.core.frames import day_of, page_of, short_name
-from library_of_context.core.refs import OtherEvent, Ref, SourceKind
-from library_of_context.core.thread_state import spread
-from library_of_context.core.times import date_of
-from library_of_context.core.users import Note
-from library_of_context.core.values import ThreadKey
 from library_of_context.inspection import reading
 from library_of_context.inspection.values import Block, Form, Pool, ShownPassage, Source
+from library_of_context.model import refs
+from library_of_context.model.books import Book
+from library_of_context.model.errors import NotFoundError
+from library_of_context.model.events import Event
+from library_of_context.model.refs import OtherEvent, Ref, SourceKind
+from library_of_context.model.thread_state import spread
+from library_of_context.model.times import date_of
+from library_of_context.model.users import Note
+from library_of_context.model.values import ThreadKey
+from library_of_context.paging.frames import day_of, page_of, short_name
 from library_of_context.store.store import Store
 from library_of_context.store.values import Seen, ThreadChanges
+from library_of_context.text.excerpts import quoted
 
 _NOT_RECALLED = Form("absent", "was not recalled")
 _NOT_A_NOTE = Form("absent", "was not among the user's notes")

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Callable, Iterator
 
-from library_of_context.core.thread_state import ranges
 from library_of_context.inspection.finding import Finding
 from library_of_context.inspection.report import CACHE_READ, CACHE_WRITE
 from library_of_context.inspection.values import Report
+from library_of_context.model.thread_state import ranges
 
 _LATEST = 10  # requests that are listed, so that the summary fits on one screen
 _AROUND = 60  # characters on each side of a match

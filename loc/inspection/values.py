@@ -9,7 +9,7 @@ from typing import Generic, Literal, NamedTuple, TypeVar
 
 from msgspec import Struct
 
-from library_of_context.core.thread_state import Ranges
+from library_of_context.model.thread_state import Ranges
 
 T = TypeVar("T", bound=Hashable)
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from library_of_context.core.events import Event
-from library_of_context.core.values import ContextWatermarks
+from library_of_context.model.events import Event
+from library_of_context.model.values import ContextWatermarks
 from library_of_context.store.values import Cursor, Outline, Seen, Segment
 
 # A corpus's newest texts become a segment at either size. Reading that many again, when a thread

@@ -8,7 +8,7 @@ import re
 from pathlib import Path
 from urllib.parse import unquote
 
-from library_of_context.core.errors import InputError
+from library_of_context.model.errors import InputError
 
 _DIGEST_CHARS = 16  # in a side file's name: enough to tell one user's servers apart
 DEFAULT_PATH = "data/library-of-context.sqlite"

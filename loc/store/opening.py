@@ -1,6 +1,6 @@
 """Open the database at a location."""
 
-from library_of_context.core.errors import StorageError
+from library_of_context.model.errors import StorageError
 from library_of_context.store.locations import Location, Server
 from library_of_context.store.sqlite.database import Sqlite
 from library_of_context.store.store import Store

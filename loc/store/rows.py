@@ -11,14 +11,14 @@ from typing import Any
 
 import msgspec
 
-from library_of_context.core.books import Book, Shelf
-from library_of_context.core.corpus import Text
-from library_of_context.core.events import Event, speaker_of
-from library_of_context.core.parts import Path, replaced, strings
-from library_of_context.core.plain import Json
-from library_of_context.core.thread_state import ThreadState
-from library_of_context.core.users import Note
-from library_of_context.core.values import ContextScope
+from library_of_context.model.books import Book, Shelf
+from library_of_context.model.corpus import Text
+from library_of_context.model.events import Event, speaker_of
+from library_of_context.model.parts import Path, replaced, strings
+from library_of_context.model.plain import Json
+from library_of_context.model.thread_state import ThreadState
+from library_of_context.model.users import Note
+from library_of_context.model.values import ContextScope
 
 EVENT_COLUMNS = (
     *("sequence", "event_id", "role", "fingerprint", "parent", "importance", "protected"),

@@ -10,16 +10,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, Protocol, TypeVar
 
-from library_of_context.core.alignment import Fact
-from library_of_context.core.books import Book, Shelf
-from library_of_context.core.corpus import CorpusKey
-from library_of_context.core.errors import StorageError
-from library_of_context.core.events import Event
-from library_of_context.core.plain import Json
-from library_of_context.core.refs import OtherEvent
-from library_of_context.core.thread_state import Ranges, ThreadState
-from library_of_context.core.users import Note, ThreadSummary
-from library_of_context.core.values import ContextWatermarks, ThreadKey
+from library_of_context.model.books import Book, Shelf
+from library_of_context.model.corpus import CorpusKey
+from library_of_context.model.errors import StorageError
+from library_of_context.model.events import Event
+from library_of_context.model.plain import Json
+from library_of_context.model.refs import OtherEvent
+from library_of_context.model.thread_state import Ranges, ThreadState
+from library_of_context.model.users import Note, ThreadSummary
+from library_of_context.model.values import ContextWatermarks, ThreadKey
 from library_of_context.store import writes
 from library_of_context.store.values import (
     Backlog,
@@ -36,6 +35,7 @@ from library_of_context.store.values import (
     ThreadChanges,
     Unsealed,
 )
+from library_of_context.transcript.alignment import Fact
 
 Db = TypeVar("Db")
 D = TypeVar("D", contravariant=True)

@@ -4,9 +4,9 @@ from collections.abc import Callable, Generator, Sequence
 from functools import partial
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from library_of_context.core.archive import Line
-from library_of_context.core.books import Book
+from library_of_context.model.books import Book
 from library_of_context.store import writes
+from library_of_context.store.archive import Line
 from library_of_context.store.rules import books, export, threads, users
 from library_of_context.store.statements import Database
 

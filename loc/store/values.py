@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from library_of_context.core.books import Book, Shelf
-from library_of_context.core.corpus import CorpusKey, Text
-from library_of_context.core.events import Event
-from library_of_context.core.thread_state import ThreadState
-from library_of_context.core.users import Note
-from library_of_context.core.values import ContextWatermarks
+from library_of_context.model.books import Book, Shelf
+from library_of_context.model.corpus import CorpusKey, Text
+from library_of_context.model.events import Event
+from library_of_context.model.thread_state import ThreadState
+from library_of_context.model.users import Note
+from library_of_context.model.values import ContextWatermarks
 
 
 class Seen(NamedTuple):

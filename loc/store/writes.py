@@ -6,12 +6,12 @@ from typing import Generic, NamedTuple, TypeVar
 
 from msgspec import Struct, field
 
-from library_of_context.core.books import Book, Shelf
-from library_of_context.core.corpus import CorpusKey
-from library_of_context.core.events import Event
-from library_of_context.core.thread_state import ThreadState
-from library_of_context.core.users import Note
-from library_of_context.core.values import ThreadKey
+from library_of_context.model.books import Book, Shelf
+from library_of_context.model.corpus import CorpusKey
+from library_of_context.model.events import Event
+from library_of_context.model.thread_state import ThreadState
+from library_of_context.model.users import Note
+from library_of_context.model.values import ThreadKey
 from library_of_context.store.values import Committed, Cursor, Job, Shelved, Unsealed
 
 R = TypeVar("R", covariant=True)

@@ -14,7 +14,7 @@ from library_of_context.actors.embedding.client import Embeddings
 from library_of_context.actors.embedding.lane import EmbedWorker, Lane
 from library_of_context.actors.embedding.queries import Queries
 from library_of_context.actors.indexer import Indexer
-from library_of_context.actors.searching import CorpusIndex
+from library_of_context.actors.search.corpus_index import CorpusIndex
 from tests.support.embedders import Words, raising
 from tests.support.programs import eventually
 from tests.support.threads import chatter, shown, small

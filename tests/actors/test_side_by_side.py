@@ -63,7 +63,7 @@ import numpy
 """
 _READS_DATES = """
 import numpy
-from library_of_context.search.dates import nearness
+from library_of_context.recall.dates import nearness
 
 def meanwhile():
     results.append(nearness("yesterday", 100, numpy.array([99])) is not None)

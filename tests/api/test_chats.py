@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 import pytest
 
 from bench.billing import Bill
-from library_of_context.search.embedders import named
+from library_of_context.embedding.embedders import named
 from tests.support import rules
 from tests.support.dialogue import user
 from tests.support.embedders import Words

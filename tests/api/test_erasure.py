@@ -5,10 +5,10 @@ from unittest import mock
 
 import pytest
 
+from library_of_context import ops
 from library_of_context.actors.indexer import Indexer
-from library_of_context.core import ops
-from library_of_context.core.corpus import CorpusKey
-from library_of_context.search.index import VERSION, Index
+from library_of_context.model.corpus import CorpusKey
+from library_of_context.recall.index import VERSION, Index
 from library_of_context.store.locations import location
 from library_of_context.store.opening import open_store
 from tests.support import rules

@@ -2,9 +2,9 @@ import sys
 
 import pytest
 
-from library_of_context.core.errors import InputError
 from library_of_context.documents import reading
 from library_of_context.documents.reading import read_bytes, read_path
+from library_of_context.model.errors import InputError
 from tests.support.documents import PICTURE, docx, pdf, zipped
 
 NOTE = "Señor Müller met us at the café.\n\n\tIt was 25 °C, and lunch cost 5 €.\n"

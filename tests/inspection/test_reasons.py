@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from library_of_context.core import ops
+from library_of_context import ops
 from library_of_context.inspection.finding import Finding
 from library_of_context.inspection.page import html
 from tests.support.dialogue import filler, step, user

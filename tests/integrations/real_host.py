@@ -18,7 +18,7 @@ from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
 
-from library_of_context.integrations.hosts.proxying import CODEX_PROVIDER
+from library_of_context.integrations.hosts.setup.proxying import CODEX_PROVIDER
 from tests.support import dialogue, rules
 from tests.support.programs import Daemon, cli
 from tests.support.provider import Provider, Says

@@ -4,9 +4,9 @@ import itertools
 import json
 from contextlib import closing
 
-from library_of_context.core.archive import EventLine, ThreadLine
-from library_of_context.integrations.importer import Importer
+from library_of_context.integrations.importers.importer import Importer
 from library_of_context.protocols.link import Config, Link
+from library_of_context.store.archive import EventLine, ThreadLine
 from library_of_context.store.opening import open_store
 
 TOKEN = "ghp_" + "aB3" * 12

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from library_of_context import integrations
-from library_of_context.integrations.hosts.commands import handshake
+from library_of_context.integrations.hosts.setup.commands import handshake
 from tests.support import rules
 from tests.support.programs import PATIENCE, Daemon
 from tests.support.provider import Provider, Says

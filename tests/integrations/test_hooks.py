@@ -4,8 +4,8 @@ import uuid
 
 import pytest
 
-from library_of_context.core import ops
-from library_of_context.integrations import hooks
+from library_of_context import ops
+from library_of_context.integrations.hosts import hooks
 from tests.integrations import samples
 from tests.integrations.samples import TOKEN, imported, saved, texts
 from tests.support import dialogue
@@ -234,5 +234,5 @@ def test_a_hook_that_only_records_loads_nothing_that_searches_or_pages(database)
     event = json.dumps({"session_id": "s1", "hook_event_name": "PostToolUse", **tool()})
     timed = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
     loaded = cli("--db", database, "hook", "codex", stdin=event, env=timed).stderr.split()
-    spared = {"numpy", "tiktoken", "click", "Stemmer", "library_of_context.core.paging.view"}
+    spared = {"numpy", "tiktoken", "click", "Stemmer", "library_of_context.paging.view"}
     assert "apsw" in loaded and spared.isdisjoint(loaded) and len(texts(database)["s1"]) == 2

@@ -9,11 +9,11 @@ from datetime import datetime
 
 import pytest
 
-from library_of_context.core.errors import InputError
-from library_of_context.integrations.importer import files_under
-from library_of_context.integrations.transcripts import files
-from library_of_context.integrations.transcripts.compression import zstd
-from library_of_context.integrations.transcripts.reading import turns_in
+from library_of_context.integrations.importers import files
+from library_of_context.integrations.importers.compression import zstd
+from library_of_context.integrations.importers.importer import files_under
+from library_of_context.integrations.importers.reading import turns_in
+from library_of_context.model.errors import InputError
 from tests.integrations import samples
 from tests.integrations.samples import TOKEN, claude, claude_step, imported, saved, stored, texts
 from tests.support import dialogue

@@ -15,12 +15,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from library_of_context.core import ops
-from library_of_context.core.errors import InputError
-from library_of_context.core.redaction import redacted
-from library_of_context.integrations import hooks
-from library_of_context.integrations.importer import Importer
-from library_of_context.integrations.transcripts.reading import turns_in
+from library_of_context import ops
+from library_of_context.integrations.hosts import hooks
+from library_of_context.integrations.importers.importer import Importer
+from library_of_context.integrations.importers.reading import turns_in
+from library_of_context.model.errors import InputError
+from library_of_context.text.redaction import redacted
 from tests.integrations import samples
 from tests.support import dialogue
 

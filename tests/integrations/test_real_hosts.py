@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from library_of_context.protocols.identity import purpose_of
+from library_of_context.protocols.proxy.identity import purpose_of
 from tests.integrations import real_host, real_run, samples
 from tests.support import rules
 

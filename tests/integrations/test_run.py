@@ -11,10 +11,10 @@ from pathlib import Path
 import pytest
 from yarl import URL
 
-from library_of_context.core.errors import InputError
-from library_of_context.integrations.running.claude_code import ClaudeCode
-from library_of_context.integrations.running.codex import Codex
-from library_of_context.protocols.relay import Upstreams
+from library_of_context.integrations.hosts.running.claude_code import ClaudeCode
+from library_of_context.integrations.hosts.running.codex import Codex
+from library_of_context.model.errors import InputError
+from library_of_context.protocols.proxy.relay import Upstreams
 from tests.integrations.samples import saved
 from tests.support.programs import CLI, PATIENCE, cli, eventually
 from tests.support.provider import Provider

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from library_of_context.core.errors import InputError, LibraryError
-from library_of_context.integrations.hosts import commands, jsonc, plans, proxying
+from library_of_context.integrations.hosts.setup import commands, jsonc, plans, proxying
+from library_of_context.model.errors import InputError, LibraryError
 from library_of_context.protocols.link import Config
 from tests.integrations.samples import saved, texts
 from tests.support.programs import cli

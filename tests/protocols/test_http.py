@@ -13,8 +13,8 @@ import aiohttp
 import pytest
 
 from library_of_context import RuntimeSettings
-from library_of_context.protocols.daemon import application, serving
-from library_of_context.protocols.routes import ROUTES
+from library_of_context.protocols.http.daemon import application, serving
+from library_of_context.protocols.http.routes import ROUTES
 from tests.support.dialogue import filler, user
 from tests.support.programs import Daemon, cli, eventually
 from tests.support.threads import small

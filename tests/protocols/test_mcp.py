@@ -12,7 +12,7 @@ from mcp import Client, StdioServerParameters
 from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
-from library_of_context.store.posts import holder
+from library_of_context.store.leaders import holder
 from tests.support.dialogue import filler
 from tests.support.programs import MCP, Daemon, McpProcess, cli, cli_json, eventually
 from tests.support.provider import Provider

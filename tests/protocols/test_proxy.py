@@ -9,8 +9,8 @@ import openai
 import pytest
 from aiohttp import web
 
-from library_of_context.core.limits import MAX_BODY_BYTES
-from library_of_context.integrations.transcripts.compression import zstd
+from library_of_context.integrations.importers.compression import zstd
+from library_of_context.model.limits import MAX_BODY_BYTES
 from tests.support import rules
 from tests.support.dialogue import DIALECTS, call, filler, reply, results, step, user
 from tests.support.programs import Daemon, eventually, stored_bytes

@@ -6,8 +6,8 @@ import uuid
 
 import pytest
 
-from library_of_context.core import ops
-from library_of_context.integrations import hooks
+from library_of_context import ops
+from library_of_context.integrations.hosts import hooks
 from tests.integrations import samples
 from tests.integrations.samples import TOKEN
 from tests.protocols.test_proxy import TOOL, daemon, events, provider, running, send

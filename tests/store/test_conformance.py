@@ -6,16 +6,16 @@ from contextlib import closing
 
 import pytest
 
-from library_of_context.core.archive import BookLine, EventLine, UserLine
-from library_of_context.core.books import Book, Shelf
-from library_of_context.core.corpus import CorpusKey
-from library_of_context.core.errors import InputError, StaleError
-from library_of_context.core.events import Event
-from library_of_context.core.messages import emptied
-from library_of_context.core.thread_state import ThreadState
-from library_of_context.core.users import Note
-from library_of_context.core.values import ContextScope, ThreadKey
+from library_of_context.dialects.messages import emptied
+from library_of_context.model.books import Book, Shelf
+from library_of_context.model.corpus import CorpusKey
+from library_of_context.model.errors import InputError, StaleError
+from library_of_context.model.events import Event
+from library_of_context.model.thread_state import ThreadState
+from library_of_context.model.users import Note
+from library_of_context.model.values import ContextScope, ThreadKey
 from library_of_context.store import writes
+from library_of_context.store.archive import BookLine, EventLine, UserLine
 from library_of_context.store.derived import OUTLINE_SEGMENTS, SEGMENT_CHARS, SEGMENT_TEXTS
 from library_of_context.store.locations import location
 from library_of_context.store.opening import open_store

@@ -15,8 +15,8 @@ from bench.crashes import crash
 from bench.ledger import FAULTS, Hashed
 from bench.servers import Bouncer, Relay, free_port, through
 from library_of_context import LibraryOfContext
-from library_of_context.core.errors import DeadlineError, InputError, StaleError, StorageError
-from library_of_context.core.values import ThreadKey
+from library_of_context.model.errors import DeadlineError, InputError, StaleError, StorageError
+from library_of_context.model.values import ThreadKey
 from library_of_context.store import writes
 from library_of_context.store.locations import location, server
 from library_of_context.store.opening import open_store

@@ -141,14 +141,14 @@ def test_a_migration_that_stops_midway_changes_nothing(
 
 def test_its_vectors_give_the_same_scores(old, tmp_path):
     script = """
-import sys
+import sys, time
 from library_of_context import LibraryOfContext
-from library_of_context.core import ops
 with LibraryOfContext(sys.argv[1]) as library:
-    library._call(ops.Settle, timeout_seconds=60)
+    library.open_context_governor("any").flush(timeout=60)
     if not library.consult("antibiotics"):
         library.shelve("The physician prescribed antibiotics.")
-        library._call(ops.Settle, timeout_seconds=60)
+        while library.stats()["sqlite"]["pending_embeddings"]:
+            time.sleep(0.05)
     print(library.consult("doctor medicine")[0].vector_score)
 """
     command = [sys.executable, "-c", script, tmp_path / "embedded.sqlite"]

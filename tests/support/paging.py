@@ -4,17 +4,17 @@ from types import SimpleNamespace
 
 from msgspec.structs import replace
 
-from library_of_context.core.alignment import Fact
-from library_of_context.core.budgets import Budgets
-from library_of_context.core.dialects import DIALECTS
-from library_of_context.core.dialects.state import Ledger
-from library_of_context.core.messages import native_event
-from library_of_context.core.paging import pager
-from library_of_context.core.paging.draft import Situation
-from library_of_context.core.paging.layout import Layout
-from library_of_context.core.paging.render import Fixed
-from library_of_context.core.paging.view import View
-from library_of_context.search.tokenizers import counter
+from library_of_context.dialects import DIALECTS
+from library_of_context.dialects.messages import native_event
+from library_of_context.dialects.state import Ledger
+from library_of_context.model.budgets import Budgets
+from library_of_context.paging import pager
+from library_of_context.paging.draft import Situation
+from library_of_context.paging.layout import Layout
+from library_of_context.paging.render import Fixed
+from library_of_context.paging.view import View
+from library_of_context.tokenizers import counter
+from library_of_context.transcript.alignment import Fact
 from tests.support import rules
 
 

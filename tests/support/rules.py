@@ -4,7 +4,7 @@ import base64
 import hashlib
 import json
 
-from library_of_context.search.tokenizers import _load
+from library_of_context.tokenizers import _load
 
 THINKING = ("thinking", "redacted_thinking")
 _UNREAD = {

@@ -5,10 +5,10 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from library_of_context.core.books import Book, Shelf
-from library_of_context.core.corpus import CorpusKey
-from library_of_context.core.plain import Json
-from library_of_context.core.values import ThreadKey
+from library_of_context.model.books import Book, Shelf
+from library_of_context.model.corpus import CorpusKey
+from library_of_context.model.plain import Json
+from library_of_context.model.values import ThreadKey
 from library_of_context.store import derived, rows
 from library_of_context.store.postgres import corpora
 from library_of_context.store.postgres.corpora import AT, LOOSE, digest, place

@@ -21,7 +21,7 @@ from typing import Any
 import psycopg
 from psycopg import errors
 
-from library_of_context.core.errors import DeadlineError, LibraryError
+from library_of_context.model.errors import DeadlineError, LibraryError
 from library_of_context.store.postgres.connections import ConnectionLostError, Connections
 from library_of_context.store.postgres.sql import Connection, Db
 

@@ -20,7 +20,7 @@ from psycopg.pq import ExecStatus
 from psycopg_pool import ConnectionPool, PoolClosed, PoolTimeout
 
 from library_of_context import forking
-from library_of_context.core.errors import BusyError, ClosedError, InputError, StorageError
+from library_of_context.model.errors import BusyError, ClosedError, InputError, StorageError
 from library_of_context.store.locations import Server
 from library_of_context.store.postgres.sql import Connection
 

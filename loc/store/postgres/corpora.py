@@ -10,9 +10,9 @@ from functools import lru_cache
 from operator import itemgetter
 from typing import NamedTuple
 
-from library_of_context.core.corpus import CorpusKey
-from library_of_context.core.plain import Json
-from library_of_context.core.values import ThreadKey
+from library_of_context.model.corpus import CorpusKey
+from library_of_context.model.plain import Json
+from library_of_context.model.values import ThreadKey
 from library_of_context.store import derived, rows
 from library_of_context.store.derived import OUTLINE_SEGMENTS
 from library_of_context.store.postgres.sql import NOW, Db, decoded, each_of, looked_up

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from library_of_context import forking
-from library_of_context.core.errors import InputError
+from library_of_context.model.errors import InputError
 from library_of_context.store.locations import Server
 from library_of_context.store.postgres import (
     books,

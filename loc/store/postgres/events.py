@@ -4,13 +4,12 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from library_of_context.core.alignment import Fact
-from library_of_context.core.corpus import CorpusKey
-from library_of_context.core.events import Event
-from library_of_context.core.refs import OtherEvent
-from library_of_context.core.thread_state import Ranges
-from library_of_context.core.users import ThreadSummary, title_of
-from library_of_context.core.values import ThreadKey
+from library_of_context.model.corpus import CorpusKey
+from library_of_context.model.events import Event
+from library_of_context.model.refs import OtherEvent
+from library_of_context.model.thread_state import Ranges
+from library_of_context.model.users import ThreadSummary, title_of
+from library_of_context.model.values import ThreadKey
 from library_of_context.store import derived, rows
 from library_of_context.store.postgres.corpora import (
     AT,
@@ -22,6 +21,7 @@ from library_of_context.store.postgres.corpora import (
 )
 from library_of_context.store.postgres.sql import Db, as_json, decoded, each_of
 from library_of_context.store.values import Seen, ThreadChanges
+from library_of_context.transcript.alignment import Fact
 
 _FIELDS = f"data, {', '.join(rows.EVENT_COLUMNS)}"
 _SESSION = "(SELECT name FROM @corpora WHERE collection = $1 AND corpus = events.corpus)"

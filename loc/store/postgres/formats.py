@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from library_of_context.core.errors import StorageError
+from library_of_context.model.errors import StorageError
 from library_of_context.store.locations import Server
 from library_of_context.store.postgres.sql import SCHEMA, Connection, Db, qualified
 from library_of_context.store.statements import NoLibraryError

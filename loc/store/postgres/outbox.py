@@ -7,10 +7,10 @@ that another transaction holds, so indexers never wait for each other.
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from library_of_context.core.corpus import CorpusKey
-from library_of_context.core.errors import StaleError
-from library_of_context.core.plain import Json
-from library_of_context.core.values import ContextWatermarks, ThreadKey
+from library_of_context.model.corpus import CorpusKey
+from library_of_context.model.errors import StaleError
+from library_of_context.model.plain import Json
+from library_of_context.model.values import ContextWatermarks, ThreadKey
 from library_of_context.store import derived, rows, writes
 from library_of_context.store.postgres import committing, corpora
 from library_of_context.store.postgres.corpora import AT, Place, listed, place

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from library_of_context.core.limits import KEPT_REQUESTS
-from library_of_context.core.values import ThreadKey
+from library_of_context.model.limits import KEPT_REQUESTS
+from library_of_context.model.values import ThreadKey
 from library_of_context.store import writes
 from library_of_context.store.postgres.corpora import AT, place
 from library_of_context.store.postgres.sql import Db

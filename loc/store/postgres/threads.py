@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import msgspec
 
-from library_of_context.core.corpus import CorpusKey
-from library_of_context.core.events import Event
-from library_of_context.core.thread_state import ThreadState
-from library_of_context.core.values import ThreadKey
+from library_of_context.model.corpus import CorpusKey
+from library_of_context.model.events import Event
+from library_of_context.model.thread_state import ThreadState
+from library_of_context.model.values import ThreadKey
 from library_of_context.store import derived, rows, writes
 from library_of_context.store.postgres import corpora, outbox
 from library_of_context.store.postgres.corpora import AT, LOOSE, listed, place

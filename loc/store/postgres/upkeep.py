@@ -1,6 +1,6 @@
 """Statements on the database as a whole: counts, checks and vacuuming."""
 
-from library_of_context.core.plain import Json
+from library_of_context.model.plain import Json
 from library_of_context.store import rows
 from library_of_context.store.postgres.corpora import digest
 from library_of_context.store.postgres.sql import SCHEMA, Db, decoded

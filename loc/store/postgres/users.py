@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import msgspec
 
-from library_of_context.core.corpus import CorpusKey
-from library_of_context.core.users import Note
-from library_of_context.core.values import ThreadKey
+from library_of_context.model.corpus import CorpusKey
+from library_of_context.model.users import Note
+from library_of_context.model.values import ThreadKey
 from library_of_context.store import derived, rows
 from library_of_context.store.postgres import corpora
 from library_of_context.store.postgres.corpora import AT, LOOSE, Place, digest, place

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from library_of_context.core.books import Book
-from library_of_context.core.corpus import CorpusKey
-from library_of_context.core.errors import StaleError
-from library_of_context.core.events import id_fingerprint
-from library_of_context.core.values import ThreadKey
+from library_of_context.model.books import Book
+from library_of_context.model.corpus import CorpusKey
+from library_of_context.model.errors import StaleError
+from library_of_context.model.events import id_fingerprint
+from library_of_context.model.values import ThreadKey
 from library_of_context.store import writes
 from library_of_context.store.statements import Db, Statements
 from library_of_context.store.values import Shelved

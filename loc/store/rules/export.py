@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 
-from library_of_context.core.archive import BookLine, EventLine, Line, ThreadLine, UserLine
-from library_of_context.core.corpus import CorpusKey
-from library_of_context.core.values import ThreadKey
+from library_of_context.model.corpus import CorpusKey
+from library_of_context.model.values import ThreadKey
+from library_of_context.store.archive import BookLine, EventLine, Line, ThreadLine, UserLine
 from library_of_context.store.rules import books
 from library_of_context.store.statements import Db, Statements
 from library_of_context.store.values import Seen, ThreadChanges

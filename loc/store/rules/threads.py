@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from library_of_context.core.books import Book
-from library_of_context.core.corpus import CorpusKey
-from library_of_context.core.errors import StaleError
-from library_of_context.core.events import Event
-from library_of_context.core.thread_state import spread
-from library_of_context.core.values import ThreadKey
+from library_of_context.model.books import Book
+from library_of_context.model.corpus import CorpusKey
+from library_of_context.model.errors import StaleError
+from library_of_context.model.events import Event
+from library_of_context.model.thread_state import spread
+from library_of_context.model.values import ThreadKey
 from library_of_context.store import writes
 from library_of_context.store.rules import books
 from library_of_context.store.statements import Db, Statements

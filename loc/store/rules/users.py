@@ -1,8 +1,8 @@
 """Change a user's notes, and erase a user or a whole collection once its threads are gone."""
 
-from library_of_context.core.books import Book
-from library_of_context.core.corpus import CorpusKey
-from library_of_context.core.errors import StaleError
+from library_of_context.model.books import Book
+from library_of_context.model.corpus import CorpusKey
+from library_of_context.model.errors import StaleError
 from library_of_context.store import writes
 from library_of_context.store.rules import books
 from library_of_context.store.statements import Db, Statements

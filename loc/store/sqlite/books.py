@@ -7,9 +7,9 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from library_of_context.core.books import Book, Shelf
-from library_of_context.core.corpus import CorpusKey
-from library_of_context.core.values import ThreadKey
+from library_of_context.model.books import Book, Shelf
+from library_of_context.model.corpus import CorpusKey
+from library_of_context.model.values import ThreadKey
 from library_of_context.store import rows
 from library_of_context.store.sqlite import corpora, outbox, slots
 from library_of_context.store.sqlite.corpora import ID_OF

@@ -16,7 +16,7 @@ from pathlib import Path
 import apsw
 
 from library_of_context import forking
-from library_of_context.core.errors import ClosedError, StorageError
+from library_of_context.model.errors import ClosedError, StorageError
 from library_of_context.store.sqlite.files import explained
 from library_of_context.store.sqlite.locks import DATABASE_IN_USE, WAL_INDEX_IN_USE, Bytes, LockFile
 from library_of_context.store.sqlite.sql import Db

@@ -9,8 +9,8 @@ import hashlib
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from library_of_context.core.corpus import CorpusKey, Text
-from library_of_context.core.plain import Json
+from library_of_context.model.corpus import CorpusKey, Text
+from library_of_context.model.plain import Json
 from library_of_context.store import derived, rows
 from library_of_context.store.derived import OUTLINE_SEGMENTS
 from library_of_context.store.sqlite import slots, vectors

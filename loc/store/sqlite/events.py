@@ -5,18 +5,18 @@ from typing import Any
 
 import msgspec
 
-from library_of_context.core.alignment import Fact
-from library_of_context.core.corpus import CorpusKey
-from library_of_context.core.events import Event
-from library_of_context.core.refs import OtherEvent
-from library_of_context.core.thread_state import Ranges, ThreadState
-from library_of_context.core.users import ThreadSummary, title_of
-from library_of_context.core.values import ThreadKey
+from library_of_context.model.corpus import CorpusKey
+from library_of_context.model.events import Event
+from library_of_context.model.refs import OtherEvent
+from library_of_context.model.thread_state import Ranges, ThreadState
+from library_of_context.model.users import ThreadSummary, title_of
+from library_of_context.model.values import ThreadKey
 from library_of_context.store import derived, rows
 from library_of_context.store.sqlite import corpora, slots
 from library_of_context.store.sqlite.corpora import ID_OF, NAMED
 from library_of_context.store.sqlite.sql import LISTED, Db, all_rows, as_json, transaction
 from library_of_context.store.values import Seen, ThreadChanges
+from library_of_context.transcript.alignment import Fact
 
 _FIELDS = f"data, {', '.join(rows.EVENT_COLUMNS)}"
 _EVENTS = "events JOIN slots ON slots.id = slot"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import apsw
 
-from library_of_context.core.errors import BusyError, LibraryError, StorageError
+from library_of_context.model.errors import BusyError, LibraryError, StorageError
 
 _RESTORE = "Restore a backup, or give another path. `library-of-context doctor` tells more."
 _ADVICE: dict[type[Exception], str] = {

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import apsw
 
-from library_of_context.core.errors import StorageError
+from library_of_context.model.errors import StorageError
 from library_of_context.store.sqlite import format_1
 from library_of_context.store.sqlite.connections import LOCK_SECONDS, Connections
 from library_of_context.store.sqlite.files import create_private

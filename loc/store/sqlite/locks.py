@@ -15,7 +15,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from library_of_context.core.errors import BusyError
+from library_of_context.model.errors import BusyError
 
 _FIRST_PAUSE_SECONDS = 0.0001  # a commit takes a few times this
 _LONGEST_PAUSE_SECONDS = 0.002  # short enough that a waiter is not passed over for long

@@ -13,10 +13,10 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from library_of_context.core.corpus import CorpusKey
-from library_of_context.core.errors import StaleError
-from library_of_context.core.plain import Json
-from library_of_context.core.values import ContextWatermarks, ThreadKey
+from library_of_context.model.corpus import CorpusKey
+from library_of_context.model.errors import StaleError
+from library_of_context.model.plain import Json
+from library_of_context.model.values import ContextWatermarks, ThreadKey
 from library_of_context.store import derived, rows, writes
 from library_of_context.store.sqlite import corpora
 from library_of_context.store.sqlite.corpora import ID_OF, names

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from library_of_context.core.corpus import CorpusKey
-from library_of_context.core.limits import KEPT_REQUESTS
-from library_of_context.core.values import ThreadKey
+from library_of_context.model.corpus import CorpusKey
+from library_of_context.model.limits import KEPT_REQUESTS
+from library_of_context.model.values import ThreadKey
 from library_of_context.store import rows, writes
 from library_of_context.store.sqlite import slots
 from library_of_context.store.sqlite.corpora import ID_OF, NAMED

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from library_of_context.core.corpus import CorpusKey
-from library_of_context.core.events import Event
-from library_of_context.core.thread_state import ThreadState
-from library_of_context.core.values import ThreadKey
+from library_of_context.model.corpus import CorpusKey
+from library_of_context.model.events import Event
+from library_of_context.model.thread_state import ThreadState
+from library_of_context.model.values import ThreadKey
 from library_of_context.store import derived, rows, writes
 from library_of_context.store.sqlite import corpora, events, outbox, slots
 from library_of_context.store.sqlite.sql import LISTED, Db, all_rows, as_json

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import apsw
 
-from library_of_context.core.plain import Json
+from library_of_context.model.plain import Json
 from library_of_context.store import rows
 from library_of_context.store.sqlite.files import explained
 from library_of_context.store.sqlite.sql import Db, all_rows

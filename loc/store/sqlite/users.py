@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from library_of_context.core.corpus import CorpusKey
-from library_of_context.core.users import Note
-from library_of_context.core.values import ThreadKey
+from library_of_context.model.corpus import CorpusKey
+from library_of_context.model.users import Note
+from library_of_context.model.values import ThreadKey
 from library_of_context.store import rows
 from library_of_context.store.sqlite import corpora, slots
 from library_of_context.store.sqlite.corpora import ID_OF, NAMED, names

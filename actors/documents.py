@@ -1,0 +1,162 @@
+"""The actor that stores, fetches and deletes one collection's books. Searches never wait for it."""
+
+import hashlib
+import time
+import uuid
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import Any
+
+from msgspec.structs import replace
+
+from library_of_context import ops
+from library_of_context.actors.base import Actor, unhandled
+from library_of_context.actors.services import Services
+from library_of_context.model.books import Book, Shelf, visible
+from library_of_context.model.corpus import CorpusKey
+from library_of_context.model.errors import AccessError, InputError, NotFoundError
+from library_of_context.model.events import sequence_in
+from library_of_context.model.plain import encode
+from library_of_context.model.values import ContextRecord, ContextScope, Document, Page
+from library_of_context.store.lookup import caller_of, lookup
+from library_of_context.store.retrying import retrying
+from library_of_context.store.writes import DeleteBooks, DeleteExpired, ShelveBooks
+from library_of_context.text.chapters import PAGE_BREAK, chapters
+from library_of_context.tokenizers import counter
+
+_ID_CHARS = 24  # of a hash in hex: 96 bits do not collide. Stored ids depend on it.
+_MOST_CHAPTERS = 50_000  # of one document, which is stored in one transaction
+
+
+def _derived_id(*values: object) -> str:
+    """The same values give the same id, so that repeating an operation stores nothing twice."""
+    return hashlib.sha256(encode(values)).hexdigest()[:_ID_CHARS]
+
+
+class Clerk(Actor):
+    def __init__(self, services: Services, collection: str) -> None:
+        super().__init__()
+        self._services, self._collection = services, collection
+
+    def handle(self, op: ops.Op[Any]) -> Any:
+        match op:
+            case ops.Shelve():
+                book = self._book(op, op.book_id or uuid.uuid4().hex, op.text)
+                life = op.shelf_life_seconds
+                book = replace(book, expires_at=life and book.created_at + life)
+                return self._shelve(ShelveBooks(self._collection, (book,)))[0]
+            case ops.ShelveDocument():
+                replaces = (op.shelf, op.source) if op.replace_edition else None
+                return self._shelve(ShelveBooks(self._collection, (*self._chapters(op),), replaces))
+            case ops.GetBook():
+                found = self._lookup(op.book_id, op.shelves)
+                return found and found.record(counter())
+            case ops.ReadBook():
+                if (found := self._lookup(op.book_id, op.shelves)) is None:
+                    raise NotFoundError(
+                        "No such book is visible. Give its `session_id` or `team_ids`."
+                    )
+                return Page.of(found.id, found.text, op.offset, op.max_chars)
+            case ops.DeleteBook():
+                return bool(self._erase(DeleteBooks(self._collection, (op.book_id,), op.shelves)))
+            case ops.ListDocuments():
+                return self._documents(op.shelves)
+            case ops.DeleteDocument():
+                return self._delete_document(op)
+            case ops.FindCaller():
+                return caller_of(self._services.store, self._collection, op.call_id)
+            case ops.Promote():
+                return retrying(partial(self._promote, op))
+            case ops.RestoreBooks():
+                books = tuple(replace(book, collection=self._collection) for book in op.books)
+                return len(self._shelve(ShelveBooks(self._collection, books, only_new=True)))
+            case ops.Purge():
+                return len(self._erase(DeleteExpired(time.time())))
+        raise unhandled(op)
+
+    def _book(self, op: ops.Shelve | ops.ShelveDocument, book_id: str, text: str) -> Book:
+        now = time.time()
+        return Book(
+            collection=self._collection,
+            id=book_id,
+            shelf=op.shelf,
+            text=text,
+            source=op.source,
+            metadata=op.catalog or {},
+            importance=op.importance,
+            tokens=counter()(text),
+            created_at=now,
+            updated_at=now,
+        )
+
+    def _chapters(self, op: ops.ShelveDocument) -> Iterable[Book]:
+        if counter()(op.text) > _MOST_CHAPTERS * (op.chapter_tokens - op.overlap_tokens):
+            raise InputError(
+                f"That would make over {_MOST_CHAPTERS:,} chunks. Use larger ones, or less overlap."
+            )
+        edition = self._collection, op.source, op.shelf, op.chapter_tokens, op.overlap_tokens
+        pages = op.text.split(PAGE_BREAK) if op.paged else [op.text]
+        texts = (
+            (number, text)
+            for number, page in enumerate(pages, 1)
+            for text in chapters(page, op.chapter_tokens, op.overlap_tokens, counter())
+        )
+        for index, (page, text) in enumerate(texts):
+            book_id = _derived_id(edition, index, text)
+            book = self._book(op, book_id, text)
+            place = {"chunk_index": index, "source": op.source}
+            if op.paged:
+                place["page"] = page
+            yield replace(book, metadata=book.metadata | place)
+
+    def _documents(self, shelves: Sequence[Shelf]) -> list[Document]:
+        found = self._services.store.sources(self._collection, shelves)
+        documents = (each for each in found if not each.source.startswith("thread:"))  # not events
+        return [Document(each.source, each.chunks, each.updated_at) for each in documents]
+
+    def _delete_document(self, op: ops.DeleteDocument) -> bool:
+        ids = tuple(
+            book.id
+            for shelf in op.shelves
+            for book in self._services.store.books_of_source(self._collection, shelf, op.source)
+        )
+        return bool(ids and self._erase(DeleteBooks(self._collection, ids, op.shelves)))
+
+    def _shelve(self, write: ShelveBooks) -> list[ContextRecord]:
+        shelved = self._services.writer.commit(write)
+        self._services.indexing.nudge()
+        if shelved.replaced:
+            self._services.eraser.uncache(shelved.replaced)
+        return [book.record(counter()) for book in shelved.stored]
+
+    def _erase(self, write: DeleteBooks | DeleteExpired) -> list[Book]:
+        gone = self._services.writer.commit(write)
+        if isinstance(write, DeleteExpired):
+            self._services.writer.compact()
+        self._services.eraser.uncache(gone)
+        self._services.eraser.finish()
+        return gone
+
+    def _lookup(self, book_id: str, shelves: Sequence[Shelf]) -> Book | None:
+        return lookup(self._services.store, self._collection, book_id, shelves)
+
+    def _promote(self, op: ops.Promote) -> ContextRecord:
+        store = self._services.store
+        known = store.book(self._collection, op.book_id)
+        shelves = visible([ContextScope.THREAD], op.source_session_id, ())
+        if known is None:  # the id may be an event's
+            corpus = CorpusKey(self._collection, "history", op.source_session_id or "")
+        else:
+            corpus = CorpusKey.of_shelf(self._collection, known.shelf)
+            if known.shelf.scope != ContextScope.THREAD:
+                shelves += (known.shelf,)
+        (cursor,) = store.cursors([corpus])  # before the source, so that no erasure comes between
+        if (source := self._lookup(op.book_id, shelves)) is None:
+            if (known and known.shelf not in shelves) or sequence_in(op.book_id):
+                raise AccessError("A thread's book needs its owner as `source_session_id`.")
+            raise NotFoundError(f"The collection has no book {op.book_id!r}.")
+        target = Shelf.of(op.target_scope, None, op.target_team_id)
+        name = op.promoted_book_id or _derived_id(source.id, target)
+        copy = source.promoted(name, target, time.time())
+        write = ShelveBooks(self._collection, (copy,), copied_from=(corpus, cursor.erasures))
+        return self._shelve(write)[0]

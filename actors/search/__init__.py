@@ -1,0 +1,1 @@
+"""The actors that search books, and the threads of one user."""

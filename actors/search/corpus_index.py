@@ -1,0 +1,186 @@
+"""What session and shelves actors both do to search: make a query, and keep an index current."""
+
+import math
+import time
+from collections.abc import Sequence
+from functools import cache, lru_cache
+
+import numpy as np
+
+from library_of_context.actors.embedding.calls import Model
+from library_of_context.actors.embedding.client import Embeddings, Pending
+from library_of_context.model.books import passes
+from library_of_context.model.corpus import CorpusKey
+from library_of_context.model.plain import Json
+from library_of_context.model.times import day_at, moment
+from library_of_context.recall.calibration import SAMPLES, Calibration, built_in
+from library_of_context.recall.column import Array
+from library_of_context.recall.index import VERSION, Index
+from library_of_context.recall.matches import Query
+from library_of_context.recall.passages import gist
+from library_of_context.recall.subjects import Subject
+from library_of_context.store.store import Store
+from library_of_context.store.values import Cursor, Stretch
+
+_MOST_REMOVED = 0.25  # of a shelf's passages; until then they are masked, and it is not rebuilt
+_CATALOG_BYTES = 300  # a book's metadata in memory, roughly
+
+
+def _rows(vectors: Sequence[bytes]) -> Array:
+    return np.frombuffer(b"".join(vectors), np.float16).astype(np.float32).reshape(len(vectors), -1)
+
+
+def vector_of(pending: Pending | None) -> Array | None:
+    """Of one text. None if it has not come in time."""
+    return _rows(found)[0] if (found := pending and pending.result()) else None
+
+
+@lru_cache(1)
+def _fitted(vectors: tuple[bytes, ...]) -> Calibration:
+    return Calibration.fit(_rows(vectors))
+
+
+def start_embedding(embeddings: Embeddings, text: str, *, patient: bool = True) -> Pending | None:
+    if patient:
+        embeddings.await_model()
+    return embeddings.query([gist(text)]) if embeddings.reads(text) else None
+
+
+def query_for(
+    subject: Subject,
+    embeddings: Embeddings,
+    pending: Pending | None,
+    today: int | None = None,
+    earlier: Array | None = None,
+) -> Query:
+    """`pending` is the embedding of the subject's text. Its deadline holds for all that follows.
+
+    `earlier` is the vector of the message that the subject follows up, if the caller has it.
+    """
+    again = None
+    if pending and earlier is None and embeddings.reads(subject.earlier):
+        again = embeddings.query([gist(subject.earlier)], deadline=pending.deadline)
+
+    @cache
+    def vector() -> Array | None:
+        if (own := vector_of(pending)) is None:
+            return None
+        before = vector_of(again) if earlier is None else earlier
+        mixed: Array = own if before is None else own + subject.lean * before
+        return mixed / (math.sqrt(mixed @ mixed) or 1)
+
+    def calibration() -> Calibration | None:
+        if not (pending and (model := embeddings.model)):
+            return None
+        if known := built_in(model.name, model.dimensions):
+            return known
+        made = embeddings.constants(SAMPLES, pending.deadline)
+        return _fitted(tuple(found)) if (found := made and made.result()) else None
+
+    now = time.time()
+    return Query(subject, now, today or day_at(*moment(None, now)), vector, calibration)
+
+
+class CorpusIndex:
+    """The index of one corpus, loaded at its first use and then kept in step with the store."""
+
+    def __init__(self, store: Store, key: CorpusKey, most_bytes: int) -> None:
+        """Past `most_bytes`, the index keeps only the signs of its vectors."""
+        self._store, self._key, self._most_bytes = store, key, most_bytes
+        self._index: Index | None = None
+        self._cursor = Cursor()
+        self._removed: set[int] = set()
+        self._catalogs: dict[int, Json] = {}
+        self._catalogued = self._index_bytes = 0
+        self._complete_through = 0  # the texts up to this key are known to have their vectors
+
+    @property
+    def held_bytes(self) -> int:
+        return self._index_bytes + _CATALOG_BYTES * len(self._catalogs)
+
+    def current(self, model: Model | None) -> Index:
+        """With every text and vector that the store has."""
+        model_id, dimensions = (model.id, model.dimensions) if model else (0, 0)
+        index, self._index = self._index, None  # so that a failure leaves no half of a change
+        if index is None or index.model != model_id or not self._catch_up(index, dimensions):
+            del index  # before the next one is built
+            index = self._load(model_id, dimensions)
+        self._index = index
+        return index
+
+    def complete_through(self, model: Model | None, key: int) -> Index | None:
+        """The index as it is, if it has every text and vector as far as that key.
+
+        A turn has no use for the events that its request shows anyway. So they are not added one
+        by one, but all together at the next cut, which takes a third of the time.
+        """
+        index = self._index
+        if (
+            index is None
+            or index.model != (model.id if model else 0)
+            or key > self._cursor.last_key
+        ):
+            return None
+        if key > self._complete_through and (not index.model or index.has_all_vectors(key)):
+            self._complete_through = key
+        return index if key <= self._complete_through else None
+
+    def _catch_up(self, index: Index, dimensions: int) -> bool:
+        """False if so much was erased that the index must be loaded again."""
+        news = self._store.stretch_since(self._key, self._cursor, index.model)
+        if news.cursor.erasures != self._cursor.erasures and not self._mask_removed(index):
+            return False
+        _add(index, news, dimensions)
+        self._make_fit(index)
+        self._cursor = news.cursor
+        return True
+
+    def _load(self, model: int, dimensions: int) -> Index:
+        index = Index(of_books=self._key.holds_books, model=model)
+        self._removed, self._catalogs = set(), {}
+        self._catalogued = self._complete_through = 0
+        outline = self._store.outline(self._key, VERSION)
+        start = outline.cursor  # whatever is erased or embedded after this is news
+        while True:
+            for segment in outline.segments:
+                if segment.data:
+                    index.add_segment(segment.data)
+                elif segment.first <= segment.last:
+                    _add(index, self._store.stretch(self._key, segment, model), dimensions)
+            self._make_fit(index)
+            if outline.is_last:
+                self._cursor = start._replace(last_key=outline.cursor.last_key)
+                return index
+            outline = self._store.outline(self._key, VERSION, outline.segments[-1].last)
+
+    def _make_fit(self, index: Index) -> None:
+        if index.held_bytes > self._most_bytes:
+            index.keep_signs_only()
+        self._index_bytes = index.held_bytes
+
+    def _mask_removed(self, index: Index) -> bool:
+        """Books are replaced too often to load their shelf again each time."""
+        self._catalogs, self._catalogued = {}, 0
+        if not self._key.holds_books:
+            return False
+        removed = index["key"][~index.mask(self._store.book_keys(self._key))]
+        self._removed = set(removed.tolist())
+        return len(removed) <= _MOST_REMOVED * len(index)
+
+    def allowed(self, filters: Json | None) -> Array:
+        """The passages that are still stored and pass the filters. Call `current` first."""
+        assert self._index is not None
+        index = self._index
+        allowed = ~index.mask(self._removed) if self._removed else np.ones(len(index), bool)
+        if filters:
+            new = self._store.catalogs(self._key, self._catalogued)
+            self._catalogs.update((key, metadata) for key, metadata in new if metadata)
+            self._catalogued = max((key for key, _ in new), default=self._catalogued)
+            passing = [key for key, metadata in self._catalogs.items() if passes(metadata, filters)]
+            allowed &= index.mask(passing)
+        return allowed
+
+
+def _add(index: Index, stretch: Stretch, dimensions: int) -> None:
+    index.add(stretch.texts)
+    index.add_vectors(stretch.vectors, dimensions)

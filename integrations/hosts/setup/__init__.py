@@ -1,0 +1,1 @@
+"""Register the MCP server, the hooks and the instructions with a host."""

@@ -1,0 +1,1 @@
+"""The Python API: the library, a thread, a user and an agent."""

@@ -1,0 +1,194 @@
+"""A text agent whose every model call is governed.
+
+A turn has three steps: look for a stored reply and build the prompt (`_begin`), call the model, and
+store its reply (`_finishing`). The steps are made as `Call` values, so that the blocking, awaitable
+and streaming forms share them. `flights.py` makes a second call for the same turn wait for the
+first, whose stored reply it then finds.
+"""
+
+import inspect
+from collections.abc import AsyncIterator, Callable, Hashable, Iterator
+from typing import Any, NamedTuple
+
+from library_of_context import ops
+from library_of_context.api.calls import Call
+from library_of_context.api.governor import LibraryContextGovernor
+from library_of_context.api.turns_in_progress import alone, alone_async
+from library_of_context.model.errors import InputError
+from library_of_context.model.values import GovernedPrompt
+
+_INTERRUPTED = {"interrupted": True}
+
+
+def _text(reply: object) -> str:
+    if not isinstance(reply, str):
+        raise TypeError(f"`call_model` must give text, and gave {type(reply).__name__}.")
+    return reply
+
+
+def _whole(reply: object) -> str:
+    if not (text := _text(reply)).strip():
+        raise InputError("`call_model` gave a blank reply. The turn can be tried again.")
+    return text
+
+
+class _Ask(NamedTuple):
+    turn_id: str | None
+    message: str | None  # None to regenerate
+    options: dict[str, Any]
+
+
+class _Begun(NamedTuple):
+    messages: list[Any]
+    reply: str | None = None  # if the turn is finished already
+    reply_id: str | None = None
+
+
+class GovernedTextAgent:
+    """`call_model(messages)` gives the reply: whole for `turn`, and in pieces for `stream`.
+
+    If it fails, the user's message stays stored and the turn can be tried again under its id.
+    A finished turn that is tried again gives its stored reply without a model call, and so does
+    one that is submitted twice at once.
+    """
+
+    def __init__(
+        self,
+        context: LibraryContextGovernor,
+        call_model: Callable[[list[Any]], Any],
+        *,
+        system_prompt: str = "",
+    ) -> None:
+        self.context, self.call_model, self.system_prompt = context, call_model, system_prompt
+        self.last_prompt: GovernedPrompt | None = None
+
+    def turn(
+        self,
+        user_message: str,
+        *,
+        turn_id: str | None = None,
+        focus: str | None = None,
+        protected: bool = False,
+        strict_freshness: bool = False,
+    ) -> str:
+        options = {"focus": focus, "protected": protected, "strict_freshness": strict_freshness}
+        return self._run(_Ask(turn_id, user_message, options))
+
+    async def aturn(self, user_message: str, *, turn_id: str | None = None, **options: Any) -> str:
+        """As `turn`. A `call_model` that is not a coroutine function runs in another thread."""
+        return await self._arun(_Ask(turn_id, user_message, options))
+
+    def stream(
+        self, user_message: str, *, turn_id: str | None = None, **options: Any
+    ) -> Iterator[str]:
+        """As `turn`, piece by piece. If the stream breaks or is closed, what came is stored
+        with `metadata["interrupted"]`, and the turn is left unfinished.
+        """
+        return self._stream(_Ask(turn_id, user_message, options))
+
+    def astream(
+        self, user_message: str, *, turn_id: str | None = None, **options: Any
+    ) -> AsyncIterator[str]:
+        """As `stream`, for a `call_model` that gives an async iterator."""
+        return self._astream(_Ask(turn_id, user_message, options))
+
+    def regenerate(self, turn_id: str) -> str:
+        """Rewind to that turn's reply, and ask the model again."""
+        return self._run(_Ask(turn_id, None, {}))
+
+    async def aregenerate(self, turn_id: str) -> str:
+        return await self._arun(_Ask(turn_id, None, {}))
+
+    def stream_regenerate(self, turn_id: str) -> Iterator[str]:
+        return self._stream(_Ask(turn_id, None, {}))
+
+    def astream_regenerate(self, turn_id: str) -> AsyncIterator[str]:
+        return self._astream(_Ask(turn_id, None, {}))
+
+    def _name(self, ask: _Ask) -> Hashable:
+        return object() if ask.turn_id is None else (self.context._name, ask.turn_id)
+
+    def _finding(self, ask: _Ask, waited: bool) -> Call[ops.Turn] | None:
+        """After a wait, the reply that the other call has stored is the one to give."""
+        if ask.turn_id is None and ask.message is not None:
+            return None
+        again = ask.message is None and not waited
+        return self.context._call(ops.FindTurn, turn_id=ask.turn_id, again=again)
+
+    def _prompting(self, ask: _Ask) -> Call[GovernedPrompt]:
+        fields = {"system_prompt": self.system_prompt, **ask.options}
+        if ask.message is None:
+            return self.context._call(ops.Build, **fields)
+        event_id = ask.turn_id and f"{ask.turn_id}:user"
+        return self.context._call(
+            ops.Prepare, user_message=ask.message, event_id=event_id, **fields
+        )
+
+    def _begin(self, ask: _Ask, waited: bool) -> _Begun:
+        finding = self._finding(ask, waited)
+        turn = finding.run() if finding else ()
+        self.last_prompt = prompt = self._prompting(ask).run()
+        return _Begun(prompt.messages, *turn)
+
+    async def _abegin(self, ask: _Ask, waited: bool) -> _Begun:
+        finding = self._finding(ask, waited)
+        turn = await finding.arun() if finding else ()
+        self.last_prompt = prompt = await self._prompting(ask).arun()
+        return _Begun(prompt.messages, *turn)
+
+    def _finishing(self, begun: _Begun, reply: object) -> Call[str]:
+        """If another process has answered the same turn meanwhile, its reply stands."""
+        call = self.context._call(ops.RecordReply, content=_whole(reply), event_id=begun.reply_id)
+        return call.then(lambda receipt: receipt.event.content)
+
+    def _run(self, ask: _Ask) -> str:
+        with alone(self._name(ask)) as waited:
+            begun = self._begin(ask, waited)
+            return begun.reply or self._finishing(begun, self.call_model(begun.messages)).run()
+
+    async def _arun(self, ask: _Ask) -> str:
+        import asyncio
+
+        async with alone_async(self._name(ask)) as waited:
+            begun = await self._abegin(ask, waited)
+            if begun.reply:
+                return begun.reply
+            if inspect.iscoroutinefunction(self.call_model):
+                given = self.call_model(begun.messages)
+            else:
+                given = await asyncio.to_thread(self.call_model, begun.messages)
+            reply = await given if inspect.isawaitable(given) else given
+            return await self._finishing(begun, reply).arun()
+
+    def _stream(self, ask: _Ask) -> Iterator[str]:
+        with alone(self._name(ask)) as waited:
+            begun, pieces = self._begin(ask, waited), []
+            if not begun.reply:
+                try:
+                    for piece in self.call_model(begun.messages):
+                        pieces.append(_text(piece))
+                        yield piece
+                except BaseException:
+                    if (partial := "".join(pieces)).strip():
+                        self.context.commit(partial, metadata=_INTERRUPTED)
+                    raise
+                self._finishing(begun, "".join(pieces)).run()
+        if begun.reply:
+            yield begun.reply
+
+    async def _astream(self, ask: _Ask) -> AsyncIterator[str]:
+        async with alone_async(self._name(ask)) as waited:
+            begun, pieces = await self._abegin(ask, waited), []
+            if not begun.reply:
+                try:
+                    given = self.call_model(begun.messages)
+                    async for piece in await given if inspect.isawaitable(given) else given:
+                        pieces.append(_text(piece))
+                        yield piece
+                except BaseException:
+                    if (partial := "".join(pieces)).strip():
+                        await self.context.acommit(partial, metadata=_INTERRUPTED)
+                    raise
+                await self._finishing(begun, "".join(pieces)).arun()
+        if begun.reply:
+            yield begun.reply

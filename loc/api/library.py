@@ -1,0 +1,363 @@
+"""The library: one open database, its books, and the way to its threads."""
+
+import os
+import warnings
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from library_of_context import ops
+from library_of_context.actors.runtime import Runtime
+from library_of_context.actors.system import RAM_BYTES, Options
+from library_of_context.api.desk import ReadingDesk
+from library_of_context.api.governor import LibraryContextGovernor
+from library_of_context.api.user import User
+from library_of_context.embedding import embedders
+from library_of_context.model.errors import EmbedderError, InputError
+from library_of_context.model.limits import RuntimeSettings
+from library_of_context.model.plain import Json
+from library_of_context.model.users import ThreadSummary
+from library_of_context.model.values import (
+    ContextRecord,
+    ContextScope,
+    Document,
+    SearchHit,
+    check_id,
+)
+from library_of_context.store.locations import chosen
+
+R = TypeVar("R")
+Scope = ContextScope | str
+
+
+class LibraryOfContext:
+    """One open database. Threads may share it, it survives a fork, and other processes may
+    have the same database open.
+
+    It is the SQLite file at `sqlite_path`, by default data/library-of-context.sqlite, or the
+    PostgreSQL database at `database_url`.
+    """
+
+    def __init__(
+        self,
+        sqlite_path: str | os.PathLike[str] | None = None,
+        *,
+        database_url: str | None = None,
+        namespace: str = "default",
+        redis_url: str | None = None,
+        embedder: embedders.Embedder | str | None = None,
+        runtime_settings: RuntimeSettings | None = None,
+        ram_bytes: int = RAM_BYTES,
+    ) -> None:
+        check_id("namespace", namespace)
+        if not isinstance(ram_bytes, int) or ram_bytes < 0:
+            raise InputError("`ram_bytes` must be a whole number of bytes, 0 or more.")
+        if not isinstance(runtime_settings, RuntimeSettings | None):
+            raise InputError("`runtime_settings` must be a RuntimeSettings.")
+        settings = runtime_settings or RuntimeSettings()
+        options = Options(namespace, embedders.choice(embedder), redis_url, settings, ram_bytes)
+        self._runtime = Runtime(chosen(sqlite_path, database_url), options)
+        # The runtime's own threads keep it alive, so this runs only on close or at exit.
+        self._close = weakref.finalize(self._runtime, self._runtime.close)
+        try:
+            self._runtime.check_embedder()
+        except EmbedderError as error:
+            warnings.warn(str(error), stacklevel=2)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> bool:
+        """Finish waiting calls and close the database. False if it was closed already."""
+        return bool(self._close())
+
+    def _call(self, kind: type[ops.Op[R]], **fields: Any) -> R:
+        return self._runtime.call(ops.parse(kind, fields))
+
+    def open_context_governor(
+        self,
+        session_id: str,
+        *,
+        collection: str | None = None,
+        user_id: str | None = None,
+        token_budget: int | None = None,
+        recent_token_budget: int | None = None,
+        protected_token_budget: int | None = None,
+        max_books: int | None = None,
+        memory_token_budget: int | None = None,
+        team_ids: Sequence[str] = (),
+        tokenizer: str | Callable[[str], int] = "o200k_base",
+    ) -> LibraryContextGovernor:
+        """By default a prompt may take 12,000 tokens, and its protected text a sixth of that."""
+        return LibraryContextGovernor(
+            self._runtime,
+            tokenizer,
+            session_id=session_id,
+            collection=collection,
+            user_id=user_id,
+            token_budget=token_budget,
+            recent_token_budget=recent_token_budget,
+            protected_token_budget=protected_token_budget,
+            max_books=max_books,
+            memory_token_budget=memory_token_budget,
+            team_ids=team_ids,
+        )
+
+    def user(self, user_id: str, *, collection: str | None = None) -> User:
+        return User(self._runtime, user_id, collection)
+
+    def threads(
+        self,
+        *,
+        user_id: str | None = None,
+        limit: int = 50,
+        before: ThreadSummary | Mapping[str, Any] | None = None,
+        collection: str | None = None,
+    ) -> list[ThreadSummary]:
+        """The newest activity first. `before` is the last item of the previous page."""
+        return self._call(
+            ops.ListThreads, user_id=user_id, limit=limit, before=before, collection=collection
+        )
+
+    def open_reading_desk(self) -> ReadingDesk:
+        self._runtime.check_open()
+        return ReadingDesk(self._runtime)
+
+    def shelve(
+        self,
+        text: str,
+        *,
+        book_id: str | None = None,
+        collection: str | None = None,
+        catalog: Mapping[str, Any] | None = None,
+        source: str = "manual",
+        importance: float = 0.5,
+        shelf_life_seconds: float | None = None,
+        scope: Scope = "project",
+        owner_session_id: str | None = None,
+        team_id: str | None = None,
+    ) -> ContextRecord:
+        """Store one book. An id that is in use replaces that book."""
+        return self._call(
+            ops.Shelve,
+            text=text,
+            book_id=book_id,
+            collection=collection,
+            catalog=catalog,
+            source=source,
+            importance=importance,
+            shelf_life_seconds=shelf_life_seconds,
+            scope=scope,
+            owner_session_id=owner_session_id,
+            team_id=team_id,
+        )
+
+    def shelve_document(
+        self,
+        text: str,
+        *,
+        source: str,
+        collection: str | None = None,
+        catalog: Mapping[str, Any] | None = None,
+        importance: float = 0.5,
+        chapter_tokens: int = 450,
+        overlap_tokens: int = 60,
+        replace_edition: bool = False,
+        scope: Scope = "project",
+        owner_session_id: str | None = None,
+        team_id: str | None = None,
+    ) -> list[ContextRecord]:
+        """Store a long text as overlapping books. It returns once they are stored."""
+        return self._call(
+            ops.ShelveDocument,
+            text=text,
+            source=source,
+            collection=collection,
+            catalog=catalog,
+            importance=importance,
+            chapter_tokens=chapter_tokens,
+            overlap_tokens=overlap_tokens,
+            replace_edition=replace_edition,
+            scope=scope,
+            owner_session_id=owner_session_id,
+            team_id=team_id,
+        )
+
+    def shelve_file(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        source: str | None = None,
+        collection: str | None = None,
+        catalog: Mapping[str, Any] | None = None,
+        importance: float = 0.5,
+        chapter_tokens: int = 450,
+        overlap_tokens: int = 60,
+        scope: Scope = "project",
+        owner_session_id: str | None = None,
+        team_id: str | None = None,
+    ) -> list[ContextRecord]:
+        """Store a PDF, DOCX, HTML, RTF or text file in place of the source's earlier edition.
+
+        The source defaults to the absolute path. ValueError for a file that gives no text.
+        """
+        from library_of_context.documents.reading import gaps, read_path
+
+        self._runtime.check_open()
+        contents = read_path(Path(path))
+        records = self._call(
+            ops.ShelveDocument,
+            text=contents.text,
+            paged=contents.paged,
+            source=str(Path(path).resolve()) if source is None else source,
+            replace_edition=True,
+            collection=collection,
+            catalog=catalog,
+            importance=importance,
+            chapter_tokens=chapter_tokens,
+            overlap_tokens=overlap_tokens,
+            scope=scope,
+            owner_session_id=owner_session_id,
+            team_id=team_id,
+        )
+        if warning := gaps(contents, str(path)):
+            warnings.warn(warning, stacklevel=2)
+        return records
+
+    def documents(
+        self,
+        *,
+        collection: str | None = None,
+        session_id: str | None = None,
+        team_ids: Sequence[str] = (),
+    ) -> list[Document]:
+        """The sources of the project's books, and of the named thread's and teams'."""
+        return self._call(
+            ops.ListDocuments, collection=collection, session_id=session_id, team_ids=team_ids
+        )
+
+    def delete_document(
+        self,
+        source: str,
+        *,
+        collection: str | None = None,
+        session_id: str | None = None,
+        team_ids: Sequence[str] = (),
+    ) -> bool:
+        """Erase a source's books for good. False if none is visible."""
+        return self._call(
+            ops.DeleteDocument,
+            source=source,
+            collection=collection,
+            session_id=session_id,
+            team_ids=team_ids,
+        )
+
+    def consult(
+        self,
+        subject: str,
+        *,
+        max_books: int = 8,
+        collection: str | None = None,
+        catalog_filters: Mapping[str, Any] | None = None,
+        minimum_relevance: float = 0.0,
+        team_ids: Sequence[str] = (),
+    ) -> list[SearchHit]:
+        """Search the project's books and those of the listed teams, best first."""
+        return self._call(
+            ops.Consult,
+            subject=subject,
+            max_books=max_books,
+            collection=collection,
+            catalog_filters=catalog_filters,
+            minimum_relevance=minimum_relevance,
+            team_ids=team_ids,
+        )
+
+    def promote_book(
+        self,
+        book_id: str,
+        *,
+        target_scope: Scope,
+        collection: str | None = None,
+        source_session_id: str | None = None,
+        promoted_book_id: str | None = None,
+        target_team_id: str | None = None,
+    ) -> ContextRecord:
+        """Copy a book, or an event by its `record_id`, to the project or a team."""
+        return self._call(
+            ops.Promote,
+            book_id=book_id,
+            target_scope=target_scope,
+            collection=collection,
+            source_session_id=source_session_id,
+            promoted_book_id=promoted_book_id,
+            target_team_id=target_team_id,
+        )
+
+    def get(
+        self,
+        record_id: str,
+        *,
+        namespace: str | None = None,
+        scopes: Sequence[Scope] | None = None,
+        session_id: str | None = None,
+        team_ids: Sequence[str] = (),
+    ) -> ContextRecord | None:
+        return self._call(
+            ops.GetBook,
+            book_id=record_id,
+            collection=namespace,
+            scopes=scopes,
+            session_id=session_id,
+            team_ids=team_ids,
+        )
+
+    def delete(
+        self,
+        record_id: str,
+        *,
+        namespace: str | None = None,
+        scopes: Sequence[Scope] | None = None,
+        session_id: str | None = None,
+        team_ids: Sequence[str] = (),
+    ) -> bool:
+        """Erase a book for good. False if it is absent or not visible."""
+        return self._call(
+            ops.DeleteBook,
+            book_id=record_id,
+            collection=namespace,
+            scopes=scopes,
+            session_id=session_id,
+            team_ids=team_ids,
+        )
+
+    def forget_thread(self, session_id: str, *, collection: str | None = None) -> bool:
+        """Erase a thread for good, with its private books and all copies of its events."""
+        return self._call(ops.ForgetThread, session_id=session_id, collection=collection)
+
+    def forget_collection(self, name: str) -> int:
+        """Erase a collection's threads, users and books for good, and count the threads."""
+        return self._call(ops.ForgetCollection, name=name)
+
+    def forget_idle(self, days: float, *, collection: str | None = None) -> int:
+        """Erase the threads in which nothing has occurred for that long, and count them."""
+        return self._call(ops.ForgetIdle, days=days, collection=collection)
+
+    def stats(self, *, namespace: str | None = None) -> Json:
+        return self._call(ops.Stats, collection=namespace)
+
+    def reembed(self) -> None:
+        """Make the `embedder` that this library was opened with the database's own.
+
+        Every text is then embedded again in the background, and is found by its words meanwhile.
+        """
+        self._call(ops.Reembed)
+
+    def purge_expired(self) -> int:
+        """Erase the expired books of every collection, and count them."""
+        return self._call(ops.Purge)

@@ -1,1 +1,0 @@
-"""Values, budgets, paging, dialects and excerpts. No I/O, no clock, no threads."""

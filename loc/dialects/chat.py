@@ -1,0 +1,230 @@
+"""OpenAI Chat Completions, Ollama's variant of it, and the plain text that any chat API accepts."""
+
+from base64 import b64encode
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+from library_of_context.dialects import anthropic
+from library_of_context.dialects.base import FORGOTTEN
+from library_of_context.dialects.blocks import inner, objects, opaque, text_field
+from library_of_context.dialects.exchange import Endpoint, Overflow, Reply
+from library_of_context.dialects.openai import OpenAI, overflow
+from library_of_context.model.errors import InputError
+from library_of_context.model.parts import Medium, Part, Path, as_text, call_parts
+from library_of_context.model.plain import Json
+from library_of_context.model.values import Role
+
+ROLES: dict[str, Role] = {
+    "system": "system",
+    "developer": "developer",
+    "user": "user",
+    "assistant": "assistant",
+    "tool": "tool",
+    "function": "tool",
+}
+_OTHER_REPLIES = ("tool_calls", "function_call", "refusal", "audio", "images")
+_OTHER_DIALECTS = ("tool_use", "tool_result", "input_text", "output_text")
+_THINKING = ("thinking", "redacted_thinking", "reasoning")
+_THINKING_FIELDS = ("thinking_blocks", "reasoning_content")
+CLAUDE_CHAT = "openai-claude"
+
+
+def _blocks(message: Json) -> list[Json]:
+    return objects(message.get("content"))
+
+
+def _is_thinking(block: Json) -> bool:
+    """LangChain wraps a block for which it has no standard form."""
+    return (inner(block, "value", "type") or block["type"]) in _THINKING
+
+
+def _with_text_images(message: Any) -> Any:
+    """Ollama takes an image as bytes or as base64."""
+    if not isinstance(message, dict) or not isinstance(message.get("images"), list):
+        return message
+    images = [b64encode(i).decode() if isinstance(i, bytes) else i for i in message["images"]]
+    return {**message, "images": images}
+
+
+class _Completions(Endpoint):
+    upstream, route = "openai", "chat/completions"
+
+    def tools(self, body: Json) -> object:
+        return body.get("tools") or body.get("functions") or []
+
+    def reply_schema(self, body: Json) -> object:
+        return inner(body, "response_format", "json_schema")
+
+    def overflow(self, error: str) -> Overflow | None:
+        return overflow(error)
+
+    def reply(self, events: list[Json]) -> Reply:
+        message: Json = {"role": "assistant", "content": ""}
+        calls: dict[int, Json] = {}
+        choices = [c for event in events for c in event.get("choices") or () if not c.get("index")]
+        for delta in (choice.get("delta") or {} for choice in choices):
+            for key in "content", "refusal":
+                if delta.get(key):
+                    message[key] = message.get(key, "") + delta[key]
+            for piece in delta.get("tool_calls") or ():
+                kind = "custom" if piece.get("custom") else "function"
+                call = calls.setdefault(piece["index"], {"id": "", "type": kind, kind: {}})
+                call["id"] = piece.get("id") or call["id"]
+                for key, text in (piece.get(kind) or {}).items():
+                    call[kind][key] = call[kind].get(key, "") + (text or "")
+        if calls:
+            message["tool_calls"] = [*calls.values()]
+        usage = next((event["usage"] for event in reversed(events) if event.get("usage")), None)
+        finished = any(choice.get("finish_reason") for choice in choices)
+        return Reply([choices[-1].get("message") or message] if finished else [], usage)
+
+
+class Chat(OpenAI):
+    name = "openai"
+    endpoint: ClassVar[Endpoint | None] = _Completions()
+    # "None" is the name of a legacy `function_call`, which has no type. Gateways add the thinking.
+    known_types = frozenset(("refusal", "None", *_THINKING))
+
+    def for_model(self, model: str) -> str:
+        return CLAUDE_CHAT if "claude" in model.lower() else self.name
+
+    def transcript(self, given: Any) -> Any:
+        """LangChain has a form of its own, and its own way to turn that into this one."""
+        if not isinstance(given, list | tuple):
+            return given
+        if any(hasattr(message, "lc_id") for message in given):
+            from langchain_core.messages import convert_to_openai_messages
+
+            return convert_to_openai_messages(given)
+        return [_with_text_images(message) for message in given]
+
+    def read(self, message: Json) -> tuple[Role, list[Part]]:
+        role = ROLES.get(text_field(message, "role"))
+        if role is None:
+            raise InputError(f"`role` must be one of {', '.join(ROLES)}")
+        content, files = message.get("content"), self.extra_media(message, "tool_calls")
+        if message["role"] == "tool":
+            call_id, name = message.get("tool_call_id", ""), message.get("tool_name", "")
+            result = Part("result", name=str(name), call_id=str(call_id))
+            return role, [result, *self.content_parts(content, ("content",), "output"), *files]
+        if content is None and role not in ("assistant", "tool") and not files:
+            raise InputError("`content` is missing")
+        parts = self.content_parts(content, ("content",))
+        if foreign := next((part.name for part in parts if part.name in _OTHER_DIALECTS), None):
+            raise InputError(f"a `{foreign}` block belongs to another dialect")
+        calls = message.get("tool_calls") or []
+        if not isinstance(calls, list):
+            raise InputError("`tool_calls` must be a list")
+        for index, call in enumerate(calls):
+            parts += self.call_parts(call, ("tool_calls", index))
+        if isinstance(legacy := message.get("function_call"), dict):
+            parts.append(opaque("other", legacy, ("function_call",)))
+        return role, parts + files
+
+    def call_parts(self, call: Json, path: Path = ()) -> list[Part]:
+        # Ollama gives its arguments as an object, and its calls no id.
+        unnamed = isinstance(inner(call, "function", "arguments"), dict) and not call.get("id")
+        call_id = "" if unnamed else text_field(call, "id")
+        if custom := call.get("custom"):
+            text = Part(
+                "argument", text_field(custom, "input"), (*path, "custom", "input"), "input"
+            )
+            return [Part("call", name=text_field(custom, "name"), call_id=call_id), text]
+        function = call.get("function", {})
+        name, arguments = text_field(function, "name"), function.get("arguments", "")
+        return call_parts(call_id, name, arguments, (*path, "function", "arguments"))
+
+    def answers(self, result: Part, call: Part) -> bool:
+        if result.name and not result.call_id:  # Ollama's, whose calls may have an id all the same
+            return result.name == call.name
+        return result.call_id == call.call_id
+
+    def loaded_tools(self, transcript: Sequence[Json]) -> set[str]:
+        """This format has no item for loading, so a tool counts from its first use."""
+        calls = (call for message in transcript for call in objects(message.get("tool_calls")))
+        return {str(inner(call, "function", "name")) for call in calls}
+
+    def input_tokens(self, usage: Json) -> int | None:
+        """Gateways repeat the cached part of `prompt_tokens` in other fields."""
+        tokens: int | None = usage.get("prompt_tokens", usage.get("prompt_eval_count"))
+        return tokens
+
+    def tidy(self, message: Json) -> Json | None:
+        if message.get("tool_calls") == []:
+            message = {key: value for key, value in message.items() if key != "tool_calls"}
+        if message["role"] == "tool" and message.get("content") in (None, []):
+            return {**message, "content": ""}
+        silent = not any(map(message.get, ("content", *_OTHER_REPLIES)))
+        return None if silent and message["role"] == "assistant" else message
+
+    def head(self, system: Any, leading: list[Json], extra: str) -> tuple[Any, list[Json]]:
+        echoed = leading and as_text(leading[0].get("content")).startswith(as_text(system))
+        messages = [self.message("system", system), *leading] if system and not echoed else leading
+        if not extra:
+            return None, messages
+        if not messages:
+            return None, [self.message("system", extra)]
+        return None, [*messages[:-1], self.attach(messages[-1], after=extra)]
+
+    def skeleton(self, message: Json) -> Json:
+        kept: Json = {
+            key: message[key] for key in ("role", "tool_call_id", "tool_name") if key in message
+        }
+        calls = [
+            {"id": p.call_id, "type": "function", "function": {"name": p.name, "arguments": "{}"}}
+            if p.call_id
+            else {"function": {"name": p.name, "arguments": {}}}
+            for p in self.read(message)[1]
+            if p.kind == "call"
+        ]
+        return {**kept, "content": FORGOTTEN, **({"tool_calls": calls} if calls else {})}
+
+    def tool(self, name: str, description: str, schema: Json) -> Json:
+        function = {"name": name, "description": description, "parameters": schema}
+        return {"type": "function", "function": function}
+
+    def tool_names(self, definition: Json) -> list[str]:
+        name = inner(definition, "function", "name") or inner(definition, "custom", "name")
+        return [str(name)] if name else super().tool_names(definition)
+
+    def result(self, call: Part, text: str) -> Json:
+        answered = {"tool_call_id": call.call_id} if call.call_id else {"tool_name": call.name}
+        return {"role": "tool", **answered, "content": text}
+
+
+class ClaudeChat(Chat):
+    """Claude behind Chat Completions, as gateways and frameworks serve it."""
+
+    name = CLAUDE_CHAT
+    endpoint = None
+    margin = anthropic.CLAUDE_MARGIN
+    binds_reasoning = True
+    media_limits = anthropic.Anthropic.media_limits
+    prices = anthropic.CLAUDE_PRICES
+
+    def read(self, message: Json) -> tuple[Role, list[Part]]:
+        role, parts = super().read(message)
+        thinks = message.get("thinking_blocks") or any(map(_is_thinking, _blocks(message)))
+        if thinks:
+            parts.append(Part("reasoning", detail=True))
+        return role, parts
+
+    def without_reasoning(self, group: Sequence[Json]) -> list[Json | None]:
+        def stripped(message: Json) -> Json | None:
+            bare = {name: value for name, value in message.items() if name not in _THINKING_FIELDS}
+            if blocks := _blocks(message):
+                bare["content"] = [block for block in blocks if not _is_thinking(block)] or ""
+            return message if bare == message else self.tidy(bare)
+
+        return [stripped(message) for message in group]
+
+    def bridge(self, before: Json | None, after: Json, text: str) -> list[Json]:
+        return [self.message("user", text)] if not before and after["role"] != "user" else []
+
+
+class PlainText(Chat):
+    """`prepare` and `build_prompt`: every message is a role and a string."""
+
+    name = "text"
+    endpoint = None
+    media_limits: ClassVar[Mapping[Medium, int]] = {}

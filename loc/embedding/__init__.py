@@ -1,0 +1,1 @@
+"""Embedders, the built-in models, and the vectors that they make."""

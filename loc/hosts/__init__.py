@@ -1,0 +1,1 @@
+"""What we know of the programs that call a model through us, such as Claude Code."""

@@ -1,0 +1,207 @@
+"""Operations on one thread's events and prompts."""
+
+from typing import Annotated, Any, Literal, NamedTuple, Self
+
+from msgspec import Meta
+from msgspec.structs import replace
+
+from library_of_context.dialects import DIALECTS
+from library_of_context.dialects import DialectName as DialectName
+from library_of_context.model.budgets import MIN_ROOM, Budgets
+from library_of_context.model.limits import (
+    MAX_ID_CHARS,
+    MAX_MESSAGES,
+    MAX_TOKEN_BUDGET,
+    MIN_TOKEN_BUDGET,
+)
+from library_of_context.model.plain import Json
+from library_of_context.model.users import Note
+from library_of_context.model.values import (
+    ContextEvent,
+    Dropped,
+    GovernedPrompt,
+    Match,
+    Page,
+    Receipt,
+    Role,
+)
+from library_of_context.ops.base import (
+    HowMany,
+    Id,
+    Ids,
+    Offset,
+    PageSize,
+    R,
+    Share,
+    Text,
+    ThreadOp,
+    not_blank,
+)
+from library_of_context.ops.users import NoteKey, check_note
+
+When = Annotated[str, Meta(max_length=64, description="When it happened, in ISO 8601.")]
+EventId = Annotated[Id, Meta(description="Makes a retry safe: the same id is stored once.")]
+
+
+UserId = Annotated[Id, Meta(description="The person, whose other chats it recalls.")]
+
+
+class ForAUser(ThreadOp[R], frozen=True, kw_only=True):
+    """With no `user_id`, the thread keeps the user that it has, if any."""
+
+    user_id: UserId | None = None
+
+
+class Budgeted(ForAUser[R], frozen=True, kw_only=True):
+    token_budget: Annotated[int, Meta(ge=MIN_TOKEN_BUDGET, le=MAX_TOKEN_BUDGET)] | None = None
+    recent_token_budget: Annotated[int, Meta(ge=MIN_ROOM, le=MAX_TOKEN_BUDGET)] | None = None
+    protected_token_budget: Annotated[int, Meta(ge=0, le=MAX_TOKEN_BUDGET)] | None = None
+    max_books: HowMany | None = None
+    memory_token_budget: Annotated[int, Meta(ge=0, le=MAX_TOKEN_BUDGET)] | None = None
+    team_ids: Ids = ()
+    tokenizer: Literal["o200k_base", "cl100k_base"] = "o200k_base"
+    remember: bool = True  # budgets left out keep their last value, and those given are kept
+
+    @property
+    def budgets(self) -> Budgets:
+        return Budgets(*(getattr(self, name) for name in Budgets.__struct_fields__))
+
+
+class Writing(Budgeted[R], frozen=True, kw_only=True):
+    event_id: EventId | None = None
+
+    def idempotent(self, new_id: str) -> Self:
+        return self if self.event_id else replace(self, event_id=new_id)
+
+
+class Record(Writing[Receipt], frozen=True, kw_only=True):
+    content: Text
+    role: Role = "assistant"
+    metadata: Json | None = None
+    importance: Share | None = None
+    protected: bool | None = None
+    occurred_at: When | None = None
+
+    def check(self) -> None:
+        if self.role != "tool":
+            not_blank("content", self.content)
+
+
+class Protect(Writing[Receipt], frozen=True, kw_only=True):
+    content: Text
+    role: Role = "developer"
+    label: Annotated[str, Meta(max_length=512)] | None = None
+    importance: Share = 1.0
+
+    def check(self) -> None:
+        not_blank("content", self.content)
+
+
+class Prepare(Writing[GovernedPrompt], frozen=True, kw_only=True):
+    user_message: Text
+    focus: Annotated[Text, Meta(description="What to recall, if not the message.")] | None = None
+    system_prompt: Text = ""
+    metadata: Json | None = None
+    importance: Share = 0.5
+    protected: bool = False
+    occurred_at: When | None = None
+    strict_freshness: bool = False
+
+    def check(self) -> None:
+        not_blank("user_message", self.user_message)
+
+
+class Build(Budgeted[GovernedPrompt], frozen=True, kw_only=True):
+    focus: Text | None = None
+    system_prompt: Text = ""
+    strict_freshness: bool = False
+
+
+class Govern(Budgeted[GovernedPrompt], frozen=True, kw_only=True):
+    messages: Annotated[list[Json], Meta(min_length=1, max_length=MAX_MESSAGES)]
+    dialect: DialectName = "openai"
+    system: Text | list[Json] | Json | None = None
+    tools: list[Json] | None = None
+    dropped: Annotated[
+        Dropped | None, Meta(description="Why stored turns are missing from `messages`.")
+    ] = None
+    redact: Annotated[bool, Meta(description="Store a marker in place of each credential.")] = False
+    fill: Annotated[
+        bool, Meta(description="Use the whole budget, as for a summary that nothing will follow.")
+    ] = False
+
+    def check(self) -> None:
+        DIALECTS[self.dialect].system_texts(self.system)
+
+
+class ReportUsage(Budgeted[float], frozen=True, kw_only=True):
+    usage: Annotated[int | dict[str, Any], Meta(description="As the provider's reply gave it.")]
+
+
+class Release(Budgeted[bool], frozen=True, kw_only=True):
+    event_id: Id
+
+
+class Flush(Budgeted[bool], frozen=True, kw_only=True):
+    timeout_seconds: Annotated[float, Meta(ge=0, le=86_400)] = 10
+
+
+class RetryFailed(Budgeted[bool], frozen=True, kw_only=True):
+    event_id: Id
+
+
+class Status(Budgeted[Json], frozen=True, kw_only=True):
+    pass
+
+
+class Turn(NamedTuple):
+    reply: str | None  # if the turn is finished
+    reply_id: str  # for its next reply
+
+
+class FindTurn(Budgeted[Turn], frozen=True, kw_only=True):
+    turn_id: Annotated[str, Meta(max_length=MAX_ID_CHARS - len(":assistant:9999"))]
+    again: bool = False  # rewind to its reply
+
+
+class RecordReply(Record, frozen=True, kw_only=True):
+    """If the id is in use, the event that has it stands, whatever it says."""
+
+
+class ListEvents(Budgeted[list[ContextEvent]], frozen=True, kw_only=True):
+    limit: Annotated[int, Meta(ge=1, le=1000)] = 50
+    before: Annotated[int, Meta(ge=0, description="A sequence.")] | None = None
+
+
+class Rewind(Budgeted[int], frozen=True, kw_only=True):
+    event_id: Id
+
+
+class KeepNote(Budgeted[Note], frozen=True, kw_only=True):
+    """For the thread's user, within the thread's protected budget."""
+
+    text: Text
+    key: NoteKey | None = None
+
+    def check(self) -> None:
+        check_note(self.text, self.key)
+
+
+class Search(Budgeted[list[Match]], frozen=True, kw_only=True):
+    subject: Text
+    max_results: HowMany = 8
+    with_books: Annotated[bool, Meta(description="Also search the books that it sees.")] = False
+
+
+class Read(Budgeted[Page], frozen=True, kw_only=True):
+    event_id: Id
+    offset: Offset = 0
+    max_chars: PageSize = 8000
+
+
+class Forget(Budgeted[bool], frozen=True, kw_only=True):
+    event_id: Id
+
+
+class ForgetThread(Budgeted[bool], frozen=True, kw_only=True):
+    pass

@@ -1,0 +1,84 @@
+"""Operations on a user, and on all the threads of a user or a collection."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from library_of_context.model.budgets import Budgets
+from library_of_context.model.limits import MAX_TOKEN_BUDGET
+from library_of_context.model.users import Note, ThreadSummary
+from library_of_context.model.values import check_id
+from library_of_context.ops.base import Id, Op, R, Text, not_blank
+
+NoteKey = Annotated[
+    Id, Meta(description="A short name, such as diet. One in use replaces that note.")
+]
+
+
+class UserOp(Op[R], frozen=True, kw_only=True):
+    user_id: Annotated[Id, Meta(description="The person. Use one id in all their conversations.")]
+
+
+def check_note(text: str, key: str | None) -> None:
+    not_blank("text", text)
+    if key is not None:
+        check_id("key", key)
+
+
+class Remember(UserOp[Note], frozen=True, kw_only=True):
+    text: Text
+    key: NoteKey | None = None
+    protected_token_budget: Annotated[int, Meta(ge=0, le=MAX_TOKEN_BUDGET)] = Budgets().protected
+
+    def check(self) -> None:
+        check_note(self.text, self.key)
+
+
+class ListNotes(UserOp[list[Note]], frozen=True, kw_only=True):
+    pass
+
+
+class ForgetNote(UserOp[bool], frozen=True, kw_only=True):
+    key: Id
+
+
+class RestoreNotes(UserOp[int], frozen=True, kw_only=True):
+    """Add the notes of an export whose keys are free."""
+
+    notes: tuple[Note, ...]
+
+    def check(self) -> None:
+        for note in self.notes:
+            check_note(note.text, note.key)
+
+
+class ExportUser(UserOp[str], frozen=True, kw_only=True):
+    pass
+
+
+class ForgetUser(UserOp[int], frozen=True, kw_only=True):
+    """The reply counts their threads."""
+
+
+class Listed(Struct, frozen=True):
+    """An item of an earlier page. Its other fields may be there too."""
+
+    session_id: Id
+    updated_at: float
+
+
+class ListThreads(Op[list[ThreadSummary]], frozen=True, kw_only=True):
+    user_id: Id | None = None
+    limit: Annotated[int, Meta(ge=1, le=1000)] = 50
+    before: Listed | None = None
+
+
+class ForgetCollection(Op[int], frozen=True, kw_only=True):
+    name: Annotated[Id, Meta(description="The collection. It has no default, for safety.")]
+
+    def check(self) -> None:
+        check_id("name", self.name)
+
+
+class ForgetIdle(Op[int], frozen=True, kw_only=True):
+    days: Annotated[float, Meta(ge=0, le=10**6)]

@@ -1,0 +1,219 @@
+"""The cut policy for an agent: keep its working set, so that it can take its next step.
+
+A cut takes these in order, each as far as the room allows:
+
+1. What carries state, and the user's newest message.
+2. The user's earlier messages, as the user's own turns.
+3. The open to-dos, and the plan or list that the user agreed to.
+4. The newest step, whole if it fits, and the few before it with their long outputs as stubs.
+5. Passages of what the agent has read and written, by their worth, until the request has its
+   size after a cut. Only passages that are still true are taken.
+
+The index card lists the to-dos and the other steps, and quotes the passages from those steps.
+Each cut chooses afresh from the whole history, so a file that was paged out can come back.
+
+Between cuts, an agent that starts a to-do or returns to a file gets the best passages for it
+appended to that step's result. That costs their own tokens, where a cut would cost the cache.
+"""
+
+import re
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from library_of_context.hosts.wrappers import is_from_host
+from library_of_context.paging.calls import calls_in
+from library_of_context.paging.card import Card
+from library_of_context.paging.chooser import Chooser
+from library_of_context.paging.draft import Draft, Situation
+from library_of_context.paging.items import Thread, groups_back, leading
+from library_of_context.paging.layout import LEAD_IN, Clips, Layout, Quote
+from library_of_context.paging.shortening import MARKER_TOKENS, level
+from library_of_context.paging.survey import Survey
+
+
+class _Sizes(NamedTuple):
+    """Shares of the room after a cut."""
+
+    request: float
+    latest_steps: float
+    card: float
+
+
+# The rest of the room is for appending: a smaller request loses files, and a larger one makes each
+# cut dearer. A step takes several times the tokens of its line on the card.
+_USUAL = _Sizes(request=0.37, latest_steps=0.05, card=0.03)
+_LAST_REQUEST = _Sizes(request=0.95, latest_steps=0.4, card=0.1)
+# Shares of the room.
+_USER_WORDS = 0.55  # at most; they usually take a tenth
+_AGREED = 0.25  # at most
+_OVERSIZED = 0.4  # for a newest step that cannot fit whole
+_TURN_RECALL, _STEP_RECALL = 0.1, 0.04  # small, as recalled text is not in the cache
+_PAGE_IN = 0.12  # at one step
+_LEAST_FILL = 0.2  # of what is free, when 1 to 4 alone pass the size after a cut
+# Tokens.
+_LEAST_CARD, _MOST_CARD = 150, 2000  # besides the to-dos and the quotes
+_MOST_RECALL = 4000  # recall gains little beyond this
+_LEAST_OF_A_MESSAGE = 150  # when there are too many messages for this much each, the oldest go
+
+_WORTH_PAGING_IN = -0.9  # about a passage of a long file that has just been touched
+_USER_ANSWER = re.compile(r"\buser (?:said|has answered|has approved|answered)", re.IGNORECASE)
+_ANSWER_CHARS = 400  # a result that relays the user's answer says so within these
+
+
+def recall_room(room: int, *, looping: bool) -> int:
+    """The most that recall is offered: for a new turn, or for books at a cut in a tool loop."""
+    return min(int((_STEP_RECALL if looping else _TURN_RECALL) * room), _MOST_RECALL)
+
+
+def cut(situation: Situation) -> Layout:
+    thread, room = situation.thread, situation.room
+    survey = Survey(thread, range(situation.first, len(thread)))
+    draft, chooser = Draft(situation), Chooser(survey)
+
+    draft.take_state_and_user_turn()
+    _take_user_words(situation, survey, draft, chooser)
+    for_todos = sum(thread.count(f"{todo}\n") for todo in survey.todos)
+    for_todos += _LEAST_CARD // 2  # for the card's own frame and heading
+    for_todos = draft.set_aside(min(for_todos, draft.spare // 2))
+    _take_agreed(situation, survey, draft)
+    _take_newest(situation, survey, draft, chooser)
+
+    # Steps 4 and 5 share what is left under `target`.
+    sizes = _LAST_REQUEST if situation.is_last else _USUAL
+    for_card = min(max(int(sizes.card * room), _LEAST_CARD), _MOST_CARD)
+    most = room - situation.for_recall - for_card
+    target = min(most, int(sizes.request * room) - for_card)
+    target = max(target, draft.tokens + int(_LEAST_FILL * (most - draft.tokens)))
+    for_steps = min(target, draft.tokens + int(sizes.latest_steps * room))
+    stubbed = _take_latest_steps(survey, draft, chooser, for_steps)
+
+    chooser.count_as_shown(draft.held)
+    paged_out = [view for view in survey.files.views if view.slot.position not in draft.held]
+    in_place = [view for view in survey.files.views if view.call.step in stubbed]
+    draft.set_aside(chooser.choose([*paged_out, *in_place], target - draft.tokens))
+    free = draft.free
+    for step in stubbed:
+        draft.take(step, _clips(survey, chooser, step))
+
+    card = Card(survey, draft.held.keys(), situation.read_tool)
+    quotes = chooser.quotes(paged_out)
+    entries = card.sized(for_todos + min(for_card, free), thread.count)
+    return replace(
+        draft.layout(), card=entries, quotes={LEAD_IN: quotes} if entries and quotes else {}
+    )
+
+
+def page_in(thread: Thread, layout: Layout, room: int, free: int) -> tuple[Quote, ...]:
+    """Passages to append to the newest step of a request that extends the last one."""
+    if not layout.cut_at or not _turns_to_something(thread, layout):
+        return ()
+    survey = Survey(thread, range(leading(thread), len(thread)))
+    chooser, clips = Chooser(survey), layout.clips
+    quoted = (quote for quotes in layout.quotes.values() for quote in quotes)
+    chooser.count_as_shown({p: clips.get(p, {}) for p in layout.positions()}, quoted)
+    views = [view for view in survey.files.views if view.files]
+    chooser.choose(views, min(int(_PAGE_IN * room), free // 2), _WORTH_PAGING_IN)
+    return chooser.quotes(views)
+
+
+def _turns_to_something(thread: Thread, layout: Layout) -> bool:
+    """Whether the newest step starts a to-do, or edits a file for the first time since the cut."""
+    steps = groups_back(thread, range(layout.start, len(thread)))
+    calls = calls_in(thread, next(steps))
+    if not (calls and calls[-1].outputs and calls[-1].answered_at == len(thread) - 1):
+        return False
+    if any(call.plans and "progress" in " ".join(call.identity) for call in calls):
+        return True
+    edited = {change.file for call in calls for change in call.changes if not change.replaces_all}
+    for step in steps:
+        if not edited or step.start < layout.cut_at:
+            break
+        edited -= {change.file for call in calls_in(thread, step) for change in call.changes}
+    return bool(edited)
+
+
+def _clips(survey: Survey, chooser: Chooser, step: range) -> dict[int, Clips]:
+    """The step's calls and words stay whole, and its outputs keep the passages chosen."""
+    clips: dict[int, Clips] = {position: {} for position in step}
+    for view in survey.views_of[step]:
+        if not view.is_written and (clip := chooser.clip(view)):
+            clips[view.slot.position][view.slot.index] = clip
+    return clips
+
+
+def _take_user_words(situation: Situation, survey: Survey, draft: Draft, chooser: Chooser) -> None:
+    """Whole if they fit in their share. If not, the longest become excerpts."""
+    room = max(0, min(int(_USER_WORDS * situation.room), draft.spare))
+    limit = draft.tokens + room
+    first, later = survey.user_turns[:1], survey.user_turns[1:]  # the first usually states the task
+    positions = [*first, *reversed(later)][: room // MARKER_TOKENS]
+    groups = [situation.group_at(p) for p in positions if p not in draft.held]
+    sizes = [draft.size(group) + MARKER_TOKENS for group in groups]  # with the gap after each
+    while sizes and level(sizes, room) < min(max(sizes), _LEAST_OF_A_MESSAGE):
+        del groups[-1], sizes[-1]
+    cap = level(sizes, room)
+    for group in groups:
+        draft.take_within(group, cap - draft.set_aside(MARKER_TOKENS))
+
+    thread = situation.thread
+    # A host may put the user's words beside a tool's result, or inside it.
+    for step in reversed(survey.steps[:-1]):
+        views = [view for view in survey.views_of[step] if view.call.changes or not view.files]
+        answers = [
+            v for v in views if not v.is_written and _USER_ANSWER.search(v.text, 0, _ANSWER_CHARS)
+        ]
+        beside = (part for p in step if thread[p].results for part in thread[p].parts)
+        if answers or any(part.kind == "text" and not is_from_host(part.text) for part in beside):
+            clips = draft.clips_to_fit(step, 0)
+            for position in (p for p in step if thread[p].results):
+                clips[position] = _clips(survey, chooser, step)[position]
+            for view in answers:
+                clips[view.slot.position].pop(view.slot.index, None)
+            if draft.tokens + draft.size(step, clips) <= limit:
+                draft.take(step, clips)
+
+
+def _take_agreed(situation: Situation, survey: Survey, draft: Draft) -> None:
+    limit = draft.tokens + min(int(_AGREED * situation.room), draft.spare)
+    for group in survey.agreed:
+        if group != situation.newest and limit - draft.tokens > _LEAST_OF_A_MESSAGE:
+            draft.take_within(group, limit - draft.tokens)
+
+
+def _take_newest(situation: Situation, survey: Survey, draft: Draft, chooser: Chooser) -> None:
+    """If it cannot fit: of files the best passages, and of other output its ends and errors."""
+    newest = situation.newest
+    if newest.start in draft.held or not newest:
+        return
+    if draft.size(newest) <= draft.free:
+        draft.take(newest)
+        return
+    room = min(draft.free, int(_OVERSIZED * situation.room))
+    views = survey.views_of[newest]
+    if views and all(
+        view.files and len(view.passages) > 0 and not view.is_written for view in views
+    ):
+        chooser.choose(views, room - draft.size(newest, _clips(survey, chooser, newest)))
+        clips = _clips(survey, chooser, newest)
+        if chooser.chosen and draft.size(newest, clips) <= draft.free:
+            draft.take(newest, clips)
+            return
+    draft.take_within(newest, room)
+
+
+def _take_latest_steps(survey: Survey, draft: Draft, chooser: Chooser, limit: int) -> list[range]:
+    """An unbroken run, so that the model sees what it has just done. Returns the steps taken."""
+    taken = []
+    for step in reversed(survey.steps):
+        if step.start in draft.held:
+            written = (view.slot for view in survey.views_of[step] if view.is_written)
+            if any(slot.index in draft.held[slot.position] for slot in written):
+                break  # what an earlier step wrote would pass for the latest
+            continue
+        clips = _clips(survey, chooser, step)
+        if draft.tokens + draft.size(step, clips) > limit:
+            break
+        draft.take(step, clips)
+        taken.append(step)
+    return taken

@@ -1,0 +1,1 @@
+"""Word and vector indexes, and ranking. No I/O."""

@@ -1,1 +1,0 @@
-"""Tokenizers, embedders, word and vector indexes, and ranking."""

@@ -1,0 +1,79 @@
+"""Look things up without searching: a book or an event by its id, and which shelves have books."""
+
+import time
+from collections.abc import Sequence
+
+from library_of_context.dialects import DIALECTS
+from library_of_context.model.books import Book, Shelf
+from library_of_context.model.corpus import CorpusKey
+from library_of_context.model.events import Event, record_id, sequence_in
+from library_of_context.model.refs import Place, Ref, Source, SourceKind, keys_of
+from library_of_context.model.values import ContextScope, ThreadKey
+from library_of_context.store.store import Store
+from library_of_context.store.values import Seen
+
+_LISTED_TOGETHER = 200  # threads; one read covers all of most users'
+_MOST_THREADS = 128  # more than a host runs subagents at once
+_RECENT_SECONDS = 86_400  # a call may wait long for the user's permission
+_NEWEST_EVENTS = 3  # the reply, and whatever a hook has added since
+
+
+def lookup(store: Store, collection: str, book_id: str, shelves: Sequence[Shelf]) -> Book | None:
+    """A book, or an event by its record id, if it is on one of these shelves and not expired."""
+    if (sequence := sequence_in(book_id)) is None:
+        book = store.book(collection, book_id)
+        if book is None or book.shelf not in shelves:
+            return None
+        return book if book.expires_at is None or book.expires_at > time.time() else None
+    for scope, session_id in shelves:
+        if scope == ContextScope.THREAD and record_id(session_id, sequence) == book_id:
+            key = ThreadKey(collection, session_id)
+            for event in store.events(key, [sequence]):
+                return None if event.forgotten else Book.of(key, event)
+    return None
+
+
+def outside_sources(store: Store, collection: str, refs: Sequence[Ref]) -> dict[Place, Source]:
+    """The books and the other threads' events that are still stored and have not expired."""
+    found: dict[Place, Source] = {}
+    if keys := keys_of(SourceKind.BOOK, refs):
+        found |= {(SourceKind.BOOK, b.key): b for b in store.books(collection, keys, time.time())}
+    if keys := keys_of(SourceKind.OTHER_THREAD, refs):
+        found |= {(SourceKind.OTHER_THREAD, e.key): e for e in store.user_events(collection, keys)}
+    return found
+
+
+def event_of_user(store: Store, collection: str, user_id: str, name: str) -> Event | None:
+    """An event on the branch of any of a user's threads, by its record id."""
+    sequence, before = sequence_in(name), None
+    while sequence and (page := store.threads(collection, user_id, _LISTED_TOGETHER, before)):
+        for session_id in (thread.session_id for thread in page):
+            if record_id(session_id, sequence) == name:
+                key = ThreadKey(collection, session_id)
+                thread, found = store.changes(key, Seen()), store.events(key, [sequence])
+                if not thread or thread.user_id != user_id or not found:
+                    return None
+                left = any(first <= sequence <= last for first, last in thread.state.abandoned)
+                return None if left or found[0].forgotten else found[0]
+        before = page[-1].updated_at, page[-1].session_id
+    return None
+
+
+def stocked(store: Store, collection: str, shelves: Sequence[Shelf]) -> list[Shelf]:
+    """Those of the shelves that have ever held a book."""
+    cursors = store.cursors([CorpusKey.of_shelf(collection, shelf) for shelf in shelves])
+    return [shelf for shelf, cursor in zip(shelves, cursors, strict=True) if cursor.last_key]
+
+
+def caller_of(store: Store, collection: str, call_id: str) -> str | None:
+    """The thread in which a model has just made this tool call."""
+    for thread in store.threads(collection, None, _MOST_THREADS, None):
+        if thread.updated_at < time.time() - _RECENT_SECONDS:
+            break
+        newest = range(max(0, thread.event_count - _NEWEST_EVENTS) + 1, thread.event_count + 1)
+        for event in store.events(ThreadKey(collection, thread.session_id), list(newest)):
+            if event.role == "assistant" and event.dialect and event.native:
+                parts = DIALECTS[event.dialect].read(event.native)[1]
+                if any(part.kind == "call" and part.call_id == call_id for part in parts):
+                    return thread.session_id
+    return None

@@ -1,0 +1,18 @@
+"""Optimistic concurrency: read, decide, commit, and start again if another process came between."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from library_of_context.model.errors import BusyError, StaleError
+
+T = TypeVar("T")
+_ATTEMPTS = 200  # each stale one means that another writer got through, so this is a bound
+
+
+def retrying(attempt: Callable[[], T]) -> T:
+    for _ in range(_ATTEMPTS):
+        try:
+            return attempt()
+        except StaleError:
+            continue
+    raise BusyError("Other processes keep changing the same thread. Try again.")

@@ -1,0 +1,1 @@
+"""Plain text: its words, its chunks, its excerpts and the credentials in it."""

@@ -1,0 +1,1 @@
+"""How a hook's event reaches a running server."""

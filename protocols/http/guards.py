@@ -1,0 +1,129 @@
+"""What every HTTP request passes through, and the one translation of errors into responses."""
+
+import asyncio
+import hmac
+from collections.abc import Callable
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+
+import msgspec
+from aiohttp import web
+from aiohttp.typedefs import Handler, Middleware
+
+from library_of_context.actors.base import as_busy
+from library_of_context.log import log_defect
+from library_of_context.model.errors import InputError, LibraryError
+from library_of_context.model.plain import MAX_JSON_VALUES, Json, decoded, has_too_many_values
+from library_of_context.protocols.http.client import ERROR_HEADER
+from library_of_context.protocols.http.tokens import is_loopback
+from library_of_context.protocols.proxy.identity import TOKEN_HEADER
+
+T = TypeVar("T")
+_INLINE_BYTES = 256 * 2**10  # a larger body is parsed off the event loop
+
+
+class HttpError(LibraryError):
+    def __init__(self, status: int, text: str) -> None:
+        super().__init__(text)
+        self.status = status
+
+
+def json_response(
+    value: Any, status: int = 200, headers: dict[str, str] | None = None
+) -> web.Response:
+    headers = {"Cache-Control": "no-store", **(headers or {})}
+    body = msgspec.json.encode(value)
+    return web.Response(
+        body=body, status=status, headers=headers, content_type="application/json", charset="utf-8"
+    )
+
+
+def _refusal(error: LibraryError) -> web.Response:
+    extra = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}.get(error.status, {})
+    text = str(error).encode(errors="replace").decode()
+    return json_response(
+        {"error": text}, error.status, {ERROR_HEADER: type(error).__name__, **extra}
+    )
+
+
+async def read_body(request: web.Request, limit: int) -> bytes:
+    too_large = HttpError(413, f"The body is over {limit >> 20} MiB. Send it in smaller parts.")
+    if (request.content_length or 0) > limit:
+        raise too_large
+    chunks, size = [], 0
+    try:
+        async for chunk in request.content.iter_any():
+            if (size := size + len(chunk)) > limit:
+                raise too_large
+            chunks.append(chunk)
+    except web.RequestPayloadError:
+        raise InputError("The body is cut short or wrongly encoded. Send it again.") from None
+    return b"".join(chunks)
+
+
+def check_values(body: bytes) -> None:
+    if has_too_many_values(body):
+        raise HttpError(
+            413, f"The body has over {MAX_JSON_VALUES:,} JSON values. Send it in smaller parts."
+        )
+
+
+async def parsed(body: bytes, parse: Callable[[Json], T]) -> T:
+    def run() -> T:
+        check_values(body)
+        if not isinstance(fields := decoded(body), dict):
+            raise InputError("The body must be a JSON object.")
+        return parse(fields)
+
+    return run() if len(body) < _INLINE_BYTES else await asyncio.to_thread(run)
+
+
+def _check(request: web.Request, token: str, *, proxied: bool) -> None:
+    headers = request.headers
+    try:
+        host = urlsplit(f"//{headers.get('Host', '')}")
+        local = (
+            is_loopback(host.hostname) and host.netloc == headers["Host"] and "@" not in host.netloc
+        )
+    except ValueError:
+        local = False
+    if not local:
+        raise HttpError(403, "`Host` must be localhost or a loopback address.")
+    if "Origin" in headers or headers.get("Sec-Fetch-Site", "").lower() == "cross-site":
+        raise HttpError(403, "Browsers may not call the daemon.")
+    scheme, _, bearer = headers.get("Authorization", "").partition(" ")
+    given = bearer.strip() if scheme.lower() == "bearer" else ""
+    if proxied:  # `Authorization` is then the provider's
+        given = headers.get(TOKEN_HEADER, "")
+    if not hmac.compare_digest(given.encode(errors="replace"), token.encode()):
+        form = f"`{TOKEN_HEADER}: <token>`" if proxied else "`Authorization: Bearer <token>`"
+        raise HttpError(401, f"Send the token from the daemon's token file as {form}.")
+    if request.method == "POST" and not proxied and request.content_type != "application/json":
+        raise HttpError(415, "Send the body with `Content-Type: application/json`.")
+
+
+def guards(token: str, *, has_proxy: bool) -> Middleware:
+    @web.middleware
+    async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
+        try:
+            _check(request, token, proxied=has_proxy and request.path.startswith("/v1/"))
+            return await handler(request)
+        except LibraryError as error:
+            return _refusal(error)
+        except web.HTTPException as error:
+            response = _refusal(
+                HttpError(error.status, f"{error.reason}. /openapi.json lists the routes.")
+            )
+            response.headers.extend(
+                (name, value) for name, value in error.headers.items() if name == "Allow"
+            )
+            return response
+        except Exception as error:
+            if busy := as_busy(error):
+                return _refusal(busy)
+            log_defect("request_failed", error)
+            return _refusal(
+                LibraryError(f"The daemon failed with {type(error).__name__}. See its log.")
+            )
+
+    return guard

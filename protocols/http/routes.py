@@ -1,0 +1,125 @@
+"""The HTTP routes."""
+
+from typing import Any, NamedTuple
+
+from library_of_context import ops
+from library_of_context.protocols.binding import BUDGET_FIELDS, Binding, View
+from library_of_context.protocols.views import Views
+
+
+class Route(NamedTuple):
+    method: str
+    path: str
+    summary: str
+    binding: Binding
+    status: int = 200
+
+
+def _post(
+    path: str, summary: str, op: type[ops.Op[Any]], view: View = None, status: int = 200
+) -> Route:
+    return Route("POST", path, summary, Binding(op, view), status)
+
+
+_PROJECT = {"scopes": ["project"]}
+_SHELVE = Binding(
+    ops.Shelve,
+    None,
+    {"book_id": "id", "catalog": "metadata", "shelf_life_seconds": "ttl_seconds"},
+    {"source": "api"},
+)
+_INGEST = Binding(
+    ops.ShelveDocument,
+    Views.records,
+    {"catalog": "metadata", "chapter_tokens": "chunk_tokens", "replace_edition": "replace_source"},
+    {"source": "api"},
+    hidden=("paged",),
+)
+_SHELVE_FILE = Binding(
+    ops.ShelveFile, Views.shelved_file, {"catalog": "metadata", "chapter_tokens": "chunk_tokens"}
+)
+_IN_A_QUERY = {"scopes": "scope", "team_ids": "team_id"}
+_DOCUMENTS = Binding(ops.ListDocuments, "documents", _IN_A_QUERY)
+_DELETE_DOCUMENT = Binding(ops.DeleteDocument, "deleted", _IN_A_QUERY)
+_SEARCH_NAMES = {"max_books": "top_k", "catalog_filters": "filters"}
+_QUERY = Binding(
+    ops.Consult,
+    Views.search,
+    _SEARCH_NAMES | {"subject": "query", "minimum_relevance": "minimum_score"},
+    _PROJECT,
+)
+_DELETE = Binding(
+    ops.DeleteBook,
+    "deleted",
+    {"book_id": "id"} | _IN_A_QUERY,
+    _PROJECT,
+)
+_DESK_NAMES = _SEARCH_NAMES | {
+    "subject": "focus",
+    "keep_open": "pinned_record_ids",
+    "leave_shelved": "exclude_record_ids",
+}
+_REFRESH, _WATCH = (
+    Binding(op, Views.desk, _DESK_NAMES, bounds={"token_budget": {"minimum": 64}})
+    for op in (ops.LayOut, ops.Watch)
+)
+_STATUS = Binding(ops.Status, hidden=BUDGET_FIELDS)
+
+ROUTES = [
+    _post(
+        "/context/prepare", "Store a user message and build the prompt.", ops.Prepare, Views.prompt
+    ),
+    _post("/context/build", "Build the prompt with no new message.", ops.Build, Views.prompt),
+    _post("/context/govern", "Govern a whole transcript.", ops.Govern, Views.prompt),
+    _post("/context/commit", "Store a reply or any other event.", ops.Record, Views.recorded, 201),
+    _post(
+        "/context/protect", "Store text that every prompt holds.", ops.Protect, Views.protected, 201
+    ),
+    _post("/context/release", "End an event's protection.", ops.Release, Views.released),
+    _post(
+        "/context/usage",
+        "Report the provider's usage for the last prompt.",
+        ops.ReportUsage,
+        "scale",
+    ),
+    _post("/context/search", "Search the thread's past.", ops.Search, Views.matches),
+    _post("/context/read", "Read an event, a page at a time.", ops.Read),
+    _post(
+        "/context/flush", "Wait for indexing. 202 if it is unfinished.", ops.Flush, Views.flushed
+    ),
+    _post("/context/retry", "Queue an event whose indexing failed.", ops.RetryFailed, "retried"),
+    _post("/context/forget", "Erase an event.", ops.Forget, "forgotten"),
+    _post("/context/forget-thread", "Erase a thread.", ops.ForgetThread, "forgotten"),
+    _post("/context/events", "A page of the conversation as it stands.", ops.ListEvents, "events"),
+    _post(
+        "/context/rewind", "Take an event and all after it off the branch.", ops.Rewind, "rewound"
+    ),
+    _post("/threads/list", "A page of threads.", ops.ListThreads, "threads"),
+    _post("/threads/forget-idle", "Erase idle threads.", ops.ForgetIdle, "threads"),
+    _post("/users/remember", "Keep a note in all of a user's prompts.", ops.Remember),
+    _post("/users/notes", "A user's notes.", ops.ListNotes, "notes"),
+    _post("/users/forget-note", "Erase a note.", ops.ForgetNote, "forgotten"),
+    _post("/users/export", "All that is stored of a user.", ops.ExportUser, "export"),
+    _post("/users/forget", "Erase a user.", ops.ForgetUser, "threads"),
+    _post("/collections/forget", "Erase a collection.", ops.ForgetCollection, "threads"),
+    Route("GET", "/context/status/{session_id}", "A thread's status.", _STATUS),
+    *(Route("POST", path, "Store a book.", _SHELVE, 201) for path in ("/books", "/records")),
+    *(Route("POST", p, "Store a document.", _INGEST, 201) for p in ("/library/ingest", "/ingest")),
+    *(Route("POST", path, "Search the books.", _QUERY) for path in ("/catalog/query", "/query")),
+    *(Route("DELETE", p, "Erase a book.", _DELETE) for p in ("/books/{id}", "/records/{id}")),
+    Route(
+        "POST", "/documents", "Store a file, in place of its earlier edition.", _SHELVE_FILE, 201
+    ),
+    Route("GET", "/documents", "List the documents.", _DOCUMENTS),
+    Route("DELETE", "/documents", "Erase a document.", _DELETE_DOCUMENT),
+    Route("POST", "/desk/refresh", "Lay out a desk.", _REFRESH),
+    Route("POST", "/desk/watch", "Lay out a desk, now and at intervals.", _WATCH),
+    Route("DELETE", "/desk/watch/{session_id}", "Stop a watch.", Binding(ops.StopWatch, "stopped")),
+    Route(
+        "GET",
+        "/desk/{session_id}",
+        "The last desk, or 404.",
+        Binding(ops.GetDesk, Views.desk_if_any),
+    ),
+    Route("GET", "/stats", "Counts and the runtime's state.", Binding(ops.Stats)),
+]

@@ -1,0 +1,170 @@
+"""Send a request on to its provider, and the response back as it comes."""
+
+import ssl
+from collections.abc import AsyncIterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
+
+import aiohttp
+from aiohttp import web
+from yarl import URL
+
+from library_of_context.model.errors import InputError, NotFoundError
+from library_of_context.protocols.http.guards import HttpError
+from library_of_context.protocols.http.tokens import is_loopback
+from library_of_context.protocols.proxy.replies import Tap
+from library_of_context.protocols.proxy.request import ROUTES
+
+_REFUSALS = (400, 413)  # the statuses under which providers report an overflow
+_ONE_HOP = {"connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade"}
+_OURS_TO_SET = {"host", "content-length", "content-encoding", "accept-encoding", "expect"}
+_TIMEOUT = aiohttp.ClientTimeout(sock_connect=30, sock_read=900)  # a model may think for minutes
+
+
+@dataclass(frozen=True)
+class Upstreams:
+    """Each provider's base URL, as its client would be given it, and the way there."""
+
+    openai: URL | None = None
+    anthropic: URL | None = None
+    chatgpt: URL | None = None  # in place of `openai`, for a request under a ChatGPT login
+    environment: Mapping[str, str] = field(default_factory=dict)  # for HTTPS_PROXY and its kin
+    tls: ssl.SSLContext | bool = True
+
+    def base(self, provider: str, headers: Mapping[str, str]) -> URL | None:
+        if provider == "anthropic":
+            return self.anthropic and self.anthropic / "v1"
+        return self.chatgpt if self.chatgpt and "chatgpt-account-id" in headers else self.openai
+
+    def network_proxy(self, target: URL) -> str | None:
+        """aiohttp can read these variables itself, but would then send logins from ~/.netrc."""
+
+        def variable(name: str) -> str:
+            return self.environment.get(name) or self.environment.get(name.upper(), "")
+
+        proxy = variable(f"{target.scheme}_proxy") or variable("all_proxy")
+        direct = is_loopback(target.host) or proxy_bypass_environment(
+            f"{target.host}:{target.port}", {"no": variable("no_proxy")}
+        )
+        if direct or not proxy:
+            return None
+        if "://" in proxy and not proxy.startswith(("http://", "https://")):
+            raise InputError("The network's proxy must speak HTTP. Set HTTPS_PROXY to such a one.")
+        return proxy if "://" in proxy else f"http://{proxy}"
+
+
+def upstream_url(text: str) -> URL:
+    with suppress(ValueError):
+        url = URL(text.rstrip("/"))
+        if (
+            url.scheme in ("http", "https")
+            and url.host
+            and not (url.user or url.query or url.fragment)
+        ):
+            return url
+    raise InputError("An upstream is the client's own base URL, such as https://api.openai.com/v1.")
+
+
+def _unanswered(url: URL, error: Exception) -> HttpError:
+    return HttpError(502, f"The upstream {url.origin()} did not answer ({type(error).__name__}).")
+
+
+async def read_refusal(upstream: aiohttp.ClientResponse) -> bytes:
+    """The body of a response that may report an overflow. Any other is left unread."""
+    try:
+        return await upstream.read() if upstream.status in _REFUSALS else b""
+    except (aiohttp.ClientError, TimeoutError) as error:
+        raise _unanswered(upstream.url, error) from None
+
+
+class Relay:
+    def __init__(self, upstreams: Upstreams, token: str) -> None:
+        self._upstreams, self._token = upstreams, token
+
+    async def lifetime(self, _: web.Application) -> AsyncIterator[None]:
+        async with aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, ssl=self._upstreams.tls),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            timeout=_TIMEOUT,
+            auto_decompress=False,
+            skip_auto_headers=("User-Agent", "Accept", "Content-Type"),
+        ) as self._session:
+            yield
+
+    def target(self, request: web.Request, route: str) -> URL:
+        """The upstream URL. It never falls back to the other provider, which would get the key."""
+        endpoints = [endpoint for _, endpoint in ROUTES.values()]
+        meant = [each for each in endpoints if route.startswith(each.route)]
+        meant += [each for each in endpoints if each.recognises(request.headers)]
+        provider = (meant or endpoints)[0].upstream
+        if (base := self._upstreams.base(provider, request.headers)) is None:
+            raise NotFoundError(f"Start the daemon with `--{provider}-upstream` to use this route.")
+        if {"", ".", ".."} & set(route.replace("\\", "/").split("/")):
+            raise NotFoundError("That is not a provider's route.")
+        path = base.raw_path.rstrip("/") + request.rel_url.raw_path.removeprefix("/v1")
+        query = request.raw_path.partition("?")[2]
+        return URL.build(
+            scheme=base.scheme,
+            authority=base.raw_authority,
+            path=path,
+            query_string=query,
+            encoded=True,
+        )
+
+    def _forwarded(self, request: web.Request) -> list[tuple[str, str]]:
+        passed = [
+            (name, value)
+            for name, value in request.headers.items()
+            if name.lower() not in _ONE_HOP | _OURS_TO_SET
+            and not name.lower().startswith(("x-library-", "proxy-"))
+            and self._token not in value
+        ]
+        return [*passed, ("Accept-Encoding", "identity")]
+
+    async def send(self, request: web.Request, target: URL, body: bytes) -> aiohttp.ClientResponse:
+        try:
+            return await self._session.request(
+                request.method,
+                target,
+                data=body or None,
+                headers=self._forwarded(request),
+                allow_redirects=False,
+                proxy=self._upstreams.network_proxy(target),
+            )
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise _unanswered(target, error) from None
+
+    async def respond(
+        self,
+        request: web.Request,
+        upstream: aiohttp.ClientResponse,
+        already_read: bytes = b"",
+        more_headers: Mapping[str, str] | None = None,
+        tap: Tap | None = None,
+    ) -> web.StreamResponse:
+        """If the client leaves, this task is cancelled, and that closes the upstream connection."""
+        headers = [
+            (name, value)
+            for name, value in upstream.headers.items()
+            if name.lower() not in _ONE_HOP
+        ]
+        response = web.StreamResponse(
+            status=upstream.status, reason=upstream.reason, headers=headers
+        )
+        response.headers.update(more_headers or {})
+        try:
+            await response.prepare(request)
+            if already_read:
+                await response.write(already_read)
+            else:
+                async for chunk in upstream.content.iter_any():
+                    if tap:
+                        tap.feed(chunk)
+                    await response.write(chunk)
+        except (aiohttp.ClientError, TimeoutError, ConnectionError):
+            if request.transport:
+                request.transport.close()  # so that the client sees a break, and not an end
+        finally:
+            upstream.release() if upstream.content.at_eof() else upstream.close()
+        return response

@@ -1,0 +1,149 @@
+"""What a proxied request asks for: a turn of a thread, or something on the side.
+
+A host also calls the model for ends of its own, under the thread's id. Some calls stand alone,
+such as for a title. Others are the thread's transcript with a question added, such as for a
+summary. That question is not the user's, so it is kept apart from the transcript.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import msgspec
+
+from library_of_context import ops
+from library_of_context.dialects import DIALECTS, Dialect
+from library_of_context.dialects.exchange import Endpoint
+from library_of_context.dialects.messages import read_message
+from library_of_context.model.errors import InputError
+from library_of_context.model.plain import Json
+from library_of_context.model.values import INSTRUCTION_ROLES, GovernedPrompt, check_id
+from library_of_context.protocols.proxy.identity import (
+    SESSION_HEADER,
+    Purpose,
+    identify,
+    purpose_of,
+)
+
+_BUDGET_DIGITS = 9  # more than any budget has; `int` refuses a very long number in its own way
+ROUTES = {d.endpoint.route: (d, d.endpoint) for d in DIALECTS.values() if d.endpoint}
+
+
+@dataclass(frozen=True)
+class Asked:
+    endpoint: Endpoint
+    data: bytes
+    body: Json
+    op: ops.Govern
+    purpose: Purpose
+    question: list[Json]  # the host's own, which follows `op.messages`
+    maybe_alone: bool  # it has no tools and no history
+
+    @property
+    def model(self) -> str:
+        return str(self.body.get("model"))
+
+    def with_transcript(self, messages: list[Json], system: object = None) -> bytes:
+        """The body to send. It is the client's own bytes if nothing has changed."""
+        if messages == self.op.messages and system in (None, self.op.system):
+            return self.data
+        changed: Json = {self.endpoint.transcript_field: [*messages, *self.question]}
+        if system:
+            changed[self.endpoint.system_field] = system
+        return msgspec.json.encode(self.body | changed)
+
+    def governed(self, prompt: GovernedPrompt) -> bytes:
+        return self.with_transcript(prompt.messages, prompt.system)
+
+
+def _only_opens(dialect: Dialect, messages: list[Json]) -> bool:
+    """Whether a transcript has neither a turn of the model nor tools of its own."""
+    for index, message in enumerate(messages):
+        if read_message(dialect, message, index)[0] in ("assistant", "tool"):
+            return False
+        if any(state.reason == "tools" for state in dialect.standing(message).states):
+            return False
+    return True
+
+
+def _last_words(dialect: Dialect, messages: list[Json]) -> tuple[int, str]:
+    """The place of the last turn, and the text that it ends with if it is the user's."""
+    for index in reversed(range(len(messages))):
+        role, parts = read_message(dialect, messages[index], index)
+        if role not in INSTRUCTION_ROLES:
+            said = role != "assistant" and parts and parts[-1].kind == "text"
+            return index, parts[-1].text if said else ""
+    return 0, ""
+
+
+def _is_wordless(dialect: Dialect, message: Json) -> bool:
+    """Codex asks OpenAI for a summary with an item of a special type."""
+    return all(part.kind == "other" for part in dialect.read(message)[1])
+
+
+def _split(dialect: Dialect, messages: list[Json], at: int) -> tuple[list[Json], list[Json]]:
+    """The transcript, and the question. Claude Code adds that to the user's last message."""
+    last, field = messages[at], dialect.content_field
+    if not isinstance(blocks := last.get(field), list) or len(blocks) < 2:
+        return messages[:at], messages[at:]
+    before, question = last | {field: blocks[:-1]}, last | {field: blocks[-1:]}
+    return [*messages[:at], before], [question, *messages[at + 1 :]]
+
+
+def _budget(headers: Mapping[str, str], default: int) -> int:
+    if (
+        not (given := headers.get("X-Library-Budget", str(default))).isdecimal()
+        or len(given) > _BUDGET_DIGITS
+    ):
+        raise InputError("`X-Library-Budget` must be a whole number of tokens.")
+    return int(given)
+
+
+def read_request(
+    route: str, headers: Mapping[str, str], budget: int, data: bytes, body: Json
+) -> Asked | None:
+    """None for a request with no transcript to govern."""
+    dialect, endpoint = ROUTES[route]
+    identity = identify(headers, body)
+    if continued := next((name for name in endpoint.continuation_fields if body.get(name)), None):
+        raise InputError(
+            f"With `{continued}` the provider holds the history, so it cannot be governed. "
+            "Send the whole transcript instead."
+        )
+    messages = dialect.transcript(body.get(endpoint.transcript_field))
+    if not messages and any(map(body.get, endpoint.template_fields)):
+        return None
+    if identity is None:
+        raise InputError(f"Name the conversation in the `{SESSION_HEADER}` header.")
+    tools, schema = endpoint.tools(body), endpoint.reply_schema(body)
+    fields = {
+        "session_id": identity.session_id,
+        "collection": headers.get("X-Library-Collection"),
+        "user_id": headers.get("X-Library-User"),
+        "token_budget": _budget(headers, budget),
+        "remember": False,
+        "dropped": headers.get("X-Library-Dropped"),
+        "dialect": dialect.name,
+        "messages": messages,
+        "system": body.get(endpoint.system_field),
+        "tools": [*tools, schema] if schema and isinstance(tools, list) else tools,
+    }
+    check_id(SESSION_HEADER, identity.session_id)  # headers, unlike the body, may be broken text
+    for name in "X-Library-Collection", "X-Library-User":
+        check_id(name, headers.get(name, "default"))
+    op = ops.parse(ops.Govern, fields, is_plain=True)
+    maybe_alone = identity.from_host and not tools and _only_opens(dialect, op.messages)
+    at, words = _last_words(dialect, op.messages)
+    purpose = purpose_of(headers, words if identity.from_host else "")
+    transcript, question = op.messages, list[Json]()
+    if purpose == "summary" and _is_wordless(dialect, transcript[-1]):
+        transcript, question = transcript[:-1], transcript[-1:]
+    elif purpose != "turn" and words:
+        transcript, question = _split(dialect, transcript, at)
+    if not transcript:
+        question = []
+    if question:
+        # Like a tool's definition, it takes room in the request and is not stored.
+        room = dialect.tool("question", words, {"type": "object"})
+        tools, fill = [*(op.tools or ()), room], purpose == "summary"
+        op = msgspec.structs.replace(op, messages=transcript, tools=tools, fill=fill)
+    return Asked(endpoint, data, body, op, purpose, question, maybe_alone)

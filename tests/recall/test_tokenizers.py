@@ -1,0 +1,15 @@
+import pytest
+from tiktoken_ext import openai_public
+
+from library_of_context.tokenizers import DEFINITIONS
+
+
+@pytest.mark.parametrize("name", DEFINITIONS)
+def test_our_patterns_and_hashes_are_those_that_tiktoken_publishes(name, monkeypatch):
+    def instead_of_a_download(url, expected_hash):
+        return url.rpartition("/")[2], expected_hash
+
+    monkeypatch.setattr(openai_public, "load_tiktoken_bpe", instead_of_a_download)
+    published = openai_public.ENCODING_CONSTRUCTORS[name]()
+    assert published["pat_str"] == DEFINITIONS[name].pattern
+    assert published["mergeable_ranks"] == (f"{name}.tiktoken", DEFINITIONS[name].sha256)
