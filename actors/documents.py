@@ -33,7 +33,7 @@ def _derived_id(*values: object) -> str:
     return hashlib.sha256(encode(values)).hexdigest()[:_ID_CHARS]
 
 
-class Clerk(Actor):
+class Documents(Actor):
     def __init__(self, services: Services, collection: str) -> None:
         super().__init__()
         self._services, self._collection = services, collection

@@ -1,4 +1,4 @@
-"""Work off the outbox: texts to vectors, and finished stretches of a corpus to segments.
+"""Work off the outbox: texts to vectors, and finished ranges of a corpus to segments.
 
 Any process's indexer may take any job. It leases the job, so that each text is embedded once, and
 the jobs of a process that has died are taken over when their leases end.
@@ -207,7 +207,7 @@ class Indexer(Actor):
             return False
         current = next((model for model in self._store.models() if model.current), None)
         model, dimensions = (current.id, len(current.probe) // 2) if current else (0, 0)
-        cursor, texts, vectors = self._store.stretch(place.corpus, place, model)
+        cursor, texts, vectors = self._store.texts_in(place.corpus, place, model)
         index = Index(of_books=place.corpus.holds_books, model=model)
         data = index.seal(texts, vectors, dimensions) if texts else None
         self._writer.commit(writes.SaveSegment(place, cursor, VERSION, data), durable=False)

@@ -1,4 +1,4 @@
-"""What the session, clerk and shelves actors may call on. Waiting goes one way, towards these."""
+"""What the actors that answer operations may call on. Waiting goes one way, towards these."""
 
 from dataclasses import dataclass
 

@@ -1,10 +1,8 @@
 """One process's actors: how they are wired, which one gets an operation, and how they stop.
 
 A process has one writer, one embedder pool, one indexer and one scheduler. The other actors are
-started on demand, each by its `Registry`: a session for a thread, a clerk and a shelves actor for a
-collection, and an accounts actor for a user. `_route` picks the actor by the operation's class.
-`_chores` runs on the scheduler. It retires actors that are idle or hold too much memory, and
-refreshes the watched desks.
+started on demand, each by its `Registry`. `_route` picks the actor by the operation's class.
+`_chores` runs on the scheduler, and retires actors that are idle or hold too much memory.
 """
 
 import time
@@ -18,7 +16,7 @@ import pykka
 
 from library_of_context import ops
 from library_of_context.actors.base import Mailbox, Task, Worker, new_future, shortage
-from library_of_context.actors.documents import Clerk
+from library_of_context.actors.documents import Documents
 from library_of_context.actors.embedding.client import Embeddings
 from library_of_context.actors.erasing import Eraser
 from library_of_context.actors.indexer import Indexing
@@ -27,7 +25,7 @@ from library_of_context.actors.scheduler import Scheduler, Tick
 from library_of_context.actors.search.users import UserIndexes
 from library_of_context.actors.services import Services
 from library_of_context.actors.session import Session, SessionCall
-from library_of_context.actors.users import Accounts
+from library_of_context.actors.users import Users
 from library_of_context.actors.watches import Watches
 from library_of_context.actors.writer import Writes
 from library_of_context.embedding.cache import VectorCache
@@ -43,7 +41,7 @@ from library_of_context.store.store import Store
 RAM_BYTES = 256 * 2**20  # the default cap on cached search state; the store can rebuild all of it
 _ONE_INDEX = 0.75  # the share of that cap which one index may take; its session needs the rest
 _CLOSE_SECONDS = 30  # for each tier of actors to finish; a hung one must not stop the exit
-_ERASING = ""  # the key of an accounts actor of its own, so that an erasure delays no listing
+_ERASING = ""  # the key of a users actor of its own, so that an erasure delays no listing
 _CHORES_SECONDS = 0.5  # how late an idle actor may be retired
 _RETIRE_SECONDS = 1  # the thread of an idle actor ends in far less
 
@@ -80,9 +78,11 @@ class ActorSystem:
         self._sessions: Registry[ThreadKey] = Registry(
             partial(Session.start, self._services), settings
         )
-        self._clerks: Registry[str] = Registry(partial(Clerk.start, self._services), settings)
-        self._accounts: Registry[tuple[str, str | None]] = Registry(
-            partial(Accounts.start, self._services), settings
+        self._documents: Registry[str] = Registry(
+            partial(Documents.start, self._services), settings
+        )
+        self._users: Registry[tuple[str, str | None]] = Registry(
+            partial(Users.start, self._services), settings
         )
         self._counting = Mailbox(Worker.start, seconds)
         self._watches = Watches(lambda key, op: self._sessions.send(key, SessionCall(op)))
@@ -109,7 +109,7 @@ class ActorSystem:
 
     @property
     def _registries(self) -> list[Registry[Any]]:
-        return [self._sessions, self._services.shelves, self._clerks, self._accounts]
+        return [self._sessions, self._services.shelves, self._documents, self._users]
 
     def _make_room(self) -> None:
         """Retire half of the idle actors: a new one's work needs threads and memory too."""
@@ -140,10 +140,10 @@ class ActorSystem:
             case ops.Consult():
                 return self._services.shelves.send(collection, op)
             case ops.UserOp() | ops.ListThreads():
-                return self._accounts.send((collection, op.user_id), op)
+                return self._users.send((collection, op.user_id), op)
             case ops.ForgetCollection() | ops.ForgetIdle():
                 name = op.name if isinstance(op, ops.ForgetCollection) else collection
-                return self._accounts.send((name, _ERASING), op)
+                return self._users.send((name, _ERASING), op)
             case ops.ListWatches():
                 return _ready(self._watches.status(collection))
             case ops.Settle():
@@ -152,7 +152,7 @@ class ActorSystem:
                 return self._counting.send(Task(self._reembed))
             case ops.Stats():
                 return self._counting.send(Task(partial(self._stats, collection)))
-        return self._clerks.send(collection, op)
+        return self._documents.send(collection, op)
 
     def _reembed(self) -> None:
         self._services.embeddings.take_over()
@@ -181,8 +181,8 @@ class ActorSystem:
         ]
         others += [
             self._scheduler,
-            *self._clerks.mailboxes,
-            *self._accounts.mailboxes,
+            *self._documents.mailboxes,
+            *self._users.mailboxes,
             *services.shelves.mailboxes,
         ]
         return {
@@ -212,7 +212,7 @@ class ActorSystem:
         """Finish what was admitted, then stop from the top down."""
         services = self._services
         _finish([self._scheduler, self._counting])
-        _finish(self._sessions.stop() + self._clerks.stop() + self._accounts.stop())
+        _finish(self._sessions.stop() + self._documents.stop() + self._users.stop())
         _finish(services.shelves.stop())
         _finish([services.indexing.mailbox, services.embeddings.mailbox])
         services.embeddings.cache.close()

@@ -19,7 +19,7 @@ from library_of_context.tokenizers import counter
 _LISTED_TOGETHER = 500  # threads; a collection may have millions, so they are read in pages
 
 
-class Accounts(Actor):
+class Users(Actor):
     def __init__(self, services: Services, home: tuple[str, str | None]) -> None:
         """`home` is a collection, and a user or None."""
         super().__init__()

@@ -21,7 +21,7 @@ def _in_use(database: Location) -> Iterator[Path]:
         *(f".{name}{end}" for name in leaders.NAMES for end in ("", "-lock")),
     ):
         yield side_path(database, suffix)
-    daemon = leaders.holder(database, "daemon")
+    daemon = leaders.leader(database, "daemon")
     for name in (
         daemon and daemon.token_file,
         os.environ.get("LIBRARY_OF_CONTEXT_DAEMON_TOKEN_FILE"),

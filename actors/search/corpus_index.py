@@ -20,7 +20,7 @@ from library_of_context.recall.matches import Query
 from library_of_context.recall.passages import gist
 from library_of_context.recall.subjects import Subject
 from library_of_context.store.store import Store
-from library_of_context.store.values import Cursor, Stretch
+from library_of_context.store.values import Cursor, TextRange
 
 _MOST_REMOVED = 0.25  # of a shelf's passages; until then they are masked, and it is not rebuilt
 _CATALOG_BYTES = 300  # a book's metadata in memory, roughly
@@ -127,7 +127,7 @@ class CorpusIndex:
 
     def _catch_up(self, index: Index, dimensions: int) -> bool:
         """False if so much was erased that the index must be loaded again."""
-        news = self._store.stretch_since(self._key, self._cursor, index.model)
+        news = self._store.texts_since(self._key, self._cursor, index.model)
         if news.cursor.erasures != self._cursor.erasures and not self._mask_removed(index):
             return False
         _add(index, news, dimensions)
@@ -146,7 +146,7 @@ class CorpusIndex:
                 if segment.data:
                     index.add_segment(segment.data)
                 elif segment.first <= segment.last:
-                    _add(index, self._store.stretch(self._key, segment, model), dimensions)
+                    _add(index, self._store.texts_in(self._key, segment, model), dimensions)
             self._make_fit(index)
             if outline.is_last:
                 self._cursor = start._replace(last_key=outline.cursor.last_key)
@@ -181,6 +181,6 @@ class CorpusIndex:
         return allowed
 
 
-def _add(index: Index, stretch: Stretch, dimensions: int) -> None:
-    index.add(stretch.texts)
-    index.add_vectors(stretch.vectors, dimensions)
+def _add(index: Index, texts: TextRange, dimensions: int) -> None:
+    index.add(texts.texts)
+    index.add_vectors(texts.vectors, dimensions)

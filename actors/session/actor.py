@@ -199,7 +199,7 @@ class Session(Actor):
             case ops.WithoutErased():
                 return loaded.transcripts.without_erased(DIALECTS[op.dialect], op.messages)
             case ops.Follow():
-                if op.event_count == len(history.facts):
+                if op.event_count == len(history.headers):
                     loaded.transcripts.follow(
                         DIALECTS[op.dialect], op.messages, count, redact=op.redact
                     )
@@ -231,11 +231,11 @@ class Session(Actor):
             notes=loaded.notes(),
             fill=op.fill,
         )
-        given, joints = loaded.transcripts.sync(
+        given, splits = loaded.transcripts.sync(
             dialect, op.messages, state, count, op.dropped, redact=op.redact
         )
         prompt = loaded.prompts.build(spec, given)
-        return replace(prompt, messages=rejoined(prompt.messages, joints)) if joints else prompt
+        return replace(prompt, messages=rejoined(prompt.messages, splits)) if splits else prompt
 
     def _prepare(
         self,

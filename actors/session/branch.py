@@ -22,7 +22,7 @@ def page(history: History, limit: int, before: int | None) -> list[Event]:
 
 def _rewound_to(history: History, sequence: int) -> ThreadState:
     """The state in which that event, and all after it, have left the branch."""
-    path, length = history.path, len(history.facts)
+    path, length = history.path, len(history.headers)
     kept = path[: path.index(sequence)] if sequence in path else [s for s in path if s < sequence]
     left = {*path, *range(sequence, length + 1)}.difference(kept)
     abandoned = ranges(sorted(history.abandoned | left))
@@ -69,6 +69,6 @@ def find_turn(history: History, op: ops.FindTurn) -> ops.Turn:
     asked = history.stored.find(f"{op.turn_id}:user")
     if asked is None or asked.sequence in history.abandoned:
         raise NotFoundError(f"The conversation has no turn {op.turn_id!r} to regenerate.")
-    if reply or asked.sequence < len(history.facts):
+    if reply or asked.sequence < len(history.headers):
         _rewind_to(history, reply.sequence if reply else asked.sequence + 1)
     return ops.Turn(None, free_id)

@@ -40,12 +40,12 @@ _CARD_TENTHS = 9  # of the room left; the card's entries do not quite add up to 
 
 
 def brief(store: Store, history: History, op: ops.Brief, recall: Callable[[], "Recall"]) -> str:
-    if op.compacted and history.facts:
-        history.append(state=replace(history.state, compacted=len(history.facts), briefed=()))
+    if op.compacted and history.headers:
+        history.append(state=replace(history.state, compacted=len(history.headers), briefed=()))
     if op.subject is None:
-        return _standing(history, op.max_bytes)
+        return _protected_and_card(history, op.max_bytes)
     state = history.state
-    held = set(range(state.compacted + 1, len(history.facts) + 1)) | set(history.protected)
+    held = set(range(state.compacted + 1, len(history.headers) + 1)) | set(history.protected)
     shelves = visible(ContextScope, history.key.session_id, ())
     if not state.compacted and not stocked(store, history.key.collection, shelves):
         return ""
@@ -89,7 +89,7 @@ def _protected(history: History, room: int) -> str:
     return framed(lines) if lines else ""
 
 
-def _standing(history: History, room: int) -> str:
+def _protected_and_card(history: History, room: int) -> str:
     """Protected text, then the index card."""
     lines = [_protected(history, room)]
     room -= _BYTES(lines[0])

@@ -2,14 +2,15 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from library_of_context.model.events import EventHeader
 from library_of_context.model.values import ThreadKey
 from library_of_context.store.store import Store
-from library_of_context.transcript.alignment import OURS, Fact
+from library_of_context.transcript.alignment import OURS
 
 
 class Fingerprints:
-    def __init__(self, store: Store, key: ThreadKey, facts: Sequence[Fact]) -> None:
-        self._store, self._key, self._facts = store, key, facts
+    def __init__(self, store: Store, key: ThreadKey, headers: Sequence[EventHeader]) -> None:
+        self._store, self._key, self._headers = store, key, headers
         self._known: dict[int, set[int]] = {}
         self._events_read = 0
         self._aliases_read = False
@@ -20,14 +21,16 @@ class Fingerprints:
         if not self._aliases_read:
             self._add(self._store.aliases(self._key))
             self._aliases_read = True
-        first, self._events_read = self._events_read, len(self._facts)
-        self._add((fact.fingerprint, s) for s, fact in enumerate(self._facts[first:], first + 1))
+        first, self._events_read = self._events_read, len(self._headers)
+        self._add(
+            (header.fingerprint, s) for s, header in enumerate(self._headers[first:], first + 1)
+        )
         return self._known
 
-    def facts_with(self, fingerprint: int) -> Iterator[Fact]:
-        """The facts of the events that were stored with this fingerprint, and not as an alias."""
-        same = (self._facts[s - 1] for s in self.known.get(fingerprint, ()) if s != OURS)
-        return (fact for fact in same if fact.fingerprint == fingerprint)
+    def headers_with(self, fingerprint: int) -> Iterator[EventHeader]:
+        """The headers of the events that were stored with this fingerprint, and not as an alias."""
+        same = (self._headers[s - 1] for s in self.known.get(fingerprint, ()) if s != OURS)
+        return (header for header in same if header.fingerprint == fingerprint)
 
     def _add(self, pairs: Iterable[tuple[int, int]]) -> None:
         for fingerprint, sequence in pairs:

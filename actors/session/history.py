@@ -28,14 +28,14 @@ from library_of_context.tokenizers import counter
 from library_of_context.transcript.alignment import parent_after
 
 _ID_MASK = 0xFFFF  # four hex digits, so that an id from another thread is unlikely to match here
-_SUMMED_BY_THE_STORE = 1024  # events; for more, that is quicker than reading their facts
+_SUMMED_BY_THE_STORE = 1024  # events; for more, that is quicker than reading their headers
 
 
 class History:
     def __init__(self, store: Store, writer: Writes, indexing: Indexing, key: ThreadKey) -> None:
         self._store, self._writer, self._indexing, self.key = store, writer, indexing, key
         self.stored = StoredEvents(store, key)
-        self.facts = self.stored.facts
+        self.headers = self.stored.headers
         self.version = 0
         self._bound_to: str | None = None
         self._acting_for: str | None = None
@@ -54,15 +54,15 @@ class History:
         self.version, self._bound_to = changes.version, changes.user_id
         self.protected = {event.sequence: event for event in changes.protected}
         self._committed_state = changes.state
-        known = len(self.facts)
-        self.facts.grow_to(changes.length)
+        known = len(self.headers)
+        self.headers.grow_to(changes.length)
         self._move_to(changes.state, known)
 
     def _move_to(self, state: ThreadState, length_before: int) -> None:
         if (state.path, state.through) == (self.state.path, self.state.through):
-            self.path.extend(range(length_before + 1, len(self.facts) + 1))
+            self.path.extend(range(length_before + 1, len(self.headers) + 1))
         else:
-            runs = (range(first, last + 1) for first, last in state.runs(len(self.facts)))
+            runs = (range(first, last + 1) for first, last in state.runs(len(self.headers)))
             self.path = array("i", chain.from_iterable(runs))
             self._counted = self._tokens = 0
         if state.abandoned != self.state.abandoned:
@@ -82,7 +82,7 @@ class History:
 
     def last_turn(self) -> int:
         """The parent of an event that is appended now."""
-        return parent_after(self.path, self.facts)
+        return parent_after(self.path, self.headers)
 
     def numbered(self, drafts: Iterable[Event]) -> list[Event]:
         """Give drafts their sequences, and ids that are short, as models have to read them."""
@@ -94,12 +94,12 @@ class History:
                 event_id=draft.event_id or f"{sequence}-{draft.fingerprint & _ID_MASK:04x}",
                 created_at=draft.created_at or now,
             )
-            for sequence, draft in enumerate(drafts, len(self.facts) + 1)
+            for sequence, draft in enumerate(drafts, len(self.headers) + 1)
         ]
 
     @property
     def is_staged(self) -> bool:
-        binds = self._binding and bool(self.facts)
+        binds = self._binding and bool(self.headers)
         return binds or bool(self.stored.uncommitted) or self.state != self._committed_state
 
     def stage(
@@ -107,7 +107,7 @@ class History:
     ) -> None:
         """`new` comes from `numbered`."""
         self._staged_aliases += aliases
-        known = len(self.facts)
+        known = len(self.headers)
         self.stored.add(new)
         self.protected |= {e.sequence: e for e in new if e.protected and not e.released}
         self._move_to(state or self.state, known)
@@ -128,7 +128,7 @@ class History:
             self.version,
             events=tuple(self.stored.uncommitted.values()),
             state=None if self.state == self._committed_state else self.state,
-            user_id=self._acting_for if self._binding and self.facts else None,
+            user_id=self._acting_for if self._binding and self.headers else None,
             released=released,
             aliases=self._staged_aliases + aliases,
             tombstones=tombstones,
@@ -159,10 +159,10 @@ class History:
         new = self.path[self._counted :]
         if len(new) > _SUMMED_BY_THE_STORE:
             self._tokens, new = 0, self.path
-            counted, uncounted = self._store.tokens(self.key, self.state.runs(len(self.facts)))
+            counted, uncounted = self._store.tokens(self.key, self.state.runs(len(self.headers)))
         else:
-            counted = sum(self.facts[sequence - 1].tokens or 0 for sequence in new)
-            uncounted = [sequence for sequence in new if self.facts[sequence - 1].tokens is None]
+            counted = sum(self.headers[sequence - 1].tokens or 0 for sequence in new)
+            uncounted = [sequence for sequence in new if self.headers[sequence - 1].tokens is None]
         counted += sum(counter()(self.stored.events([s])[s].content) for s in uncounted)
         self._tokens += counted + MESSAGE_OVERHEAD * len(new)
         self._counted = len(self.path)

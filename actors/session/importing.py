@@ -80,7 +80,7 @@ def _said_to_the_proxy(history: History, entries: Sequence[ops.Entry]) -> list[i
         return []
     path = history.path if entries[0].occurred_at else history.path[-_EVENTS_A_TURN:]
     roles = ("assistant",) if entries[0].delegated else ("user", "assistant")
-    return [s for s in path if history.facts[s - 1].role in roles]
+    return [s for s in path if history.headers[s - 1].role in roles]
 
 
 def _with_unused_ids(store: Store, history: History, entries: list[ops.Entry]) -> list[ops.Entry]:
@@ -131,7 +131,7 @@ def ingest(
         draft = native_event(
             DIALECTS[entry.dialect], entry.message, moment(entry.occurred_at, now), echoing
         )
-        sequence = len(history.facts) + len(drafts) + 1
+        sequence = len(history.headers) + len(drafts) + 1
         held = sorted(fingerprints.known.get(draft.fingerprint, ())) if entry.occurrence else []
         nth = (entry.occurrence or 0) - tombstones[draft.fingerprint]
         shareable = not (entry.abandoned or (entry.delegated and draft.role == "user"))
@@ -158,7 +158,7 @@ def ingest(
         path = ranges([s for s in (*history.path, *(e.sequence for e in new)) if s not in aside])
         abandoned = ranges(sorted(history.abandoned | aside))
         state = replace(
-            state, path=path, through=len(history.facts) + len(new), abandoned=abandoned
+            state, path=path, through=len(history.headers) + len(new), abandoned=abandoned
         )
     history.stage(new, state)
     link_copies(history, copies)
@@ -176,7 +176,7 @@ def restore(store: Store, history: History, op: ops.RestoreThread) -> int:
         if event.dialect and event.native:
             read_message(DIALECTS[event.dialect], event.native, index)
     new = history.numbered(wanted)
-    count = len(history.facts) + len(new)
+    count = len(history.headers) + len(new)
     # Sequences mean the same here only if the exported thread's last event is this thread's last.
     in_step = (
         bool(new and op.state)

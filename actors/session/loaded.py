@@ -25,7 +25,7 @@ class LoadedThread:
         self._services, self._key = services, key
         self.history = History(services.store, services.writer, services.indexing, key)
         self.requests = RequestLog(services.writer, key)
-        self.fingerprints = Fingerprints(services.store, key, self.history.facts)
+        self.fingerprints = Fingerprints(services.store, key, self.history.headers)
         self.erasures = 0
 
     def catch_up(self) -> bool:

@@ -31,7 +31,7 @@ class Past:
         self.index = CorpusIndex(services.store, corpus, services.index_bytes)
 
     def has_more_than(self, hidden: Set[int]) -> bool:
-        return self._history.user_id is not None or len(hidden) < len(self._history.facts)
+        return self._history.user_id is not None or len(hidden) < len(self._history.headers)
 
     def all(self, query: Query, rank: Rank, hidden: Set[int]) -> list[Hit]:
         """A user's threads are ranked as one, so that a newer fact can outrank an older one."""
@@ -49,7 +49,7 @@ class Past:
         self, query: Query, rank: Rank, hidden: Set[int], filters: Json | None = None
     ) -> list[Hit]:
         """`hidden` holds sequences."""
-        newest = next((s for s in range(len(self._history.facts), 0, -1) if s not in hidden), 0)
+        newest = next((s for s in range(len(self._history.headers), 0, -1) if s not in hidden), 0)
         if not newest or not len(index := self._index_through(newest)):
             return []
         allowed = self.index.allowed(filters)
@@ -70,7 +70,7 @@ class Past:
             allowed = ~is_own
             if hidden is not None:
                 own = index["sequence"][is_own]
-                allowed[is_own] = (own <= len(history.facts)) & ~np.isin(own, list(hidden))
+                allowed[is_own] = (own <= len(history.headers)) & ~np.isin(own, list(hidden))
             hits = rank(Matches(index, query, allowed)) if allowed.any() else []
             keys = [one.ref.key for hit in hits for one in (hit, *hit.context)]
             rows = index["key"].searchsorted(keys)
@@ -83,7 +83,7 @@ class Past:
         if not (model := self._embeddings.model):
             return None
         corpus, place = CorpusKey.of_thread(self._history.key), Segment(sequence, sequence, None)
-        for _, data in self._store.stretch(corpus, place, model.id).vectors:
+        for _, data in self._store.texts_in(corpus, place, model.id).vectors:
             if data:
                 first = np.frombuffer(data, np.int8, model.dimensions).astype(np.float32)
                 vector: Array = unit(first[None])[0]

@@ -107,7 +107,7 @@ class Prompts:
         search = self._recall.for_request(
             visible(ContextScope, history.key.session_id, spec.team_ids)
         )
-        path, last = history.state.runs(len(history.facts)), self._requests.last
+        path, last = history.state.runs(len(history.headers)), self._requests.last
         previous = last.layout.upto(shared_start(last.path, path)) if last else Layout()
         card = self._card if last is self._built else None  # another process may have cut since
         settings = self._settings(spec)
@@ -135,7 +135,7 @@ class Prompts:
             at=time.time(),
             dialect=spec.dialect.name,
             layout=paged.layout,
-            path=history.state.runs(len(history.facts)),
+            path=history.state.runs(len(history.headers)),
             protected=tuple(history.protected),
             system=system,
             budget=spec.budgets.total,
@@ -164,12 +164,12 @@ class Prompts:
             system=copied(rendering.system),
             token_count=request.token_count,
             token_budget=request.budget,
-            event_count=len(history.facts),
+            event_count=len(history.headers),
             recent_event_ids=[item.event.event_id for item in view.at(window)],
             protected_event_ids=[event.event_id for event in history.protected.values()],
             desk=self._lay_desk(paged, frames, spec.budgets.max_books),
             watermarks=history.watermarks(),
-            paged_out_events=len(history.facts) - len(sent),
+            paged_out_events=len(history.headers) - len(sent),
             native_context_pressure=request.token_count / request.budget,
             account=Account(
                 tokenizer=spec.count.name,
@@ -179,7 +179,7 @@ class Prompts:
                 recalled=[choice for made in reversed(frames) for choice in made.choices()],
                 near_misses=[passage.choice(missed=True) for passage in paged.missed],
                 shortened=account.shortenings(view, layout),
-                paged_out=account.absences(len(history.facts), request, view),
+                paged_out=account.absences(len(history.headers), request, view),
             ),
             citations=rendering.citations,
         )
@@ -198,11 +198,11 @@ class Prompts:
             item = None if line.position is None else view[line.position]
             if item is None or line.message is not item.given or not item.verbatim:
                 changed.setdefault(item.event.sequence if item else OURS, []).append(line.message)
-        facts, pairs = self._history.facts, set()
+        headers, pairs = self._history.headers, set()
         for sequence, messages in changed.items():
             for message in messages if messages != self._aliased.get(sequence) else ():
                 sent_as = fingerprint(*spec.dialect.read(message))
-                if sequence == OURS or sent_as != facts[sequence - 1].fingerprint:
+                if sequence == OURS or sent_as != headers[sequence - 1].fingerprint:
                     pairs.add((sent_as, sequence))
         self._aliased = changed
         return pairs

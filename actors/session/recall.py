@@ -135,7 +135,7 @@ class Recall:
         """Passages and books by their own scores."""
         not_from = self._history.key.session_id if hidden else None  # nor copies of the hidden
         hidden, shelves = self._history.abandoned | set(hidden), self._stocked(shelves)
-        if not shelves and len(hidden) >= len(self._history.facts):
+        if not shelves and len(hidden) >= len(self._history.headers):
             return []
         query, pending = self._query(subject)
         rank = partial(ranking.best, most=_PASSAGES_A_SOURCE * most, relevant_only=False)

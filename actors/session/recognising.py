@@ -39,7 +39,7 @@ class Transcript(NamedTuple):
 
     messages: list[Json]
     parsed: list[Parsed]
-    joints: list[splitting.Joint]
+    splits: list[splitting.SplitMessage]
 
 
 def _parsed(role: str, parts: Sequence[Part]) -> Parsed:
@@ -85,14 +85,14 @@ class Recogniser:
                 pieces = [splitting.piece(dialect, message, cut) for cut, _ in one.pieces]
                 read.messages[index : index + 1] = pieces
                 read.parsed[index : index + 1] = [each for _, each in one.pieces]
-                read.joints.insert(0, splitting.Joint(message, pieces))
+                read.splits.insert(0, splitting.SplitMessage(message, pieces))
         return read
 
     def seen(self, dialect: Dialect, message: Json, index: int) -> Incoming:
         return self._recognised(*read_message(dialect, message, index)).seen
 
     def _has_had(self, mark: int) -> bool:
-        return mark in self._tombstones or any(self._fingerprints.facts_with(mark))
+        return mark in self._tombstones or any(self._fingerprints.headers_with(mark))
 
     def _is_stored(self, name: str) -> bool:
         """Whether a book, or an event of another of the user's threads, has this id."""
@@ -110,11 +110,13 @@ class Recogniser:
     def _parse(self, dialect: Dialect, message: Json, index: int, *, newest: bool) -> Parsed:
         role, parts = read_message(dialect, message, index)
         parsed = self._recognised(role, parts)
-        if role in ("user", "tool") and (cuts := splitting.cuts(dialect, parts, message)):
-            read = [dialect.read(splitting.piece(dialect, message, cut)) for cut in cuts]
+        if role in ("user", "tool") and (
+            split_points := splitting.split_points(dialect, parts, message)
+        ):
+            read = [dialect.read(splitting.piece(dialect, message, cut)) for cut in split_points]
             pieces = [self._recognised(*each) for each in read]
             if self._has_only_a_piece(parsed, pieces, parts, newest=newest):
-                parsed = parsed._replace(pieces=tuple(zip(cuts, pieces, strict=True)))
+                parsed = parsed._replace(pieces=tuple(zip(split_points, pieces, strict=True)))
         events, books = hook_sources(role, parts)
         if not (events or books):
             return parsed

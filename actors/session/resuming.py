@@ -4,7 +4,7 @@ They keep each block as an event, trimmed and redacted, and leave out what the h
 
 - A message that is one prompt or one reply goes by the fingerprint that they gave it. Their event
   then stands for it, and nothing is stored again.
-- A prompt that shares its message with anything else has been cut from it by then (joining.py).
+- A prompt that shares its message with anything else has been cut from it by then (splitting.py).
 - Any other message, such as a call with the words before it, is stored whole, since it must be
   paged and read back as the model saw it. Their events for its blocks, or for a script's steps,
   are copies: abandoned, so that recall does not repeat them, and linked to it, so that forgetting
@@ -91,10 +91,10 @@ def _is_in_a_hooks_form(event: Event) -> bool:
 def recorded_since(history: History, last: Request | None) -> list[int]:
     """The end of the path, from the first prompt that no request has had."""
     through = max((end for _, end in last.path), default=0) if last else 0
-    facts = history.facts
+    headers = history.headers
     later = [*takewhile(lambda sequence: sequence > through, reversed(history.path))]
-    native = (s for s in reversed(later) if facts[s - 1].native)
-    found = [*dropwhile(lambda sequence: facts[sequence - 1].role != "user", native)]
+    native = (s for s in reversed(later) if headers[s - 1].native)
+    found = [*dropwhile(lambda sequence: headers[sequence - 1].role != "user", native)]
     return (
         found if found and _is_in_a_hooks_form(history.stored.events(found[:1])[found[0]]) else []
     )
@@ -117,11 +117,11 @@ def _scripted(
     """Pairs of a script's message and a recorded call or result that it repeats."""
     if not (scripts := scripts_in((index, one.parts) for index, one in messages.items())):
         return
-    facts = history.facts
+    headers = history.headers
     # A turn goes by the sequence of its prompt, or by 0 if no prompt was recorded before it.
-    asked = {index: s for index, s in sorted(same.items()) if facts[s - 1].role == "user"}
+    asked = {index: s for index, s in sorted(same.items()) if headers[s - 1].role == "user"}
     indexes, turn_at = [*asked], [0, *asked.values()]
-    prompts = sorted([*turn_at, *(s for s in unmatched if facts[s - 1].role == "user")])
+    prompts = sorted([*turn_at, *(s for s in unmatched if headers[s - 1].role == "user")])
     calls: dict[str, tuple[int, str]] = {}
     turns: dict[int, dict[tuple[int, int], Step]] = {}
     for sequence, parts in _steps(history, sorted(unmatched)):
@@ -152,13 +152,13 @@ def resumed(
     It is matched from its end, as a compaction takes the oldest turns, and in no fixed order, as
     an import adds to the end of the thread what the hooks did not see.
     """
-    facts, unmatched = history.facts, set(recorded)
+    headers, unmatched = history.headers, set(recorded)
     by_mark: dict[int, list[int]] = {}
     for sequence, parts in _steps(history, recorded):
         for mark in (mark for part in parts for mark in step_marks(part)):
             by_mark.setdefault(mark, []).append(sequence)
     for sequence in recorded:
-        by_mark.setdefault(facts[sequence - 1].fingerprint, []).append(sequence)
+        by_mark.setdefault(headers[sequence - 1].fingerprint, []).append(sequence)
 
     def take(marks: Sequence[int]) -> int | None:
         for mark in marks:
@@ -170,7 +170,7 @@ def resumed(
 
     result = Resumption([s for s in history.path if s not in unmatched])
     turns = [index for index, one in messages.items() if one.role not in INSTRUCTION_ROLES]
-    last = facts[recorded[-1] - 1] if recorded else None
+    last = headers[recorded[-1] - 1] if recorded else None
     for index in reversed(turns):
         fingerprint, role, parts = messages[index]
         # The newest message may only repeat an older one, as "yes" does.
@@ -191,7 +191,7 @@ def resumed(
     for index, copy in _scripted(history, unmatched, messages, result.same):
         result.copies.setdefault(index, []).append(copy)
     for index, copies in result.copies.items():
-        if any(facts[copy - 1].forgotten for copy in copies):
+        if any(headers[copy - 1].forgotten for copy in copies):
             result.erased.add(index)
     return result
 

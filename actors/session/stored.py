@@ -1,4 +1,4 @@
-"""A thread's events and the facts about them, read from the store only as far as anyone looks."""
+"""A thread's events and the headers about them, read from the store only as far as anyone looks."""
 
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
@@ -7,15 +7,14 @@ from typing import overload
 import msgspec
 
 from library_of_context.model.errors import StaleError
-from library_of_context.model.events import Event
+from library_of_context.model.events import Event, EventHeader
 from library_of_context.model.refs import Ref, SourceKind, Sources, keys_of
 from library_of_context.model.values import ThreadKey
 from library_of_context.store.lookup import outside_sources
 from library_of_context.store.store import Store
-from library_of_context.transcript.alignment import Fact
 
-_FACTS_TOGETHER = 512  # in one read, as their neighbours are usually wanted next
-_FACT_BYTES = 200  # about what one takes in memory
+_HEADERS_TOGETHER = 512  # in one read, as their neighbours are usually wanted next
+_HEADER_BYTES = 200  # about what one takes in memory
 _RING_BYTES = 4 * 2**20  # a window of 128,000 tokens, with its provider's form
 _LARGEST_IN_RING = _RING_BYTES // 4  # so that one event does not push out all the others
 _POINTER_BYTES = 8
@@ -28,53 +27,50 @@ def _bytes(event: Event) -> int:
     return size if event.native is None else 2 * size + len(msgspec.json.encode(event.native))
 
 
-class Facts(Sequence[Fact]):
-    """The fact of the event with sequence n stands at n - 1."""
+class Headers(Sequence[EventHeader]):
+    """The header of the event with sequence n stands at n - 1."""
 
     def __init__(self, store: Store, key: ThreadKey) -> None:
         self._store, self._key = store, key
-        self._facts: list[Fact | None] = []
+        self._headers: list[EventHeader | None] = []
         self._read = 0
 
     def __len__(self) -> int:
-        return len(self._facts)
+        return len(self._headers)
 
     @overload
-    def __getitem__(self, index: int) -> Fact: ...
+    def __getitem__(self, index: int) -> EventHeader: ...
     @overload
-    def __getitem__(self, index: slice) -> Sequence[Fact]: ...
-    def __getitem__(self, index: int | slice) -> Fact | Sequence[Fact]:
+    def __getitem__(self, index: slice) -> Sequence[EventHeader]: ...
+    def __getitem__(self, index: int | slice) -> EventHeader | Sequence[EventHeader]:
         if isinstance(index, slice):
             return [self[each] for each in range(*index.indices(len(self)))]
-        return self._facts[index] or self._load(index % len(self))
+        return self._headers[index] or self._load(index % len(self))
 
-    def __iter__(self) -> Iterator[Fact]:
+    def __iter__(self) -> Iterator[EventHeader]:
         return map(self.__getitem__, range(len(self)))
 
-    def _load(self, index: int) -> Fact:
-        start = index - index % _FACTS_TOGETHER
-        end = min(start + _FACTS_TOGETHER, len(self))
-        while self._facts[start]:
+    def _load(self, index: int) -> EventHeader:
+        start = index - index % _HEADERS_TOGETHER
+        end = min(start + _HEADERS_TOGETHER, len(self))
+        while self._headers[start]:
             start += 1
-        for place, fact in enumerate(self._store.facts(self._key, start + 1, end), start):
-            self._facts[place] = self._facts[place] or fact
+        for place, header in enumerate(self._store.headers(self._key, start + 1, end), start):
+            self._headers[place] = self._headers[place] or header
             self._read += 1
-        if (found := self._facts[index]) is None:
+        if (found := self._headers[index]) is None:
             raise StaleError(_ERASED)
         return found
 
     @property
     def held_bytes(self) -> int:
-        return _POINTER_BYTES * len(self) + _FACT_BYTES * self._read
+        return _POINTER_BYTES * len(self) + _HEADER_BYTES * self._read
 
     def grow_to(self, length: int) -> None:
-        self._facts += [None] * (length - len(self))
+        self._headers += [None] * (length - len(self))
 
     def add(self, event: Event) -> None:
-        native = event.dialect is not None
-        self._facts.append(
-            Fact(event.role, event.parent, event.fingerprint, native, event.forgotten, event.tokens)
-        )
+        self._headers.append(EventHeader.of(event))
         self._read += 1
 
 
@@ -83,7 +79,7 @@ class StoredEvents:
 
     def __init__(self, store: Store, key: ThreadKey) -> None:
         self._store, self._key = store, key
-        self.facts = Facts(store, key)
+        self.headers = Headers(store, key)
         self.ring: dict[int, Event] = {}
         self._ring_sizes: deque[tuple[int, int]] = deque()
         self._ring_bytes = 0
@@ -91,11 +87,11 @@ class StoredEvents:
 
     @property
     def held_bytes(self) -> int:
-        return self._ring_bytes + self.facts.held_bytes
+        return self._ring_bytes + self.headers.held_bytes
 
     def add(self, new: Sequence[Event]) -> None:
         for event in new:
-            self.facts.add(event)
+            self.headers.add(event)
             self.uncommitted[event.sequence] = event
 
     def after_commit(self) -> None:
@@ -132,6 +128,6 @@ class StoredEvents:
 
     def find(self, event_id: str) -> Event | None:
         found = self._store.events_by_id(self._key, [event_id])
-        if found and found[0].sequence > len(self.facts):
+        if found and found[0].sequence > len(self.headers):
             raise StaleError("Another process has just stored it.")
         return found[0] if found else None

@@ -2,7 +2,7 @@
 
 `sync` parses the messages and leaves out those of a forgotten thread. `Aligner` matches the rest
 with stored events, and each message with no match becomes a draft. If the path has changed in any
-other way than by growing, `Departures` says which of the events that left it were edited away.
+other way than by growing, `RemovedTurns` says which of the events that left it were edited away.
 """
 
 import time
@@ -32,8 +32,8 @@ from library_of_context.store.store import Store
 from library_of_context.text.redaction import redacted
 from library_of_context.transcript.alignment import OURS, Aligner, Incoming, parent_after
 from library_of_context.transcript.quotes import without_hook_text
-from library_of_context.transcript.removed_turns import Departures
-from library_of_context.transcript.splitting import Joint, rejoined
+from library_of_context.transcript.removed_turns import RemovedTurns
+from library_of_context.transcript.splitting import SplitMessage, rejoined
 from library_of_context.transcript.tombstones import Resent, unforgotten
 
 
@@ -73,11 +73,11 @@ class Transcripts:
         self, dialect: Dialect, given: Sequence[Json], *, keep: bool
     ) -> tuple[Transcript, resuming.Resumption]:
         """The transcript less a forgotten thread's messages, and what hooks have recorded of it."""
-        messages, parsed, joints = read = self._recogniser.read(dialect, given, keep=keep)
+        messages, parsed, splits = read = self._recogniser.read(dialect, given, keep=keep)
         if not self._tombstones:
             return read, self._resumption(dialect, messages, parsed)
         kept = self._unforgotten(dialect, messages, [one.seen for one in parsed])
-        read = Transcript([messages[i] for i in kept], [parsed[i] for i in kept], joints)
+        read = Transcript([messages[i] for i in kept], [parsed[i] for i in kept], splits)
         resumed = self._resumption(dialect, read.messages, read.parsed)
         if not self._requests.last:
             arrivals = [*map(partial(_arrival, dialect), messages, parsed)]
@@ -95,7 +95,7 @@ class Transcripts:
             return resuming.Resumption(history.path.tolist())
         start, unsent = 0, set(recorded)
         for one, s in zip(parsed, history.path, strict=False):
-            if s in unsent or history.facts[s - 1].fingerprint != one.seen.fingerprint:
+            if s in unsent or history.headers[s - 1].fingerprint != one.seen.fingerprint:
                 break
             start += 1
         rest = {i: _arrival(dialect, messages[i], parsed[i]) for i in range(start, len(parsed))}
@@ -107,7 +107,7 @@ class Transcripts:
 
     def is_stranger(self, dialect: Dialect, messages: Sequence[Json]) -> bool:
         turns, known = self._turns(dialect, messages), self._fingerprints.known
-        return bool(self._history.facts) and not any(turn in known for turn in turns)
+        return bool(self._history.headers) and not any(turn in known for turn in turns)
 
     def is_latest(self, dialect: Dialect, messages: Sequence[Json]) -> bool:
         turns, known = self._turns(dialect, messages), self._fingerprints.known
@@ -133,16 +133,16 @@ class Transcripts:
 
     def without_erased(self, dialect: Dialect, messages: Sequence[Json]) -> list[Json]:
         """For a request that is passed on but is not of the thread. It stores nothing."""
-        (messages, parsed, joints), resumed = self._take_in(dialect, messages, keep=False)
-        known, facts = self._fingerprints.known, self._history.facts
+        (messages, parsed, splits), resumed = self._take_in(dialect, messages, keep=False)
+        known, headers = self._fingerprints.known, self._history.headers
 
         def cleared(index: int) -> Json:
             mark = parsed[index].seen.fingerprint
-            same = (facts[s - 1] for s in known.get(mark, ()) if s != OURS)
-            erased = index in resumed.erased or any(fact.forgotten for fact in same)
+            same = (headers[s - 1] for s in known.get(mark, ()) if s != OURS)
+            erased = index in resumed.erased or any(header.forgotten for header in same)
             return dialect.skeleton(messages[index]) if erased else messages[index]
 
-        return rejoined([*map(cleared, range(len(messages)))], joints)
+        return rejoined([*map(cleared, range(len(messages)))], splits)
 
     def sync(
         self,
@@ -153,13 +153,13 @@ class Transcripts:
         dropped: Dropped | None,
         *,
         redact: bool,
-    ) -> tuple[dict[int, Json], list[Joint]]:
+    ) -> tuple[dict[int, Json], list[SplitMessage]]:
         """Stage what is new.
 
         Returns the caller's copy of each event on the path, by sequence, and what to join again.
         """
         history, known, last = self._history, self._fingerprints.known, self._requests.last
-        (messages, parsed, joints), resumed = self._take_in(dialect, messages, keep=True)
+        (messages, parsed, splits), resumed = self._take_in(dialect, messages, keep=True)
         # Codex keeps the user's prompts ahead of its summary. However short, those are not new.
         summary = max((index for index, one in enumerate(parsed) if one.is_summary), default=-1)
         seen = [
@@ -171,7 +171,7 @@ class Transcripts:
 
         start = last.layout.start if last else 0
         window_start = history.path[start] if start < len(history.path) else 0
-        aligner = Aligner(seen, resumed.path, history.facts, known, window_start)
+        aligner = Aligner(seen, resumed.path, history.headers, known, window_start)
         alignment = aligner.align()
         if summary >= 0 and alignment.matched[summary] is None:
             dropped = dropped or "trimmed"
@@ -182,7 +182,7 @@ class Transcripts:
         copies: list[tuple[int, int]] = []
         path = resumed.path[: alignment.unchanged]
         given = dict(zip(path, messages, strict=False))
-        parent = parent_after(path, history.facts)
+        parent = parent_after(path, history.headers)
         for index in range(len(path), len(seen)):
             sequence, one, message = alignment.matched[index], seen[index], messages[index]
             if sequence == OURS:
@@ -193,11 +193,11 @@ class Transcripts:
                 # An erased message that comes again stays erased, unless it was just typed.
                 same = known.get(one.fingerprint, set()) - matched
                 resent = one.distinctive or index < len(seen) - 1
-                erased = resent and any(history.facts[s - 1].forgotten for s in same)
+                erased = resent and any(history.headers[s - 1].forgotten for s in same)
                 drafts.append(emptied(draft) if erased or index in resumed.erased else draft)
-                sequence = len(history.facts) + len(drafts)
+                sequence = len(history.headers) + len(drafts)
                 given[sequence] = message
-            elif history.facts[sequence - 1].fingerprint == one.fingerprint:
+            elif history.headers[sequence - 1].fingerprint == one.fingerprint:
                 given[sequence] = message
             path.append(sequence)
             copies += [(sequence, copy) for copy in resumed.copies.get(index, ())]
@@ -209,21 +209,24 @@ class Transcripts:
 
         new = history.numbered(without_erased_quotes(self._store, history, drafts))
         if path != [*history.path, *(event.sequence for event in new)]:
-            edited = Departures(
+            edited = RemovedTurns(
                 alignment,
                 seen,
-                history.facts,
+                history.headers,
                 history.abandoned,
                 lambda index: readable(dialect.read(messages[index])[1]),
                 lambda sequence: history.stored.events([sequence])[sequence].content,
             ).newly_abandoned(dropped)
             abandoned = ranges(sorted((history.abandoned | edited | resumed.abandoned) - set(path)))
             state = replace(
-                state, path=ranges(path), through=len(history.facts) + len(new), abandoned=abandoned
+                state,
+                path=ranges(path),
+                through=len(history.headers) + len(new),
+                abandoned=abandoned,
             )
         history.stage(new, state)
         link_copies(history, copies)
-        return given, joints
+        return given, splits
 
     def _with_the_paged_out(
         self,
@@ -237,9 +240,9 @@ class Transcripts:
         opening = next(
             (i for i, role in enumerate(roles) if role not in INSTRUCTION_ROLES), len(roles)
         )
-        facts, known = self._history.facts, set(old)
+        headers, known = self._history.headers, set(old)
         first = next(
-            (i for i, s in enumerate(old) if facts[s - 1].role not in INSTRUCTION_ROLES), len(old)
+            (i for i, s in enumerate(old) if headers[s - 1].role not in INSTRUCTION_ROLES), len(old)
         )
         return [*path[:opening], *old[first:], *(s for s in path[opening:] if s not in known)]
 
@@ -254,5 +257,5 @@ class Transcripts:
             seen = self._recogniser.seen(dialect, message, index)
             draft = _draft(dialect, message, seen, when, count, redact=redact)
             drafts.append(replace(draft, parent=parent))
-            parent = len(history.facts) + len(drafts)
+            parent = len(history.headers) + len(drafts)
         history.append(history.numbered(drafts))

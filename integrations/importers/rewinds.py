@@ -36,18 +36,18 @@ def of_claude_code(records: Records) -> set[str]:
                         prompts.add(uuid)
                 places[uuid] = place
 
-    standing: dict[str, str] = {}  # for each parent of prompts, the one that stands
+    kept: dict[str, str] = {}  # for each parent of prompts, the one that stands
     visited: set[str] = set()
     for uuid in reversed(places):
         while uuid in parents and uuid not in visited:
             visited.add(uuid)
             if uuid in prompts:
-                standing.setdefault(parents[uuid], uuid)
+                kept.setdefault(parents[uuid], uuid)
             uuid = parents[uuid]
 
     rewound: set[str] = set()
     for uuid, parent in parents.items():
-        if parent in rewound or (uuid in prompts and standing[parent] != uuid):
+        if parent in rewound or (uuid in prompts and kept[parent] != uuid):
             rewound.add(uuid)
     return {places[uuid] for uuid in rewound}
 

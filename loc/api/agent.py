@@ -2,8 +2,8 @@
 
 A turn has three steps: look for a stored reply and build the prompt (`_begin`), call the model, and
 store its reply (`_finishing`). The steps are made as `Call` values, so that the blocking, awaitable
-and streaming forms share them. `flights.py` makes a second call for the same turn wait for the
-first, whose stored reply it then finds.
+and streaming forms share them. A second call for the same turn waits for the
+first (`turns_in_progress.py`), whose stored reply it then finds.
 """
 
 import inspect

@@ -13,14 +13,14 @@ from contextlib import asynccontextmanager, contextmanager
 _PATIENCE_SECONDS = 600  # as long as providers' SDKs wait for a reply
 
 
-class _Flight:
+class _Turn:
     def __init__(self, turn: Hashable) -> None:
         self._key, self.thread = (os.getpid(), turn), threading.get_ident()
         self.over: Future[None] = Future()
         self.over.set_running_or_notify_cancel()  # a waiter that gives up cannot cancel it
 
-    def other(self) -> "_Flight | None":
-        """The flight that is ahead of this one. If there is none, this one is now under way."""
+    def other(self) -> "_Turn | None":
+        """The call that is ahead of this one. If there is none, this one is now under way."""
         ahead = _under_way.setdefault(self._key, self)
         return None if ahead is self else ahead
 
@@ -30,30 +30,30 @@ class _Flight:
         self.over.set_result(None)
 
 
-_under_way: dict[Hashable, _Flight] = {}
+_under_way: dict[Hashable, _Turn] = {}
 
 
 @contextmanager
 def alone(turn: Hashable) -> Iterator[bool]:
     """Wait for another call on the same turn to end. Gives whether there was one."""
-    flight, waited = _Flight(turn), False
+    mine, waited = _Turn(turn), False
     # A stream that this thread has left half read would never end while we wait.
-    while (ahead := flight.other()) and ahead.thread != flight.thread:
+    while (ahead := mine.other()) and ahead.thread != mine.thread:
         waited = True
         if wait([ahead.over], _PATIENCE_SECONDS).not_done:
             break
     try:
         yield waited
     finally:
-        flight.end()
+        mine.end()
 
 
 @asynccontextmanager
 async def alone_async(turn: Hashable) -> AsyncIterator[bool]:
     import asyncio
 
-    flight, waited = _Flight(turn), False
-    while ahead := flight.other():
+    mine, waited = _Turn(turn), False
+    while ahead := mine.other():
         waited = True
         _, unfinished = await asyncio.wait(
             [asyncio.wrap_future(ahead.over)], timeout=_PATIENCE_SECONDS
@@ -63,4 +63,4 @@ async def alone_async(turn: Hashable) -> AsyncIterator[bool]:
     try:
         yield waited
     finally:
-        flight.end()
+        mine.end()

@@ -25,26 +25,26 @@ def _is_proxied(host: str, database: Location) -> bool:
     if os.environ.get(RUN_VARIABLE) == host:
         return True
     token = proxy_token(host, os.environ)
-    daemon = leaders.holder(database, "daemon") if token else None
+    daemon = leaders.leader(database, "daemon") if token else None
     return daemon is not None and daemon.token == token
 
 
-def _answered_here(database: Location, asked: HookCall) -> bytes:
+def _answered_here(database: Location, call: HookCall) -> bytes:
     """It matches by words: a hook cannot wait for a model to load."""
     from library_of_context.integrations.hosts import hooks
     from library_of_context.log import log_to_stderr
     from library_of_context.protocols.link import Config, Link
 
     log_to_stderr()
-    with Link(Config(database, asked.collection, embedder="none"), "command") as link:
-        return hooks.output(asked, link.call)
+    with Link(Config(database, call.collection, embedder="none"), "command") as link:
+        return hooks.output(call, link.call)
 
 
 def handle(database: Location, collection: str, host: str, *, share: bool) -> None:
     event = sys.stdin.buffer.read(MAX_EVENT_BYTES + 1)
-    asked = HookCall(host, collection, share, _is_proxied(host, database), event).checked()
-    output = forwarded(database, asked)
-    sys.stdout.buffer.write(_answered_here(database, asked) if output is None else output)
+    call = HookCall(host, collection, share, _is_proxied(host, database), event).checked()
+    output = forwarded(database, call)
+    sys.stdout.buffer.write(_answered_here(database, call) if output is None else output)
     sys.stdout.flush()
 
 

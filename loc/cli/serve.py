@@ -22,15 +22,15 @@ keep_secrets_flag = click.option(
 )
 
 
-def _take_post(config: Config) -> leaders.Post | None:
+def _take_leader_lock(config: Config) -> leaders.LeaderLock | None:
     """PostgreSQL may have many daemons. Hooks call the first that can write its address."""
     if isinstance(config.database, Server):
         with suppress(StorageError):
-            return leaders.Post.attempt(config.database, "daemon")
+            return leaders.LeaderLock.attempt(config.database, "daemon")
         return None
-    if post := leaders.Post.attempt(config.database, "daemon"):
-        return post
-    first = leaders.holder(config.database, "daemon")
+    if lock := leaders.LeaderLock.attempt(config.database, "daemon"):
+        return lock
+    first = leaders.leader(config.database, "daemon")
     who = f" (process {first.pid}, {first.url or 'still starting'})" if first else ""
     raise StorageError(
         f"A daemon{who} is serving {config.database} already. Call that one, or stop it first."
@@ -85,7 +85,7 @@ def serve(
     token_file = auth_token_file or config.token_file
     token = ensure_token(token_file)
     sys.setswitchinterval(0.0005)  # the embedder and the writer need the interpreter only briefly
-    post = _take_post(config)
+    lock = _take_leader_lock(config)
     runtime = config.open(background=True)
 
     async def until_stopped() -> None:
@@ -99,8 +99,8 @@ def serve(
             proxy = Proxy(runtime, token, upstreams, budget=proxy_budget, keep_secrets=keep_secrets)
         app = application(runtime, token, proxy, answer_hook=hooks.output)
         async with serving(app, host, port) as url:
-            if post:
-                post.announce(url, token, token_file)
+            if lock:
+                lock.announce(url, token, token_file)
             click.echo(f"Listening on {url}\nToken file: {token_file}")
             while not stop.is_set():  # a signal may land on another thread, and not wake this one
                 await asyncio.sleep(_SIGNAL_SECONDS)
@@ -109,5 +109,5 @@ def serve(
         asyncio.run(until_stopped())
     finally:
         runtime.close()
-        if post:
-            post.release()
+        if lock:
+            lock.release()

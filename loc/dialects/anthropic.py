@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 from library_of_context.dialects.blocks import inner, objects, text_field
 from library_of_context.dialects.exchange import Endpoint, Overflow, Reply
 from library_of_context.dialects.media import Prices
-from library_of_context.dialects.state import Standing, State
+from library_of_context.dialects.state import CarriedState, State
 from library_of_context.dialects.turns import Turns
 from library_of_context.model.counting import Fields
 from library_of_context.model.errors import InputError
@@ -183,8 +183,8 @@ class Anthropic(Turns):
         call_id, name = text_field(call, "id"), text_field(call, "name")
         return call_parts(call_id, name, call.get("input", {}), (*path, "input"))
 
-    def standing(self, message: Json) -> Standing:
-        base, blocks = super().standing(message), self.blocks(message)
+    def carried_state(self, message: Json) -> CarriedState:
+        base, blocks = super().carried_state(message), self.blocks(message)
         lapses = message.get("clear_at") == "next_user_message"
         states = [state._replace(lapses=lapses) for state in base.states]
         states += [state for block in blocks for state in _states(block)]

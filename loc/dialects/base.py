@@ -20,7 +20,7 @@ from library_of_context.dialects.blocks import (
     text_field,
 )
 from library_of_context.dialects.exchange import Endpoint
-from library_of_context.dialects.state import Standing, State, said_states
+from library_of_context.dialects.state import CarriedState, State, said_states
 from library_of_context.model.counting import MESSAGE_OVERHEAD, Counter, Fields
 from library_of_context.model.errors import InputError
 from library_of_context.model.parts import (
@@ -129,7 +129,7 @@ class Dialect(ABC):
 
     # State
 
-    def standing(self, message: Json) -> Standing:
+    def carried_state(self, message: Json) -> CarriedState:
         """How the message bears on later requests."""
         role, parts = self.read(message)
         holds_media = {part.path for part in parts if part.kind == "media"}
@@ -139,7 +139,7 @@ class Dialect(ABC):
             if part.kind == "other" and part.name and part.name not in self.known_types
             if part.path not in holds_media
         ]
-        return Standing(
+        return CarriedState(
             role,
             [*said_states(role, parts), *unknown],
             mentions=[part.call_id for part in parts if part.call_id],

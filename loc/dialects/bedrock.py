@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 from library_of_context.dialects.anthropic import CLAUDE_MARGIN, CLAUDE_PRICES
 from library_of_context.dialects.blocks import inline_media, inner, text_field
-from library_of_context.dialects.state import Standing, State
+from library_of_context.dialects.state import CarriedState, State
 from library_of_context.dialects.turns import Turns
 from library_of_context.model.counting import Fields
 from library_of_context.model.errors import InputError
@@ -125,8 +125,8 @@ class Bedrock(Turns):
             return super().system_texts(system)
         return [text for _, field, text in strings(system) if field == "text"]
 
-    def standing(self, message: Json) -> Standing:
-        base = super().standing(message)
+    def carried_state(self, message: Json) -> CarriedState:
+        base = super().carried_state(message)
         changes = [inner(b, name, "tool") for b in self.blocks(message) for name in _TOOL_CHANGES]
         offers = [State("tools", digest(tool)) for tool in changes if tool]
         return base._replace(states=[*base.states, *offers])

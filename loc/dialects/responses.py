@@ -17,7 +17,7 @@ from library_of_context.dialects.blocks import (
 from library_of_context.dialects.exchange import Endpoint, Overflow, Reply
 from library_of_context.dialects.media import BLANK_PNG
 from library_of_context.dialects.openai import OpenAI, overflow
-from library_of_context.dialects.state import Standing, State
+from library_of_context.dialects.state import CarriedState, State
 from library_of_context.model.errors import InputError
 from library_of_context.model.parts import Part, call_parts, details, digest, replaced, strings
 from library_of_context.model.plain import Json
@@ -213,8 +213,8 @@ class Responses(OpenAI):
             return [Part("call", name=name, call_id=call_id), text]
         return call_parts(call_id, name, call.get("arguments", ""), ("arguments",))
 
-    def standing(self, message: Json) -> Standing:
-        base, kind = super().standing(message), _type(message)
+    def carried_state(self, message: Json) -> CarriedState:
+        base, kind = super().carried_state(message), _type(message)
         own = str(message.get("call_id") or message.get("id"))
         caller, approval = inner(message, "caller", "caller_id"), message.get("approval_request_id")
         opens = [own] if message.get("async") or kind in ("program", "mcp_approval_request") else []

@@ -1,8 +1,8 @@
 """Which messages of a thread still bear on the next request, however old they are.
 
-A dialect gives each message a `Standing`: the state that it sets, and the calls that it leaves
+A dialect gives each message a `CarriedState`: the state that it sets, and the calls that it leaves
 open. Each piece of state has a topic, and a later message on the same topic supersedes it. A
-`Ledger` reads the standings in order and says what is in force. The pager keeps those messages
+`Ledger` reads them in order and says what is in force. The pager keeps those messages
 in their places.
 
 An item of a type that we do not know may be a setting or a task, so it is not paged out as chat.
@@ -43,7 +43,7 @@ class State(NamedTuple):
     lapses: bool = False  # at the next message from the client
 
 
-class Standing(NamedTuple):
+class CarriedState(NamedTuple):
     role: Role
     states: Sequence[State] = ()
     # These hold ids of calls.
@@ -71,16 +71,16 @@ def said_states(role: Role, parts: Sequence[Part]) -> list[State]:
 
 
 class Ledger:
-    """`standings` is the whole thread, or what was in force before and every message since."""
+    """`carried` is the whole thread, or what was in force before and every message since."""
 
-    def __init__(self, standings: Iterable[tuple[int, Standing]]) -> None:
-        self._standings = dict(standings)
-        self.apart = frozenset(call for one in self._standings.values() for call in one.opens)
+    def __init__(self, carried: Iterable[tuple[int, CarriedState]]) -> None:
+        self._carried = dict(carried)
+        self.apart = frozenset(call for one in self._carried.values() for call in one.opens)
         self._mentions: dict[str, set[int]] = defaultdict(set)
         unanswered: set[str] = set()
         by_code: set[str] = set()
         last_from_client = -1
-        for position, one in self._standings.items():
+        for position, one in self._carried.items():
             for call in self.apart.intersection(one.mentions):
                 self._mentions[call].add(position)
             unanswered = unanswered.union(one.opens).difference(one.closes)
@@ -88,13 +88,13 @@ class Ledger:
             if one.role in ("user", "tool"):
                 last_from_client = position
         self._open = {position for call in unanswered for position in self._mentions[call]}
-        answers = {p: one.closes for p, one in self._standings.items() if one.closes}
+        answers = {p: one.closes for p, one in self._carried.items() if one.closes}
         # Code parses its results, so an excerpt would break it.
         self.unseen = {p for p, calls in answers.items() if by_code.issuperset(calls)}
         self.whole = self._open | {p for p, calls in answers.items() if by_code.intersection(calls)}
         self.lapsed = {
             position
-            for position, one in self._standings.items()
+            for position, one in self._carried.items()
             if position < last_from_client and any(state.lapses for state in one.states)
         }
         self.in_force = self._in_force()
@@ -103,16 +103,16 @@ class Ledger:
         """The other messages that must be sent if this one is."""
         found, waiting = {position}, [position]
         while waiting:
-            standing = self._standings.get(waiting.pop())
-            for call in self.apart.intersection(standing.mentions if standing else ()):
+            carried_state = self._carried.get(waiting.pop())
+            for call in self.apart.intersection(carried_state.mentions if carried_state else ()):
                 waiting += self._mentions[call] - found
                 found |= self._mentions[call]
         return found - {position}
 
     def _in_force(self) -> list[Kept]:
         newest: dict[str, tuple[int, State]] = {}
-        for position, standing in self._standings.items():
-            for state in standing.states:
+        for position, carried_state in self._carried.items():
+            for state in carried_state.states:
                 if not (state.lapses and position in self.lapsed):
                     newest[state.topic] = position, state
         tasks = sorted(position for position, state in newest.values() if state.reason == "task")
@@ -138,11 +138,13 @@ class Ledger:
     def _opening(self) -> list[Kept]:
         """All that is said before the model's first turn sets up the work."""
         opening = []
-        for index, (position, standing) in enumerate(self._standings.items()):
-            is_turn = standing.role in ("assistant", "tool")
-            if position != index or (is_turn and (standing.mentions or not standing.states)):
+        for index, (position, carried_state) in enumerate(self._carried.items()):
+            is_turn = carried_state.role in ("assistant", "tool")
+            if position != index or (
+                is_turn and (carried_state.mentions or not carried_state.states)
+            ):
                 break
             if not is_turn and position not in self.lapsed:
-                reason: Reason = "task" if standing.role == "user" else "instructions"
+                reason: Reason = "task" if carried_state.role == "user" else "instructions"
                 opening.append(Kept(position, reason, True))
         return opening

@@ -37,8 +37,8 @@ _MID_TURN = "The user sent a new message while you were working:\n"
 _MOST_UNCLOSED = 8  # kinds of tag; each costs a search to the end of the text
 
 
-def stretches(text: str) -> list[tuple[int, int, bool]]:
-    """The text in order, as stretches that each are a wrapper (True) or are not."""
+def split_at_wrappers(text: str) -> list[tuple[int, int, bool]]:
+    """The text in order, as ranges that each are a wrapper (True) or are not."""
     found, done, unclosed = [], 0, set()
     for opening in _OPENING.finditer(text):
         closing = f"</{opening[1]}>"
@@ -56,7 +56,7 @@ def stretches(text: str) -> list[tuple[int, int, bool]]:
 
 
 def own_words(text: str) -> str:
-    parts = stretches(text)
+    parts = split_at_wrappers(text)
     if not any(wrapper for _, _, wrapper in parts):
         return text
     return "\n".join(

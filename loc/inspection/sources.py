@@ -38,7 +38,7 @@ class Sources:
                 f"There is no thread {key.session_id!r} in {key.collection!r}. "
                 "`threads` lists them."
             )
-        self.facts = store.facts(key, 1, thread.length)
+        self.headers = store.headers(key, 1, thread.length)
         self.all = {e.sequence: e for e in store.events(key, list(range(1, thread.length + 1)))}
         self.system = store.system_texts(key)
         user_id = thread.user_id

@@ -3,6 +3,7 @@
 import hashlib
 import re
 from functools import lru_cache
+from typing import NamedTuple
 
 from msgspec import Struct, field
 
@@ -44,6 +45,24 @@ class Event(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     def name(self) -> str:
         """Who spoke, in a chat of several."""
         return speaker_of(self.native)
+
+
+class EventHeader(NamedTuple):
+    """What a session keeps in memory of every event: all that matching a transcript needs."""
+
+    role: str
+    parent: int
+    fingerprint: int
+    native: bool
+    forgotten: bool
+    tokens: int | None
+
+    @classmethod
+    def of(cls, event: Event) -> "EventHeader":
+        native = event.dialect is not None
+        return cls(
+            event.role, event.parent, event.fingerprint, native, event.forgotten, event.tokens
+        )
 
 
 def speaker_of(message: Json | None) -> str:

@@ -225,7 +225,7 @@ class Match(Value, frozen=True):
 
 
 class Page(Value, frozen=True):
-    """A stretch of an event or book. `next_offset` is None on the last page."""
+    """A part of an event or book. `next_offset` is None on the last page."""
 
     id: str
     text: str

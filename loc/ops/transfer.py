@@ -101,7 +101,7 @@ class FindCaller(Op[str | None], frozen=True, kw_only=True):
 
 
 class RestoreThread(ForAUser[int], frozen=True, kw_only=True):
-    """A stretch of an exported thread. The last one carries the thread's state."""
+    """A part of an exported thread. The last one carries the thread's state."""
 
     events: tuple[Event, ...] = ()
     state: ThreadState | None = None

@@ -83,7 +83,7 @@ class Chooser:
             len(chosen) == len(view.as_seen) or len(view.text) <= _KEPT_CHARS
         ):
             return None
-        kept = _stretches(chosen)
+        kept = _ranges(chosen)
         return Clip(kept, view.outdated, unnumbered=bool(kept and view.numbers))
 
     def quotes(self, views: Iterable[CallView]) -> tuple[Quote, ...]:
@@ -93,7 +93,7 @@ class Chooser:
             if view in self.chosen:
                 by_subject[view.subject].append(view)
         return tuple(
-            Quote(view.slot.position, view.slot.index, _stretches(self.chosen[view]))
+            Quote(view.slot.position, view.slot.index, _ranges(self.chosen[view]))
             for same in by_subject.values()
             for view in same
         )
@@ -103,7 +103,7 @@ def _repeats(passage: CallPassage, lines: Set[str]) -> bool:
     return len(passage.lines & lines) >= _SHOWN_ALREADY * len(passage.lines)
 
 
-def _stretches(passages: Iterable[CallPassage]) -> tuple[tuple[int, int], ...]:
+def _ranges(passages: Iterable[CallPassage]) -> tuple[tuple[int, int], ...]:
     kept: list[tuple[int, int]] = []
     for passage in sorted(passages, key=lambda passage: passage.start):
         start = kept.pop()[0] if kept and kept[-1][1] == passage.start else passage.start
@@ -121,7 +121,7 @@ def quoted_text(thread: Thread, quotes: Sequence[Quote]) -> str:
             item = thread[quote.position]
             text = item.clippable[quote.part].text
             lines.append(f"[{verb} in {item.event.event_id}]")
-            lines += markers.stretches(
+            lines += markers.kept_lines(
                 text, quote.kept, unnumbered=bool(markers.line_numbers(text))
             )
     return defused("\n".join(lines))

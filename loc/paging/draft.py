@@ -138,7 +138,7 @@ class Draft:
             in_force = [
                 kept
                 for kept in in_force
-                if kept.reason != "task" or self._thread[kept.position].standing.states
+                if kept.reason != "task" or self._thread[kept.position].carried_state.states
             ]
         tasks = [kept.position for kept in in_force if kept.required and kept.reason == "task"]
         reserve = int(_RESERVE * situation.room)

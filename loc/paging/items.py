@@ -13,7 +13,7 @@ from propcache.api import cached_property
 
 from library_of_context.dialects import Dialect
 from library_of_context.dialects.base import TOOL_LABEL
-from library_of_context.dialects.state import Standing
+from library_of_context.dialects.state import CarriedState
 from library_of_context.model.counting import Counter
 from library_of_context.model.events import Event
 from library_of_context.model.parts import READABLE, Part, fingerprint
@@ -85,8 +85,8 @@ class Item:
         return [(index, part) for index, part in enumerate(self.clippable) if part.kind == "media"]
 
     @cached_property
-    def standing(self) -> Standing:
-        return self.dialect.standing(self.message) if self.message else Standing(self.role)
+    def carried_state(self) -> CarriedState:
+        return self.dialect.carried_state(self.message) if self.message else CarriedState(self.role)
 
     def part_tokens(self, part: Part) -> int:
         if part.kind == "media" and self.message:

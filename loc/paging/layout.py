@@ -12,7 +12,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from library_of_context.model.refs import Ref
-from library_of_context.text.excerpts import Stretches
+from library_of_context.text.excerpts import CharRanges
 
 # Places that are no event's: the user's earlier messages, the system text, and what else we add
 # ahead of the turns.
@@ -21,22 +21,22 @@ Form = Literal["whole", "excerpt", "stub"]
 
 
 class Clip(Struct, frozen=True, array_like=True):
-    """What is sent of one part of a message. With no stretches, the part is a stub."""
+    """What is sent of one part of a message. With no ranges, the part is a stub."""
 
-    kept: Stretches = ()
+    kept: CharRanges = ()
     outdated: bool = False  # a later step replaced some of the rest; otherwise there was no room
-    unnumbered: bool = False  # a file's line numbers are given once for each stretch
+    unnumbered: bool = False  # a file's line numbers are given once for each range
 
 
 Clips = dict[int, Clip]  # by index in `Item.clippable`; a part that is not listed is whole
 
 
 class Quote(NamedTuple):
-    """Stretches of a part that are sent apart from its message."""
+    """Ranges of a part that are sent apart from its message."""
 
     position: int
     part: int  # its index in `Item.clippable`
-    kept: Stretches
+    kept: CharRanges
 
 
 class Span(Struct, frozen=True, array_like=True):

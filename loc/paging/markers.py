@@ -10,7 +10,7 @@ from itertools import pairwise
 
 from library_of_context.model.parts import Part
 from library_of_context.paging.layout import Clip
-from library_of_context.text.excerpts import Stretches, quoted
+from library_of_context.text.excerpts import CharRanges, quoted
 
 LINE_NUMBER = re.compile(r"^ *(\d{1,7})[→\t]", re.MULTILINE)  # as `cat -n` and agents' tools write
 BEGINNING = "[The conversation begins.]"
@@ -47,7 +47,7 @@ def shortened(part: Part, clip: Clip, event_id: str, read_tool: str) -> str:
     left_out = len(part.text) - sum(end - start for start, end in clip.kept)
     changed = ", some changed by later steps" if clip.outdated else ""
     heading = f"[… excerpt: {left_out:,} characters left out{changed}; {handle} …]"
-    lines = list(stretches(part.text, clip.kept, unnumbered=clip.unnumbered))
+    lines = list(kept_lines(part.text, clip.kept, unnumbered=clip.unnumbered))
     if clip.unnumbered or _GAP not in lines:
         return "\n".join([heading, *lines])
     lines[lines.index(_GAP)] = heading
@@ -61,20 +61,20 @@ def line_numbers(text: str) -> list[str]:
     return numbers if 2 * rising > text.count("\n") else []
 
 
-def stretches(text: str, kept: Stretches, *, unnumbered: bool) -> Iterator[str]:
-    """Each stretch, with a marker in every gap.
+def kept_lines(text: str, kept: CharRanges, *, unnumbered: bool) -> Iterator[str]:
+    """Each piece, with a marker in every gap.
 
-    Line numbers take about a third of a file's tokens, so only the first of a stretch is given.
+    Line numbers take about a third of a file's tokens, so only the first of a piece is given.
     """
     position = 0
     for start, end in kept:
-        stretch = text[start:end]
-        if number := unnumbered and LINE_NUMBER.search(stretch):
+        piece = text[start:end]
+        if number := unnumbered and LINE_NUMBER.search(piece):
             yield "[from line 1]" if number[1] == "1" else f"[… from line {number[1]}]"
-            stretch = LINE_NUMBER.sub("", stretch)
+            piece = LINE_NUMBER.sub("", piece)
         elif start > position:
             yield _GAP
-        yield stretch.strip("\n")
+        yield piece.strip("\n")
         position = end
     if LINE_NUMBER.search(text, position) if unnumbered else position < len(text):
         yield _GAP

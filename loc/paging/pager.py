@@ -173,7 +173,7 @@ class _Pager:
         """The read-back tool, among the request's tools or those that its items declare."""
         thread = self._thread
         names = [n for tool in self._settings.fixed.tools for n in thread.dialect.tool_names(tool)]
-        states = (state for p in thread.native(sent) for state in thread[p].standing.states)
+        states = (state for p in thread.native(sent) for state in thread[p].carried_state.states)
         names += (s.topic.split()[-1] for s in states if s.reason in ("tools", "loaded tools"))
         return markers.read_tool_among(names)
 
@@ -243,7 +243,7 @@ class _Pager:
         if self._has_steps:
             since = min(since, max(0, len(thread) - SCANNED_EVENTS))
         known = thread.native(sent_positions(thread, previous), range(since, len(thread)))
-        return Ledger((position, thread[position].standing) for position in known)
+        return Ledger((position, thread[position].carried_state) for position in known)
 
     def _situation(self, room: int, for_recall: int = 0) -> Situation:
         fixed = self._settings.fixed

@@ -104,7 +104,7 @@ def _from_version_2(old: dict[str, Any]) -> dict[str, Any]:
 
 
 def _layout_of_version_1(old: dict[str, Any]) -> dict[str, Any]:
-    """It had a window, single events kept from before it, and clips as bare stretches.
+    """It had a window, single events kept from before it, and clips as bare ranges.
 
     The new layout has no `settings_hash`, so that the next request is laid out afresh.
     """

@@ -148,7 +148,7 @@ class Renderer:
                 sent.append((position, message))
         calls = sorted(call for p in group for call in thread[p].calls)
         if calls != sorted(call for p in group for call in thread[p].results):
-            apart = {call for p in layout.positions() for call in thread[p].standing.opens}
+            apart = {call for p in layout.positions() for call in thread[p].carried_state.opens}
             paired = self._dialect.pair([message for _, message in sent], apart)
             if [message for _, message in paired] != [message for _, message in sent]:
                 sent = [(None if index is None else sent[index][0], m) for index, m in paired]

@@ -7,7 +7,7 @@ from library_of_context.model.plain import Json
 from library_of_context.paging import markers
 from library_of_context.paging.items import Item, Thread
 from library_of_context.paging.layout import Clip, Clips
-from library_of_context.text.excerpts import choose_stretches
+from library_of_context.text.excerpts import choose_ranges
 
 MARKER_TOKENS = 35  # about the most that a marker takes, so a shorter text is never clipped
 _SHRINK = 7 / 8  # at each attempt that is still too large
@@ -77,7 +77,7 @@ def excerpt_of(item: Item, index: int, tokens: int, terms: Sequence[str]) -> Cli
     part = item.clippable[index]
     if part.kind in ("argument", "arguments"):
         return Clip()
-    return Clip(choose_stretches(part.text, tokens - MARKER_TOKENS, terms, item.count))
+    return Clip(choose_ranges(part.text, tokens - MARKER_TOKENS, terms, item.count))
 
 
 def fit(

@@ -7,14 +7,13 @@ from propcache.api import cached_property
 
 from library_of_context.dialects import TEXT, Dialect
 from library_of_context.model.counting import Counter
-from library_of_context.model.events import Event
+from library_of_context.model.events import Event, EventHeader
 from library_of_context.model.plain import Json
 from library_of_context.model.refs import Ref, Sources
 from library_of_context.model.tags import MEMORY_OPENING, OPENING
 from library_of_context.paging.frames import Frame, Passage
 from library_of_context.paging.items import Item, sent_positions
 from library_of_context.paging.layout import LEAD_IN, MEMORY, Layout
-from library_of_context.transcript.alignment import Fact
 
 _FETCHED_TOGETHER = 32  # events before the one wanted, as the pager reads from the newest back
 _ITEM_BYTES = 2000  # and its text four times: read back, stored, as given, and in parts
@@ -22,7 +21,7 @@ _ITEM_BYTES = 2000  # and its text four times: read back, stored, as given, and 
 
 class Stored(Protocol):
     @property
-    def facts(self) -> Sequence[Fact]: ...
+    def headers(self) -> Sequence[EventHeader]: ...
 
     def events(self, sequences: Sequence[int]) -> Mapping[int, Event]: ...
 
@@ -83,14 +82,14 @@ class View:
         return item
 
     def role(self, position: int) -> str:
-        return self._stored.facts[self.path[position] - 1].role
+        return self._stored.headers[self.path[position] - 1].role
 
     def native(self, *positions: Iterable[int]) -> list[int]:
         """Those that may be sent in a provider's own form, and so may carry state; in order."""
         if self.dialect is TEXT:
             return []
-        facts = self._stored.facts
-        return [p for p in sorted(set().union(*positions)) if facts[self.path[p] - 1].native]
+        headers = self._stored.headers
+        return [p for p in sorted(set().union(*positions)) if headers[self.path[p] - 1].native]
 
     @cached_property
     def _positions(self) -> dict[int, int]:
@@ -102,7 +101,7 @@ class View:
             position = self._positions.get(event.sequence)  # slow, but the thread has branched
         if (
             position is None
-            or self._stored.facts[event.sequence - 1].fingerprint != event.fingerprint
+            or self._stored.headers[event.sequence - 1].fingerprint != event.fingerprint
         ):
             return None
         return position

@@ -53,7 +53,7 @@ def picked(whole: Matches, wanted: int = 0) -> Matches:
 
 
 def with_neighbours(some: Matches) -> Matches:
-    """The best of the `picked` passages, each in its stretch of the conversation."""
+    """The best of the `picked` passages, each in its part of the conversation."""
     if not isinstance(some, SomeMatches) or not len(some.rows):
         return some
     centres = some.rows[Shortlist(some, _CENTRES).rows]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from enum import IntEnum
 
-from library_of_context.hosts.wrappers import stretches
+from library_of_context.hosts.wrappers import split_at_wrappers
 from library_of_context.recall.passages import passages
 
 QUESTION_MARKS = ("?", "？", "؟")
@@ -48,8 +48,8 @@ def described(text: str, role: str, *, is_book: bool) -> Iterator[tuple[int, int
     if is_book:
         yield from ((start, end, 0, len(text)) for start, end in passages(text))
         return
-    for offset, limit, wrapper in stretches(text):
-        stretch = text[offset:limit]
-        for start, end in passages(stretch) if stretch.strip() else ():
-            traits = Trait.WRAPPER if wrapper else traits_of(stretch[start:end], role)
-            yield offset + start, offset + end, traits, len(stretch)
+    for offset, limit, wrapper in split_at_wrappers(text):
+        piece = text[offset:limit]
+        for start, end in passages(piece) if piece.strip() else ():
+            traits = Trait.WRAPPER if wrapper else traits_of(piece[start:end], role)
+            yield offset + start, offset + end, traits, len(piece)

@@ -13,7 +13,7 @@ SEGMENT_TEXTS, SEGMENT_CHARS = 512, 250_000
 OUTLINE_SEGMENTS = 8  # in one read, which is about two megabytes however long the corpus is
 
 
-class Loose(NamedTuple):
+class Tail(NamedTuple):
     """The texts of a corpus that are in no segment yet: those after the key `segmented`."""
 
     segmented: int
@@ -22,17 +22,17 @@ class Loose(NamedTuple):
 
 
 def fill_segments(
-    loose: Loose, added: Iterable[tuple[int, int]]
-) -> tuple[Loose, list[tuple[int, int]]]:
+    tail: Tail, added: Iterable[tuple[int, int]]
+) -> tuple[Tail, list[tuple[int, int]]]:
     """Take in texts by key and size. Gives the first and last key of each segment that fills."""
-    segmented, texts, chars = loose
+    segmented, texts, chars = tail
     filled = []
     for key, size in added:
         texts, chars = texts + 1, chars + size
         if texts >= SEGMENT_TEXTS or chars >= SEGMENT_CHARS:
             filled.append((segmented + 1, key))
             segmented, texts, chars = key, 0, 0
-    return Loose(segmented, texts, chars), filled
+    return Tail(segmented, texts, chars), filled
 
 
 def outline(cursor: Cursor, after: int, segments: list[Segment]) -> Outline:

@@ -1,8 +1,8 @@
 """Which process serves a database on this machine: the daemon or MCP server that hooks may call.
 
-This is a leader election between processes, and a *post* is the leader's role. Its holder has a
-lock on a side file, which the system drops when the holder dies, and writes its address in a second
-file. The lock is taken through SQLite, so that it works on every system.
+This is a leader election between processes. The leader has a lock on a side file, which the system
+drops when it dies, and writes its address in a second file.
+The lock is taken through SQLite, so that it works on every system.
 """
 
 import json
@@ -20,7 +20,7 @@ NAMES: tuple[Name, ...] = ("daemon", "mcp")
 _PROBE_MILLISECONDS = 100  # someone who only looks holds the lock for far less
 
 
-class Holder(NamedTuple):
+class Leader(NamedTuple):
     pid: int
     url: str | None = None
     token: str | None = None
@@ -40,10 +40,10 @@ def _lock(database: Location, name: Name, statement: str, wait: int) -> apsw.Con
         return lock
 
 
-def holder(database: Location, name: Name) -> Holder | None:
+def leader(database: Location, name: Name) -> Leader | None:
     """None unless it is alive: its port may be anyone's by now."""
     try:
-        announcement = Holder(**json.loads(side_path(database, f".{name}").read_bytes()))
+        announcement = Leader(**json.loads(side_path(database, f".{name}").read_bytes()))
     except (OSError, ValueError, TypeError):
         return None
     if free := _lock(database, name, "SELECT count(*) FROM sqlite_schema", 0):
@@ -52,13 +52,13 @@ def holder(database: Location, name: Name) -> Holder | None:
     return announcement
 
 
-class Post:
+class LeaderLock:
     def __init__(self, announcement: Path, lock: apsw.Connection) -> None:
         self._announcement, self._lock = announcement, lock
         self.announce()
 
     @classmethod
-    def attempt(cls, database: Location, name: Name) -> "Post | None":
+    def attempt(cls, database: Location, name: Name) -> "LeaderLock | None":
         statement = "PRAGMA journal_mode=OFF; BEGIN EXCLUSIVE"
         lock = _lock(database, name, statement, _PROBE_MILLISECONDS)
         return cls(side_path(database, f".{name}"), lock) if lock else None
@@ -66,7 +66,7 @@ class Post:
     def announce(
         self, url: str | None = None, token: str | None = None, token_file: Path | None = None
     ) -> None:
-        announcement = Holder(
+        announcement = Leader(
             os.getpid(), url, token, str(token_file.resolve()) if token_file else None
         )
         create_private(self._announcement)

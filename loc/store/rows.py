@@ -74,11 +74,11 @@ def content(data: bytes) -> str:
     return _decode_start(data).text
 
 
-def indexed(key: int, data: bytes, *facts: Any) -> Text:
-    """`facts` are the fields of a `Text` that follow its text."""
+def indexed(key: int, data: bytes, *about: Any) -> Text:
+    """`about` are the fields of a `Text` that follow its text."""
     stored = _decode_event(data)
     speaker = "" if isinstance(stored.native, bool) else speaker_of(stored.native)
-    return Text(key, stored.text, *facts)._replace(speaker=speaker)
+    return Text(key, stored.text, *about)._replace(speaker=speaker)
 
 
 def catalog(data: bytes, *event_id_and_role: str) -> Json:

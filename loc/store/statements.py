@@ -13,7 +13,7 @@ from typing import Any, Generic, Protocol, TypeVar
 from library_of_context.model.books import Book, Shelf
 from library_of_context.model.corpus import CorpusKey
 from library_of_context.model.errors import StorageError
-from library_of_context.model.events import Event
+from library_of_context.model.events import Event, EventHeader
 from library_of_context.model.plain import Json
 from library_of_context.model.refs import OtherEvent
 from library_of_context.model.thread_state import Ranges, ThreadState
@@ -31,11 +31,10 @@ from library_of_context.store.values import (
     Seen,
     Segment,
     StoredModel,
-    Stretch,
+    TextRange,
     ThreadChanges,
     Unsealed,
 )
-from library_of_context.transcript.alignment import Fact
 
 Db = TypeVar("Db")
 D = TypeVar("D", contravariant=True)
@@ -50,7 +49,7 @@ class EventReads(Protocol[D]):
     def changes(self, db: D, key: ThreadKey, since: Seen) -> ThreadChanges | None:
         """None, after one indexed read, if the reader knows it all."""
 
-    def facts(self, db: D, key: ThreadKey, first: int, last: int) -> list[Fact]: ...
+    def headers(self, db: D, key: ThreadKey, first: int, last: int) -> list[EventHeader]: ...
 
     def by_sequence(self, db: D, key: ThreadKey, sequences: Sequence[int]) -> list[Event]:
         """Those that exist, in the order of their sequences."""
@@ -194,11 +193,11 @@ class CorpusStatements(Protocol[D]):
     def outline(self, db: D, key: CorpusKey, version: int, after: int = 0) -> Outline:
         """The first OUTLINE_SEGMENTS after that key, with the data that this version built."""
 
-    def stretch(
+    def texts_in(
         self, db: D, key: CorpusKey, segment: Segment | Unsealed, model: int
-    ) -> Stretch: ...
+    ) -> TextRange: ...
 
-    def stretch_since(self, db: D, key: CorpusKey, since: Cursor, model: int) -> Stretch:
+    def texts_since(self, db: D, key: CorpusKey, since: Cursor, model: int) -> TextRange:
         """The texts and the vectors that have come since."""
 
     def catalogs(self, db: D, key: CorpusKey, after: int) -> list[tuple[int, Json]]:

@@ -24,7 +24,7 @@ class Store:
 
         sql, read = database.statements, self._reading
         self.changes = read(sql.events.changes)
-        self.facts = read(sql.events.facts)
+        self.headers = read(sql.events.headers)
         self.events = read(sql.events.by_sequence)
         self.events_by_id = read(sql.events.by_id)
         self.user_events = read(sql.events.of_users)
@@ -45,8 +45,8 @@ class Store:
         self.catalogs = read(sql.corpora.catalogs)
         self.cursors = read(sql.corpora.cursors)
         self.outline = read(sql.corpora.outline)
-        self.stretch = read(sql.corpora.stretch)
-        self.stretch_since = read(sql.corpora.stretch_since)
+        self.texts_in = read(sql.corpora.texts_in)
+        self.texts_since = read(sql.corpora.texts_since)
         self.unsealed = read(sql.corpora.unsealed)
         self.models = read(sql.outbox.models)
         self.next_job_in = read(sql.outbox.next_job_in)

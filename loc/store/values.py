@@ -84,7 +84,7 @@ class Outline(NamedTuple):
     is_last: bool  # then the last segment stands for the newest texts, and has no data
 
 
-class Stretch(NamedTuple):
+class TextRange(NamedTuple):
     """Texts in the order of their keys, and vectors by key."""
 
     cursor: Cursor  # read before the rest

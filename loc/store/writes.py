@@ -176,10 +176,10 @@ class ResumeJobs(Write[None], frozen=True):
 
 
 class SaveSegment(Write[None], frozen=True):
-    """Dropped if, since `cursor`, the corpus has had an erasure or the stretch new vectors.
+    """Dropped if, since `cursor`, the corpus has had an erasure or the range new vectors.
 
-    A later erasure or vector in the stretch erases the data. With no data, the segment is deleted.
-    If the data holds the stretch's vectors end to end, by key, a store need not keep them twice.
+    A later erasure or vector in the range erases the data. With no data, the segment is deleted.
+    If the data holds the range's vectors end to end, by key, a store need not keep them twice.
     """
 
     place: Unsealed

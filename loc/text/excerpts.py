@@ -10,7 +10,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 
-Stretches = tuple[tuple[int, int], ...]  # of a text: where each starts and ends
+CharRanges = tuple[tuple[int, int], ...]  # of a text: where each starts and ends
 
 TROUBLE = re.compile(
     r"\b(?:[A-Z]\w{0,40}(?:Error|Exception)|ERROR|FAIL(?:ED|URE)?|FATAL|Traceback|[Ee]rror:|[Ff]atal:|panic:"
@@ -19,7 +19,7 @@ TROUBLE = re.compile(
 _AROUND = 120  # characters kept on each side of a match, within its line
 _MOST_MATCHES = 40  # of each kind; a word that occurs more often points at nothing
 _SEARCHED_CHARS = 1_000_000  # bounds the time that one search result's excerpt takes
-_GAP_CHARS = 8  # about what the marker between two stretches takes
+_GAP_CHARS = 8  # about what the marker between two ranges takes
 _MOST_CHARS_A_TOKEN = 12  # so that a run of spaces does not make the first guess huge
 _SHORTEST = 16  # characters of an excerpt; fewer would say less than its marker
 _EDGE_ONE_IN = 4  # of the room, for the start and again for the ending
@@ -57,7 +57,7 @@ def _notable(text: str, terms: Sequence[str]) -> list[tuple[int, int]]:
 
 
 def around_match(text: str, terms: Sequence[str], chars: int) -> str:
-    """A short stretch that shows the rarest of the terms."""
+    """A short range that shows the rarest of the terms."""
     if len(text) <= chars:
         return text
     lowered = text[:_SEARCHED_CHARS].lower()
@@ -68,7 +68,7 @@ def around_match(text: str, terms: Sequence[str], chars: int) -> str:
     return text[start : start + chars]
 
 
-def _stretches(text: str, chars: int, notable: Sequence[tuple[int, int]]) -> Stretches:
+def _ranges(text: str, chars: int, notable: Sequence[tuple[int, int]]) -> CharRanges:
     edge = chars // _EDGE_ONE_IN
     middle, room = [], chars - 2 * edge
     for start, end in notable:
@@ -88,18 +88,18 @@ def _stretches(text: str, chars: int, notable: Sequence[tuple[int, int]]) -> Str
     return tuple(merged)
 
 
-def choose_stretches(
+def choose_ranges(
     text: str, tokens: int, terms: Sequence[str], count: Callable[[str], int]
-) -> Stretches:
-    """The stretches that fit in `tokens`, with their gaps marked; none if not even a line does."""
+) -> CharRanges:
+    """The ranges that fit in `tokens`, with their gaps marked; none if not even a line does."""
     chars = min(
         len(text) * tokens // max(1, count(text)), _MOST_CHARS_A_TOKEN * tokens, len(text) - 1
     )
     notable = _notable(text, terms) if chars >= _SHORTEST else []
     while chars >= _SHORTEST:
-        stretches = _stretches(text, chars, notable)
-        size = count("\n[…]\n".join(text[start:end] for start, end in stretches))
+        ranges = _ranges(text, chars, notable)
+        size = count("\n[…]\n".join(text[start:end] for start, end in ranges))
         if size <= tokens:
-            return stretches
+            return ranges
         chars = min(chars * tokens // size, chars * _SHRUNK_PERCENT // 100)
     return ()

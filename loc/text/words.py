@@ -58,7 +58,7 @@ STOP_WORDS = frozenset(
 
 
 def _grams(run: str, *sizes: int) -> str:
-    """Unspaced scripts have no word breaks, so each stretch of these sizes stands as a word."""
+    """Unspaced scripts have no word breaks, so each run of these sizes stands as a word."""
     found = [run[i : i + size] for size in sizes for i in range(len(run) - size + 1)]
     return f" {' '.join(found or [run])} "
 

@@ -7,7 +7,7 @@ fingerprint and by place, so that two real "yes" turns stay two.
 A cursor walks the stored path beside the transcript. Each message is, in this order: one that we
 made up; the event at the cursor; an event of an old branch that followed the same turn; a later
 event of the path, if chance is ruled out; or new. What the cursor skips or never reaches has left
-the path, and `departures` says whether it was edited away or only trimmed.
+the path, and `removed_turns` says whether it was edited away or only trimmed.
 """
 
 from bisect import bisect_left
@@ -15,6 +15,7 @@ from collections.abc import Callable, Mapping, Reversible, Sequence, Set
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from library_of_context.model.events import EventHeader
 from library_of_context.model.values import INSTRUCTION_ROLES
 
 OURS = 0  # the sequence of a message that we made up, such as an index card
@@ -29,17 +30,6 @@ class Incoming(NamedTuple):
     fingerprint: int
     role: str
     distinctive: bool  # unlikely to be said twice
-
-
-class Fact(NamedTuple):
-    """What a thread keeps in memory of each event."""
-
-    role: str
-    parent: int
-    fingerprint: int
-    native: bool
-    forgotten: bool
-    tokens: int | None
 
 
 class Gap(NamedTuple):
@@ -63,12 +53,12 @@ class Alignment:
 def _unchanged(
     seen: Sequence[Incoming],
     path: Sequence[int],
-    facts: Sequence[Fact],
+    headers: Sequence[EventHeader],
     known: Mapping[int, Set[int]],
 ) -> int:
     """Nearly every transcript is the last one and a little more, so this loop must be quick."""
     for index, (message, sequence) in enumerate(zip(seen, path, strict=False)):
-        stored = facts[sequence - 1].fingerprint
+        stored = headers[sequence - 1].fingerprint
         if message.fingerprint != stored or OURS in known.get(stored, ()):
             return index
     return min(len(seen), len(path))
@@ -79,9 +69,9 @@ def last_turn(places: Reversible[int], role_at: Callable[[int], object]) -> int 
     return next((p for p in reversed(places) if role_at(p) not in INSTRUCTION_ROLES), None)
 
 
-def parent_after(path: Sequence[int], facts: Sequence[Fact]) -> int:
+def parent_after(path: Sequence[int], headers: Sequence[EventHeader]) -> int:
     """The `parent` of an event that follows this path: its last turn, or 0 if it has none."""
-    return last_turn(path, lambda sequence: facts[sequence - 1].role) or 0
+    return last_turn(path, lambda sequence: headers[sequence - 1].role) or 0
 
 
 class Aligner:
@@ -89,19 +79,19 @@ class Aligner:
         self,
         seen: Sequence[Incoming],
         path: Sequence[int],
-        facts: Sequence[Fact],
+        headers: Sequence[EventHeader],
         known: Mapping[int, Set[int]],
         window_start: int,
     ) -> None:
         """`known` maps a fingerprint to the events that it is, or that we rendered as it."""
-        self._seen, self._facts, self._known = seen, facts, known
-        self._unchanged = _unchanged(seen, path, facts, known)
+        self._seen, self._headers, self._known = seen, headers, known
+        self._unchanged = _unchanged(seen, path, headers, known)
         rest = path[self._unchanged :]
         said = {message.fingerprint for message in seen} if rest else ()
         wanted = {sequence for fingerprint in said for sequence in known.get(fingerprint, ())}
         # What `record` and `protect` stored need not be in the transcript.
         self.path = [*path[: self._unchanged]]
-        self.path += [s for s in rest if facts[s - 1].native or s in wanted]
+        self.path += [s for s in rest if headers[s - 1].native or s in wanted]
         self._place = {sequence: place for place, sequence in enumerate(self.path)}
         self._window_start = self._place.get(window_start, 0)
         self._places: dict[int, list[int]] = {}
@@ -110,7 +100,7 @@ class Aligner:
     def align(self) -> Alignment:
         cursor, ours, revived = self._unchanged, False, set[int]()
         result = Alignment([*self.path[:cursor]], cursor)
-        parent = parent_after(self.path[:cursor], self._facts)
+        parent = parent_after(self.path[:cursor], self._headers)
         added: list[int] = []
         for index, message in enumerate(self._seen[cursor:], cursor):
             sequence: int | None = None
@@ -127,7 +117,7 @@ class Aligner:
                     added.append(index)
             if place is not None and sequence is None:
                 sequence = self.path[place]
-                ours |= self._facts[sequence - 1].fingerprint != message.fingerprint
+                ours |= self._headers[sequence - 1].fingerprint != message.fingerprint
                 if place > cursor or added:
                     result.gaps.append(Gap(self.path[cursor:place], added))
                 cursor, added = place + 1, []
@@ -137,7 +127,7 @@ class Aligner:
         inserted = (self._seen[index].role for gap in result.gaps for index in gap.added)
         result.echo = ours and cursor == len(self.path) and set(inserted) <= set(INSTRUCTION_ROLES)
         result.end, result.revived = Gap(self.path[cursor:], added), bool(revived)
-        passed = (self._facts[sequence - 1].role for sequence in self.path[:cursor])
+        passed = (self._headers[sequence - 1].role for sequence in self.path[:cursor])
         result.from_start = all(role in INSTRUCTION_ROLES for role in passed)
         return result
 
@@ -153,7 +143,7 @@ class Aligner:
         fingerprint = message.fingerprint
         if fingerprint not in self._children:
             off_path = (s for s in self._known.get(fingerprint, ()) if s not in self._place)
-            self._children[fingerprint] = {self._facts[s - 1].parent: s for s in sorted(off_path)}
+            self._children[fingerprint] = {self._headers[s - 1].parent: s for s in sorted(off_path)}
         sequence = self._children[fingerprint].get(parent)
         if sequence is None or sequence in taken:
             return None
@@ -181,8 +171,10 @@ class Aligner:
                 return self._window_start
             tried.add(self._window_start)
         run, _, place = max((self._run(index, place), -place, place) for place in tried)
-        fact = self._facts[self.path[place] - 1]
-        certain = message.distinctive or fact.forgotten or fact.fingerprint != message.fingerprint
+        header = self._headers[self.path[place] - 1]
+        certain = (
+            message.distinctive or header.forgotten or header.fingerprint != message.fingerprint
+        )
         kept_tail = place + 1 == len(self.path) and (after_new or index == 0)
         return place if run > 1 or lenient or certain or kept_tail else None
 

@@ -21,9 +21,10 @@ from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass
 
 from library_of_context.hosts.wrappers import own_words
+from library_of_context.model.events import EventHeader
 from library_of_context.model.values import INSTRUCTION_ROLES, Dropped
 from library_of_context.text.words import stem, terms
-from library_of_context.transcript.alignment import Alignment, Fact, Incoming
+from library_of_context.transcript.alignment import Alignment, Incoming
 
 _SUMMARY = re.compile(r"summar|compact|recap|so far|previous conversation", re.IGNORECASE)
 _ASKS = re.compile(
@@ -48,10 +49,10 @@ def _resemble(first: str, second: str) -> bool:
 
 
 @dataclass(frozen=True)
-class Departures:
+class RemovedTurns:
     alignment: Alignment
     seen: Sequence[Incoming]
-    facts: Sequence[Fact]
+    headers: Sequence[EventHeader]
     abandoned: Set[int]  # before this transcript
     text_of_message: Callable[[int], str]
     text_of_event: Callable[[int], str]
@@ -68,7 +69,7 @@ class Departures:
             for gone, added in gaps
             if dropped == "edited" or len(gone) <= len(added)
             for sequence in gone
-            if self.facts[sequence - 1].role != "tool"
+            if self.headers[sequence - 1].role != "tool"
         }
         trimmed = any(len(gone) > len(added) for gone, added in gaps)
         if last and (dropped == "edited" or self._end_was_edited(last, new, trimmed=trimmed)):
@@ -76,7 +77,7 @@ class Departures:
         return edited
 
     def _turns(self, sequences: Sequence[int]) -> list[int]:
-        return [s for s in sequences if self.facts[s - 1].role not in INSTRUCTION_ROLES]
+        return [s for s in sequences if self.headers[s - 1].role not in INSTRUCTION_ROLES]
 
     def _fresh(self, indexes: Sequence[int]) -> list[int]:
         return [i for i in indexes if self.seen[i].role not in INSTRUCTION_ROLES]
@@ -86,7 +87,7 @@ class Departures:
             return False
         if self.alignment.revived or not new:
             return True
-        role, replaced = self.seen[new[0]].role, self.facts[gone[0] - 1].role
+        role, replaced = self.seen[new[0]].role, self.headers[gone[0] - 1].role
         if trimmed or replaced == "tool":
             return False
         one_exchange = len(gone) <= 2
@@ -104,8 +105,10 @@ class Departures:
 
     def _sends_only_its_newest(self, path: list[int]) -> bool:
         """The last transcript held one user turn at most, and turns before it were trimmed."""
-        user_turns = sum(self.facts[sequence - 1].role == "user" for sequence in path)
+        user_turns = sum(self.headers[sequence - 1].role == "user" for sequence in path)
         return user_turns <= 1 and any(
-            fact.native and fact.role not in INSTRUCTION_ROLES and sequence not in self.abandoned
-            for sequence, fact in enumerate(self.facts[: min(path) - 1], 1)
+            header.native
+            and header.role not in INSTRUCTION_ROLES
+            and sequence not in self.abandoned
+            for sequence, header in enumerate(self.headers[: min(path) - 1], 1)
         )

@@ -17,12 +17,12 @@ from library_of_context.model.parts import Part
 from library_of_context.model.plain import Json, copied
 
 
-class Joint(NamedTuple):
+class SplitMessage(NamedTuple):
     whole: Json
     pieces: list[Json]
 
 
-def cuts(dialect: Dialect, parts: Sequence[Part], message: Json) -> list[slice]:
+def split_points(dialect: Dialect, parts: Sequence[Part], message: Json) -> list[slice]:
     """The blocks of each piece of a user's message; none unless it has a prompt and more.
 
     The results stay together. The host's own text goes with the piece that follows it, unless it
@@ -49,10 +49,10 @@ def piece(dialect: Dialect, message: Json, cut: slice) -> Json:
     return {**message, dialect.content_field: message[dialect.content_field][cut]}
 
 
-def rejoined(messages: list[Json], joints: Sequence[Joint]) -> list[Json]:
+def rejoined(messages: list[Json], splits: Sequence[SplitMessage]) -> list[Json]:
     """The request's messages, with each run of unchanged pieces as the message that it was."""
     start = 0
-    for whole, pieces in joints:
+    for whole, pieces in splits:
         starts = (i for i in range(start, len(messages)) if messages[i] == pieces[0])
         at = next((i for i in starts if messages[i : i + len(pieces)] == pieces), None)
         if at is not None:

@@ -42,22 +42,22 @@ class HookCall(NamedTuple):
         return self
 
 
-def _exchange(url: str, token: str, asked: HookCall) -> bytes:
+def _exchange(url: str, token: str, call: HookCall) -> bytes:
     """The whole response, or nothing if the server has gone. HTTP 1.0 ends it by closing."""
     import socket  # only if there is a server
 
     address = urlsplit(url)
     head = (
-        f"POST {PATH}?{asked.query} HTTP/1.0\r\nHost: {address.netloc}\r\n"
+        f"POST {PATH}?{call.query} HTTP/1.0\r\nHost: {address.netloc}\r\n"
         f"Authorization: Bearer {token}\r\nContent-Type: application/json\r\n"
-        f"Content-Length: {len(asked.event)}\r\n\r\n"
+        f"Content-Length: {len(call.event)}\r\n\r\n"
     )
     family = socket.AF_INET6 if "[" in address.netloc else socket.AF_INET
     try:
         with socket.socket(family) as connection, connection.makefile("rb") as response:
             connection.settimeout(_PATIENCE_SECONDS)
             connection.connect((address.hostname, address.port))
-            connection.sendall(head.encode() + asked.event)
+            connection.sendall(head.encode() + call.event)
             return response.read()
     except TimeoutError:
         raise DeadlineError(f"{url} gave no answer in {_PATIENCE_SECONDS} seconds.") from None
@@ -65,12 +65,12 @@ def _exchange(url: str, token: str, asked: HookCall) -> bytes:
         return b""
 
 
-def forwarded(database: Location, asked: HookCall) -> bytes | None:
+def forwarded(database: Location, call: HookCall) -> bytes | None:
     """What the hook is to print, or None if no server is there to take it."""
     for name in leaders.NAMES:
-        if not ((server := leaders.holder(database, name)) and server.url):
+        if not ((server := leaders.leader(database, name)) and server.url):
             continue
-        head, _, body = _exchange(server.url, server.token or "", asked).partition(b"\r\n\r\n")
+        head, _, body = _exchange(server.url, server.token or "", call).partition(b"\r\n\r\n")
         if head.split()[1:2] == [b"200"]:
             return body
         if body and ClosedError.__name__.encode() not in head:  # else it is exiting

@@ -1,6 +1,6 @@
 """Let hooks call an MCP server, whose model is loaded, on a loopback port of its own.
 
-One MCP server of a database listens. When it exits, another takes its post.
+One MCP server of a database listens. When it exits, another takes over.
 """
 
 import asyncio
@@ -11,13 +11,13 @@ from library_of_context.log import log
 from library_of_context.model.errors import ClosedError, LibraryError
 from library_of_context.protocols.http.tokens import new_token
 from library_of_context.protocols.link import Link
-from library_of_context.store.leaders import Post
+from library_of_context.store.leaders import LeaderLock
 from library_of_context.store.locations import Location
 
 if TYPE_CHECKING:  # it brings in aiohttp, which can wait until the handshake is over
     from library_of_context.protocols.http.daemon import AnswerHook
 
-_STAND_BY_SECONDS = 1  # between attempts to take the post of a server that has exited
+_STAND_BY_SECONDS = 1  # between attempts to take over from a server that has exited
 _STOP_SECONDS = 60  # more than the daemon's own time to finish what is in progress
 
 
@@ -35,25 +35,25 @@ class Listener:
     def _run(self) -> None:
         try:
             self._link.runtime()
-            while (post := Post.attempt(self._database, "mcp")) is None:
+            while (lock := LeaderLock.attempt(self._database, "mcp")) is None:
                 if self._stopping.wait(_STAND_BY_SECONDS):
                     return
             try:
-                asyncio.run(self._serve(post))
+                asyncio.run(self._serve(lock))
             finally:
-                post.release()
+                lock.release()
         except ClosedError:
             pass
         except LibraryError as error:  # each tool call will say the same
             log().error("database_unavailable", error=str(error))
 
-    async def _serve(self, post: Post) -> None:
+    async def _serve(self, lock: LeaderLock) -> None:
         from library_of_context.protocols.http.daemon import application, serving
 
         token = new_token()
         app = application(self._link.runtime(), token, answer_hook=self._answer_hook)
         async with serving(app, "127.0.0.1", 0) as url:
-            post.announce(url, token)
+            lock.announce(url, token)
             await asyncio.to_thread(self._stopping.wait)
 
     def stop(self) -> None:

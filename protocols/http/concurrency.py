@@ -15,7 +15,7 @@ _AT_ONCE = 8  # enough that their writes share a commit
 _SLOW_SECONDS = 0.25  # then an operation gives up its place, so that slow ones hold nobody back
 
 
-class Turnstile:
+class ConcurrencyLimit:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime, self._places, self._queued = runtime, asyncio.Semaphore(_AT_ONCE), 0
 

@@ -16,7 +16,7 @@ from library_of_context.model.limits import MAX_BODY_BYTES, MAX_TRANSCRIPT_BODY_
 from library_of_context.model.plain import Json
 from library_of_context.protocols.hooks import forwarding
 from library_of_context.protocols.http.client import PROTOCOL
-from library_of_context.protocols.http.concurrency import Turnstile
+from library_of_context.protocols.http.concurrency import ConcurrencyLimit
 from library_of_context.protocols.http.guards import guards, json_response, parsed, read_body
 from library_of_context.protocols.http.metrics import Metrics
 from library_of_context.protocols.http.openapi import description
@@ -64,7 +64,7 @@ def application(
     *,
     answer_hook: AnswerHook | None = None,
 ) -> web.Application:
-    call = Turnstile(runtime)
+    call = ConcurrencyLimit(runtime)
     metrics, views = Metrics(runtime), Views(call, brief=False)
     app = web.Application(middlewares=[metrics.measure, guards(token, has_proxy=proxy is not None)])
 

@@ -29,7 +29,7 @@ ROUTES = {d.endpoint.route: (d, d.endpoint) for d in DIALECTS.values() if d.endp
 
 
 @dataclass(frozen=True)
-class Asked:
+class ProxyRequest:
     endpoint: Endpoint
     data: bytes
     body: Json
@@ -60,7 +60,7 @@ def _only_opens(dialect: Dialect, messages: list[Json]) -> bool:
     for index, message in enumerate(messages):
         if read_message(dialect, message, index)[0] in ("assistant", "tool"):
             return False
-        if any(state.reason == "tools" for state in dialect.standing(message).states):
+        if any(state.reason == "tools" for state in dialect.carried_state(message).states):
             return False
     return True
 
@@ -100,7 +100,7 @@ def _budget(headers: Mapping[str, str], default: int) -> int:
 
 def read_request(
     route: str, headers: Mapping[str, str], budget: int, data: bytes, body: Json
-) -> Asked | None:
+) -> ProxyRequest | None:
     """None for a request with no transcript to govern."""
     dialect, endpoint = ROUTES[route]
     identity = identify(headers, body)
@@ -146,4 +146,4 @@ def read_request(
         room = dialect.tool("question", words, {"type": "object"})
         tools, fill = [*(op.tools or ()), room], purpose == "summary"
         op = msgspec.structs.replace(op, messages=transcript, tools=tools, fill=fill)
-    return Asked(endpoint, data, body, op, purpose, question, maybe_alone)
+    return ProxyRequest(endpoint, data, body, op, purpose, question, maybe_alone)

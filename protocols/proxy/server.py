@@ -25,7 +25,7 @@ from library_of_context.protocols.proxy.identity import identify
 from library_of_context.protocols.proxy.overflow import Windows
 from library_of_context.protocols.proxy.relay import Relay, Upstreams, read_refusal
 from library_of_context.protocols.proxy.replies import Tap
-from library_of_context.protocols.proxy.request import ROUTES, Asked, read_request
+from library_of_context.protocols.proxy.request import ROUTES, ProxyRequest, read_request
 
 R = TypeVar("R")
 # These lie under a governed route and take its body, but are no turn of the thread.
@@ -69,25 +69,27 @@ class Proxy:
         target = self._relay.target(request, route)
         data = await read_body(request, MAX_TRANSCRIPT_BODY_BYTES)
         parent, _, last = route.rpartition("/")
-        asked = None
+        proxied = None
         if request.method == "POST" and route in ROUTES:
-            asked = await parsed(data, partial(self._read, route, request, data))
-            if asked and await self._is_of_the_thread(asked):
-                return await self._govern(request, target, asked)
+            proxied = await parsed(data, partial(self._read, route, request, data))
+            if proxied and await self._is_of_the_thread(proxied):
+                return await self._govern(request, target, proxied)
         elif request.method == "POST" and parent in ROUTES and last in _SIDE_ROUTES:
             with suppress(InputError):  # it needs no identity, and the provider will judge the rest
-                asked = await parsed(data, partial(self._read, parent, request, data))
-        if asked:
-            data = asked.with_transcript(await self._about(ops.WithoutErased, asked))
+                proxied = await parsed(data, partial(self._read, parent, request, data))
+        if proxied:
+            data = proxied.with_transcript(await self._about(ops.WithoutErased, proxied))
         return await self._relay.respond(request, await self._relay.send(request, target, data))
 
-    def _read(self, route: str, request: web.Request, data: bytes, body: Json) -> Asked | None:
+    def _read(
+        self, route: str, request: web.Request, data: bytes, body: Json
+    ) -> ProxyRequest | None:
         if self._needs_identity or identify(request.headers, body):
             return read_request(route, request.headers, self._budget, data, body)
         return None
 
-    async def _about(self, kind: type[ops.AboutMessages[R]], asked: Asked) -> R:
-        op = asked.op
+    async def _about(self, kind: type[ops.AboutMessages[R]], proxied: ProxyRequest) -> R:
+        op = proxied.op
         return await self._runtime.acall(
             kind(
                 collection=op.collection,
@@ -97,39 +99,41 @@ class Proxy:
             )
         )
 
-    async def _is_of_the_thread(self, asked: Asked) -> bool:
-        if asked.purpose == "side call":  # one with steps of its own would fork the thread
-            return bool(asked.question) and await self._about(ops.IsLatest, asked)
-        if asked.purpose == "summary":
-            return bool(asked.question)
-        if asked.maybe_alone:  # then its only tool can be the schema of a structured reply
-            return not asked.op.tools and not await self._about(ops.IsStranger, asked)
+    async def _is_of_the_thread(self, proxied: ProxyRequest) -> bool:
+        if proxied.purpose == "side call":  # one with steps of its own would fork the thread
+            return bool(proxied.question) and await self._about(ops.IsLatest, proxied)
+        if proxied.purpose == "summary":
+            return bool(proxied.question)
+        if proxied.maybe_alone:  # then its only tool can be the schema of a structured reply
+            return not proxied.op.tools and not await self._about(ops.IsStranger, proxied)
         return True
 
-    async def _prompt(self, asked: Asked) -> GovernedPrompt:
+    async def _prompt(self, proxied: ProxyRequest) -> GovernedPrompt:
         try:
-            op = self._windows.narrowed(asked.op, asked.model)
+            op = self._windows.narrowed(proxied.op, proxied.model)
             return await self._runtime.acall(replace(op, redact=self._redact))
         except BudgetError:  # a budget that we lowered must not stop the thread for good
-            self._windows.forget(asked.op, asked.model)
+            self._windows.forget(proxied.op, proxied.model)
             raise
 
-    async def _govern(self, request: web.Request, target: URL, asked: Asked) -> web.StreamResponse:
+    async def _govern(
+        self, request: web.Request, target: URL, proxied: ProxyRequest
+    ) -> web.StreamResponse:
         """A request that is refused as too long is cut and sent once more."""
-        prompt = await self._prompt(asked)
+        prompt = await self._prompt(proxied)
         for is_retry in False, True:
-            upstream = await self._relay.send(request, target, asked.governed(prompt))
+            upstream = await self._relay.send(request, target, proxied.governed(prompt))
             error = await read_refusal(upstream)
-            overflow = asked.endpoint.overflow(error.decode(errors="replace"))
+            overflow = proxied.endpoint.overflow(error.decode(errors="replace"))
             if overflow:
-                await self._windows.learn(asked.op, asked.model, prompt, overflow)
+                await self._windows.learn(proxied.op, proxied.model, prompt, overflow)
             if is_retry or not overflow:
                 break
             try:
-                prompt = await self._prompt(asked)
+                prompt = await self._prompt(proxied)
             except BudgetError:  # the client gets the provider's own error, which it may handle
                 break
-        tap = Tap(asked.endpoint, streamed=upstream.content_type == "text/event-stream")
+        tap = Tap(proxied.endpoint, streamed=upstream.content_type == "text/event-stream")
         sizes = {
             "X-Library-Tokens-Received": str(prompt.account["history_tokens"]),
             "X-Library-Tokens-Sent": str(prompt.token_count),
@@ -138,20 +142,20 @@ class Proxy:
             response = await self._relay.respond(request, upstream, error, sizes, tap)
         finally:
             reply = tap.reply() if upstream.ok else Reply([])
-            self._follow(asked, prompt, reply)
+            self._follow(proxied, prompt, reply)
             if upstream.ok:
                 self._on_answered(prompt, _reported_tokens(reply))
         if upstream.ok and not reply.messages and (overflow := tap.overflow()):
-            await self._windows.learn(asked.op, asked.model, prompt, overflow)
+            await self._windows.learn(proxied.op, proxied.model, prompt, overflow)
         return response
 
-    def _follow(self, asked: Asked, prompt: GovernedPrompt, reply: Reply) -> None:
+    def _follow(self, proxied: ProxyRequest, prompt: GovernedPrompt, reply: Reply) -> None:
         """Store the reply now: a conversation's last is in no later request."""
         fields = {
-            "collection": asked.op.collection,
-            "session_id": asked.op.session_id,
-            "dialect": asked.op.dialect,
-            "messages": [] if asked.question else reply.messages,
+            "collection": proxied.op.collection,
+            "session_id": proxied.op.session_id,
+            "dialect": proxied.op.dialect,
+            "messages": [] if proxied.question else reply.messages,
             "usage": reply.usage,
             "event_count": prompt.event_count,
             "redact": self._redact,

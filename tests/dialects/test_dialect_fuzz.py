@@ -97,7 +97,7 @@ def test_any_wrong_value_in_any_type_of_message_is_handled_or_clearly_refused(na
                 dialect.read(message)
             except InputError:
                 continue
-            dialect.standing(message)
+            dialect.carried_state(message)
             dialect.read(dialect.skeleton(message))
             dialect.keep_cache_markers([dialect.message("user", "Go.")], [message])
             if tidy := dialect.tidy(message):

@@ -10,7 +10,7 @@ START = [user("Go."), *reply("openai", "Going.")]
 
 
 def ledger(name, messages):
-    return Ledger(enumerate(map(DIALECTS[name].standing, messages)))
+    return Ledger(enumerate(map(DIALECTS[name].carried_state, messages)))
 
 
 def after_the_start(name, messages):

@@ -120,7 +120,7 @@ def test_each_type_of_the_official_sdk_is_accepted_and_known(name):
     messages = list(MESSAGES[name]())
     assert len(messages) > 12
     for message in messages:
-        unknown |= {state.kind for state in dialect.standing(message).states}
+        unknown |= {state.kind for state in dialect.carried_state(message).states}
         assert dialect.tokens(message, count) > 0
         dialect.read(dialect.skeleton(message))
     assert unknown <= {""}
@@ -138,5 +138,5 @@ def test_each_type_of_the_official_sdk_is_accepted_and_known(name):
     ],
 )
 def test_a_new_type_would_be_noticed(name, message):
-    (state,) = DIALECTS[name].standing(message).states
+    (state,) = DIALECTS[name].carried_state(message).states
     assert state.reason == "unknown item" and state.kind.startswith("hologram")

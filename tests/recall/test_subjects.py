@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from library_of_context.hosts.wrappers import own_words, stretches
+from library_of_context.hosts.wrappers import own_words, split_at_wrappers
 from library_of_context.recall.subjects import has_topic, is_remark, subject_of
 from library_of_context.text.words import indexed_words, stem, terms, word_starts
 
@@ -55,8 +55,8 @@ PIECES = [
 
 
 @given(st.lists(st.sampled_from(PIECES)).map("".join))
-def test_stretches_tile_a_text(text):
-    parts = stretches(text)
+def test_wrappers_and_own_words_tile_a_text(text):
+    parts = split_at_wrappers(text)
     assert "".join(text[start:end] for start, end, _ in parts) == text
 
 

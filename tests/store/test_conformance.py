@@ -95,7 +95,7 @@ def finish(store, model, jobs):
 
 
 def texts(store, corpus):
-    return [text.text for text in store.stretch_since(corpus, Cursor(), 0).texts]
+    return [text.text for text in store.texts_since(corpus, Cursor(), 0).texts]
 
 
 @pytest.mark.parametrize(
@@ -119,7 +119,7 @@ def test_an_event_comes_back_as_it_was_given_through_any_handle(store, second):
     committed = change(store, events=(given, event(2, tokens=None, protected=True)))
     assert (committed.version, committed.watermarks.pending_events) == (1, 2)
     assert second.events(KEY, [1, 9]) == second.events_by_id(KEY, ["e1", "none"]) == [given]
-    assert [fact.fingerprint for fact in second.facts(KEY, 1, 9)] == [-1, -2]
+    assert [header.fingerprint for header in second.headers(KEY, 1, 9)] == [-1, -2]
     assert second.tokens(KEY, ((1, 2),)) == (2, [2])
     assert [e.sequence for e in head(second).protected] == [2]
     assert second.results_holding(THREAD, "quotes") == [(KEY, given)]
@@ -183,7 +183,7 @@ def test_an_erased_event_takes_all_that_was_made_from_it(store):
     assert [b.id for b in change(store, erased=(emptied(secret),)).erased_books] == ["copy"]
     commit(store, writes.RecordRequest(KEY, 0, 7, b"late", {3: "secret"}))
     assert (head(store).erasures, store.system_texts(KEY), len(store.requests(KEY))) == (1, {}, 1)
-    assert store.stretch_since(THREAD, Cursor(), model).vectors == [(2, b"kept")]
+    assert store.texts_since(THREAD, Cursor(), model).vectors == [(2, b"kept")]
     assert shelve(store, copy, only_new=True).stored == []
     with pytest.raises(StaleError):
         shelve(store, copy, copied_from=(THREAD, 0))
@@ -285,8 +285,8 @@ def test_only_the_current_model_embeds_and_it_misses_nothing(store):
     finish(store, first, jobs)
     assert lease(store, first) is None
     finish(store, latest, lease(store, latest))
-    assert store.stretch_since(THREAD, Cursor(), latest).vectors == [(1, b"one")]
-    assert store.stretch_since(THREAD, Cursor(), first).vectors == []
+    assert store.texts_since(THREAD, Cursor(), latest).vectors == [(1, b"one")]
+    assert store.texts_since(THREAD, Cursor(), first).vectors == []
 
 
 @pytest.mark.parametrize("corpus", [THREAD, USER])
@@ -296,9 +296,9 @@ def test_a_segment_is_kept_until_a_text_in_it_is_erased(store, corpus):
     assert store.unsealed(1) is None
     finish(store, model, lease(store, model))
     cursor, (whole, newest), _ = store.outline(corpus, 1)
-    stretch = store.stretch(corpus, whole, model)
-    assert (len(stretch.texts), len(stretch.vectors)) == (SEGMENT_TEXTS,) * 2
-    assert len(store.stretch(corpus, newest, model).texts) == 1
+    found = store.texts_in(corpus, whole, model)
+    assert (len(found.texts), len(found.vectors)) == (SEGMENT_TEXTS,) * 2
+    assert len(store.texts_in(corpus, newest, model).texts) == 1
     while place := store.unsealed(1):
         commit(store, writes.SaveSegment(place, store.cursors([place.corpus])[0], 1, b"\0data "))
     assert store.outline(corpus, 1).segments[0] == whole._replace(data=b"\0data ")
@@ -311,7 +311,7 @@ def test_a_segment_is_kept_until_a_text_in_it_is_erased(store, corpus):
 
 
 def test_a_long_outline_comes_in_parts(store):
-    append(store, *["x" * SEGMENT_CHARS] * (OUTLINE_SEGMENTS + 1), "loose")
+    append(store, *["x" * SEGMENT_CHARS] * (OUTLINE_SEGMENTS + 1), "tail")
     first = store.outline(THREAD, 1)
     assert [s.last for s in first.segments] == [*range(1, OUTLINE_SEGMENTS + 1)]
     rest = store.outline(THREAD, 1, OUTLINE_SEGMENTS)
@@ -322,7 +322,7 @@ def test_a_long_outline_comes_in_parts(store):
 
 def test_vectors_outlive_a_segment_that_has_a_copy_of_them(store):
     def vectors(corpus):
-        return store.stretch(corpus, Segment(1, 2 * SEGMENT_TEXTS, None), model).vectors
+        return store.texts_in(corpus, Segment(1, 2 * SEGMENT_TEXTS, None), model).vectors
 
     model = adopt(store)
     new = append(store, *map(str, range(SEGMENT_TEXTS)))
@@ -336,7 +336,7 @@ def test_vectors_outlive_a_segment_that_has_a_copy_of_them(store):
         assert vectors(place.corpus) == before
     append(store, "after the login", user_id="ann")
     assert [data for _, data in vectors(USER)] == [data for _, data in before]
-    assert sorted(store.stretch_since(place.corpus, Cursor(), model).vectors) == before
+    assert sorted(store.texts_since(place.corpus, Cursor(), model).vectors) == before
     change(store, erased=(emptied(new[0]),))
     assert vectors(place.corpus) == before[1:]
 
@@ -350,7 +350,7 @@ def test_a_users_corpus_follows_their_threads(store):
     append(store, "after", user_id="ann")
     append(store, "a rule", role="system")
     append(store, "a stranger's", key=ThreadKey("c", "bob's"), user_id="bob")
-    news = store.stretch_since(USER, cursor, model)
+    news = store.texts_since(USER, cursor, model)
     assert [(t.text, t.origin) for t in news.texts] == [("before the login", "t"), ("after", "t")]
     assert news.vectors == [(news.texts[0].key, b"before the login")]
     assert [text.sequence for text in news.texts] == [1, 2]

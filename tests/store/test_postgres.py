@@ -286,7 +286,7 @@ def test_a_reader_of_a_users_corpus_misses_nothing_that_writers_race_to_add(post
         writers, done = [pool.submit(write, name) for name in "abc"], False
         while not done:
             done = all(writer.done() for writer in writers)
-            cursor, new_texts, new_vectors = store.stretch_since(USER, cursor, model)
+            cursor, new_texts, new_vectors = store.texts_since(USER, cursor, model)
             keys += [text.key for text in new_texts]
             vectors |= {key for key, _ in new_vectors}
             time.sleep(0.001)

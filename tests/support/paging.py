@@ -8,13 +8,13 @@ from library_of_context.dialects import DIALECTS
 from library_of_context.dialects.messages import native_event
 from library_of_context.dialects.state import Ledger
 from library_of_context.model.budgets import Budgets
+from library_of_context.model.events import EventHeader
 from library_of_context.paging import pager
 from library_of_context.paging.draft import Situation
 from library_of_context.paging.layout import Layout
 from library_of_context.paging.render import Fixed
 from library_of_context.paging.view import View
 from library_of_context.tokenizers import counter
-from library_of_context.transcript.alignment import Fact
 from tests.support import rules
 
 
@@ -26,8 +26,8 @@ class Events:
             n + 1: replace(native_event(dialect, message, (0, 0)), sequence=n + 1, event_id=f"e{n}")
             for n, message in enumerate(messages)
         }
-        self.facts = [
-            Fact(e.role, 0, e.fingerprint, native=True, forgotten=False, tokens=None)
+        self.headers = [
+            EventHeader(e.role, 0, e.fingerprint, native=True, forgotten=False, tokens=None)
             for e in self.all.values()
         ]
 
@@ -45,7 +45,7 @@ def thread_of(messages, dialect="openai"):
 
 def situation(messages, room, dialect="openai", **options):
     thread = thread_of(messages, dialect)
-    ledger = Ledger((p, thread[p].standing) for p in range(len(thread)))
+    ledger = Ledger((p, thread[p].carried_state) for p in range(len(thread)))
     return Situation(thread, room, ledger, **options)
 
 

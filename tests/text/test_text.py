@@ -4,10 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from library_of_context.model.plain import mended_json, plain
-from library_of_context.paging.markers import stretches
+from library_of_context.paging.markers import kept_lines
 from library_of_context.recall.passages import passages
 from library_of_context.text.chapters import chapters
-from library_of_context.text.excerpts import choose_stretches
+from library_of_context.text.excerpts import choose_ranges
 from tests.support.rules import tokens
 
 PIECES = st.sampled_from(
@@ -33,7 +33,7 @@ def test_passages_tile_a_text(text):
 def test_an_excerpt_fits_and_keeps_both_ends(text, size):
     text = f"A{text}{'filler ' * 400}Z"
     shown = "\n".join(
-        stretches(text, choose_stretches(text, size, ["word"], tokens), unnumbered=False)
+        kept_lines(text, choose_ranges(text, size, ["word"], tokens), unnumbered=False)
     )
     assert tokens(shown) <= size
     assert size < 80 or (shown[0], shown[-1]) == ("A", "Z")

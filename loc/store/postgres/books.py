@@ -11,7 +11,7 @@ from library_of_context.model.plain import Json
 from library_of_context.model.values import ThreadKey
 from library_of_context.store import derived, rows
 from library_of_context.store.postgres import corpora
-from library_of_context.store.postgres.corpora import AT, LOOSE, digest, place
+from library_of_context.store.postgres.corpora import AT, TAIL, digest, place
 from library_of_context.store.postgres.sql import Db, as_json, decoded, each_of, encoded, looked_up
 from library_of_context.store.values import DocumentRow
 
@@ -139,8 +139,8 @@ def insert(db: Db, new: Sequence[Book]) -> list[Book]:
     keyed = [replace(each, key=key) for each, key in zip(new, keys, strict=True)]
     for shelf, added in _by_shelf(keyed).items():
         at = corpora.create_and_lock(db, shelf)
-        loose = derived.Loose(*db.row(f"SELECT {LOOSE} FROM @corpora WHERE {AT}", *at))
-        corpora.grow(db, at, loose, [(each.key, len(each.text)) for each in added])
+        tail = derived.Tail(*db.row(f"SELECT {TAIL} FROM @corpora WHERE {AT}", *at))
+        corpora.grow(db, at, tail, [(each.key, len(each.text)) for each in added])
     for start in range(0, len(keyed), _INSERTED_TOGETHER):
         db.run(
             """WITH added AS (

@@ -16,11 +16,11 @@ from library_of_context.model.values import ThreadKey
 from library_of_context.store import derived, rows
 from library_of_context.store.derived import OUTLINE_SEGMENTS
 from library_of_context.store.postgres.sql import NOW, Db, decoded, each_of, looked_up
-from library_of_context.store.values import Cursor, Outline, Segment, Stretch, Unsealed
+from library_of_context.store.values import Cursor, Outline, Segment, TextRange, Unsealed
 from library_of_context.store.writes import SaveSegment
 
 AT = "collection = $1 AND corpus = $2"
-LOOSE = "segmented, loose_texts, loose_chars"
+TAIL = "segmented, loose_texts, loose_chars"
 _MINE = "mine.collection, mine.corpus, mine.sequence"
 USER_EVENTS = f"""@user_events mine
     JOIN {looked_up("events", "collection, corpus, sequence", _MINE)}
@@ -107,14 +107,14 @@ def new_keys(db: Db, count: int) -> list[int]:
     return sorted(db.column("SELECT nextval('@keys') FROM generate_series(1, $1::bigint)", count))
 
 
-def grow(db: Db, at: Place, loose: derived.Loose, added: Sequence[tuple[int, int]]) -> None:
+def grow(db: Db, at: Place, tail: derived.Tail, added: Sequence[tuple[int, int]]) -> None:
     """Note new texts by key and size."""
-    loose, filled = derived.fill_segments(loose, added)
+    tail, filled = derived.fill_segments(tail, added)
     for segment in filled:
         db.run("INSERT INTO @segments VALUES ($1, $2, $3, $4)", *at, *segment)
     db.run(
-        f"UPDATE @corpora SET (last_key, {LOOSE}) = ($3, $4, $5, $6) WHERE {AT}",
-        *(*at, added[-1][0], *loose),
+        f"UPDATE @corpora SET (last_key, {TAIL}) = ($3, $4, $5, $6) WHERE {AT}",
+        *(*at, added[-1][0], *tail),
     )
 
 
@@ -131,7 +131,7 @@ def record_erasure(db: Db, key: CorpusKey, keys: Sequence[int]) -> None:
 def drop_segments(db: Db, at: Place) -> None:
     db.run(f"DELETE FROM @segments WHERE {AT}", *at)
     db.run(
-        f"""UPDATE @corpora SET (erasures, last_key, {LOOSE}) = (erasures + 1, 0, 0, 0, 0)
+        f"""UPDATE @corpora SET (erasures, last_key, {TAIL}) = (erasures + 1, 0, 0, 0, 0)
         WHERE {AT}""",
         *at,
     )
@@ -174,7 +174,7 @@ def _vectors_since(key: CorpusKey) -> str:
     return f"({_OWN_VECTORS} AND corpus || '' = $2 AND stamp > $6) AS vectors"
 
 
-def _stretch(db: Db, key: CorpusKey, vectors: str, *values: int) -> Stretch:
+def _text_range(db: Db, key: CorpusKey, vectors: str, *values: int) -> TextRange:
     """The values: the first and last key of the texts, the model, and any for `vectors`."""
     of_kind = _TEXTS["shelf" if key.holds_books else key.kind]
     found = db.rows(
@@ -187,25 +187,25 @@ def _stretch(db: Db, key: CorpusKey, vectors: str, *values: int) -> Stretch:
         *values,
     )
     cursor, texts, embedded = Cursor(), [], []
-    for part, number, data, *facts, numbers in sorted(found, key=itemgetter(1)):
+    for part, number, data, *headers, numbers in sorted(found, key=itemgetter(1)):
         if part == "text":
-            day, importance, at, role, origin, *rest = facts
+            day, importance, at, role, origin, *rest = headers
             session = (origin or b"").decode()
             texts.append(rows.indexed(number, data, day, importance, at, role, session, *rest))
         elif part == "vector":
             embedded.append((number, data))
         else:
             cursor = Cursor(*numbers)
-    return Stretch(cursor, texts, embedded)
+    return TextRange(cursor, texts, embedded)
 
 
-def stretch(db: Db, key: CorpusKey, segment: Segment | Unsealed, model: int) -> Stretch:
-    return _stretch(db, key, _vectors_in_range(key), segment.first, segment.last, model)
+def texts_in(db: Db, key: CorpusKey, segment: Segment | Unsealed, model: int) -> TextRange:
+    return _text_range(db, key, _vectors_in_range(key), segment.first, segment.last, model)
 
 
-def stretch_since(db: Db, key: CorpusKey, since: Cursor, model: int) -> Stretch:
+def texts_since(db: Db, key: CorpusKey, since: Cursor, model: int) -> TextRange:
     values = since.last_key + 1, _LAST_KEY, model, since.last_vector
-    return _stretch(db, key, _vectors_since(key), *values)
+    return _text_range(db, key, _vectors_since(key), *values)
 
 
 def catalogs(db: Db, key: CorpusKey, after: int) -> list[tuple[int, Json]]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from library_of_context.model.corpus import CorpusKey
-from library_of_context.model.events import Event
+from library_of_context.model.events import Event, EventHeader
 from library_of_context.model.refs import OtherEvent
 from library_of_context.model.thread_state import Ranges
 from library_of_context.model.users import ThreadSummary, title_of
@@ -21,7 +21,6 @@ from library_of_context.store.postgres.corpora import (
 )
 from library_of_context.store.postgres.sql import Db, as_json, decoded, each_of
 from library_of_context.store.values import Seen, ThreadChanges
-from library_of_context.transcript.alignment import Fact
 
 _FIELDS = f"data, {', '.join(rows.EVENT_COLUMNS)}"
 _SESSION = "(SELECT name FROM @corpora WHERE collection = $1 AND corpus = events.corpus)"
@@ -66,13 +65,13 @@ def changes(db: Db, key: ThreadKey, since: Seen) -> ThreadChanges | None:
     )
 
 
-def facts(db: Db, key: ThreadKey, first: int, last: int) -> list[Fact]:
+def headers(db: Db, key: ThreadKey, first: int, last: int) -> list[EventHeader]:
     found = db.rows(
         f"""SELECT role, parent, fingerprint, dialect IS NOT NULL, forgotten, tokens
         FROM @events WHERE {AT} AND sequence BETWEEN $3 AND $4 ORDER BY sequence""",
         *(*place(key), first, last),
     )
-    return [Fact(*row) for row in found]
+    return [EventHeader(*row) for row in found]
 
 
 def by_sequence(db: Db, key: ThreadKey, sequences: Sequence[int]) -> list[Event]:

@@ -10,7 +10,7 @@ from library_of_context.model.thread_state import ThreadState
 from library_of_context.model.values import ThreadKey
 from library_of_context.store import derived, rows, writes
 from library_of_context.store.postgres import corpora, outbox
-from library_of_context.store.postgres.corpora import AT, LOOSE, listed, place
+from library_of_context.store.postgres.corpora import AT, TAIL, listed, place
 from library_of_context.store.postgres.sql import Db, as_json
 from library_of_context.store.values import LockedThread
 
@@ -20,7 +20,7 @@ _INSERT = f"INSERT INTO @events (collection, corpus, {_COLUMNS}) SELECT $1, $2, 
 # All that a turn has to wait for before it commits. Nothing is inserted if the version is stale.
 _ADVANCE = f"""WITH thread AS (
         UPDATE @corpora SET version = version + 1, updated_at = greatest(updated_at, $5::float8)
-        WHERE {AT} AND version = $4 RETURNING of_user, state, last_key, {LOOSE}
+        WHERE {AT} AND version = $4 RETURNING of_user, state, last_key, {TAIL}
     ), added AS (
         {_INSERT} FROM {_EVENTS} WHERE EXISTS (SELECT FROM thread)
         RETURNING sequence, chars, forgotten
@@ -50,7 +50,7 @@ def advance(db: Db, key: ThreadKey, version: int, new: Sequence[Event]) -> Locke
     user_id, _, state, length, *numbers = found
     if new:
         sizes = [(event.sequence, len(event.content)) for event in new]
-        corpora.grow(db, at, derived.Loose(*numbers[:3]), sizes)
+        corpora.grow(db, at, derived.Tail(*numbers[:3]), sizes)
     watermarks = derived.watermarks(length + len(new), *numbers[3:])
     return LockedThread(user_id and user_id.decode(), rows.decode_state(state), watermarks)
 

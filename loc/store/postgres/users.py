@@ -9,7 +9,7 @@ from library_of_context.model.users import Note
 from library_of_context.model.values import ThreadKey
 from library_of_context.store import derived, rows
 from library_of_context.store.postgres import corpora
-from library_of_context.store.postgres.corpora import AT, LOOSE, Place, digest, place
+from library_of_context.store.postgres.corpora import AT, TAIL, Place, digest, place
 from library_of_context.store.postgres.sql import Db, decoded
 from library_of_context.store.values import Notes
 
@@ -23,7 +23,7 @@ def take_events(db: Db, user: CorpusKey, key: ThreadKey, first: int) -> None:
 
 
 def _take_events(db: Db, user: Place, thread: Place, first: int) -> None:
-    locked = db.run(f"SELECT {LOOSE} FROM @corpora WHERE {AT} FOR NO KEY UPDATE", *user)
+    locked = db.run(f"SELECT {TAIL} FROM @corpora WHERE {AT} FOR NO KEY UPDATE", *user)
     added = db.rows(  # PostgreSQL calls `nextval` after it has sorted
         f"""WITH keyed AS (
             SELECT nextval('@keys') AS key, sequence, chars FROM @events
@@ -33,7 +33,7 @@ def _take_events(db: Db, user: Place, thread: Place, first: int) -> None:
         *(*thread, user.corpus, first),
     )
     if added:
-        corpora.grow(db, user, derived.Loose(*locked.fetchall()[0]), added)
+        corpora.grow(db, user, derived.Tail(*locked.fetchall()[0]), added)
 
 
 def bind(db: Db, user: CorpusKey, key: ThreadKey) -> None:

@@ -1,7 +1,7 @@
 """Statements on corpora: finding one, its segments, and reading it for an index.
 
-As texts are added, each full stretch gets a row in `segments`, with no data. The indexer builds the
-data once the stretch has its vectors. An erasure or a new vector in the stretch erases that data
+As texts are added, each full range gets a row in `segments`, with no data. The indexer builds the
+data once the range has its vectors. An erasure or a new vector in the range erases that data
 again, and a segment that was built before either is not saved.
 """
 
@@ -15,12 +15,12 @@ from library_of_context.store import derived, rows
 from library_of_context.store.derived import OUTLINE_SEGMENTS
 from library_of_context.store.sqlite import slots, vectors
 from library_of_context.store.sqlite.sql import Db, all_rows, transaction
-from library_of_context.store.values import Cursor, Outline, Segment, Stretch, Unsealed
+from library_of_context.store.values import Cursor, Outline, Segment, TextRange, Unsealed
 from library_of_context.store.writes import SaveSegment
 
 NAMED = "(collection, kind, name) = (?, ?, ?)"
 ID_OF = f"(SELECT id FROM corpora WHERE {NAMED})"
-LOOSE = "segmented, loose_texts, loose_chars"
+TAIL = "segmented, loose_texts, loose_chars"
 IN_USER_CORPUS = "NOT forgotten AND NOT abandoned AND role NOT IN ('system', 'developer')"
 _DAY = "cast(floor((occurred_at + utc_offset) / 86400) AS INTEGER)"
 _TEXTS = {
@@ -74,15 +74,15 @@ def grow(db: Db, corpus: int, added: Sequence[tuple[int, int]]) -> None:
     """Take in new texts by key and size, and add a segment whenever there are enough."""
     if not added:
         return
-    before = db.execute(f"SELECT {LOOSE} FROM corpora WHERE id = ?", (corpus,)).get
-    loose, filled = derived.fill_segments(derived.Loose(*before), added)
+    before = db.execute(f"SELECT {TAIL} FROM corpora WHERE id = ?", (corpus,)).get
+    tail, filled = derived.fill_segments(derived.Tail(*before), added)
     for segment in filled:
         db.execute(
             "INSERT INTO segments (corpus, first, last) VALUES (?, ?, ?)", (corpus, *segment)
         )
     db.execute(
-        f"UPDATE corpora SET (last_key, {LOOSE}) = (?, ?, ?, ?) WHERE id = ?",
-        (added[-1][0], *loose, corpus),
+        f"UPDATE corpora SET (last_key, {TAIL}) = (?, ?, ?, ?) WHERE id = ?",
+        (added[-1][0], *tail, corpus),
     )
 
 
@@ -161,17 +161,17 @@ def _vectors_in_range(key: CorpusKey) -> str:
     return _USER_VECTORS_IN_RANGE if key.kind == "user" else _VECTORS_IN_RANGE
 
 
-def stretch(db: Db, key: CorpusKey, segment: Segment | Unsealed, model: int) -> Stretch:
+def texts_in(db: Db, key: CorpusKey, segment: Segment | Unsealed, model: int) -> TextRange:
     with transaction(db):
         corpus, cursor = _head(db, key)
         place = corpus, segment.first, segment.last
         number = "events.user_key" if key.kind == "user" else "key"
         query = f"SELECT {number}, {vectors.COLUMNS} FROM {_vectors_in_range(key)} AND model = ?"
         found = vectors.read(db, db.execute(query, (*place, model))) if model else []
-        return Stretch(cursor, _texts(db, key, *place), found)
+        return TextRange(cursor, _texts(db, key, *place), found)
 
 
-def stretch_since(db: Db, key: CorpusKey, since: Cursor, model: int) -> Stretch:
+def texts_since(db: Db, key: CorpusKey, since: Cursor, model: int) -> TextRange:
     with transaction(db):
         corpus, cursor = _head(db, key)
         texts: list[Text] = []
@@ -181,7 +181,7 @@ def stretch_since(db: Db, key: CorpusKey, since: Cursor, model: int) -> Stretch:
         if model and cursor.last_vector > since.last_vector:
             query = _USER_VECTORS_SINCE if key.kind == "user" else _VECTORS_SINCE
             found = vectors.read(db, db.execute(query, (corpus, since.last_vector, model)))
-        return Stretch(cursor, texts, found)
+        return TextRange(cursor, texts, found)
 
 
 def catalogs(db: Db, key: CorpusKey, after: int) -> list[tuple[int, Json]]:

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from library_of_context.model.corpus import CorpusKey
-from library_of_context.model.events import Event
+from library_of_context.model.events import Event, EventHeader
 from library_of_context.model.refs import OtherEvent
 from library_of_context.model.thread_state import Ranges, ThreadState
 from library_of_context.model.users import ThreadSummary, title_of
@@ -16,7 +16,6 @@ from library_of_context.store.sqlite import corpora, slots
 from library_of_context.store.sqlite.corpora import ID_OF, NAMED
 from library_of_context.store.sqlite.sql import LISTED, Db, all_rows, as_json, transaction
 from library_of_context.store.values import Seen, ThreadChanges
-from library_of_context.transcript.alignment import Fact
 
 _FIELDS = f"data, {', '.join(rows.EVENT_COLUMNS)}"
 _EVENTS = "events JOIN slots ON slots.id = slot"
@@ -64,13 +63,13 @@ def changes(db: Db, key: ThreadKey, since: Seen) -> ThreadChanges | None:
         )
 
 
-def facts(db: Db, key: ThreadKey, first: int, last: int) -> list[Fact]:
+def headers(db: Db, key: ThreadKey, first: int, last: int) -> list[EventHeader]:
     found = db.execute(
         f"""SELECT role, parent, fingerprint, dialect IS NOT NULL, forgotten, tokens
         FROM events WHERE corpus = {ID_OF} AND sequence BETWEEN ? AND ? ORDER BY sequence""",
         (*CorpusKey.of_thread(key), first, last),
     )
-    return [Fact(*row) for row in found]
+    return [EventHeader(*row) for row in found]
 
 
 def by_sequence(db: Db, key: ThreadKey, sequences: Sequence[int]) -> list[Event]:
