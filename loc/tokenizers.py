@@ -19,14 +19,12 @@ from typing import NamedTuple
 
 from library_of_context.model.counting import Counter
 from library_of_context.model.errors import LibraryError
-from library_of_context.model.tags import OPENING
 
 DEFAULT = "o200k_base"
 _SLICE = 200_000  # characters; tiktoken gives up on a run of a million spaces
 _GAP_SEARCH = 1000  # characters before a slice's end, in which a gap between words is looked for
-# No token crosses these places, so the counts on either side add up exactly.
+# No token crosses this place, so the counts on either side add up exactly.
 _BETWEEN_WORDS = re.compile(r"(?<=\w) (?=\w)")
-_BETWEEN_LINES = re.compile(r"\n(?=[A-Za-z#])")
 _loading = threading.Lock()
 
 
@@ -81,9 +79,6 @@ def counter(name: str = DEFAULT) -> Counter:
     """The shared counter for an encoding. Its vocabulary loads at the first count."""
 
     def count(text: str) -> int:
-        if text.startswith(OPENING):  # most of its lines were counted when they were chosen
-            *lines, last = _BETWEEN_LINES.split(text)
-            return sum(shared(f"{line}\n") for line in lines) + shared(last)
         with _loading:
             encode = _load(name)
         total = start = 0
@@ -96,5 +91,4 @@ def counter(name: str = DEFAULT) -> Counter:
             start = end
         return total + len(encode(text[start:]))
 
-    shared = Counter(name, count)
-    return shared
+    return Counter(name, count)

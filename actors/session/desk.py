@@ -8,7 +8,6 @@ from msgspec.structs import asdict, replace
 
 from library_of_context import ops
 from library_of_context.actors.session.history import History
-from library_of_context.actors.session.hits import RequestHits
 from library_of_context.actors.session.recall import Recall
 from library_of_context.actors.session.results import as_hits
 from library_of_context.model.books import visible
@@ -37,7 +36,6 @@ class Desk:
     def __init__(self, history: History, recall: Recall) -> None:
         self._history, self._recall = history, recall
         self.laid: Laid | None = None
-        self._request_hits = RequestHits(history.key)
 
     def lay_out(self, op: ops.LayOut, count: Counter) -> WorkingSet:
         options = None if op.options == DeskOptions() else op.options
@@ -81,7 +79,7 @@ class Desk:
     def of_a_request(
         self, subject: str, frames: list[Frame], tokens: int, budget: int
     ) -> WorkingSet:
-        hits = self._request_hits.of(frames)
+        hits = as_hits(self._history.key, (p for made in reversed(frames) for p in made.passages))
         summary = self._summary(subject, hits, budget)
         self.laid = Laid(summary, [made.scores for made in reversed(frames)])
         return self._filled(summary, hits, "\n".join(made.text for made in frames), tokens)

@@ -25,7 +25,7 @@ from library_of_context.model.counting import Counter
 from library_of_context.model.errors import InputError
 from library_of_context.model.events import id_fingerprint
 from library_of_context.model.parts import fingerprint
-from library_of_context.model.plain import Json, copied, copied_object
+from library_of_context.model.plain import Json, copied
 from library_of_context.model.thread_state import shared_start
 from library_of_context.model.users import Note, notes_text
 from library_of_context.model.values import (
@@ -160,7 +160,7 @@ class Prompts:
         return GovernedPrompt(
             session_id=history.key.session_id,
             collection=history.key.collection,
-            messages=list(map(copied_object, messages)),
+            messages=copied(messages),
             system=copied(rendering.system),
             token_count=request.token_count,
             token_budget=request.budget,
@@ -176,7 +176,7 @@ class Prompts:
                 tokens=msgspec.convert(request.tokens, Spending),
                 history_tokens=request.history_tokens,
                 cut=paged.cut,
-                recalled=[choice for made in reversed(frames) for choice in made.choices()],
+                recalled=[p.choice() for made in reversed(frames) for p in made.passages],
                 near_misses=[passage.choice(missed=True) for passage in paged.missed],
                 shortened=account.shortenings(view, layout),
                 paged_out=account.absences(len(history.headers), request, view),

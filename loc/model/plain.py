@@ -101,14 +101,6 @@ def copied(value: T) -> T:
     return copy
 
 
-def copied_object(value: Json) -> Json:
-    """As `copied`, but quicker if it holds only text, as a chat's message does."""
-    for child in value.values():
-        if type(child) is not str:
-            return copied(value)
-    return value.copy()
-
-
 def convert(value: Any, kind: type[T]) -> T:
     try:
         return msgspec.convert(value, kind)

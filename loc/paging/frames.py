@@ -9,7 +9,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from msgspec import Struct, msgpack
+from msgspec import Struct
 
 from library_of_context.dialects.said import GAP, folded, said_in, speaker_label
 from library_of_context.model.books import Book
@@ -170,13 +170,7 @@ class Frame:
         self.outside = [p.ref for p in passages if p.ref.kind != SourceKind.EVENT]
         self.texts = {passage.words for passage in passages}
         self.scores = {passage.ref: passage.scores for passage in passages}
-        self._choices = msgpack.encode([passage.choice() for passage in passages])
         self.source_chars = sum(len(p.event.content if p.event else p.text) for p in passages)
-
-    def choices(self) -> list[Choice]:
-        """The caller's to change. Decoding is quicker than copying, as it reads less memory."""
-        choices: list[Choice] = msgpack.decode(self._choices)
-        return choices
 
 
 def _in_time_order(said: Sequence[Passage]) -> list[Passage]:

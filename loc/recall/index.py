@@ -12,10 +12,9 @@ import numpy as np
 
 from library_of_context.model.corpus import Text
 from library_of_context.recall.column import Array
-from library_of_context.recall.postings import Postings, Run
-from library_of_context.recall.reading import read
+from library_of_context.recall.postings import Postings, Run, codes_of
 from library_of_context.recall.table import PackedTable, Table
-from library_of_context.recall.traits import Trait
+from library_of_context.recall.traits import Trait, described
 from library_of_context.zstd import zstd
 
 # Raise it with any change to what a segment holds: passages, words, stems, traits or columns.
@@ -85,12 +84,13 @@ class Index(Table):
         rows: list[tuple[float, ...]] = []
         codes = []
         for text in texts:
-            reading = read(text.text, text.role, self.of_books, text.speaker)
             about = text.day, text.at, text.importance
             limits = text.sequence, origin_code(text.origin), text.expires_at or np.inf
-            for start, end, size, *traits in reading.passages:
+            for start, end, *traits in described(text.text, text.role, is_book=self.of_books):
+                passage = text.text[start:end]
+                size = len(passage.encode(errors="replace"))
                 rows.append((text.key, start, end, size, *about, *traits, *limits, -1))
-            codes += reading.codes
+                codes.append(codes_of(f"{text.speaker} {passage}"))
         run = Run.of(codes)
         self.words.add(len(self), run)
         self.extend(np.array(rows, _ROW))
