@@ -17,10 +17,13 @@ from library_of_context.actors.embedding.calls import PROBE
 from library_of_context.actors.embedding.client import Embeddings
 from library_of_context.actors.scheduler import Tick, Until
 from library_of_context.actors.writer import Writes
+from library_of_context.embedding.vectors import stored_by_text
 from library_of_context.log import log
 from library_of_context.model.corpus import CorpusKey
 from library_of_context.model.errors import ClosedError, DeadlineError, EmbedderError, LibraryError
 from library_of_context.model.limits import RuntimeSettings
+from library_of_context.recall.index import VERSION, Index
+from library_of_context.recall.passages import to_embed
 from library_of_context.store import writes
 from library_of_context.store.store import Store
 from library_of_context.store.values import Job
@@ -141,7 +144,7 @@ class Indexer(Actor):
         """The pool sets the deadline: it knows how long a call has really taken."""
         if not texts:
             return []
-        reply = self._embeddings.backlog(texts, awaited=bool(self._awaited))
+        reply = self._embeddings.backlog(texts)
         while True:
             try:
                 return wait(reply, _RENEW_SECONDS)
@@ -151,9 +154,6 @@ class Indexer(Actor):
                 self._renew(_LEASE_SECONDS)
 
     def _index(self, jobs: list[Job]) -> None:
-        from library_of_context.embedding.vectors import stored_by_text
-        from library_of_context.recall.passages import to_embed
-
         if self._embeddings.absent:
             self._finish(jobs, None, [b""] * len(jobs))
             return
@@ -201,8 +201,6 @@ class Indexer(Actor):
 
     def _seal(self) -> bool:
         """Build one segment, if one is ready, with the vectors of the store's model."""
-        from library_of_context.recall.index import VERSION, Index
-
         if (place := self._store.unsealed(VERSION)) is None:
             return False
         current = next((model for model in self._store.models() if model.current), None)
@@ -252,8 +250,6 @@ class Indexing:
         """
 
         def outlook() -> bool | None:
-            from library_of_context.recall.index import VERSION
-
             if self._embeddings.loading or (backlog := self._store.backlog(corpus)).working:
                 return None
             if any(self._store.backlog(shelf).working for shelf in shelves):
@@ -264,5 +260,4 @@ class Indexing:
         shelves = [shelf for shelf in shelves if self._store.backlog(shelf).working]
         for awaited in corpus, *shelves:
             self.mailbox.send(_Work(awaited, urgent=True))
-        self._embeddings.hurry()  # the indexer reads no mail during a batch
         return self._scheduler.send(Until(outlook, seconds))

@@ -12,8 +12,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import pykka
-
 from library_of_context import ops
 from library_of_context.actors.base import Mailbox, Task, Worker, new_future, shortage
 from library_of_context.actors.documents import Documents
@@ -22,7 +20,8 @@ from library_of_context.actors.erasing import Eraser
 from library_of_context.actors.indexer import Indexing
 from library_of_context.actors.registry import Registry
 from library_of_context.actors.scheduler import Scheduler, Tick
-from library_of_context.actors.search.users import UserIndexes
+from library_of_context.actors.search.shelves import Shelves
+from library_of_context.actors.search.users import UserSearch
 from library_of_context.actors.services import Services
 from library_of_context.actors.session import Session, SessionCall
 from library_of_context.actors.users import Users
@@ -31,6 +30,7 @@ from library_of_context.actors.writer import Writes
 from library_of_context.embedding.cache import VectorCache
 from library_of_context.embedding.embedders import Choice
 from library_of_context.model.books import Shelf
+from library_of_context.model.corpus import CorpusKey
 from library_of_context.model.counting import Counter
 from library_of_context.model.errors import BusyError
 from library_of_context.model.limits import RuntimeSettings
@@ -67,11 +67,12 @@ class ActorSystem:
         indexing = Indexing(
             store, writer, embeddings, self._scheduler, settings, background=options.background
         )
-        shelves: Registry[str] = Registry(self._shelves_actor, settings)
         eraser = Eraser(store, writer, cache)
         # A low cap must not coarsen the recall of a thread of ordinary length.
         index_bytes = int(_ONE_INDEX * max(options.ram_bytes, RAM_BYTES))
-        users = UserIndexes(store, index_bytes)
+        searching = store, embeddings, index_bytes
+        shelves: Registry[str] = Registry(partial(Shelves.start, *searching), settings)
+        users: Registry[CorpusKey] = Registry(partial(UserSearch.start, *searching), settings)
         self._services = Services(
             settings, store, writer, embeddings, indexing, eraser, users, shelves, index_bytes
         )
@@ -91,13 +92,6 @@ class ActorSystem:
             embeddings.load()
             indexing.nudge()
 
-    def _shelves_actor(self, collection: str) -> "pykka.ActorRef[Any]":
-        # This brings in NumPy, which a hook that only records can spare.
-        from library_of_context.actors.search.shelves import Shelves
-
-        services = self._services
-        return Shelves.start(services.store, services.embeddings, services.index_bytes, collection)
-
     def route(self, op: ops.Op[Any], count: Counter | None) -> Future[Any]:
         try:
             return self._route(op, count)
@@ -109,7 +103,8 @@ class ActorSystem:
 
     @property
     def _registries(self) -> list[Registry[Any]]:
-        return [self._sessions, self._services.shelves, self._documents, self._users]
+        searches = self._services.user_searches, self._services.shelves
+        return [self._sessions, *searches, self._documents, self._users]
 
     def _make_room(self) -> None:
         """Retire half of the idle actors: a new one's work needs threads and memory too."""
@@ -162,7 +157,6 @@ class ActorSystem:
         if shortage.is_set():
             self._make_room()
         excess = self._cached_bytes() - self._options.ram_bytes
-        excess = self._services.user_indexes.sweep(excess)
         for registry in self._registries:
             excess = registry.sweep(excess)
         self._services.indexing.keep_alive()
@@ -170,25 +164,17 @@ class ActorSystem:
         return min(_CHORES_SECONDS, idle_seconds / 2, self._watches.run_due())
 
     def _cached_bytes(self) -> int:
-        holders = self._sessions.mailboxes + self._services.shelves.mailboxes
-        held = sum(mailbox.cached_bytes for mailbox in holders)
-        return held + self._services.user_indexes.held_bytes
+        return sum(each.cached_bytes for some in self._registries for each in some.mailboxes)
 
     def health(self) -> Json:
         services, sessions = self._services, self._sessions.mailboxes
-        others = [
-            part.mailbox for part in (services.writer, services.indexing, services.embeddings)
-        ]
-        others += [
-            self._scheduler,
-            *self._documents.mailboxes,
-            *self._users.mailboxes,
-            *services.shelves.mailboxes,
-        ]
+        parts = services.writer, services.indexing, services.embeddings
+        everyone = [self._scheduler, *(part.mailbox for part in parts)]
+        everyone += [mailbox for registry in self._registries for mailbox in registry.mailboxes]
         return {
             "id": self.id,
             "live_threads": len(sessions),
-            "live_actors": sum(mailbox.alive for mailbox in sessions + others),
+            "live_actors": sum(mailbox.alive for mailbox in everyone),
             "mailbox_depths": {
                 "sessions": sum(mailbox.depth for mailbox in sessions),
                 "writer": services.writer.mailbox.depth,
@@ -213,7 +199,7 @@ class ActorSystem:
         services = self._services
         _finish([self._scheduler, self._counting])
         _finish(self._sessions.stop() + self._documents.stop() + self._users.stop())
-        _finish(services.shelves.stop())
+        _finish(services.shelves.stop() + services.user_searches.stop())
         _finish([services.indexing.mailbox, services.embeddings.mailbox])
         services.embeddings.cache.close()
         _finish([services.writer.mailbox])

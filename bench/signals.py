@@ -80,8 +80,8 @@ def _query(asked: Question, today: int, vectors: CachedModel) -> Query:
         subject,
         0,
         today,
-        lambda: mixed / np.linalg.norm(mixed),
-        lambda: built_in(DEFAULT, DIMENSIONS),
+        mixed / np.linalg.norm(mixed),
+        built_in(DEFAULT, DIMENSIONS),
     )
 
 

@@ -25,7 +25,6 @@ class Order:
 
     texts: list[str]
     reply: Future[list[bytes]]
-    awaited: bool = False  # someone is waiting for this part of the backlog
     handed_out: int = 0
     vectors: dict[int, list[bytes]] = field(default_factory=dict)  # by each slice's start
 
@@ -53,15 +52,6 @@ class Backlog:
 
     def add(self, order: Order) -> None:
         self._orders.append(order)
-
-    @property
-    def is_awaited(self) -> bool:
-        return any(order.awaited for order in self._orders)
-
-    def hurry(self) -> None:
-        """Someone has begun to wait for the orders that are under way."""
-        for order in self._orders:
-            order.awaited = True
 
     def next_slice(self, parts: int = 1) -> Slice | None:
         """An order is served in at least that many parts, so that other workers can take some."""

@@ -3,14 +3,18 @@
 import hashlib
 import re
 from collections.abc import Sequence
-from importlib import import_module
 from typing import NamedTuple
+
+import numpy as np
 
 from library_of_context.actors.writer import Writes
 from library_of_context.embedding.cache import VectorCache
 from library_of_context.embedding.embedders import BUILT_IN, DEFAULT, Choice, EmbedderSpec, named
 from library_of_context.embedding.models.running import Embed
+from library_of_context.embedding.vectors import as_rows
 from library_of_context.model.errors import EmbedderError, StaleError
+from library_of_context.recall.calibration import SAMPLES, Calibration, built_in
+from library_of_context.recall.vector_index import load_usearch
 from library_of_context.store.store import Store
 from library_of_context.store.values import StoredModel
 from library_of_context.store.writes import AdoptModel
@@ -28,6 +32,7 @@ class Model(NamedTuple):
     name: str
     dimensions: int
     label: str  # names it in a cache that other databases may share
+    calibration: Calibration
 
 
 class OtherModelError(EmbedderError):
@@ -62,9 +67,6 @@ def describe(error: BaseException, texts: Sequence[str] = ()) -> str:
 
 
 def load(store: Store, choice: Choice, take_over: bool) -> tuple[EmbedderSpec, Embed]:
-    # A model's native code would import a submodule first. If another thread is importing NumPy
-    # just then, the two wait for each other, and Python leaves it broken for the whole process.
-    import_module("numpy")
     source = chosen(store, choice, take_over=take_over)
     try:
         return source, source.load()
@@ -76,8 +78,6 @@ def load(store: Store, choice: Choice, take_over: bool) -> tuple[EmbedderSpec, E
 
 def checked(embed: Embed, texts: list[str], dimensions: int | None) -> list[bytes]:
     """Unit vectors, as float16."""
-    import numpy as np
-
     try:
         rows = np.asarray(embed(texts), np.float32)
         wanted = len(texts), dimensions or rows.shape[-1]
@@ -105,8 +105,6 @@ def cached(
 
 
 def _same_model(first: bytes, second: bytes) -> bool:
-    import numpy as np
-
     a, b = (np.frombuffer(data, np.float16).astype(np.float32) for data in (first, second))
     return a.shape == b.shape and float(np.linalg.norm(a - b)) < _SAME_MODEL
 
@@ -116,6 +114,7 @@ def adopt(
 ) -> Model:
     """Make this the store's model. Without `take_over`, another one that is current stays so."""
     (probe,) = checked(embed, [PROBE], source.dimensions)
+    dimensions = len(probe) // 2  # a float16 takes two bytes
     while True:
         known = store.models()
         # A built-in model is pinned, so its name is enough, however a processor rounds.
@@ -133,9 +132,10 @@ def adopt(
             )
         except StaleError:
             continue
-        from library_of_context.recall.vector_index import load_usearch
-
         load_usearch()  # here, and not in the first turn that compares vectors
 
         label = f"{source.name}:{hashlib.sha256(probe).hexdigest()[:_LABEL_CHARS]}"
-        return Model(number, source.name, len(probe) // 2, label)  # a float16 takes two bytes
+        calibration = built_in(source.name, dimensions) or Calibration.fit(
+            as_rows(checked(embed, [*SAMPLES], dimensions))
+        )
+        return Model(number, source.name, dimensions, label, calibration)

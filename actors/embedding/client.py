@@ -1,38 +1,33 @@
 """How the other actors reach the embedder pool.
 
 The pool publishes an immutable `PoolState` after each message, so the properties here need no lock
-and never wait for it. `query` gives a worker its texts, and the search waits for the `Pending` only
-when it needs the vector. If there is no model, or it is late, the result is None and the search
-uses words alone.
+and never wait for it. `query` starts an embedding, and its caller waits for the `Pending` once it
+needs the vector. If there is no model, or it is late, the search uses words alone.
 """
 
 import time
 from concurrent.futures import Future
 from contextlib import suppress
-from functools import partial
 from typing import NamedTuple
 
 import pykka
 
-from library_of_context.actors.base import Mailbox, Message, new_future, wait
+from library_of_context.actors.base import Mailbox, Message, wait
 from library_of_context.actors.embedding import calls
-from library_of_context.actors.embedding.backlog import Order
 from library_of_context.actors.embedding.calls import Model
 from library_of_context.actors.embedding.pool import (
     Displace,
     EmbedderPool,
-    Hurry,
+    EmbedQuery,
+    EmbedStored,
     Load,
     PoolState,
-    Report,
-    Submit,
     TakeOver,
 )
 from library_of_context.actors.writer import Writes
 from library_of_context.embedding.cache import VectorCache
 from library_of_context.embedding.embedders import DEFAULT, Choice, EmbedderSpec, named
-from library_of_context.embedding.models.running import Embed
-from library_of_context.model.errors import DeadlineError, EmbedderError, InputError, LibraryError
+from library_of_context.model.errors import EmbedderError, InputError, LibraryError
 from library_of_context.model.limits import RuntimeSettings
 from library_of_context.model.plain import Json
 from library_of_context.store.store import Store
@@ -70,7 +65,6 @@ class Embeddings:
         self.cache, self._choice, self._store, self._settings = cache, choice, store, settings
         self._state = PoolState()  # only the pool replaces it
         self._grace_ends: float | None = None
-        self._kept: dict[tuple[Model, tuple[str, ...]], Future[list[bytes]]] = {}
 
         def pool() -> "pykka.ActorRef[EmbedderPool]":
             wiring = settings, self._publish, self._send
@@ -94,8 +88,7 @@ class Embeddings:
 
     @property
     def waiting(self) -> int:
-        state = self._state
-        return state.orders + (state.queries.waiting if state.queries else 0)
+        return self._state.waiting
 
     @property
     def loading(self) -> bool:
@@ -106,7 +99,7 @@ class Embeddings:
     @property
     def absent(self) -> bool:
         """There is no model, or it cannot be loaded: texts are indexed by their words alone."""
-        return self._state.embed is None and not self.loading
+        return not self._state.is_loaded and not self.loading
 
     def load(self) -> Future[None] | None:
         if self._choice == "none" or self.model:
@@ -127,13 +120,9 @@ class Embeddings:
         if not self.model:
             raise EmbedderError(self.error)
 
-    def hurry(self) -> None:
-        if self.model:
-            self._send(Hurry())
-
     def _stalled(self) -> bool:
-        model, queries = self.model, self._state.queries
-        seconds = queries.lane.seconds_in_call if model and queries else 0
+        model, since = self.model, self._state.busy_since
+        seconds = time.monotonic() - since if model and since else 0
         return seconds > self._settings.query_timeout_seconds
 
     def await_model(self) -> None:
@@ -142,47 +131,19 @@ class Embeddings:
                 wait(loading, max(0, (self._grace_ends or 0) - time.monotonic()))
 
     def query(self, texts: list[str], *, deadline: float | None = None) -> Pending | None:
-        """Start embedding for a waiting caller. None if the model is absent, stalled or swamped."""
-        _, model, embed, _, queries, _ = self._state
-        if model is None or embed is None or queries is None or self._stalled():
+        """Start embedding for a waiting caller. None if the model is absent or stalled."""
+        if self.model is None or self._stalled():
             return None
-        now = time.monotonic()
-        deadline = deadline or now + self._settings.query_timeout_seconds
-        reply = queries.start(partial(self._vectors, embed, model, texts, deadline), now)
-        return Pending(reply, deadline) if reply else None
-
-    def _vectors(
-        self, embed: Embed, model: Model, texts: list[str], deadline: float
-    ) -> list[bytes]:
-        """The worker runs this. It waits for its report, so that the caller finds the new state."""
-        if time.monotonic() > deadline:
-            raise DeadlineError("The embedder is behind.")
-        try:
-            vectors, new = calls.cached(embed, model, self.cache, texts, stored=False)
-        except EmbedderError as error:
-            self.mailbox.ask(Report(str(error)))
-            raise
-        if new and self.error:
-            self.mailbox.ask(Report(None))
-        return vectors
+        deadline = deadline or time.monotonic() + self._settings.query_timeout_seconds
+        return Pending(self.mailbox.send(EmbedQuery((*texts,), deadline)), deadline)
 
     def reads(self, text: str) -> bool:
         source = self._state.source
         return bool(text.strip()) and source is not None and source.reads(text)
 
-    def constants(self, texts: tuple[str, ...], deadline: float) -> Pending | None:
-        """Vectors of our own fixed texts, made once. They go with the backlog."""
-        if not (model := self.model):
-            return None
-        reply = self._kept.get((model, texts))
-        if reply is None or (reply.done() and reply.exception()):
-            reply = self._kept[model, texts] = self.backlog(list(texts), awaited=True)
-        return Pending(reply, deadline)
-
-    def backlog(self, texts: list[str], *, awaited: bool) -> Future[list[bytes]]:
+    def backlog(self, texts: list[str]) -> Future[list[bytes]]:
         """For the indexer. The reply may be an EmbedderError."""
-        self._send(Submit(order := Order(texts, new_future(), awaited)))
-        return order.reply
+        return self.mailbox.send(EmbedStored((*texts,)))
 
     def _described(self) -> tuple[str, int | None]:
         """The embedder's name and dimensions, whether or not it has loaded."""
@@ -202,7 +163,7 @@ class Embeddings:
         elif self._stalled():
             state = "stalled"
         elif known.error:
-            state = "unavailable" if known.embed is None else "failing"
+            state = "failing" if known.is_loaded else "unavailable"
         elif self.loading:
             state = "loading"
         return {

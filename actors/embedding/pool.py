@@ -1,10 +1,12 @@
-"""The actor that owns the model, its backlog and its workers. It never waits for any of them.
+"""The actor that owns the model, its queues and its workers. It never waits for any of them.
 
-An embedder that takes one call at a time uses one worker. Any other uses three: one for queries,
-one for the backlog at a low priority, and a second for the backlog when that is pressing.
+It has two queues: the queries of searches, which someone is waiting for, and the backlog of stored
+texts. An embedder that takes several calls at once has one worker for queries, and two of a lower
+priority for the backlog. Any other has one worker, which serves queries first.
 """
 
 import time
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
@@ -14,23 +16,34 @@ from typing import Any, NamedTuple
 
 from library_of_context.actors.base import Actor, Mailbox, Message, new_future, settle
 from library_of_context.actors.embedding import calls
-from library_of_context.actors.embedding.backlog import Backlog, Order, Slice
+from library_of_context.actors.embedding.backlog import Backlog, Order
 from library_of_context.actors.embedding.calls import Model, OtherModelError
-from library_of_context.actors.embedding.lane import EmbedWorker, Lane, LowPriorityEmbedWorker
-from library_of_context.actors.embedding.queries import Queries
+from library_of_context.actors.embedding.workers import (
+    EmbedWorker,
+    LowPriorityEmbedWorker,
+    WorkerSlot,
+)
 from library_of_context.actors.writer import Writes
 from library_of_context.embedding.cache import VectorCache
 from library_of_context.embedding.embedders import Choice, EmbedderSpec
 from library_of_context.embedding.models.running import Embed
 from library_of_context.log import log
-from library_of_context.model.errors import ClosedError, EmbedderError, LibraryError
+from library_of_context.model.errors import (
+    BusyError,
+    ClosedError,
+    DeadlineError,
+    EmbedderError,
+    LibraryError,
+)
 from library_of_context.model.limits import RuntimeSettings
 from library_of_context.store.store import Store
 
 _NO_ANSWER = "The embedder did not answer in time."
 _RELOAD_SECONDS = 30  # between attempts to load a model that has failed
 _MOST_ABANDONED = 8  # workers stuck in a call that never returned
-_LOOK_AGAIN_SECONDS = 0.05  # between looks at a backlog that queries are holding up
+_STARVED_SECONDS = (
+    1  # then a slice of the backlog goes ahead of the queries, or recall would go stale
+)
 _PARTS = 4  # of an order of the backlog, so that a second worker can join in at any time
 _CLOSE_SECONDS = 2  # a worker may be downloading, or hung, and holds nothing of ours
 
@@ -40,10 +53,10 @@ class PoolState(NamedTuple):
 
     source: EmbedderSpec | None = None  # once it has loaded
     model: Model | None = None
-    embed: Embed | None = None  # once it has loaded; it may still be failing
+    is_loaded: bool = False  # it may still be failing
     error: str | None = None
-    queries: Queries | None = None
-    orders: int = 0  # of the backlog
+    waiting: int = 0  # queries, and orders of the backlog
+    busy_since: float | None = None  # of the worker that serves queries
 
 
 class Load(Message[None]):
@@ -58,32 +71,19 @@ class TakeOver(Message[None]):
     """Make this process's choice the store's model. The reply follows the attempt."""
 
 
-class Hurry(Message[None]):
-    """Someone has begun to wait for the backlog."""
+@dataclass(frozen=True)
+class EmbedQuery(Message[list[bytes]]):
+    texts: tuple[str, ...]
+    deadline: float  # after which nobody waits for the reply
 
 
 @dataclass(frozen=True)
-class Submit(Message[None]):
-    order: Order
-
-
-@dataclass(frozen=True)
-class Report(Message[None]):
-    """A query has failed; or with None, has worked after a failure."""
-
-    error: str | None
+class EmbedStored(Message[list[bytes]]):
+    texts: tuple[str, ...]
 
 
 class _Finished(Message[None]):
-    """A job has ended."""
-
-
-class _Job(NamedTuple):
-    """A call that the pool has given to a lane. Queries are not among them."""
-
-    outcome: Future[Any]
-    then: Callable[[Future[Any]], None]
-    most_seconds: float
+    """A worker's call has ended."""
 
 
 class EmbedderPool(Actor):
@@ -104,10 +104,12 @@ class EmbedderPool(Actor):
         self._publish, self._send_to_self = publish, send_to_self
         self._timeout = settings.embed_timeout_seconds
         self._backlog = Backlog(settings.query_timeout_seconds)
-        kinds = EmbedWorker, LowPriorityEmbedWorker, EmbedWorker  # each starts at its first call
-        self._lanes = [Lane(kind, self._timeout) for kind in kinds]
-        self._queries = Queries(self._lanes[0], settings.max_waiting_requests)
-        self._jobs: dict[Lane, _Job] = {}
+        self._queries: deque[tuple[EmbedQuery, Future[list[bytes]]]] = deque()
+        self._most_queries = settings.max_waiting_requests
+        self._backlog_served_at = 0.0
+        self._first = WorkerSlot(EmbedWorker, self._timeout)
+        self._background = [WorkerSlot(LowPriorityEmbedWorker, self._timeout) for _ in range(2)]
+        self._slots = [self._first, *self._background]
         self._abandoned: list[Mailbox] = []
         self._embed: Embed | None = None
         self._model: Model | None = None
@@ -116,8 +118,9 @@ class EmbedderPool(Actor):
         self._tried_at = float("-inf")
 
     def handle(
-        self, message: Load | Displace | TakeOver | Hurry | Submit | Report | _Finished
-    ) -> Future[None] | None:
+        self, message: Load | Displace | TakeOver | EmbedQuery | EmbedStored | _Finished
+    ) -> Future[Any] | None:
+        reply = None
         match message:
             case Load() if time.monotonic() - self._tried_at > _RELOAD_SECONDS:
                 self._load()
@@ -128,40 +131,36 @@ class EmbedderPool(Actor):
             case TakeOver():
                 self._take_over, self._model, self._embed = True, None, None
                 self._load()
-            case Hurry():
-                self._backlog.hurry()
-            case Submit(order):
-                self._backlog.add(order)
+            case EmbedQuery():
+                if not self._model or len(self._queries) >= self._most_queries:
+                    raise BusyError("The embedder cannot take a query now.")
+                self._queries.append((message, reply := new_future()))
+            case EmbedStored(texts):
+                self._backlog.add(Order([*texts], reply := new_future()))
                 self._load()
-            case Report(error) if self._model:
-                self._error = error
         self.on_timer()
-        return self._loading if isinstance(message, Load | TakeOver) else None
+        return self._loading if isinstance(message, Load | TakeOver) else reply
 
     def on_timer(self) -> None:
-        for lane in self._lanes:
-            self._look_at(lane)
+        for slot in self._slots:
+            if slot.call and slot.call.outcome.done():
+                self._finish(slot, slot.call.outcome)
         if self._model:
-            self._dispatch(time.monotonic())
-        # Queries begin without our knowing, so even an idle pool looks for one that hangs.
-        self.wake_in(_LOOK_AGAIN_SECONDS if self._backlog else self._timeout)
-        loaded = self._source, self._model, self._embed
-        self._publish(PoolState(*loaded, self._error, self._queries, len(self._backlog)))
+            self._dispatch()
+        for slot in self._slots:
+            self._watch(slot)
+        self._publish_state()
 
-    def _look_at(self, lane: Lane) -> None:
-        if (job := self._jobs.get(lane)) and job.outcome.done():
-            self._finish(lane, job.outcome)
-        job = self._jobs.get(lane)
-        seconds_left = (job.most_seconds if job else self._timeout) - lane.seconds_in_call
-        if seconds_left <= 0:
-            self._abandon(lane)
-        else:
-            self.wake_in(min(seconds_left, self._timeout))
+    def _publish_state(self) -> None:
+        """Do this before a reply, so that whoever waits for it finds the new state."""
+        call, waiting = self._first.call, len(self._queries) + len(self._backlog)
+        loaded = self._source, self._model, self._embed is not None
+        self._publish(PoolState(*loaded, self._error, waiting, call.began if call else None))
 
     def _run(
         self,
-        lane: Lane,
-        call: Callable[[], Any],
+        slot: WorkerSlot,
+        run: Callable[[], Any],
         then: Callable[[Future[Any]], None],
         most_seconds: float,
     ) -> None:
@@ -169,32 +168,37 @@ class EmbedderPool(Actor):
             with suppress(LibraryError):  # the pool has stopped
                 self._send_to_self(_Finished())
 
-        job = self._jobs[lane] = _Job(lane.run(call), then, most_seconds)
-        job.outcome.add_done_callback(report)
+        slot.begin(run, then, most_seconds).add_done_callback(report)
 
-    def _finish(self, lane: Lane, outcome: Future[Any]) -> None:
-        if job := self._jobs.pop(lane, None):
-            job.then(outcome)
+    def _finish(self, slot: WorkerSlot, outcome: Future[Any]) -> None:
+        call, slot.call = slot.call, None
+        if call:
+            call.then(outcome)
 
-    def _abandon(self, lane: Lane) -> None:
-        """A thread cannot be killed, so one that hangs is left behind. Its job then fails."""
-        self._error, hung = _NO_ANSWER, lane.worker
+    def _watch(self, slot: WorkerSlot) -> None:
+        """A thread cannot be killed, so one that hangs is left behind. Its call then fails."""
+        if not slot.call:
+            return
+        if (seconds_left := slot.call.began + slot.call.most_seconds - time.monotonic()) > 0:
+            self.wake_in(min(seconds_left, self._timeout))
+            return
+        hung = slot.worker
         self._abandoned = [worker for worker in self._abandoned if worker.running]
         if len(self._abandoned) < _MOST_ABANDONED:
             self._abandoned.append(hung)
-            lane.replace_worker()
+            slot.replace_worker()
         hung.fail_waiting(EmbedderError(_NO_ANSWER))
 
     def _load(self) -> None:
-        lane = self._lanes[0]
-        if self._model or self._loading or lane in self._jobs:
+        if self._model or self._loading:
             return
+        self._finish(self._first, _failed(EmbedderError("The embedder is being loaded again.")))
         self._loading, self._tried_at = new_future(), time.monotonic()
         if self._source and self._embed:
             self._probe(self._source, self._embed)
         else:  # a download may take any time
             task = partial(calls.load, self._store, self._choice, self._take_over)
-            self._run(lane, task, self._loaded, float("inf"))
+            self._run(self._first, task, self._loaded, float("inf"))
 
     def _loaded(self, outcome: Future[tuple[EmbedderSpec, Embed]]) -> None:
         if error := outcome.exception():
@@ -207,7 +211,7 @@ class EmbedderPool(Actor):
     def _probe(self, source: EmbedderSpec, embed: Embed) -> None:
         self._source, self._embed = source, embed
         task = partial(calls.adopt, self._store, self._writes, source, embed, self._take_over)
-        self._run(self._lanes[0], task, self._probed, self._timeout)
+        self._run(self._first, task, self._probed, self._timeout)
 
     def _probed(self, outcome: Future[Model]) -> None:
         if error := outcome.exception():
@@ -220,59 +224,84 @@ class EmbedderPool(Actor):
 
     def _give_up(self, error: BaseException) -> None:
         self._model, self._error = None, str(error)
-        self._backlog.fail_all(EmbedderError(self._error))
+        self._fail_queues(EmbedderError(self._error))
         self._end_loading()
 
     def _end_loading(self) -> None:
         loading, self._loading, self._take_over = self._loading, None, False
-        self.on_timer()  # whoever waits must find the new state
+        self._publish_state()
         if loading:
             settle(loading)
 
-    def _dispatch(self, now: float) -> None:
-        backlog, (first, low_priority, pressing) = self._backlog, self._lanes
-        if not (self._source and self._source.concurrent):
-            if first not in self._jobs and self._queries.share_their_worker(now):
-                self._start(first, backlog.next_slice())
-            return
-        is_pressing = backlog.is_awaited or self._queries.leave_a_processor(now)
-        if pressing not in self._jobs and is_pressing:
-            self._start(pressing, backlog.next_slice(_PARTS))
-        if low_priority not in self._jobs:
-            self._start(low_priority, backlog.next_slice(_PARTS))
+    def _fail_queues(self, error: Exception) -> None:
+        self._publish_state()
+        self._backlog.fail_all(error)
+        while self._queries:
+            settle(self._queries.popleft()[1], error=error)
 
-    def _start(self, lane: Lane, taken: Slice | None) -> None:
-        if not (taken and self._embed and self._model):
-            return
-        embed = partial(calls.cached, self._embed, self._model, self._cache, taken.texts)
+    def _dispatch(self) -> None:
+        """Give each idle worker its next call."""
+        now = time.monotonic()
+        while self._queries and self._queries[0][0].deadline < now:
+            settle(self._queries.popleft()[1], error=DeadlineError("The embedder is behind."))
+        if self._source and self._source.concurrent:
+            for slot in self._background:
+                self._serve_backlog(slot, _PARTS)
+        elif not self._queries or now - self._backlog_served_at > _STARVED_SECONDS:
+            self._serve_backlog(self._first, 1)
+        if self._queries and not self._first.call:
+            query, reply = self._queries.popleft()
+            self._embed_on(self._first, [*query.texts], reply, partial(settle, reply), stored=False)
 
-        def call() -> tuple[list[bytes], int, float]:
-            return *embed(stored=True), lane.seconds_in_call
+    def _serve_backlog(self, slot: WorkerSlot, parts: int) -> None:
+        if not slot.call and (taken := self._backlog.next_slice(parts)):
+            self._embed_on(slot, taken.texts, taken.order.reply, taken.finish, stored=True)
 
-        def then(outcome: Future[tuple[list[bytes], int, float]]) -> None:
+    def _embed_on(
+        self,
+        slot: WorkerSlot,
+        texts: list[str],
+        reply: Future[list[bytes]],
+        finish: Callable[[list[bytes]], None],
+        *,
+        stored: bool,
+    ) -> None:
+        """`finish` gets the vectors. `reply` gets the error, if there is one."""
+        assert self._embed and self._model
+        began = time.monotonic()
+
+        def then(outcome: Future[tuple[list[bytes], int]]) -> None:
+            if stored:
+                self._backlog_served_at = time.monotonic()
             if error := outcome.exception():
-                self._error = str(error)
-                self.on_timer()  # whoever waits must find the new state
-                settle(taken.order.reply, error=EmbedderError(self._error))
+                self._error = str(error) if self._model else self._error
+                self._publish_state()
+                settle(reply, error=EmbedderError(str(error)))
                 return
-            vectors, new, seconds = outcome.result()
-            if new:
+            vectors, new = outcome.result()
+            if new and self._model:
                 self._error = None
-                self._backlog.record_time(new, seconds)
-            taken.finish(vectors)
+            if new and stored:
+                self._backlog.record_time(new, time.monotonic() - began)
+            self._publish_state()
+            finish(vectors)
 
-        self._run(lane, call, then, self._timeout)
+        run = partial(calls.cached, self._embed, self._model, self._cache, texts, stored=stored)
+        self._run(slot, run, then, self._timeout)
 
     def on_stop(self) -> None:
-        self._model = None  # so that nothing more is handed out
-        closed: Future[Any] = new_future()
-        closed.set_exception(ClosedError("The library is closed."))
-        self._backlog.fail_all(ClosedError("The library is closed."))
-        for lane in self._lanes:
-            lane.worker.stop()
-            self._finish(lane, closed)
+        self._model, closed = None, ClosedError("The library is closed.")
+        self._fail_queues(closed)
+        for slot in self._slots:
+            slot.worker.stop()
+            self._finish(slot, _failed(closed))
         super().on_stop()
         self._publish(PoolState())
         deadline = time.monotonic() + _CLOSE_SECONDS
-        for lane in self._lanes:
-            lane.worker.join(deadline - time.monotonic())
+        for slot in self._slots:
+            slot.worker.join(deadline - time.monotonic())
+
+
+def _failed(error: Exception) -> Future[Any]:
+    (future := new_future()).set_exception(error)
+    return future

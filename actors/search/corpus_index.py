@@ -1,84 +1,18 @@
-"""What session and shelves actors both do to search: make a query, and keep an index current."""
-
-import math
-import time
-from collections.abc import Sequence
-from functools import cache, lru_cache
+"""An index that its actor keeps in step with the store."""
 
 import numpy as np
 
 from library_of_context.actors.embedding.calls import Model
-from library_of_context.actors.embedding.client import Embeddings, Pending
 from library_of_context.model.books import passes
 from library_of_context.model.corpus import CorpusKey
 from library_of_context.model.plain import Json
-from library_of_context.model.times import day_at, moment
-from library_of_context.recall.calibration import SAMPLES, Calibration, built_in
 from library_of_context.recall.column import Array
 from library_of_context.recall.index import VERSION, Index
-from library_of_context.recall.matches import Query
-from library_of_context.recall.passages import gist
-from library_of_context.recall.subjects import Subject
 from library_of_context.store.store import Store
 from library_of_context.store.values import Cursor, TextRange
 
 _MOST_REMOVED = 0.25  # of a shelf's passages; until then they are masked, and it is not rebuilt
 _CATALOG_BYTES = 300  # a book's metadata in memory, roughly
-
-
-def _rows(vectors: Sequence[bytes]) -> Array:
-    return np.frombuffer(b"".join(vectors), np.float16).astype(np.float32).reshape(len(vectors), -1)
-
-
-def vector_of(pending: Pending | None) -> Array | None:
-    """Of one text. None if it has not come in time."""
-    return _rows(found)[0] if (found := pending and pending.result()) else None
-
-
-@lru_cache(1)
-def _fitted(vectors: tuple[bytes, ...]) -> Calibration:
-    return Calibration.fit(_rows(vectors))
-
-
-def start_embedding(embeddings: Embeddings, text: str, *, patient: bool = True) -> Pending | None:
-    if patient:
-        embeddings.await_model()
-    return embeddings.query([gist(text)]) if embeddings.reads(text) else None
-
-
-def query_for(
-    subject: Subject,
-    embeddings: Embeddings,
-    pending: Pending | None,
-    today: int | None = None,
-    earlier: Array | None = None,
-) -> Query:
-    """`pending` is the embedding of the subject's text. Its deadline holds for all that follows.
-
-    `earlier` is the vector of the message that the subject follows up, if the caller has it.
-    """
-    again = None
-    if pending and earlier is None and embeddings.reads(subject.earlier):
-        again = embeddings.query([gist(subject.earlier)], deadline=pending.deadline)
-
-    @cache
-    def vector() -> Array | None:
-        if (own := vector_of(pending)) is None:
-            return None
-        before = vector_of(again) if earlier is None else earlier
-        mixed: Array = own if before is None else own + subject.lean * before
-        return mixed / (math.sqrt(mixed @ mixed) or 1)
-
-    def calibration() -> Calibration | None:
-        if not (pending and (model := embeddings.model)):
-            return None
-        if known := built_in(model.name, model.dimensions):
-            return known
-        made = embeddings.constants(SAMPLES, pending.deadline)
-        return _fitted(tuple(found)) if (found := made and made.result()) else None
-
-    now = time.time()
-    return Query(subject, now, today or day_at(*moment(None, now)), vector, calibration)
 
 
 class CorpusIndex:
@@ -97,6 +31,9 @@ class CorpusIndex:
     @property
     def held_bytes(self) -> int:
         return self._index_bytes + _CATALOG_BYTES * len(self._catalogs)
+
+    def drop(self) -> None:
+        self._index, self._index_bytes = None, 0
 
     def current(self, model: Model | None) -> Index:
         """With every text and vector that the store has."""

@@ -8,8 +8,9 @@ from cachetools import LRUCache
 
 from library_of_context import ops
 from library_of_context.actors.base import Actor, Message
-from library_of_context.actors.embedding.client import Embeddings, Pending
-from library_of_context.actors.search.corpus_index import CorpusIndex, query_for, start_embedding
+from library_of_context.actors.embedding.client import Embeddings
+from library_of_context.actors.search.corpus_index import CorpusIndex
+from library_of_context.actors.search.queries import query_for, start_embedding
 from library_of_context.embedding.vectors import stored_by_text
 from library_of_context.model.books import Book, Shelf
 from library_of_context.model.corpus import CorpusKey
@@ -41,7 +42,6 @@ class Find(Message[list[Hit]]):
 
     shelves: Sequence[Shelf]
     query: Query
-    pending: Pending | None  # the query's embedding, whose deadline holds for all of the search
     most: int
     filters: Json | None = None
     relevant_only: bool = False
@@ -91,7 +91,7 @@ class Shelves(Actor):
     def _consult(self, op: ops.Consult) -> list[SearchHit]:
         pending = start_embedding(self._embeddings, op.subject)
         query = query_for(stated(op.subject), self._embeddings, pending)
-        hits = self._find(Find(op.shelves, query, pending, op.max_books, op.catalog_filters))
+        hits = self._find(Find(op.shelves, query, op.max_books, op.catalog_filters))
         read = partial(outside_sources, self._store, self._collection)
         return [
             p.scores.hit(b.record(counter()))
@@ -112,10 +112,10 @@ class Shelves(Actor):
         self._open[key] = shelf
         if not len(index := shelf.current(self._embeddings.model)):
             return []
-        if find.pending and (index["vector"][-_EMBEDDED_AT_ONCE:] < 0).any():
+        if find.query.vector is not None and (index["vector"][-_EMBEDDED_AT_ONCE:] < 0).any():
             waiting = self._store.waiting_texts(key, _EMBEDDED_AT_ONCE)
             index = shelf.current(self._embeddings.model)  # with what has just stopped waiting
-            self._embed_newest(index, waiting, find.pending)
+            self._embed_newest(index, waiting, find.query.deadline)
         allowed = shelf.allowed(find.filters) & (index["expires_at"] > find.query.now)
         if find.not_from:
             allowed &= index["origin"] != origin_code(find.not_from)
@@ -127,13 +127,13 @@ class Shelves(Actor):
                 return hits
             most *= _WIDENING
 
-    def _embed_newest(self, index: Index, waiting: list[tuple[int, str]], query: Pending) -> None:
+    def _embed_newest(self, index: Index, waiting: list[tuple[int, str]], deadline: float) -> None:
         """A book that was shelved a moment ago should be found by its meaning too."""
         texts = {book: to_embed(text, role="") for book, text in waiting}
         flat = [part for parts in texts.values() for part in parts]
-        if not 0 < len(flat) <= _EMBEDDED_AT_ONCE or not query.result():
+        if not 0 < len(flat) <= _EMBEDDED_AT_ONCE:
             return
-        pending = self._embeddings.query(flat, deadline=query.deadline)
+        pending = self._embeddings.query(flat, deadline=deadline)
         if vectors := pending and pending.result():
             stored = zip(texts, stored_by_text(vectors, map(len, texts.values())), strict=True)
             index.add_vectors(list(stored), len(vectors[0]) // 2)  # they came as float16

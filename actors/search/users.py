@@ -1,51 +1,64 @@
-"""The indexes of users' corpora, lent to one session at a time.
+"""The actor that holds the index of all of one user's threads.
 
 A person opens many short chats. If each session loaded its own index of their past, every new chat
 would start slowly.
 """
 
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 
+import numpy as np
+
+from library_of_context.actors.base import Actor, Message
+from library_of_context.actors.embedding.client import Embeddings
+from library_of_context.actors.search.corpus_index import CorpusIndex
 from library_of_context.model.corpus import CorpusKey
+from library_of_context.model.refs import SourceKind
+from library_of_context.model.scores import Hit
+from library_of_context.recall.index import origin_code
+from library_of_context.recall.matches import Matches, Query
 from library_of_context.store.store import Store
 
-if TYPE_CHECKING:  # it brings in NumPy, which a hook that only records can spare
-    from library_of_context.actors.search.corpus_index import CorpusIndex
-
+Rank = Callable[[Matches], list[Hit]]  # a pure function of `recall/`
 _OVERHEAD_BYTES = 20_000  # of an index that holds next to nothing
 
 
-class UserIndexes:
-    def __init__(self, store: Store, index_bytes: int) -> None:
-        self._store, self._index_bytes, self._lock = store, index_bytes, threading.Lock()
-        self._idle: dict[CorpusKey, tuple[CorpusIndex, int]] = {}  # least recently used first
-        self.held_bytes = 0
+@dataclass(frozen=True)
+class RankEvents(Message[list[Hit]]):
+    """For the thread that the query names. In the reply, its own events go by their sequence."""
 
-    @contextmanager
-    def borrowed(self, key: CorpusKey) -> Iterator["CorpusIndex"]:
-        """If another chat of the same user has it just now, a second one is loaded."""
-        from library_of_context.actors.search.corpus_index import CorpusIndex
+    query: Query
+    rank: Rank
+    through: int  # the last of its own events that may be found; 0 for none
+    hidden: frozenset[int] = frozenset()  # others that may not
 
-        with self._lock:
-            index = self._take(key) or CorpusIndex(self._store, key, self._index_bytes)
-        yield index
-        with self._lock:
-            self._take(key)
-            self._idle[key] = index, (size := index.held_bytes + _OVERHEAD_BYTES)
-            self.held_bytes += size
 
-    def _take(self, key: CorpusKey) -> "CorpusIndex | None":
-        index, size = self._idle.pop(key, (None, 0))
-        self.held_bytes -= size
-        return index
+class UserSearch(Actor):
+    def __init__(
+        self, store: Store, embeddings: Embeddings, index_bytes: int, corpus: CorpusKey
+    ) -> None:
+        super().__init__()
+        self._embeddings, self._index = embeddings, CorpusIndex(store, corpus, index_bytes)
 
-    def sweep(self, excess_bytes: int) -> int:
-        """Drop the least recently used, but for the last, until that many bytes are free."""
-        with self._lock:
-            before = self.held_bytes
-            while len(self._idle) > 1 and before - self.held_bytes < excess_bytes:
-                self._take(next(iter(self._idle)))
-            return excess_bytes - (before - self.held_bytes)
+    def reset(self) -> None:
+        self._index.drop()
+
+    def handle(self, message: RankEvents) -> list[Hit]:
+        index = self._index.current(self._embeddings.model)
+        self.cached_bytes = self._index.held_bytes + _OVERHEAD_BYTES
+        is_own = index["origin"] == origin_code(message.query.session_id)
+        own, allowed = index["sequence"][is_own], ~is_own
+        allowed[is_own] = (own <= message.through) & ~np.isin(own, list(message.hidden))
+        hits = message.rank(Matches(index, message.query, allowed)) if allowed.any() else []
+        keys = [one.ref.key for hit in hits for one in (hit, *hit.context)]
+        rows = index["key"].searchsorted(keys)
+        sequences = index["sequence"][rows] * is_own[rows]  # 0 in another thread
+        by_key = dict(zip(keys, sequences.tolist(), strict=True))
+        return [_placed(hit, by_key) for hit in hits]
+
+
+def _placed(hit: Hit, sequences: Mapping[int, int]) -> Hit:
+    ref = hit.ref._replace(kind=SourceKind.OTHER_THREAD)
+    if sequence := sequences[hit.ref.key]:
+        ref = hit.ref._replace(key=sequence)
+    return Hit(ref, hit.scores, tuple(_placed(one, sequences) for one in hit.context))

@@ -1,32 +1,32 @@
 """Rank what a thread may remember: its own events, and those of its user's other threads."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence, Set
+from collections.abc import Iterator, Sequence, Set
 
 import numpy as np
 from msgspec.structs import replace
 
+from library_of_context.actors.base import wait
 from library_of_context.actors.search.corpus_index import CorpusIndex
+from library_of_context.actors.search.users import Rank, RankEvents
 from library_of_context.actors.services import Services
 from library_of_context.actors.session.history import History
 from library_of_context.model.corpus import CorpusKey
 from library_of_context.model.plain import Json
-from library_of_context.model.refs import SourceKind
 from library_of_context.model.scores import Hit
 from library_of_context.paging.frames import Passage
 from library_of_context.recall.column import Array
-from library_of_context.recall.index import Index, origin_code
+from library_of_context.recall.index import Index
 from library_of_context.recall.matches import Matches, Query
 from library_of_context.recall.vector_index import unit
 from library_of_context.store.values import Segment
 
-Rank = Callable[[Matches], list[Hit]]
 _FETCHED_TOGETHER = 96  # events: about what one request recalls, so the rest are seldom read
 
 
 class Past:
     def __init__(self, services: Services, history: History) -> None:
         self._store, self._embeddings = services.store, services.embeddings
-        self._user_indexes, self._history = services.user_indexes, history
+        self._services, self._history = services, history
         corpus = CorpusKey.of_thread(history.key)
         self.index = CorpusIndex(services.store, corpus, services.index_bytes)
 
@@ -64,19 +64,10 @@ class Past:
         if history.user_id is None:
             return []
         corpus = CorpusKey.of_user(history.key.collection, history.user_id)
-        with self._user_indexes.borrowed(corpus) as borrowed:
-            index = borrowed.current(self._embeddings.model)
-            is_own = index["origin"] == origin_code(history.key.session_id)
-            allowed = ~is_own
-            if hidden is not None:
-                own = index["sequence"][is_own]
-                allowed[is_own] = (own <= len(history.headers)) & ~np.isin(own, list(hidden))
-            hits = rank(Matches(index, query, allowed)) if allowed.any() else []
-            keys = [one.ref.key for hit in hits for one in (hit, *hit.context)]
-            rows = index["key"].searchsorted(keys)
-            sequences = index["sequence"][rows] * is_own[rows]  # 0 in another thread
-            own_keys = dict(zip(keys, sequences.tolist(), strict=True))
-        return [_placed(hit, own_keys) for hit in hits]
+        through = 0 if hidden is None else len(history.headers)
+        asked = RankEvents(query, rank, through, frozenset(hidden or ()))
+        reply = self._services.user_searches.send(corpus, asked)
+        return wait(reply, self._services.settings.request_timeout_seconds)
 
     def stored_vector(self, sequence: int) -> Array | None:
         """Of one of this thread's events, at unit length. None if it has none yet."""
@@ -105,11 +96,3 @@ class Past:
                     replace(read[c.ref], scores=c.scores) for c in hit.context if c.ref in read
                 )
                 yield replace(read[hit.ref], scores=hit.scores, context=tuple(context))
-
-
-def _placed(hit: Hit, sequences: Mapping[int, int]) -> Hit:
-    """In a user's corpus, this thread's event goes by its sequence."""
-    ref = hit.ref._replace(kind=SourceKind.OTHER_THREAD)
-    if sequence := sequences[hit.ref.key]:
-        ref = hit.ref._replace(key=sequence)
-    return Hit(ref, hit.scores, tuple(_placed(one, sequences) for one in hit.context))

@@ -13,7 +13,7 @@ from itertools import chain, dropwhile
 from library_of_context import ops
 from library_of_context.actors.base import wait
 from library_of_context.actors.embedding.client import Pending
-from library_of_context.actors.search.corpus_index import query_for, start_embedding, vector_of
+from library_of_context.actors.search.queries import query_for, start_embedding, vector_of
 from library_of_context.actors.search.shelves import Find, best_of_each, read_books
 from library_of_context.actors.services import Services
 from library_of_context.actors.session.history import History
@@ -62,7 +62,7 @@ class Recall:
             pending = start_embedding(self._services.embeddings, message, patient=False)
             self._expected = searched_part(message), pending
 
-    def _query(self, subject: Subject, turns: Sequence[Event] = ()) -> tuple[Query, Pending | None]:
+    def _query(self, subject: Subject, turns: Sequence[Event] = ()) -> Query:
         """`turns` come from `_turns`, if the subject is the user's newest message."""
         (expected, pending), self._expected = self._expected, ("", None)
         if expected != subject.text or not pending:
@@ -71,7 +71,7 @@ class Recall:
         self._last = subject.text, pending
         today = turns[0].day if turns else None
         query = query_for(subject, self._services.embeddings, pending, today, earlier)
-        return replace(query, session_id=self._history.key.session_id), pending
+        return replace(query, session_id=self._history.key.session_id)
 
     def _earlier_vector(self, text: str, turns: Sequence[Event]) -> Array | None:
         """This session has just made it, or else the store may have it."""
@@ -137,10 +137,10 @@ class Recall:
         hidden, shelves = self._history.abandoned | set(hidden), self._stocked(shelves)
         if not shelves and len(hidden) >= len(self._history.headers):
             return []
-        query, pending = self._query(subject)
+        query = self._query(subject)
         rank = partial(ranking.best, most=_PASSAGES_A_SOURCE * most, relevant_only=False)
         own = self.past.read(self.past.own(query, rank, hidden, filters))
-        found = self._books(Find(shelves, query, pending, most, filters, not_from=not_from))()
+        found = self._books(Find(shelves, query, most, filters, not_from=not_from))()
         return sorted([*self._read_books(found), *own], key=lambda passage: -passage.scores.total)
 
     def consult(self, op: ops.Consult) -> list[SearchHit]:
@@ -148,13 +148,13 @@ class Recall:
         return as_hits(self._history.key, best_of_each(found, op))
 
     def search(self, op: ops.Search) -> list[Match]:
-        query, pending = self._query(stated(op.subject))
+        query = self._query(stated(op.subject))
         rank = partial(ranking.best, most=op.max_results, relevant_only=False)
         hits = self.past.own(query, rank, set()) + self.past.of_user(query, rank, None)
         found = list(self.past.read(hits))
         if op.with_books:
             shelves = self._stocked(visible(ContextScope, op.session_id, op.team_ids))
-            find = Find(shelves, query, pending, op.max_results, not_from=op.session_id)
+            find = Find(shelves, query, op.max_results, not_from=op.session_id)
             found += self._read_books(self._books(find)())
         found.sort(key=lambda passage: -passage.scores.total)
         near = [p for p in found if p.scores.lexical or p.scores.vector > _FAINT]
@@ -176,9 +176,9 @@ class RequestSearch:
 
     def __init__(self, recall: Recall, shelves: Sequence[Shelf]) -> None:
         self._recall, self._history, self._shelves = recall, recall._history, shelves
-        self._queries: dict[str, tuple[Query, Pending | None]] = {}
+        self._queries: dict[str, Query] = {}
 
-    def _query(self, asked: str) -> tuple[Query, Pending | None, bool]:
+    def _query(self, asked: str) -> tuple[Query, bool]:
         """`asked` is the user's newest message, which the flag says, or else a stated subject."""
         turns = self._recall._turns()
         is_turn = bool(turns) and turns[0].content == asked
@@ -186,7 +186,7 @@ class RequestSearch:
             before = ((event.role, event.content) for event in turns[1:] if is_turn)
             subject = subject_of(asked, before)
             self._queries[asked] = self._recall._query(subject, turns if is_turn else ())
-        return *self._queries[asked], is_turn
+        return self._queries[asked], is_turn
 
     def memory(self, subject: str, shown: Set[int], tokens: int) -> Iterator[Passage]:
         past, hidden = self._recall.past, self._history.abandoned | set(shown)
@@ -202,11 +202,11 @@ class RequestSearch:
         shelves = recall._stocked(self._shelves)
         if tokens <= 0 or not (shelves or recall.past.has_more_than(hidden)):
             return iter(())
-        query, pending, is_turn = self._query(subject)
+        query, is_turn = self._query(subject)
         most = min(_MOST_BOOKS, tokens // _TOKENS_A_BOOK + _SPARE_BOOKS)
         session_id = self._history.key.session_id
         found_books = recall._books(
-            Find(shelves, query, pending, most, relevant_only=True, not_from=session_id)
+            Find(shelves, query, most, relevant_only=True, not_from=session_id)
         )
         recollect = partial(ranking.recollect, tokens=tokens, asked_for=not is_turn)
         hits, of_books = recall.past.all(query, recollect, hidden), found_books()

@@ -32,3 +32,8 @@ def stored_by_text(vectors: Sequence[bytes], counts: Iterable[int]) -> list[byte
     stored = as_stored(b"".join(vectors), dimensions)
     ends = accumulate((dimensions * count for count in counts), initial=0)
     return [stored[start:end] for start, end in pairwise(ends)]
+
+
+def as_rows(vectors: Sequence[bytes]) -> NDArray[np.float32]:
+    """From float16 vectors, as the embedder pool gives them."""
+    return np.frombuffer(b"".join(vectors), np.float16).astype(np.float32).reshape(len(vectors), -1)

@@ -5,7 +5,7 @@ moved to one scale for all: 0 for unrelated texts, 0.35 for a question and the m
 it, and 1 for the same text. A calibration also holds the *prior*: a linear model of how likely a
 user's message is to matter in a later chat.
 
-Any embedder is calibrated from the few sentences here, at its first search. The built-in ones have
+Any embedder is calibrated from the few sentences here, when it is loaded. The built-in ones have
 a file from `python -m bench fit`, which fits them in the same way to thousands more.
 """
 
@@ -131,7 +131,7 @@ class Calibration(msgspec.Struct, dict=True, eq=False):
     @classmethod
     @cache
     def neutral(cls, dimensions: int) -> Self:
-        """With no embedder, or until it has answered for the samples."""
+        """For a search that has no embedder."""
         return cls([0.0] * dimensions, _RELATED, [0.0] * dimensions, [3.0, -3.0], 0.0)
 
     @cached_property

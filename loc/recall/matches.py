@@ -1,11 +1,10 @@
 """How a query meets an index: which passages hold its words, and how close they are in meaning.
 
 Each measure is an array with a value for every passage, made at its first use and then kept. Words
-weigh by their rarity. `cosines` and `relevance` need the query's vector, so they come last.
+weigh by their rarity.
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -31,10 +30,10 @@ class Query:
     subject: Subject
     now: float
     today: int  # the asker's own day, counted from 1970
-    # These may wait for the embedder, so they are called after the words have been matched.
-    vector: Callable[[], Array | None] = lambda: None
-    calibration: Callable[[], Calibration | None] = lambda: None
+    vector: Array | None = None  # at unit length; None if the embedder is absent or late
+    calibration: Calibration | None = None
     session_id: str = ""  # of the thread that asks
+    deadline: float = 0  # of all waits for the embedder in this search, by the monotonic clock
 
 
 class Terms(NamedTuple):
@@ -164,17 +163,16 @@ class Matches:
         """For an index that has vectors."""
         vectors = self.index.vectors
         assert vectors
-        found = self.query.calibration() or Calibration.neutral(vectors.dimensions)
+        found = self.query.calibration or Calibration.neutral(vectors.dimensions)
         vectors.usual = found.usual
         return found
 
     @cached_property
     def cosines(self) -> Cosines:
-        """This waits for the query's vector."""
         known = self.allowed & (self.index["vector"] >= 0)
         plain, centred = np.zeros((2, len(known)), np.float32)
         places = self.index["vector"][known]
-        if not self.index.vectors or not len(places) or (vector := self.query.vector()) is None:
+        if not self.index.vectors or not len(places) or (vector := self.query.vector) is None:
             return Cosines(plain, centred, np.zeros_like(known))
         scale = self.calibration
         raw, about_the_mean = self.index.vectors.compare(vector, places)

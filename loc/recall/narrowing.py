@@ -47,7 +47,7 @@ def picked(whole: Matches, wanted: int = 0) -> Matches:
     if len(whole.index) <= LARGE:
         return whole
     found = _by_words(whole, max(_BY_WORDS, wanted))
-    if (vector := whole.query.vector()) is not None:
+    if (vector := whole.query.vector) is not None:
         found.append(whole.index.nearest(vector, whole.allowed, max(BY_SIGNS, wanted)))
     return SomeMatches.of(whole, _in_order(np.concatenate([np.zeros(0, np.intp), *found])))
 

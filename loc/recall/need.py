@@ -147,7 +147,7 @@ CUES: dict[Callable[[Matches], float], float] = {
     no_topic: -5.0,
     wordy: -1.5,
     takes_up_the_reply: -5.0,
-    meaning_found: 11.0,  # last, as it waits for the embedder
+    meaning_found: 11.0,
 }
 
 

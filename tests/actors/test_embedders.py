@@ -11,8 +11,6 @@ from library_of_context import RuntimeSettings
 from library_of_context.actors.base import new_future
 from library_of_context.actors.embedding.backlog import Backlog, Order
 from library_of_context.actors.embedding.client import Embeddings
-from library_of_context.actors.embedding.lane import EmbedWorker, Lane
-from library_of_context.actors.embedding.queries import Queries
 from library_of_context.actors.indexer import Indexer
 from library_of_context.actors.search.corpus_index import CorpusIndex
 from tests.support.embedders import Words, raising
@@ -151,8 +149,7 @@ def test_a_woken_thread_does_not_embed_its_last_turn_again(open_library):
     assert embedder.seen.count("Which van took the parcel?") == 1
 
 
-def test_a_rush_that_lasts_does_not_hold_indexing_back_for_ever(open_library, monkeypatch):
-    monkeypatch.setattr("library_of_context.actors.embedding.queries._BURST_SECONDS", 1)
+def test_queries_that_never_end_do_not_hold_indexing_back(open_library):
     library = open_library(words := Words())
     crowd = [small(library, f"asker-{n}") for n in range(6)]
     for thread in crowd:
@@ -169,7 +166,7 @@ def test_a_rush_that_lasts_does_not_hold_indexing_back_for_ever(open_library, mo
         try:
             asking = pool.map(ask, crowd)
             eventually(lambda: len(words.seen) > 20)
-            (late := small(library)).commit("Stored in the rush.")
+            (late := small(library)).commit("Stored among the queries.")
             eventually(lambda: late.status()["watermarks"]["indexed_through"] == 1)
         finally:
             over.set()
@@ -194,18 +191,21 @@ def test_a_search_waits_one_timeout_in_all_though_a_book_is_new(open_library, mo
 
 
 def test_a_book_whose_vector_is_stored_during_a_search_is_found_by_it(open_library, monkeypatch):
-    words, current = Words(), CorpusIndex.current
+    words, current, indexing = Words(), CorpusIndex.current, threading.Event()
+    work = Indexer.on_timer
+    monkeypatch.setattr(
+        Indexer, "on_timer", lambda it: work(it) if indexing.is_set() else it.wake_in(0.01)
+    )
     library = open_library(words, runtime_settings=RuntimeSettings(query_timeout_seconds=30))
     small(library).flush(timeout=60)
 
     def then_indexed(shelf, model):
         index = current(shelf, model)
-        words.open.set()
+        indexing.set()
         eventually(lambda: not library.stats()["sqlite"]["pending_embeddings"])
         return index
 
     monkeypatch.setattr(CorpusIndex, "current", then_indexed)
-    words.open.clear()
     library.shelve("The rake is in the north shed.")
     assert library.consult("Where is the rake kept?")[0].vector_score > 0
 
@@ -236,22 +236,16 @@ def test_two_workers_share_one_order_of_the_backlog():
     assert [backlog.next_slice(2).texts for _ in range(2)] == [list("abc"), list("de")]
 
 
-def test_an_order_that_is_under_way_is_awaited_once_someone_waits_for_it():
-    backlog = Backlog(query_seconds=1)
-    backlog.add(Order(list("abcde"), new_future()))
-    backlog.next_slice()
-    assert not backlog.is_awaited
-    backlog.hurry()
-    assert backlog.is_awaited
-
-
-def test_no_more_queries_wait_than_the_limit():
-    queries, go = Queries(Lane(EmbedWorker, 60), most=2), threading.Event()
-    served, *waiting, refused = (queries.start(go.wait, 0) for _ in range(4))
-    assert refused is None and not queries.share_their_worker(0)
-    go.set()
-    assert all(reply.result(10) for reply in (served, *waiting))
-    queries.lane.worker.stop()
+def test_no_more_queries_wait_than_the_limit(open_library):
+    settings = RuntimeSettings(max_waiting_requests=2, query_timeout_seconds=60)
+    library = open_library(words := Words(), runtime_settings=settings)
+    assert small(library).flush(timeout=60)
+    words.open.clear()
+    embeddings = library._runtime._actors()._services.embeddings
+    *taken, refused = (embeddings.query([f"query {n}"]) for n in range(4))
+    assert refused.result() is None
+    words.open.set()
+    assert all(pending.result() for pending in taken)
 
 
 def test_a_query_that_nobody_waits_for_any_more_is_not_embedded(open_library, monkeypatch):

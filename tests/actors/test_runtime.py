@@ -30,7 +30,7 @@ def ours():
         "EmbedderPool",
         "Session",
         "Shelves",
-        "Clerk",
+        "Documents",
         "Scheduler",
     ],
 )

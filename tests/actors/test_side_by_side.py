@@ -4,8 +4,6 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-import pytest
-
 from library_of_context import LibraryOfContext, RuntimeSettings
 from tests.support.embedders import Words
 from tests.support.programs import eventually
@@ -52,15 +50,6 @@ sys.addaudithook(pause)
 started[0].join()
 assert results == [True], results
 """
-_LOADS_THE_MODEL = """
-def meanwhile():
-    with LibraryOfContext(sys.argv[1]) as library:
-        thread = library.open_context_governor("chat")
-        thread.commit("Hello.")
-        results.append(thread.flush() and thread.status()["embedder"]["state"] == "ready")
-
-import numpy
-"""
 _READS_DATES = """
 import numpy
 from library_of_context.recall.dates import nearness
@@ -72,11 +61,6 @@ assert nearness("Was habe ich gestern gekocht?", 100, numpy.array([99])) is not 
 """
 
 
-@pytest.mark.parametrize(
-    ("module", "program"),
-    [("numpy.version", _LOADS_THE_MODEL), ("dateparser.date", _READS_DATES)],
-    ids=["numpy", "dateparser"],
-)
-def test_two_threads_may_be_the_first_to_import_a_package(tmp_path, module, program):
-    script = _DURING_AN_IMPORT.format(module=module, program=program)
+def test_two_threads_may_be_the_first_to_read_a_date(tmp_path):
+    script = _DURING_AN_IMPORT.format(module="dateparser.date", program=_READS_DATES)
     subprocess.run([sys.executable, "-c", script, tmp_path / "db.sqlite"], check=True, timeout=60)

@@ -26,7 +26,7 @@ SUBJECTS = st.lists(SYNTAX | st.text(max_size=8), max_size=12).map("".join)
 
 
 def matching(index, text, vector=None):
-    return Matches(index, Query(stated(text), 0.0, 0, lambda: vector), np.ones(len(index), bool))
+    return Matches(index, Query(stated(text), 0.0, 0, vector), np.ones(len(index), bool))
 
 
 @given(subject=SUBJECTS, stored=SUBJECTS)
@@ -81,7 +81,7 @@ def test_a_large_index_is_narrowed_to_the_best_and_their_neighbours(long_talk, m
     index = indexed(texts, stored)
 
     def found(text, hidden=()):
-        query = Query(stated(text), 0.0, 60, lambda: vector)
+        query = Query(stated(text), 0.0, 60, vector)
         matches = Matches(index, query, ~index.mask(hidden))
         recalled = [hit.ref for hit in recollect(matches, 500, asked_for=True)]
         return [hit.ref for hit in best(matches, 2, relevant_only=True)], recalled

@@ -21,7 +21,7 @@ def test_a_low_cosine_outweighs_matching_words_only_in_english(said, asked, need
     index = Index(of_books=False)
     index.add([Text(1, said, 0, 0.5, 0.0)])
     index.add_vectors([(1, np.int8([127, 0]).tobytes())], 2)
-    unrelated = Query(stated(asked), 0.0, 0, lambda: np.float32([0, 1]))
+    unrelated = Query(stated(asked), 0.0, 0, np.float32([0, 1]))
     assert (need(Matches(index, unrelated, np.ones(1, bool))) > 0.5) == needed
 
 
