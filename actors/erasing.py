@@ -16,6 +16,7 @@ from library_of_context.model.corpus import CorpusKey
 from library_of_context.model.events import Event, copy_mark, id_fingerprint, record_id
 from library_of_context.model.values import ThreadKey
 from library_of_context.paging.records import decode_request
+from library_of_context.recall.passages import to_embed
 from library_of_context.store.retrying import retrying
 from library_of_context.store.store import Store
 from library_of_context.store.values import Seen, ThreadChanges
@@ -35,8 +36,6 @@ class Eraser:
         return self._store.changes(key, Seen()) or ThreadChanges()
 
     def uncache(self, books: Iterable[Book] = (), events: Iterable[Event] = ()) -> None:
-        from library_of_context.recall.passages import to_embed
-
         texts = [part for book in books for part in to_embed(book.text, role="")]
         texts += [part for event in events for part in to_embed(event.content, event.role)]
         self._cache.erase(texts)

@@ -55,7 +55,7 @@ class Trial(NamedTuple):
         return 100 * float((self.evidence[rows] @ (before[:, None] < _DEPTHS)).mean())
 
     def without_embedder(self) -> "Trial":
-        query = replace(self.matches.query, vector=lambda: None)
+        query = replace(self.matches.query, vector=None)
         return self._replace(matches=replace(self.matches, query=query))
 
 

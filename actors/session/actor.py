@@ -4,8 +4,11 @@ Every operation goes the same way. `_attempt` first catches up with what other p
 committed. Then the operation's `case` does the work: in `_budgeted` if it carries token budgets,
 and in `_other` if not. If another process commits in between, the store refuses our commit as
 stale, and `retrying` starts the attempt again.
+
+To follow a model request, read `_prepare` or `_govern`, and then `_request`.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -16,7 +19,10 @@ from library_of_context import ops
 from library_of_context.actors.base import Actor, Message, unhandled, wait
 from library_of_context.actors.services import Services
 from library_of_context.actors.session import branch, importing, recording, results
+from library_of_context.actors.session.briefing import brief
 from library_of_context.actors.session.loaded import LoadedThread
+from library_of_context.actors.session.prompts import PromptSpec
+from library_of_context.actors.session.request_search import RequestSearch
 from library_of_context.actors.session.status import status
 from library_of_context.dialects import DIALECTS
 from library_of_context.model.books import visible
@@ -25,9 +31,11 @@ from library_of_context.model.corpus import CorpusKey
 from library_of_context.model.counting import Counter
 from library_of_context.model.errors import DeadlineError, InputError, LibraryError
 from library_of_context.model.limits import FRESHNESS_SECONDS
+from library_of_context.model.plain import Json
 from library_of_context.model.thread_state import ThreadState
 from library_of_context.model.users import Note
 from library_of_context.model.values import ContextScope, GovernedPrompt, Receipt, ThreadKey
+from library_of_context.paging import pager
 from library_of_context.store.retrying import retrying
 from library_of_context.store.writes import RetryJob
 from library_of_context.tokenizers import DEFAULT, counter
@@ -68,7 +76,7 @@ class Session(Actor):
     def _attempt(self, op: ops.Op[Any], count: Counter) -> Any:
         loaded = self._loaded or LoadedThread(self._services, self._key)
         if isinstance(op, ops.Prepare | ops.Build):  # first, as all else can be done meanwhile
-            loaded.recall.expect(op.focus or getattr(op, "user_message", ""))
+            loaded.recall.queries.expect(op.focus or getattr(op, "user_message", ""))
         while not loaded.catch_up():
             loaded = LoadedThread(self._services, self._key)
         self._loaded = loaded
@@ -189,9 +197,7 @@ class Session(Actor):
                 self.reset()  # for the aliases and tombstones that it brings
                 return importing.restore(store, history, op)
             case ops.Brief():
-                from library_of_context.actors.session.briefing import brief
-
-                return brief(store, history, op, lambda: loaded.recall)
+                return brief(store, history, op, loaded.recall)
             case ops.IsStranger():
                 return loaded.transcripts.is_stranger(DIALECTS[op.dialect], op.messages)
             case ops.IsLatest():
@@ -216,9 +222,7 @@ class Session(Actor):
         budgets: Budgets,
         count: Counter,
     ) -> GovernedPrompt:
-        """What is new is only staged here. `Prompts.build` commits it once the request fits."""
-        from library_of_context.actors.session.prompts import PromptSpec
-
+        """What is new is only staged here. `_request` commits it once the request fits."""
         dialect = DIALECTS[op.dialect]
         spec = PromptSpec(
             budgets,
@@ -234,7 +238,7 @@ class Session(Actor):
         given, splits = loaded.transcripts.sync(
             dialect, op.messages, state, count, op.dropped, redact=op.redact
         )
-        prompt = loaded.prompts.build(spec, given)
+        prompt = self._request(loaded, spec, given)
         return replace(prompt, messages=rejoined(prompt.messages, splits)) if splits else prompt
 
     def _prepare(
@@ -246,8 +250,6 @@ class Session(Actor):
         count: Counter,
     ) -> GovernedPrompt:
         """As `_govern`, for one new message or none."""
-        from library_of_context.actors.session.prompts import PromptSpec
-
         history, prompts = loaded.history, loaded.prompts
         spec = PromptSpec(
             budgets, count, op.team_ids, op.system_prompt, op.focus, notes=loaded.notes()
@@ -262,7 +264,27 @@ class Session(Actor):
         if op.strict_freshness:
             prompts.check(spec)
             self._await_indexing(loaded)
-        return prompts.build(spec)
+        return self._request(loaded, spec)
+
+    def _request(
+        self, loaded: LoadedThread, spec: PromptSpec, given: Mapping[int, Json] | None = None
+    ) -> GovernedPrompt:
+        """Lay out, commit, search and render. `given` has the caller's own copy of each message."""
+        history, prompts = loaded.history, loaded.prompts
+        thread = prompts.view(spec, given)
+        reading, stored = thread.loaded, history.stored
+        plan = stored.supplying(
+            reading, pager.plan, thread, prompts.settings(spec), *prompts.previous()
+        )
+        history.commit()  # only now, so that a request that cannot fit stores nothing
+
+        search = RequestSearch(loaded.recall, history, loaded.requests.last, spec.team_ids)
+        found = search.find(plan.wanted)
+        if roomier := stored.supplying(reading, pager.cut_for_recall, plan, found):
+            plan, found = roomier, search.find(roomier.wanted)
+
+        paged = stored.supplying(reading, pager.finish, plan, found)
+        return prompts.keep(spec, thread, paged, plan.planner.subject)
 
     def _await_indexing(self, loaded: LoadedThread) -> None:
         loaded.history.commit()

@@ -1,13 +1,12 @@
 """Text for a host that keeps its own context, and gets ours through a hook."""
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING
 from zlib import crc32
 
 from msgspec.structs import replace
 
 from library_of_context import ops
 from library_of_context.actors.session.history import History
+from library_of_context.actors.session.recall import Recall
 from library_of_context.dialects import DIALECTS, TEXT
 from library_of_context.model.books import visible
 from library_of_context.model.counting import Counter
@@ -15,18 +14,15 @@ from library_of_context.model.refs import SourceKind
 from library_of_context.model.tags import CLOSING, defused
 from library_of_context.model.values import ContextScope
 from library_of_context.paging.card import Card
-from library_of_context.paging.frames import frame
+from library_of_context.paging.frames import Passage, frame
 from library_of_context.paging.packing import pack
-from library_of_context.paging.recalling import Currency
+from library_of_context.paging.showable import StillTrue
 from library_of_context.paging.survey import Survey
-from library_of_context.paging.view import View
+from library_of_context.paging.view import View, or_needed
 from library_of_context.recall.subjects import subject_of
 from library_of_context.store.lookup import stocked
 from library_of_context.store.store import Store
 from library_of_context.transcript.quotes import with_sources
-
-if TYPE_CHECKING:
-    from library_of_context.actors.session.recall import Recall
 
 _BYTES = Counter("bytes", lambda text: len(text.encode()))  # hosts limit hooks by size, not tokens
 _READ_TOOL = "library_context_read"  # `setup` installs the MCP server beside the hooks
@@ -39,7 +35,7 @@ _RESERVED_BYTES = 200  # kept free for a line that names a protected text by its
 _CARD_TENTHS = 9  # of the room left; the card's entries do not quite add up to its size
 
 
-def brief(store: Store, history: History, op: ops.Brief, recall: Callable[[], "Recall"]) -> str:
+def brief(store: Store, history: History, op: ops.Brief, recall: Recall) -> str:
     if op.compacted and history.headers:
         history.append(state=replace(history.state, compacted=len(history.headers), briefed=()))
     if op.subject is None:
@@ -49,8 +45,9 @@ def brief(store: Store, history: History, op: ops.Brief, recall: Callable[[], "R
     shelves = visible(ContextScope, history.key.session_id, ())
     if not state.compacted and not stocked(store, history.key.collection, shelves):
         return ""
-    found = recall().best(shelves, subject_of(op.subject, ()), 2 * _MOST_MATCHES, None, held)
-    found = list(filter(Currency(_survey(history)), found))
+    found = recall.best(shelves, subject_of(op.subject, ()), 2 * _MOST_MATCHES, None, held)
+    view = _view(history)
+    found = history.stored.supplying(view.loaded, _still_true, view, found)
     codes = {p.ref: crc32(repr((bool(p.ref.kind), *p.ref[1:3])).encode()) for p in found}
     strong = (p for p in found if p.scores.total >= _STRONG and codes[p.ref] not in state.briefed)
     chosen = pack(
@@ -64,11 +61,21 @@ def brief(store: Store, history: History, op: ops.Brief, recall: Callable[[], "R
     return with_sources(frame(chosen), events, books)
 
 
-def _survey(history: History) -> Survey:
+def _view(history: History) -> View:
     newest = history.stored.events(history.path[-_EVENTS_FOR_DIALECT:]).values()
     dialect = DIALECTS[next((event.dialect for event in newest if event.dialect), TEXT.name)]
-    view = View(history.stored, history.path, dialect, _BYTES)
-    return Survey(view, range(len(view)))
+    return View(history.stored.loaded(), history.path, dialect, _BYTES)
+
+
+@or_needed
+def _still_true(view: View, found: list[Passage]) -> list[Passage]:
+    return list(filter(StillTrue(Survey(view, range(len(view)))), found))
+
+
+@or_needed
+def _card(view: View, room: int) -> str:
+    card = Card(Survey(view, range(len(view))), (), _READ_TOOL)
+    return card.text(taken) if (taken := card.sized(room * _CARD_TENTHS // 10, _BYTES)) else ""
 
 
 def _protected(history: History, room: int) -> str:
@@ -91,10 +98,7 @@ def _protected(history: History, room: int) -> str:
 
 def _protected_and_card(history: History, room: int) -> str:
     """Protected text, then the index card."""
-    lines = [_protected(history, room)]
-    room -= _BYTES(lines[0])
-    if history.path:
-        card = Card(_survey(history), (), _READ_TOOL)
-        if taken := card.sized(room * _CARD_TENTHS // 10, _BYTES):
-            lines.append(card.text(taken))
-    return "".join(lines)
+    protected, view = _protected(history, room), _view(history)
+    if not history.path:
+        return protected
+    return protected + history.stored.supplying(view.loaded, _card, view, room - _BYTES(protected))

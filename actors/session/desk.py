@@ -18,7 +18,6 @@ from library_of_context.model.scores import Scores
 from library_of_context.model.values import ContextScope, SearchHit, WorkingSet
 from library_of_context.paging.frames import Frame, Passage, frame
 from library_of_context.paging.packing import pack, trimmed
-from library_of_context.paging.view import read_passages
 from library_of_context.recall.subjects import stated
 
 _FRAME_TOKENS = 70  # with one heading and one label
@@ -105,7 +104,7 @@ class Desk:
         if self.laid is None:
             return None
         scores = {ref: one for some in self.laid.scores for ref, one in some.items()}
-        shown = read_passages(self._history.stored, list(scores))
+        shown = self._history.stored.passages(list(scores))
         hits = as_hits(
             self._history.key,
             (replace(passage, scores=scores[passage.ref]) for passage in shown),

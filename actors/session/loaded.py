@@ -1,23 +1,19 @@
 """What a session knows of its thread, kept in step with the store. It can always be dropped."""
 
-from typing import TYPE_CHECKING
-
 from propcache.api import cached_property
 
 from library_of_context.actors.notes import Notebook
 from library_of_context.actors.services import Services
+from library_of_context.actors.session.desk import Desk
 from library_of_context.actors.session.fingerprints import Fingerprints
 from library_of_context.actors.session.history import History
+from library_of_context.actors.session.prompts import Prompts
+from library_of_context.actors.session.recall import Recall
 from library_of_context.actors.session.requests import RequestLog
+from library_of_context.actors.session.transcripts import Transcripts
 from library_of_context.model.users import Note
 from library_of_context.model.values import ThreadKey
 from library_of_context.store.values import Seen
-
-if TYPE_CHECKING:  # a hook that only records can spare these, and NumPy with them
-    from library_of_context.actors.session.desk import Desk
-    from library_of_context.actors.session.prompts import Prompts
-    from library_of_context.actors.session.recall import Recall
-    from library_of_context.actors.session.transcripts import Transcripts
 
 
 class LoadedThread:
@@ -26,6 +22,9 @@ class LoadedThread:
         self.history = History(services.store, services.writer, services.indexing, key)
         self.requests = RequestLog(services.writer, key)
         self.fingerprints = Fingerprints(services.store, key, self.history.headers)
+        self.recall = Recall(services, self.history)
+        self.desk = Desk(self.history, self.recall)
+        self.prompts = Prompts(self.history, self.requests, self.fingerprints, self.desk)
         self.erasures = 0
 
     def catch_up(self) -> bool:
@@ -53,38 +52,17 @@ class LoadedThread:
         return notebook.read() if notebook else ()
 
     @cached_property
-    def transcripts(self) -> "Transcripts":
-        from library_of_context.actors.session.transcripts import Transcripts
-
+    def transcripts(self) -> Transcripts:
         return Transcripts(self._services.store, self.history, self.fingerprints, self.requests)
-
-    @cached_property
-    def recall(self) -> "Recall":
-        from library_of_context.actors.session.recall import Recall
-
-        return Recall(self._services, self.history, self.requests)
-
-    @cached_property
-    def desk(self) -> "Desk":
-        from library_of_context.actors.session.desk import Desk
-
-        return Desk(self.history, self.recall)
-
-    @cached_property
-    def prompts(self) -> "Prompts":
-        from library_of_context.actors.session.prompts import Prompts
-
-        return Prompts(self.history, self.requests, self.fingerprints, self.recall, self.desk)
 
     def renewed(self) -> "LoadedThread":
         """A fresh copy after a failure. It drops what was staged, and keeps the index and desk."""
         new = LoadedThread(self._services, self._key)
         new.catch_up()
-        if new.erasures == self.erasures and "desk" in vars(self):
+        if new.erasures == self.erasures:
             new.recall.past.index, new.desk.laid = self.recall.past.index, self.desk.laid
         return new
 
     @property
     def held_bytes(self) -> int:
-        made = (vars(self).get(name) for name in ("recall", "prompts"))
-        return self.history.stored.held_bytes + sum(part.held_bytes for part in made if part)
+        return self.history.stored.held_bytes + self.recall.held_bytes + self.prompts.held_bytes

@@ -1,8 +1,7 @@
-"""Build a prompt with the pager, keep its record, and explain it.
+"""What the pager is given for a request, and what is kept and told of its result.
 
-`build` gives the pager a view of the thread and the last request's layout. Staged events are
-committed once the request is known to fit. The new layout is then recorded, for the next request
-and for `inspect`, and the result is described to the caller as a `GovernedPrompt`.
+The new layout is recorded, for the next request and for `inspect`. The caller gets the request with
+its account, as a `GovernedPrompt`.
 """
 
 import time
@@ -16,10 +15,8 @@ from msgspec.structs import replace
 from library_of_context.actors.session.desk import Desk
 from library_of_context.actors.session.fingerprints import Fingerprints
 from library_of_context.actors.session.history import History
-from library_of_context.actors.session.recall import Recall
 from library_of_context.actors.session.requests import RequestLog
 from library_of_context.dialects import DIALECTS, TEXT, Dialect, usage
-from library_of_context.model.books import visible
 from library_of_context.model.budgets import Budgets
 from library_of_context.model.counting import Counter
 from library_of_context.model.errors import InputError
@@ -30,19 +27,19 @@ from library_of_context.model.thread_state import shared_start
 from library_of_context.model.users import Note, notes_text
 from library_of_context.model.values import (
     Account,
-    ContextScope,
     GovernedPrompt,
     Spending,
     WorkingSet,
 )
-from library_of_context.paging import account, pager
+from library_of_context.paging import account
 from library_of_context.paging.frames import Frame
 from library_of_context.paging.items import leading, sent_positions
 from library_of_context.paging.layout import Layout
-from library_of_context.paging.pager import Paged
+from library_of_context.paging.planner import Paged
 from library_of_context.paging.records import RecordedHit, Request
 from library_of_context.paging.render import Fixed
-from library_of_context.paging.view import View
+from library_of_context.paging.settings import Settings, check_room
+from library_of_context.paging.view import Converted, View
 from library_of_context.transcript.alignment import OURS
 
 _WORTH_STORING = 0.99  # a scale that falls by less than 1% is not worth a commit
@@ -71,12 +68,11 @@ class Prompts:
         history: History,
         requests: RequestLog,
         fingerprints: Fingerprints,
-        recall: Recall,
         desk: Desk,
     ) -> None:
         self._requests, self._fingerprints = requests, fingerprints
-        self._history, self._recall, self._desk = history, recall, desk
-        self._view: View | None = None
+        self._history, self._desk = history, desk
+        self._converted: Converted | None = None
         self._built: Request | None = None
         self._card = ""  # of that request; making it again would read many events
         self._aliased: dict[int, list[Json]] = {}  # the last request's, by the event they are of
@@ -87,44 +83,46 @@ class Prompts:
         margin = 1.0 if count.name == "custom" else dialect.margin
         return self._history.state.scales.get(dialect.name, margin)
 
-    def _settings(self, spec: PromptSpec) -> pager.Settings:
+    def settings(self, spec: PromptSpec) -> Settings:
         protected = list(self._history.protected.values())
         fixed = Fixed(spec.system, spec.tools, protected, notes_text(spec.notes))
         focus = spec.focus if spec.focus and spec.focus.strip() else None
         scale = self._scale(spec.dialect, spec.count)
-        return pager.Settings(spec.budgets, fixed, scale, focus, spec.team_ids, fill=spec.fill)
+        return Settings(spec.budgets, fixed, scale, focus, spec.team_ids, fill=spec.fill)
 
     def check(self, spec: PromptSpec) -> None:
-        """Refuse a prompt that cannot be built, for a caller that must commit before `build`."""
-        nothing = View(self._history.stored, [], spec.dialect, spec.count)
-        pager.check_room(nothing, self._settings(spec))
+        """Refuse a prompt that cannot be built, for a caller that must commit first."""
+        nothing = View(self._history.stored.loaded(), [], spec.dialect, spec.count)
+        check_room(nothing, self.settings(spec))
 
-    def build(self, spec: PromptSpec, given: Mapping[int, Json] | None = None) -> GovernedPrompt:
-        history = self._history
-        if not history.path:
+    def view(self, spec: PromptSpec, given: Mapping[int, Json] | None) -> View:
+        if not (path := self._history.path):
             raise InputError("The thread has no events yet. Call `prepare` or `record` first.")
-        view = View(history.stored, history.path, spec.dialect, spec.count, given, self._view)
-        search = self._recall.for_request(
-            visible(ContextScope, history.key.session_id, spec.team_ids)
-        )
-        path, last = history.state.runs(len(history.headers)), self._requests.last
-        previous = last.layout.upto(shared_start(last.path, path)) if last else Layout()
-        card = self._card if last is self._built else None  # another process may have cut since
-        settings = self._settings(spec)
-        paged = pager.page(view, settings, previous, search, card)
-        history.commit()
+        loaded = self._history.stored.loaded()
+        return View(loaded, path, spec.dialect, spec.count, given, self._converted)
 
+    def previous(self) -> tuple[Layout, str | None]:
+        """What still holds of the last request's layout, and the text of its card if we have it."""
+        history, last = self._history, self._requests.last
+        path = history.state.runs(len(history.headers))
+        layout = last.layout.upto(shared_start(last.path, path)) if last else Layout()
+        return layout, self._card if last is self._built else None  # another process may have cut
+
+    def keep(self, spec: PromptSpec, view: View, paged: Paged, subject: str) -> GovernedPrompt:
+        """Store the request's record, and describe it for the caller."""
+        scale, (previous, _) = self._scale(spec.dialect, spec.count), self.previous()
         system = {id_fingerprint(text): text for text in spec.dialect.system_texts(spec.system)}
-        request = self._record(spec, paged, settings.scale, tuple(system))
+        request = self._record(spec, paged, scale, tuple(system))
         aliases = self._aliases(view, paged, spec)
         # Only a change to a governed layout is waited for: the next request must repeat it.
         durable = spec.dialect is not TEXT and paged.layout.checksums != previous.checksums
         self._requests.keep(request, system, aliases, durable=durable)
         self._fingerprints.learn(aliases)
 
-        prompt = self._prompt(spec, view, paged, request)
+        prompt = self._prompt(spec, view, paged, request, subject)
         self._built, self._card = request, paged.rendering.card
-        self._view, self.held_bytes = view, view.shrink(paged.layout)
+        self._converted = view.kept_for(paged.layout)
+        self.held_bytes = self._converted.held_bytes
         return prompt
 
     def _record(
@@ -140,16 +138,16 @@ class Prompts:
             system=system,
             budget=spec.budgets.total,
             tokens=account.spending(paged.rendering, scale),
-            history_tokens=round(scale * (history.tokens() + paged.outside_tokens)),
+            history_tokens=round(scale * (history.tokens() + paged.rendering.outside_tokens)),
             abandoned=history.state.abandoned,
             cut=paged.cut,
-            recalled=tuple(map(RecordedHit.of, paged.chosen + paged.remembered)),
+            recalled=tuple(map(RecordedHit.of, (*paged.chosen, *paged.remembered))),
             missed=tuple(map(RecordedHit.of, paged.missed)),
             notes=tuple(note.updated_at for note in spec.notes),
         )
 
     def _prompt(
-        self, spec: PromptSpec, view: View, paged: Paged, request: Request
+        self, spec: PromptSpec, view: View, paged: Paged, request: Request, subject: str
     ) -> GovernedPrompt:
         history, layout, rendering = self._history, paged.layout, paged.rendering
         window = sorted({*range(leading(view)), *range(layout.start, len(view))})
@@ -167,7 +165,7 @@ class Prompts:
             event_count=len(history.headers),
             recent_event_ids=[item.event.event_id for item in view.at(window)],
             protected_event_ids=[event.event_id for event in history.protected.values()],
-            desk=self._lay_desk(paged, frames, spec.budgets.max_books),
+            desk=self._lay_desk(paged, subject, frames, spec.budgets.max_books),
             watermarks=history.watermarks(),
             paged_out_events=len(history.headers) - len(sent),
             native_context_pressure=request.token_count / request.budget,
@@ -184,10 +182,12 @@ class Prompts:
             citations=rendering.citations,
         )
 
-    def _lay_desk(self, paged: Paged, frames: list[Frame], most: int | None) -> WorkingSet:
+    def _lay_desk(
+        self, paged: Paged, subject: str, frames: list[Frame], most: int | None
+    ) -> WorkingSet:
         tokens = paged.rendering.spending["recalled"]
         budget = max(tokens, paged.recall_room or 0)
-        desk = self._desk.of_a_request(paged.subject[:_FOCUS_CHARS], frames, tokens, budget)
+        desk = self._desk.of_a_request(subject[:_FOCUS_CHARS], frames, tokens, budget)
         return replace(desk, hits=desk.hits[:most])
 
     def _aliases(self, view: View, paged: Paged, spec: PromptSpec) -> set[tuple[int, int]]:

@@ -1,8 +1,8 @@
-"""A thread's events and the headers about them, read from the store only as far as anyone looks."""
+"""A thread's events and their headers, read from the store only as far as anyone looks."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
-from typing import overload
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TypeVar, overload
 
 import msgspec
 
@@ -10,9 +10,12 @@ from library_of_context.model.errors import StaleError
 from library_of_context.model.events import Event, EventHeader
 from library_of_context.model.refs import Ref, SourceKind, Sources, keys_of
 from library_of_context.model.values import ThreadKey
+from library_of_context.paging.frames import Passage
+from library_of_context.paging.view import Loaded, Needed
 from library_of_context.store.lookup import outside_sources
 from library_of_context.store.store import Store
 
+T = TypeVar("T")
 _HEADERS_TOGETHER = 512  # in one read, as their neighbours are usually wanted next
 _HEADER_BYTES = 200  # about what one takes in memory
 _RING_BYTES = 4 * 2**20  # a window of 128,000 tokens, with its provider's form
@@ -32,11 +35,11 @@ class Headers(Sequence[EventHeader]):
 
     def __init__(self, store: Store, key: ThreadKey) -> None:
         self._store, self._key = store, key
-        self._headers: list[EventHeader | None] = []
-        self._read = 0
+        self.read: list[EventHeader | None] = []  # None for one that has not been read yet
+        self._count = 0
 
     def __len__(self) -> int:
-        return len(self._headers)
+        return len(self.read)
 
     @overload
     def __getitem__(self, index: int) -> EventHeader: ...
@@ -45,7 +48,7 @@ class Headers(Sequence[EventHeader]):
     def __getitem__(self, index: int | slice) -> EventHeader | Sequence[EventHeader]:
         if isinstance(index, slice):
             return [self[each] for each in range(*index.indices(len(self)))]
-        return self._headers[index] or self._load(index % len(self))
+        return self.read[index] or self._load(index % len(self))
 
     def __iter__(self) -> Iterator[EventHeader]:
         return map(self.__getitem__, range(len(self)))
@@ -53,25 +56,25 @@ class Headers(Sequence[EventHeader]):
     def _load(self, index: int) -> EventHeader:
         start = index - index % _HEADERS_TOGETHER
         end = min(start + _HEADERS_TOGETHER, len(self))
-        while self._headers[start]:
+        while self.read[start]:
             start += 1
         for place, header in enumerate(self._store.headers(self._key, start + 1, end), start):
-            self._headers[place] = self._headers[place] or header
-            self._read += 1
-        if (found := self._headers[index]) is None:
+            self.read[place] = self.read[place] or header
+            self._count += 1
+        if (found := self.read[index]) is None:
             raise StaleError(_ERASED)
         return found
 
     @property
     def held_bytes(self) -> int:
-        return _POINTER_BYTES * len(self) + _HEADER_BYTES * self._read
+        return _POINTER_BYTES * len(self) + _HEADER_BYTES * self._count
 
     def grow_to(self, length: int) -> None:
-        self._headers += [None] * (length - len(self))
+        self.read += [None] * (length - len(self))
 
     def add(self, event: Event) -> None:
-        self._headers.append(EventHeader.of(event))
-        self._read += 1
+        self.read.append(EventHeader.of(event))
+        self._count += 1
 
 
 class StoredEvents:
@@ -125,6 +128,24 @@ class StoredEvents:
         events = self.events(keys_of(SourceKind.EVENT, refs)).items()
         own = {(SourceKind.EVENT, sequence): e for sequence, e in events if not e.forgotten}
         return own | outside_sources(self._store, self._key.collection, refs)
+
+    def passages(self, refs: Sequence[Ref]) -> list[Passage]:
+        found = self.sources(refs)
+        return [Passage.of(ref, source) for ref in refs if (source := found.get(ref.place))]
+
+    def loaded(self) -> Loaded:
+        """What a view starts with: all that is in memory."""
+        return Loaded(self.headers.read, self.ring | self.uncommitted)
+
+    def supplying(self, loaded: Loaded, step: Callable[..., T | Needed], *arguments: object) -> T:
+        """Run a step that reads a view, and read from the store whatever it asks for."""
+        while isinstance(result := step(*arguments), Needed):
+            for sequence in result.headers:
+                _ = self.headers[sequence - 1]
+            loaded.events |= self.events(result.events)
+            found = outside_sources(self._store, self._key.collection, result.outside)
+            loaded.outside |= {ref.place: found.get(ref.place) for ref in result.outside}
+        return result
 
     def find(self, event_id: str) -> Event | None:
         found = self._store.events_by_id(self._key, [event_id])

@@ -27,7 +27,7 @@ from library_of_context.paging.items import Item
 from library_of_context.paging.layout import LEAD_IN, MEMORY
 from library_of_context.paging.records import Request
 from library_of_context.paging.render import Fixed, Line, Renderer
-from library_of_context.paging.view import View
+from library_of_context.paging.view import Converted, View
 
 _CHARS = Counter("characters", len)  # the records hold the token counts already
 _SYSTEM_GONE = "System text was sent here. It was erased with an event that it may have quoted."
@@ -72,7 +72,7 @@ class Replay:
     def __init__(self, sources: Sources) -> None:
         self.sources = sources
         self.scored: dict[Ref, tuple[str, int]] = {}  # why, and by which request, last recalled
-        self._view: View | None = None
+        self._converted: Converted | None = None
         self._card: tuple[object, str] = None, ""  # what it was made from, and its text
         self._plain: dict[tuple[str, int], ShownMessage] = {}
 
@@ -83,10 +83,9 @@ class Replay:
         record = records[-1]
         runs = record.path
         path = range(runs[0][0], runs[0][1] + 1) if len(runs) == 1 else spread(runs)
-        view = View(self.sources, path, DIALECTS[record.dialect], _CHARS, None, self._view)
-        if self._view and self._view.dialect is view.dialect:
-            view.items = self._view.items  # a card reads events that no request since has held
-        self._view, layout = view, record.layout
+        dialect = DIALECTS[record.dialect]
+        view = View(self.sources.loaded, path, dialect, _CHARS, None, self._converted)
+        self._converted, layout = view.converted, record.layout
         made_from = record.dialect, layout.cut_at, layout.card, layout.read_tool
         if records[0].cut or made_from != self._card[0]:
             self._card = made_from, card_text(view, layout)

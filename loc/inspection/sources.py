@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 from library_of_context.inspection import reading
 from library_of_context.inspection.values import Block, Form, Pool, ShownPassage, Source
-from library_of_context.model import refs
 from library_of_context.model.books import Book
 from library_of_context.model.errors import NotFoundError
 from library_of_context.model.events import Event
@@ -15,6 +14,7 @@ from library_of_context.model.times import date_of
 from library_of_context.model.users import Note
 from library_of_context.model.values import ThreadKey
 from library_of_context.paging.frames import day_of, page_of, short_name
+from library_of_context.paging.view import Loaded
 from library_of_context.store.store import Store
 from library_of_context.store.values import Seen, ThreadChanges
 from library_of_context.text.excerpts import quoted
@@ -28,7 +28,7 @@ def _text(found: Book | OtherEvent) -> str:
 
 
 class Sources:
-    """It is also the `Stored` from which the renderer reads."""
+    """`loaded` has all that the renderer may ask for."""
 
     def __init__(self, store: Store, key: ThreadKey, outside: Sequence[int]) -> None:
         """`outside` holds keys of books and of other threads' events, which never coincide."""
@@ -38,7 +38,7 @@ class Sources:
                 f"There is no thread {key.session_id!r} in {key.collection!r}. "
                 "`threads` lists them."
             )
-        self.headers = store.headers(key, 1, thread.length)
+        headers = store.headers(key, 1, thread.length)
         self.all = {e.sequence: e for e in store.events(key, list(range(1, thread.length + 1)))}
         self.system = store.system_texts(key)
         user_id = thread.user_id
@@ -47,21 +47,15 @@ class Sources:
         others = store.user_events(key.collection, outside)
         self._by_key: dict[int, Book | OtherEvent] = {b.key: b for b in books}
         self._by_key |= {other.key: other for other in others}
+        kinds = SourceKind.BOOK, SourceKind.OTHER_THREAD
+        self.loaded = Loaded(
+            headers, self.all, {(kind, k): self._by_key.get(k) for k in outside for kind in kinds}
+        )
 
         self.text, self.form = Pool[str](), Pool[Form]()
         rewound = set(spread(thread.state.abandoned))
         self.listed = [self._event(e, rewound=e.sequence in rewound) for e in self.all.values()]
         self._outside: dict[int | Note, int] = {}
-
-    def events(self, sequences: Sequence[int]) -> dict[int, Event]:
-        return self.all
-
-    def sources(self, wanted: Sequence[Ref]) -> refs.Sources:
-        return {
-            ref.place: self.all[ref.key] if ref.kind == SourceKind.EVENT else self._by_key[ref.key]
-            for ref in wanted
-            if not self.is_gone(ref)
-        }
 
     def gone(self, what: str) -> Block:
         return Block("gone", what, self.text(""))

@@ -148,6 +148,7 @@ def _take_user_words(situation: Situation, survey: Survey, draft: Draft, chooser
     limit = draft.tokens + room
     first, later = survey.user_turns[:1], survey.user_turns[1:]  # the first usually states the task
     positions = [*first, *reversed(later)][: room // MARKER_TOKENS]
+    situation.thread.require(positions, around=1)
     groups = [situation.group_at(p) for p in positions if p not in draft.held]
     sizes = [draft.size(group) + MARKER_TOKENS for group in groups]  # with the gap after each
     while sizes and level(sizes, room) < min(max(sizes), _LEAST_OF_A_MESSAGE):

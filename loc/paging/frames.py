@@ -167,7 +167,7 @@ class Frame:
             for number, book in enumerate(_citable(passages), markers + 1)
         ]
         # Those that can be erased without this thread's hearing of it.
-        self.outside = [p.ref for p in passages if p.ref.kind != SourceKind.EVENT]
+        self.outside = tuple(p.ref for p in passages if p.ref.kind != SourceKind.EVENT)
         self.texts = {passage.words for passage in passages}
         self.scores = {passage.ref: passage.scores for passage in passages}
         self.source_chars = sum(len(p.event.content if p.event else p.text) for p in passages)

@@ -5,7 +5,7 @@ refuse a call without its results, so a call, its reasoning and its results form
 is a range of positions, and `starts_group` says where one may begin.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -22,7 +22,7 @@ from library_of_context.model.values import INSTRUCTION_ROLES, Role
 from library_of_context.paging.layout import Layout
 from library_of_context.transcript.quotes import BLANKED
 
-_LOOK_AROUND = 16  # events; how far from its call a result is looked for
+LOOK_AROUND = 16  # events; how far from its call a result is looked for
 
 
 @dataclass(frozen=True)
@@ -121,6 +121,9 @@ class Thread(Protocol):
 
     def __getitem__(self, position: int) -> Item: ...
 
+    def require(self, positions: Iterable[int], around: int = 0) -> None:
+        """Say that these events, which may lie far apart, will be wanted."""
+
     def role(self, position: int) -> str:
         """The event's own role. Cheaper than fetching the item."""
 
@@ -160,8 +163,8 @@ def starts_group(thread: Thread, position: int) -> bool:
     if role == before.role == "assistant":
         return not (dialect.itemised or before.calls or before.reasons)
     if dialect.itemised and before.role != "user":
-        ahead = range(position, min(len(thread), position + _LOOK_AROUND))
-        behind = range(max(0, position - _LOOK_AROUND), position)
+        ahead = range(position, min(len(thread), position + LOOK_AROUND))
+        behind = range(max(0, position - LOOK_AROUND), position)
         waiting = {call for p in behind for call in thread[p].calls}
         waiting -= {call for p in behind for call in thread[p].results}
         return not (waiting and any(waiting.intersection(thread[p].results) for p in ahead))

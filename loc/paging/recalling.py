@@ -1,92 +1,124 @@
-"""What a request asks recall for, and which of the answers it may show."""
+"""Share a request's free room between a turn's recall and the user's earlier messages."""
 
-from collections.abc import Iterable, Iterator, Sequence, Set
-from typing import Protocol
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from library_of_context.dialects import DIALECTS
+from library_of_context.model.budgets import DEFAULT_MEMORY_BUDGET
 from library_of_context.model.events import Event
-from library_of_context.model.parts import READABLE
-from library_of_context.paging.calls import calls_in
-from library_of_context.paging.frames import Passage, Words
-from library_of_context.paging.items import Thread, group_at, groups_back, leading
-from library_of_context.paging.layout import Layout
-from library_of_context.paging.survey import Survey
-from library_of_context.text.words import ends
+from library_of_context.model.tags import MEMORY_OPENING
+from library_of_context.paging import agent, chat
+from library_of_context.paging.frames import Passage
+from library_of_context.paging.items import LOOK_AROUND
+from library_of_context.paging.layout import MEMORY
+from library_of_context.paging.packing import Packed, pack
+from library_of_context.paging.planner import JOIN_TOKENS, Paged, Planner
+from library_of_context.paging.showable import StillTrue, unshown
 
-_SUBJECT_CHARS = 400  # of each text of a step
-
-
-class Search(Protocol):
-    """The pager's way to recall, which the session provides. Neither gives the events `shown`."""
-
-    def passages(self, subject: str, shown: Set[int], tokens: int) -> Iterator[Passage]:
-        """What bears on the subject, best first."""
-
-    def memory(self, subject: str, shown: Set[int], tokens: int) -> Iterator[Passage]:
-        """The user's earlier messages that are most worth their room, best first."""
+# The most of the room that the user's earlier messages take: in a new chat, and beside a long one.
+_MEMORY_AT_FIRST, _MEMORY_AFTER_CUT = 0.85, 0.55
+_RECALL_FIRST = 1800  # tokens of a turn's recall that go before those messages, if room is short
+_ENOUGH_RECALL = 0.75  # of what a turn wants; with less room than this, it is worth a cut
 
 
-def step_subject(thread: Thread, asked: str) -> str:
-    """In a tool loop: what the model last said and did, and what the user asked."""
-    step = next(groups_back(thread, range(leading(thread), len(thread))))
-    did = [
-        part.text[:_SUBJECT_CHARS]
-        for position in step
-        if thread.role(position) == "assistant"
-        for part in thread[position].parts
-        if part.kind in READABLE
-    ]
-    return "\n".join([*did, ends(asked, _SUBJECT_CHARS)])
+class Wanted(NamedTuple):
+    """What a request has room for. Events that it shows already go by their sequences."""
+
+    subject: str
+    tokens: int  # of passages that bear on the subject
+    shown: frozenset[int]
+    memory_tokens: int  # of the user's earlier messages; 0 if those stay as they are
+    shown_to_memory: frozenset[int]
 
 
-def unshown(
-    passages: Iterable[Passage], thread: Thread, layout: Layout, texts: Sequence[Set[Words]]
-) -> Iterator[Passage]:
-    """Leave out those whose text is in a set of `texts`, or in an excerpt."""
-    excerpts = [
-        part.text[start:end]
-        for position, clips in layout.clips.items()
-        for index, part in enumerate(thread[position].clippable)
-        for start, end in (clips[index].kept if index in clips else [(0, len(part.text))])
-    ]
+class Found(NamedTuple):
+    """What was found for a `Wanted`, best first."""
 
-    def is_new(passage: Passage) -> bool:
-        text = passage.text.strip()
-        is_shown = any(passage.words in some for some in texts)
-        return not (is_shown or any(text in excerpt for excerpt in excerpts))
-
-    for passage in filter(is_new, passages):
-        yield replace(passage, context=tuple(filter(is_new, passage.context)))
+    passages: Sequence[Passage] = ()
+    memory: Sequence[Passage] = ()
 
 
-def _makes_a_call(event: Event) -> bool:
-    if not (event.dialect and event.native):
-        return False
-    return any(part.kind == "call" for part in DIALECTS[event.dialect].read(event.native)[1])
+class Recalling:
+    def __init__(self, planner: Planner, *, from_thread: bool) -> None:
+        """Without `from_thread`, the policy has just chosen among the thread's own steps."""
+        self._planner, self._thread, self._from_thread = planner, planner.thread, from_thread
+        self._budgets = planner.settings.budgets
 
+    def chooses_memory(self, paged: Paged) -> bool:
+        """The user's earlier messages are chosen for a new layout, and then stay put."""
+        return paged.cut is not None or paged.layout.settings_hash != self._planner.settings_hash
 
-class Currency:
-    """Tells recalled text that is still true from a file's text that has changed since."""
+    def _memory_room(self, *, at_a_cut: bool) -> int:
+        given = self._budgets.memory_token_budget
+        share = _MEMORY_AFTER_CUT if at_a_cut else _MEMORY_AT_FIRST
+        most = DEFAULT_MEMORY_BUDGET if given is None else given
+        return min(int(share * self._planner.room), most)
 
-    def __init__(self, survey: Survey) -> None:
-        self._survey = survey
+    def memory_kept(self) -> int:
+        """About what the user's earlier messages will take after a cut, by what they take now."""
+        refs = self._planner.previous.recalled.get(MEMORY, ())
+        before = self._thread.count(self._thread.frames({MEMORY: refs})[MEMORY].text) if refs else 0
+        return min(before, self._memory_room(at_a_cut=True))
 
-    def __call__(self, passage: Passage) -> bool:
-        survey, event = self._survey, passage.source
-        thread, first = survey.thread, survey.run.start
-        if not isinstance(event, Event) or event.role == "user":
-            return True
-        if event.role != "tool" and not _makes_a_call(event):
-            return True
-        position = thread.position(event)
-        if position is None or position < first:
-            return True
-        if event.role != "tool" and not thread[position].calls:
-            return True
-        if position < survey.steps[0].start:  # too old to be checked, so it must show no file
-            calls = calls_in(thread, group_at(thread, position, first))
-            return not any(call.shows or call.changes for call in calls)
-        views = (view for view in survey.files.views if view.slot.position == position)
-        return not any(view.outdated for view in views)
+    def wanted(self, paged: Paged, tokens: int | None = None) -> Wanted:
+        planner, is_agent = self._planner, self._planner.policy is agent.cut
+        if tokens is None and is_agent and not planner.settings.focus:
+            tokens = agent.recall_room(planner.room, looping=not self._from_thread)
+        elif tokens is None:
+            tokens = max(planner.free(paged), chat.recall_room(planner.room, planner.recent))
+        shown = frozenset(event.sequence for event in planner.shown(paged))
+        hidden = shown if self._from_thread else shown.union(self._thread.path)
+        if not self.chooses_memory(paged):
+            return Wanted(planner.subject, tokens, hidden, 0, shown)
+        # An agent's policy keeps the user's words of this thread as their own turns.
+        theirs = frozenset(self._thread.path) if is_agent else shown
+        room = self._memory_room(at_a_cut=paged.cut is not None)
+        return Wanted(planner.subject, tokens, hidden, room, theirs)
+
+    def roomier(self, paged: Paged, wanted: Wanted, found: Found) -> Paged | None:
+        """A cut, if the turn needs much more room than is free and a cut would give it."""
+        free, memory = self._planner.free, self._memory(wanted, found).tokens
+        recalled = self._packed(paged, self._still_true(found), wanted.tokens).tokens
+        needed = min(wanted.tokens, max(recalled, memory))
+        if not self._from_thread or free(paged) >= _ENOUGH_RECALL * needed:
+            return None
+        kept = memory if self.chooses_memory(paged) else self.memory_kept()
+        both = min(max(wanted.tokens, kept), recalled + kept) + JOIN_TOKENS
+        cut = self._planner.cut(paged.cut or "to make room for recall", both)
+        gained = min(free(cut), max(_RECALL_FIRST, free(cut) - kept))
+        return cut if max(gained, memory and free(cut)) > free(paged) else None
+
+    def filled(self, paged: Paged, wanted: Wanted, found: Found) -> Paged:
+        planner, passages = self._planner, self._still_true(found)
+        if memory := self._memory(wanted, found).chosen:
+            texts = [{passage.words for passage in memory}]
+            rest = unshown(passages, self._thread, paged.layout, texts)
+            first = min(self._packed(paged, rest, wanted.tokens).tokens, _RECALL_FIRST)
+            room = planner.free(paged) - first - JOIN_TOKENS
+            memory = pack(memory, room, self._thread.count, opening=MEMORY_OPENING).chosen
+            memory.sort(key=lambda passage: -passage.scores.total)
+            paged, memory = planner.with_frame(paged, MEMORY, memory)
+        room = min(wanted.tokens, planner.free(paged))
+        chosen, missed, _ = self._packed(paged, passages, room)
+        paged, chosen = planner.with_frame(paged, planner.user_turn, chosen)
+        return replace(paged, recall_room=room, chosen=chosen, remembered=memory, missed=missed)
+
+    def _memory(self, wanted: Wanted, found: Found) -> Packed:
+        return pack(found.memory, wanted.memory_tokens, self._thread.count, opening=MEMORY_OPENING)
+
+    def _still_true(self, found: Found) -> list[Passage]:
+        events = (p.source for p in found.passages if isinstance(p.source, Event))
+        steps = (self._thread.position(event) for event in events if event.role == "tool")
+        self._thread.require((p for p in steps if p is not None), around=LOOK_AROUND)
+        return list(filter(StillTrue(self._planner.survey), found.passages))
+
+    def _packed(self, paged: Paged, passages: Iterable[Passage], tokens: int) -> Packed:
+        new = self._new(paged, passages)
+        return pack(new, tokens, self._thread.count, self._budgets.max_books)
+
+    def _new(self, paged: Paged, passages: Iterable[Passage]) -> Iterator[Passage]:
+        """Those that the request does not show already."""
+        texts = [made.texts for made in paged.rendering.frames.values()]
+        texts.append({(event.name, event.content.strip()) for event in self._planner.shown(paged)})
+        return unshown(passages, self._thread, paged.layout, texts)

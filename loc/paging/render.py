@@ -53,6 +53,7 @@ class Rendering:
     checksums: dict[int, int] = field(default_factory=dict)  # see `Layout.checksums`
     frames: dict[int, Frame] = field(default_factory=dict)  # by position, in order
     spending: dict[str, int] = field(default_factory=dict)
+    outside_tokens: int = 0  # of the caller's system text and tools, which are in no event
 
     @property
     def lines(self) -> list[Line]:
@@ -86,9 +87,8 @@ class Renderer:
     def _tool_tokens(self) -> int:
         return self._dialect.tool_tokens(self._fixed.tools, self._count)
 
-    @property
-    def outside_tokens(self) -> int:
-        """The caller's system text and tools, which are in no event."""
+    @cached_property
+    def _outside_tokens(self) -> int:
         return self._tool_tokens + self._dialect.system_tokens(self._fixed.system, self._count)
 
     def without_conversation(self) -> Rendering:
@@ -98,7 +98,7 @@ class Renderer:
         return out
 
     def __call__(self, layout: Layout, card: str) -> Rendering:
-        out, clips = Rendering(card=card), layout.clips
+        out, clips = Rendering(card=card, outside_tokens=self._outside_tokens), layout.clips
         shown_to, runs = self.first, layout.runs
         for run in runs:
             if lines := self._run(run, layout, clips, out.checksums):

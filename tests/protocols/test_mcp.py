@@ -12,7 +12,7 @@ from mcp import Client, StdioServerParameters
 from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
-from library_of_context.store.leaders import holder
+from library_of_context.store.leaders import leader
 from tests.support.dialogue import filler
 from tests.support.programs import MCP, Daemon, McpProcess, cli, cli_json, eventually
 from tests.support.provider import Provider
@@ -106,17 +106,17 @@ def test_eight_windows_and_an_import_share_one_new_file(database, tmp_path):
         list(pool.map(window, range(8)))
     counts = cli_json("--db", database, "doctor")["sqlite"]
     assert (counts["thread_events"], counts["records"]) == (288, document.result()["ingested"])
-    assert holder(database, "mcp") is None
+    assert leader(database, "mcp") is None
 
 
 def test_a_survivor_takes_the_hooks_calls_over_from_a_killed_server(database):
     with ExitStack() as windows:
         first = windows.enter_context(direct(database))
-        eventually(lambda: holder(database, "mcp"))
+        eventually(lambda: leader(database, "mcp"))
         second = windows.enter_context(direct(database))
         first.call("shelve", text="The kiln is hot.")
         first.process.kill()
-        eventually(lambda: (server := holder(database, "mcp")) and server.pid == second.process.pid)
+        eventually(lambda: (server := leader(database, "mcp")) and server.pid == second.process.pid)
         assert second.call("consult", subject="kiln")["hits"]
 
 
@@ -134,7 +134,7 @@ os._exit(0)
         [sys.executable, "-c", host, database, root], stderr=subprocess.PIPE, timeout=90
     )
     assert (done.returncode, done.stderr) == (0, b"")
-    assert holder(database, "mcp") is None
+    assert leader(database, "mcp") is None
 
 
 def test_a_noisy_model_that_never_loads_harms_neither_protocol_nor_service(database, tmp_path):

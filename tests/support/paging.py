@@ -12,35 +12,24 @@ from library_of_context.model.events import EventHeader
 from library_of_context.paging import pager
 from library_of_context.paging.draft import Situation
 from library_of_context.paging.layout import Layout
+from library_of_context.paging.recalling import Found
 from library_of_context.paging.render import Fixed
-from library_of_context.paging.view import View
+from library_of_context.paging.settings import Settings
+from library_of_context.paging.view import Loaded, View
 from library_of_context.tokenizers import counter
 from tests.support import rules
 
 
-class Events:
-    """Each message as the event `e0`, `e1` and so on, by its position."""
-
-    def __init__(self, messages, dialect):
-        self.all = {
-            n + 1: replace(native_event(dialect, message, (0, 0)), sequence=n + 1, event_id=f"e{n}")
-            for n, message in enumerate(messages)
-        }
-        self.headers = [
-            EventHeader(e.role, 0, e.fingerprint, native=True, forgotten=False, tokens=None)
-            for e in self.all.values()
-        ]
-
-    def events(self, sequences):
-        return self.all
-
-    def sources(self, refs):
-        return {ref.place: self.all[ref.key] for ref in refs}
+def events_of(messages, dialect="openai"):
+    """Each message as the event `e0`, `e1` and so on, by its sequence."""
+    made = (native_event(DIALECTS[dialect], message, (0, 0)) for message in messages)
+    return {n + 1: replace(e, sequence=n + 1, event_id=f"e{n}") for n, e in enumerate(made)}
 
 
 def thread_of(messages, dialect="openai"):
-    stored = Events(messages, DIALECTS[dialect])
-    return View(stored, range(1, len(messages) + 1), DIALECTS[dialect], counter())
+    events = events_of(messages, dialect)
+    loaded = Loaded([EventHeader.of(event) for event in events.values()], events)
+    return View(loaded, range(1, len(messages) + 1), DIALECTS[dialect], counter())
 
 
 def situation(messages, room, dialect="openai", **options):
@@ -55,7 +44,13 @@ def forms(layout):
 
 
 def offering(passages=lambda subject, shown, tokens: (), memory=lambda *_: ()):
-    return SimpleNamespace(passages=passages, memory=memory)
+    def find(wanted):
+        if not wanted:
+            return Found()
+        asked = wanted.subject, wanted.shown, wanted.tokens
+        return Found([*passages(*asked)], [*memory(*asked)])
+
+    return find
 
 
 NO_RECALL = offering()
@@ -65,9 +60,11 @@ def request(
     messages, budget, dialect="openai", *, after=None, recall=NO_RECALL, fill=False, **fixed
 ):
     """The request that follows `after`, once a strict provider has accepted it."""
-    settings = pager.Settings(Budgets(budget), Fixed(**fixed), fill=fill)
+    settings = Settings(Budgets(budget), Fixed(**fixed), fill=fill)
     previous = after.layout if after else Layout()
-    paged = pager.page(thread_of(messages, dialect), settings, previous, recall)
+    plan = pager.plan(thread_of(messages, dialect), settings, previous)
+    plan = pager.cut_for_recall(plan, recall(plan.wanted)) or plan
+    paged = pager.finish(plan, recall(plan.wanted))
     sent = [line.message for line in paged.rendering.lines]
     built = SimpleNamespace(
         messages=sent,

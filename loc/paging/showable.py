@@ -1,0 +1,64 @@
+"""Which recalled passages a request may show: those that are new to it, and still true."""
+
+from collections.abc import Iterable, Iterator, Sequence, Set
+
+from msgspec.structs import replace
+
+from library_of_context.dialects import DIALECTS
+from library_of_context.model.events import Event
+from library_of_context.paging.calls import calls_in
+from library_of_context.paging.frames import Passage, Words
+from library_of_context.paging.items import Thread, group_at
+from library_of_context.paging.layout import Layout
+from library_of_context.paging.survey import Survey
+
+
+def unshown(
+    passages: Iterable[Passage], thread: Thread, layout: Layout, texts: Sequence[Set[Words]]
+) -> Iterator[Passage]:
+    """Leave out those whose text is in a set of `texts`, or in an excerpt."""
+    excerpts = [
+        part.text[start:end]
+        for position, clips in layout.clips.items()
+        for index, part in enumerate(thread[position].clippable)
+        for start, end in (clips[index].kept if index in clips else [(0, len(part.text))])
+    ]
+
+    def is_new(passage: Passage) -> bool:
+        text = passage.text.strip()
+        is_shown = any(passage.words in some for some in texts)
+        return not (is_shown or any(text in excerpt for excerpt in excerpts))
+
+    for passage in filter(is_new, passages):
+        yield replace(passage, context=tuple(filter(is_new, passage.context)))
+
+
+def _makes_a_call(event: Event) -> bool:
+    if not (event.dialect and event.native):
+        return False
+    return any(part.kind == "call" for part in DIALECTS[event.dialect].read(event.native)[1])
+
+
+class StillTrue:
+    """Tells recalled text that is still true from a file's text that has changed since."""
+
+    def __init__(self, survey: Survey) -> None:
+        self._survey = survey
+
+    def __call__(self, passage: Passage) -> bool:
+        survey, event = self._survey, passage.source
+        thread, first = survey.thread, survey.run.start
+        if not isinstance(event, Event) or event.role == "user":
+            return True
+        if event.role != "tool" and not _makes_a_call(event):
+            return True
+        position = thread.position(event)
+        if position is None or position < first:
+            return True
+        if event.role != "tool" and not thread[position].calls:
+            return True
+        if position < survey.steps[0].start:  # too old to be checked, so it must show no file
+            calls = calls_in(thread, group_at(thread, position, first))
+            return not any(call.shows or call.changes for call in calls)
+        views = (view for view in survey.files.views if view.slot.position == position)
+        return not any(view.outdated for view in views)
