@@ -1,5 +1,6 @@
 """The front door: it opens the store, admits operations, and gives every call a deadline."""
 
+import asyncio
 import threading
 from concurrent.futures import Future
 from typing import Any, TypeVar
@@ -66,8 +67,6 @@ class Runtime:
         return wait(self.submit(op, count), self._deadline(op))
 
     async def acall(self, op: ops.Op[R], count: Counter | None = None) -> R:
-        import asyncio
-
         try:
             async with asyncio.timeout(seconds := self._deadline(op)):
                 return await asyncio.wrap_future(self.submit(op, count))

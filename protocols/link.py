@@ -1,50 +1,30 @@
-"""How a program opens a database, from its global flags."""
+"""How a program opens its database."""
 
 import threading
-from dataclasses import dataclass
-from pathlib import Path
-from typing import TYPE_CHECKING, Literal, Self, TypeVar
+from typing import Literal, Self, TypeVar
 
 from library_of_context import ops
+from library_of_context.actors.runtime import Runtime
+from library_of_context.actors.system import Options
+from library_of_context.embedding.embedders import choice
 from library_of_context.model.errors import ClosedError
 from library_of_context.model.limits import RuntimeSettings
-from library_of_context.store.locations import Location, side_path
-
-if TYPE_CHECKING:  # a bridge never loads it
-    from library_of_context.actors.runtime import Runtime
+from library_of_context.protocols.config import Config
 
 R = TypeVar("R")
 Kind = Literal["MCP server", "command"]
 
 
-@dataclass(frozen=True)
-class Config:
-    """The global flags."""
-
-    database: Location
-    namespace: str = "default"
-    redis_url: str | None = None
-    ram_bytes: int = 256 * 2**20
-    embedder: str | None = None  # None for the database's own
-
-    @property
-    def token_file(self) -> Path:
-        return side_path(self.database, ".daemon-token")
-
-    def open(self, *, background: bool) -> "Runtime":
-        from library_of_context.actors.runtime import Runtime
-        from library_of_context.actors.system import Options
-        from library_of_context.embedding.embedders import choice
-
-        options = Options(
-            namespace=self.namespace,
-            embedder=choice(self.embedder),
-            redis_url=self.redis_url,
-            settings=RuntimeSettings(),
-            ram_bytes=self.ram_bytes,
-            background=background,
-        )
-        return Runtime(self.database, options)
+def open_runtime(config: Config, *, background: bool) -> Runtime:
+    options = Options(
+        namespace=config.namespace,
+        embedder=choice(config.embedder),
+        redis_url=config.redis_url,
+        settings=RuntimeSettings(),
+        ram_bytes=config.ram_bytes,
+        background=background,
+    )
+    return Runtime(config.database, options)
 
 
 class Link:
@@ -62,12 +42,12 @@ class Link:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def runtime(self) -> "Runtime":
+    def runtime(self) -> Runtime:
         with self._lock:
             if self._closed:
                 raise ClosedError("This program is shutting down.")
-            self._runtime = self._runtime or self._config.open(
-                background=self._kind == "MCP server"
+            self._runtime = self._runtime or open_runtime(
+                self._config, background=self._kind == "MCP server"
             )
             return self._runtime
 

@@ -17,8 +17,6 @@ from library_of_context.model.values import check_id
 from library_of_context.protocols.hooks.forwarding import HookCall
 from library_of_context.text.redaction import redacted
 
-_COMMON = ("SessionStart", "UserPromptSubmit", "PostToolUse", "Stop", "SubagentStop")
-EVENTS = {"claude-code": (*_COMMON, "PostToolUseFailure"), "codex": _COMMON}
 # Claude Code takes 10,000 characters. Codex takes 2,500 tokens, which it reckons at four bytes.
 _MAX_BYTES = 9000
 _SUBJECT_CHARS = 4000  # of the user's message; a search reads no more

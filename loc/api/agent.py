@@ -6,6 +6,7 @@ and streaming forms share them. A second call for the same turn waits for the
 first (`turns_in_progress.py`), whose stored reply it then finds.
 """
 
+import asyncio
 import inspect
 from collections.abc import AsyncIterator, Callable, Hashable, Iterator
 from typing import Any, NamedTuple
@@ -147,8 +148,6 @@ class GovernedTextAgent:
             return begun.reply or self._finishing(begun, self.call_model(begun.messages)).run()
 
     async def _arun(self, ask: _Ask) -> str:
-        import asyncio
-
         async with alone_async(self._name(ask)) as waited:
             begun = await self._abegin(ask, waited)
             if begun.reply:

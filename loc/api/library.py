@@ -13,6 +13,7 @@ from library_of_context.actors.system import RAM_BYTES, Options
 from library_of_context.api.desk import ReadingDesk
 from library_of_context.api.governor import LibraryContextGovernor
 from library_of_context.api.user import User
+from library_of_context.documents.reading import gaps, read_path
 from library_of_context.embedding import embedders
 from library_of_context.model.errors import EmbedderError, InputError
 from library_of_context.model.limits import RuntimeSettings
@@ -205,8 +206,6 @@ class LibraryOfContext:
 
         The source defaults to the absolute path. ValueError for a file that gives no text.
         """
-        from library_of_context.documents.reading import gaps, read_path
-
         self._runtime.check_open()
         contents = read_path(Path(path))
         records = self._call(

@@ -4,6 +4,7 @@ This is the pattern known as single flight. The first caller registers a future 
 name, and the others wait for it before they go on.
 """
 
+import asyncio
 import os
 import threading
 from collections.abc import AsyncIterator, Hashable, Iterator
@@ -50,8 +51,6 @@ def alone(turn: Hashable) -> Iterator[bool]:
 
 @asynccontextmanager
 async def alone_async(turn: Hashable) -> AsyncIterator[bool]:
-    import asyncio
-
     mine, waited = _Turn(turn), False
     while ahead := mine.other():
         waited = True

@@ -7,11 +7,13 @@ from typing import Any
 import click
 
 from library_of_context import ops
-from library_of_context.cli.common import call, json_object, options, print_json
+from library_of_context.cli.common import call, json_object, print_json
 from library_of_context.cli.embedding import embed_waiting
+from library_of_context.cli.flags import options
 from library_of_context.cli.terminal import printable
 from library_of_context.model.values import WorkingSet
-from library_of_context.protocols.link import Config, Link
+from library_of_context.protocols.config import Config
+from library_of_context.protocols.link import Link
 from library_of_context.text.excerpts import around_match
 from library_of_context.text.words import terms
 

@@ -7,7 +7,8 @@ from typing import Any
 import click
 
 from library_of_context import __version__
-from library_of_context.cli.common import config_of, global_flags, run
+from library_of_context.cli.flags import config_of, global_flags
+from library_of_context.cli.terminal import run
 
 _MODULES = {
     "quickstart": "quickstart",

@@ -16,7 +16,8 @@ from library_of_context.documents.formats import Contents
 from library_of_context.documents.reading import gaps, read_path, read_stream
 from library_of_context.model.errors import InputError
 from library_of_context.model.plain import Json
-from library_of_context.protocols.link import Config, Link
+from library_of_context.protocols.config import Config
+from library_of_context.protocols.link import Link
 from library_of_context.store.locations import side_path
 
 

@@ -9,7 +9,8 @@ from tqdm import tqdm
 
 from library_of_context import ops
 from library_of_context.cli.common import print_json
-from library_of_context.protocols.link import Config, Link
+from library_of_context.protocols.config import Config
+from library_of_context.protocols.link import Link
 
 _PROGRESS_SECONDS = 0.25  # between updates of the progress bar
 

@@ -13,7 +13,7 @@ from library_of_context.cli.common import call
 from library_of_context.cli.terminal import printable
 from library_of_context.integrations.hosts.setup import commands, plans, proxying
 from library_of_context.integrations.hosts.setup.edits import PlannedEdit
-from library_of_context.protocols.link import Config
+from library_of_context.protocols.config import Config
 from library_of_context.store.locations import Server
 
 _NEXT = {

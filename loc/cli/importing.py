@@ -13,7 +13,8 @@ from library_of_context.cli.terminal import printable
 from library_of_context.integrations.importers.importer import Importer, files_under
 from library_of_context.model.errors import InputError
 from library_of_context.model.values import check_id
-from library_of_context.protocols.link import Config, Link
+from library_of_context.protocols.config import Config
+from library_of_context.protocols.link import Link
 
 
 def _warn(text: str) -> None:

@@ -11,10 +11,13 @@ from typing import Any
 
 import click
 
-from library_of_context.cli.common import config_of, global_flags, run, variable
+from library_of_context.cli.flags import config_of, global_flags, variable
+from library_of_context.cli.terminal import run
+from library_of_context.integrations.hosts import hooks
 from library_of_context.model.errors import LibraryError
 from library_of_context.protocols.link import Link
 from library_of_context.protocols.mcp import over_stdio
+from library_of_context.protocols.mcp.bridge import Bridge
 
 
 @click.command(context_settings={"show_default": True})
@@ -45,8 +48,6 @@ def command(
     config, wire = config_of(**flags), over_stdio.claim_stdout()
     call = (link := Link(config, "MCP server")).call
     if daemon_url:
-        from library_of_context.protocols.mcp.bridge import Bridge
-
         if not daemon_token_file:
             raise click.UsageError("`--daemon-url` needs `--daemon-token-file`.")
         try:
@@ -59,7 +60,7 @@ def command(
         call = bridge.call
 
     def on_ready() -> None:
-        from library_of_context.integrations.hosts import hooks
+        # It brings in aiohttp, which can wait until the handshake is over.
         from library_of_context.protocols.hooks.listener import Listener
 
         gc.freeze()  # what the imports made is never garbage

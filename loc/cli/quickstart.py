@@ -9,12 +9,14 @@ from pathlib import Path
 import click
 from tqdm import tqdm
 
+from library_of_context.api.library import LibraryOfContext
 from library_of_context.cli import sample
 from library_of_context.cli.common import TOKEN_BUDGET
 from library_of_context.cli.terminal import printable
+from library_of_context.integrations.importers.reading import turns_in
 from library_of_context.model.errors import InputError
 from library_of_context.model.values import GovernedPrompt
-from library_of_context.protocols.link import Config
+from library_of_context.protocols.config import Config
 from library_of_context.text.words import terms
 
 Turn = tuple[str, str, datetime | str | None]
@@ -25,8 +27,6 @@ _INDEXING_SECONDS = 300  # with the model's download; then the demonstration goe
 
 
 def _own_turns(path: Path) -> list[Turn]:
-    from library_of_context.integrations.importers.reading import turns_in
-
     turns: list[Turn] = [*turns_in(path)]
     if not turns:
         raise InputError(f"{path} holds no messages. Give a JSON list of role and content objects.")
@@ -76,8 +76,6 @@ def _story(prompt: GovernedPrompt, question: str, search: str, wanted: Sequence[
 @click.pass_obj
 def quickstart(config: Config, messages: Path | None, ask: str | None, budget: int) -> int:
     """See it work on a sample thread, or on your own MESSAGES file. Nothing is kept."""
-    from library_of_context.api.library import LibraryOfContext
-
     turns: list[Turn] = _own_turns(messages) if messages else [*sample.conversation()]
     wanted, question = (
         _question_about(turns) if messages else ([sample.FACT, sample.CHANGE], sample.QUESTION)

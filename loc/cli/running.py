@@ -16,7 +16,8 @@ from library_of_context.integrations.hosts.running.governed import HOSTS, Govern
 from library_of_context.integrations.hosts.setup import plans
 from library_of_context.integrations.hosts.setup.commands import shell_line
 from library_of_context.log import log_held_back
-from library_of_context.protocols.link import Config
+from library_of_context.protocols.config import Config
+from library_of_context.protocols.link import open_runtime
 
 
 def _report(totals: TokenTotals, config: Config) -> str:
@@ -62,7 +63,7 @@ def run(
     # The terminal is the host's. The model's first download must not draw on it, nor the log.
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     with log_held_back():
-        runtime = config.open(background=True)
+        runtime = open_runtime(config, background=True)
         try:
             status = asyncio.run(governed.run(runtime, budget, keep_secrets=keep_secrets))
         finally:

@@ -8,10 +8,16 @@ from pathlib import Path
 
 import click
 
-from library_of_context.cli.common import TOKEN_BUDGET, variable
+from library_of_context.cli.common import TOKEN_BUDGET
+from library_of_context.cli.flags import variable
+from library_of_context.integrations.hosts import hooks
 from library_of_context.model.errors import InputError, StorageError
+from library_of_context.protocols.config import Config
+from library_of_context.protocols.http.daemon import application, serving
 from library_of_context.protocols.http.tokens import ensure_token, is_loopback
-from library_of_context.protocols.link import Config
+from library_of_context.protocols.link import open_runtime
+from library_of_context.protocols.proxy.relay import Upstreams, upstream_url
+from library_of_context.protocols.proxy.server import Proxy
 from library_of_context.store import leaders
 from library_of_context.store.locations import Server
 
@@ -67,11 +73,6 @@ def serve(
     keep_secrets: bool,
 ) -> None:
     """Run the daemon: HTTP, MCP at /mcp, and the provider proxy."""
-    from library_of_context.integrations.hosts import hooks
-    from library_of_context.protocols.http.daemon import application, serving
-    from library_of_context.protocols.proxy.relay import Upstreams, upstream_url
-    from library_of_context.protocols.proxy.server import Proxy
-
     try:
         if not is_loopback(host):
             raise InputError(
@@ -86,7 +87,7 @@ def serve(
     token = ensure_token(token_file)
     sys.setswitchinterval(0.0005)  # the embedder and the writer need the interpreter only briefly
     lock = _take_leader_lock(config)
-    runtime = config.open(background=True)
+    runtime = open_runtime(config, background=True)
 
     async def until_stopped() -> None:
         loop, stop = asyncio.get_running_loop(), asyncio.Event()

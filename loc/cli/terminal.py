@@ -4,6 +4,9 @@ import io
 import os
 import sys
 
+import click
+
+from library_of_context.log import log_to_stderr
 from library_of_context.model.errors import LibraryError
 
 
@@ -29,3 +32,19 @@ def report(error: Exception) -> None:
     else:
         advice = "Set LIBRARY_OF_CONTEXT_DEBUG=1 for the details, and report it."
         print(f"Error: a defect, {type(error).__name__}. {advice}", file=sys.stderr)
+
+
+def run(command: click.Command, name: str) -> int:
+    """The exit status: 0 for success, 1 for failure, 2 for a usage error."""
+    write_utf_8()
+    log_to_stderr()
+    try:
+        return int(command.main(prog_name=name, standalone_mode=False) or 0)
+    except click.ClickException as error:
+        error.show()
+        return error.exit_code
+    except click.Abort:
+        click.echo("Stopped.", err=True)
+    except Exception as error:
+        report(error)
+    return 1

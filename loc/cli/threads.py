@@ -9,8 +9,11 @@ import click
 
 from library_of_context import ops
 from library_of_context.cli.common import call, output_file, print_json, whose
+from library_of_context.inspection import summary
+from library_of_context.inspection.page import html
+from library_of_context.inspection.report import gather
 from library_of_context.model.values import ThreadKey
-from library_of_context.protocols.link import Config
+from library_of_context.protocols.config import Config
 from library_of_context.store.opening import open_store
 from library_of_context.store.statements import NoLibraryError
 
@@ -48,10 +51,6 @@ def threads(config: Config, as_json: bool, user_id: str | None, collection: str 
 @click.pass_obj
 def inspect(config: Config, session: str, output: Path | None, phrase: str | None) -> None:
     """Show what the model saw in each request of a thread, and why."""
-    from library_of_context.inspection import summary
-    from library_of_context.inspection.page import html
-    from library_of_context.inspection.report import gather
-
     with closing(open_store(config.database, read_only=True)) as store:
         found = gather(store, ThreadKey(config.namespace, session))
     if phrase is not None:

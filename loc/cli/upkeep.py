@@ -12,7 +12,7 @@ from library_of_context import ops
 from library_of_context.cli.common import call, output_file, print_json, whose
 from library_of_context.model.errors import InputError, StorageError
 from library_of_context.model.plain import Json
-from library_of_context.protocols.link import Config
+from library_of_context.protocols.config import Config
 from library_of_context.store import archive
 from library_of_context.store.opening import open_store
 

@@ -3,8 +3,11 @@
 import base64
 import io
 import re
+import zipfile
 from collections.abc import Callable
 from typing import Any, NamedTuple
+
+import imagesize
 
 from library_of_context.model.parts import Medium, strings
 
@@ -72,8 +75,6 @@ def price(medium: Medium, holder: Any, data_fields: tuple[str, ...], prices: Pri
 
 def _file_tokens(medium: Medium, file: bytes, prices: Prices) -> int:
     if medium == "image":
-        import imagesize
-
         width, height = imagesize.get(io.BytesIO(file))
         return prices.image(width, height) if min(width, height) > 0 else UNSEEN_IMAGE
     if medium == "audio":
@@ -93,8 +94,6 @@ def _file_tokens(medium: Medium, file: bytes, prices: Prices) -> int:
 
 def _office_text_bytes(file: bytes) -> int:
     """DOCX, XLSX and PPTX are zipped XML, of which a provider passes on only the text."""
-    import zipfile
-
     total, room = 0, _MOST_UNPACKED
     with zipfile.ZipFile(io.BytesIO(file)) as archive:
         for name in archive.namelist():

@@ -15,6 +15,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple, get_args
 
+from library_of_context.hosts import HOSTS
 from library_of_context.model.parts import Part, digest
 from library_of_context.model.values import INSTRUCTION_ROLES, Role
 
@@ -32,8 +33,7 @@ Reason = Literal[
 ]
 _ORDER: tuple[Reason, ...] = get_args(Reason)
 _ALWAYS_REQUIRED = ("tools", "settings", "compaction", "environment")
-# How Codex and Claude Code head their account of the working folder, shell and platform.
-_ENVIRONMENT = re.compile(r"\A<environment_context>|^# Environment\nYou have been invoked", re.M)
+_ENVIRONMENT = re.compile("|".join(e for h in HOSTS.values() for e in h.environment_headings), re.M)
 
 
 class State(NamedTuple):

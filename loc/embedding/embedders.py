@@ -4,6 +4,8 @@ import json
 import os
 import re
 import unicodedata
+import urllib.parse
+import urllib.request
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -69,9 +71,6 @@ def _sentence_transformers(name: str) -> Embed:
 
 
 def _ollama(model: str) -> Embed:
-    import urllib.parse
-    import urllib.request
-
     host = os.environ.get("OLLAMA_HOST", "127.0.0.1").rstrip("/")
     if "://" not in host:
         host = f"http://{host}{'' if urllib.parse.urlsplit(f'//{host}').port else ':11434'}"

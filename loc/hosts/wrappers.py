@@ -7,33 +7,13 @@ Hooks and import leave out a block that is all the host's, and no such block is 
 
 import re
 
-# Known tags only: a user may paste any other markup, and ask about it.
-_OPENING = re.compile(
-    r"<(system[-_]reminder|local-command-\w{1,20}|command-(?:name|message)|[a-z-]{1,40}-hook"
-    r"|ide_\w{1,30}|[a-z_-]{1,30}[-_]notification|teammate-message|cross-session-message"
-    r"|environment_(?:context|details)|user_(?:instructions|info)|turn_aborted|hook_prompt"
-    r"|codex_internal_context|recommended_plugins|additional_data|reminderInstructions)"
-    r"(?: [^<>]{0,200})?>"
-)
+from library_of_context.hosts import HOSTS
 
-# Blocks that are the host's to their end, though not all of them lies inside a wrapper.
-_NOTICE = re.compile(
-    r"<([a-z_-]{1,30}[-_]notification)>(?=.*</\1>)"  # advice to the model may follow it
-    r"|(?:<skill>|<user_action>|<bash-std(?:out|err)>|# AGENTS\.md instructions).*>\Z"
-    r"|\[Request interrupted by user|\[SYSTEM NOTIFICATION - NOT USER INPUT\]"
-    r"|Another Claude session sent a message:"
-    r"|\[Image(?: source|: source| could not be processed): [^\n]*\]\Z"
-    r"|</?image(?: name=[^<>]*)?>\Z",
-    re.DOTALL,
-)
-# How Claude Code and Codex open the summary that replaces their history.
-SUMMARY_OPENINGS = (
-    "This session is being continued from a previous conversation",
-    "Another language model started to solve this problem",
-)
-_COMMAND = re.compile(r"<command-(name|args)>([^<]*)")
-# Claude Code puts a line before, and a paragraph after, a prompt that was typed in mid-turn.
-_MID_TURN = "The user sent a new message while you were working:\n"
+# Known tags only: a user may paste any other markup, and ask about it.
+_TAGS = "|".join(tag for host in HOSTS.values() for tag in host.wrapper_tags)
+_OPENING = re.compile(rf"<({_TAGS})(?: [^<>]{{0,200}})?>")
+_NOTICES = [re.compile("|".join(h.notices), re.DOTALL) for h in HOSTS.values() if h.notices]
+SUMMARY_OPENINGS = tuple(text for host in HOSTS.values() for text in host.summary_openings)
 _MOST_UNCLOSED = 8  # kinds of tag; each costs a search to the end of the text
 
 
@@ -67,14 +47,13 @@ def own_words(text: str) -> str:
 def is_from_host(text: str) -> bool:
     """Whether a block of a user's message holds nothing that the user typed."""
     text = text.strip()
-    return text.startswith(SUMMARY_OPENINGS) or bool(_NOTICE.match(text)) or not own_words(text)
+    is_notice = any(notice.match(text) for notice in _NOTICES)
+    return text.startswith(SUMMARY_OPENINGS) or is_notice or not own_words(text)
 
 
 def typed(text: str) -> str:
-    """What the user typed, if anything. A slash command is stored as markup."""
-    if text.startswith(("<command-name>", "<command-message>")):
-        command = dict(_COMMAND.findall(text))
-        return f"{command.get('name', '')} {command.get('args', '')}".strip()
-    if text.startswith(_MID_TURN):
-        return text.removeprefix(_MID_TURN).rsplit("\n\n", 1)[0].strip()
+    """What the user typed, if anything."""
+    for host in HOSTS.values():
+        if (found := host.typed_in(text)) is not None:
+            return found
     return "" if is_from_host(text) else text

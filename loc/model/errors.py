@@ -60,3 +60,4 @@ class EmbedderError(LibraryError, RuntimeError):
 
 _KINDS: list[type[LibraryError]] = [BudgetError, StaleError, *LibraryError.__subclasses__()]
 BY_NAME = {kind.__name__: kind for kind in _KINDS}
+ERROR_HEADER = "X-Library-Error"  # in which the daemon gives an error's name

@@ -3,6 +3,7 @@
 A URL may hold a password. It is taken apart once, here, and only `Server.url` ever has it.
 """
 
+import hashlib
 import os
 import re
 from pathlib import Path
@@ -82,8 +83,6 @@ def side_path(where: Location, suffix: str = "") -> Path:
     """A file that goes with a database, such as a daemon's token. A server's are the user's own."""
     if isinstance(where, Path):
         return Path(f"{where}{suffix}")
-    import hashlib  # slow to import, and a hook on a file can spare it
-
     state = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")  # noqa: PTH111
     digest = hashlib.sha256(where.name.encode()).hexdigest()[:_DIGEST_CHARS]
     return Path(state, "library-of-context", f"postgresql-{digest}{suffix}")

@@ -19,6 +19,7 @@ from library_of_context.model.plain import Json
 from library_of_context.model.tags import CLOSING, defused
 from library_of_context.model.values import INSTRUCTION_ROLES
 from library_of_context.text.excerpts import quoted
+from library_of_context.text.words import STOP_WORDS, indexed_words
 
 _STRING = r'"(?:[^"\\\n]|\\.){1,1024}"'  # as JSON writes it
 # `id "…"` in the history tools' text, and `"id": "…"` or `"event_id": "…"` in MCP's JSON.
@@ -60,8 +61,6 @@ def may_quote(event: Event, texts: Mapping[int, str], first_sent: Mapping[int, f
 
     One shared word is enough, unless a text was sent before the event and so was not made from it.
     """
-    from library_of_context.text.words import STOP_WORDS, indexed_words
-
     said = event.content
     if event.dialect and event.native:
         said = readable(DIALECTS[event.dialect].read(event.native)[1])

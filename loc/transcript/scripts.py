@@ -1,8 +1,8 @@
-"""Find which of Codex's scripts made each call that a hook recorded.
+"""Find which script made each call that a hook recorded.
 
-Codex's models call tools from a script. A hook sees each such step under an id of its own, and the
-transcript has only the script and what it printed. A step's call is repeated in the one and its
-result in the other, so they must be erased together. Within one turn:
+Some hosts' models call tools from a script. A hook sees each such step under an id of its own,
+and the transcript has only the script and what it printed. A step's call is repeated in the one and
+its result in the other, so they must be erased together. Within one turn:
 
 1. A step fits the scripts that hold all the words of its call, and whose output holds all the
    words of its result. If just one fits, it is that one.
@@ -18,10 +18,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
+from library_of_context.hosts import HOSTS
+from library_of_context.hosts.profile import ScriptTools
 from library_of_context.model.parts import READABLE, Part
 
-_SCRIPT_TOOL, _WAIT_TOOL = "exec", "wait"  # the second fetches more of a slow script's output
-_TOOL_USE = "tools."
+_BY_RUN_TOOL = {host.scripts.run: host.scripts for host in HOSTS.values() if host.scripts}
 _WORD_OR_ESCAPE = re.compile(r"\\[nrt]|\w+")  # a script quotes text as JSON
 
 
@@ -30,6 +31,7 @@ class Script(NamedTuple):
 
     call: int
     outputs: list[int]
+    tools: ScriptTools
 
 
 class Step(NamedTuple):
@@ -48,9 +50,10 @@ def scripts_in(messages: Iterable[tuple[int, Sequence[Part]]]) -> list[Script]:
     by_call: dict[str, Script] = {}
     for index, parts in messages:
         for part in parts:
-            if part.kind == "call" and part.name == _SCRIPT_TOOL:
-                found.append(Script(index, []))
-            if part.kind == "call" and part.name in (_SCRIPT_TOOL, _WAIT_TOOL) and found:
+            if part.kind == "call" and part.name in _BY_RUN_TOOL:
+                found.append(Script(index, [], _BY_RUN_TOOL[part.name]))
+            tools = (found[-1].tools.run, found[-1].tools.wait) if found else ()
+            if part.kind == "call" and part.name in tools:
                 by_call[part.call_id] = found[-1]
             elif part.kind == "result" and part.call_id in by_call:
                 by_call.pop(part.call_id).outputs.append(index)
@@ -91,7 +94,9 @@ def made_by(
         return [[] for _ in steps]
     fits = list(_fitting(steps, scripts, texts))
     sure = {step: min(places) for step, places in enumerate(fits) if len(places) == 1}
-    free = Counter({place: texts[s.call].count(_TOOL_USE) for place, s in enumerate(scripts)})
+    free = Counter(
+        {place: texts[s.call].count(s.tools.call_prefix) for place, s in enumerate(scripts)}
+    )
     free -= Counter(sure.values())
     bounds = [(-1, 0), *sure.items(), (len(steps), len(scripts) - 1)]
     for (before, first), (after, last) in pairwise(bounds):

@@ -1,18 +1,21 @@
-"""A hook's event on its way to a running server: the daemon, or an MCP server's listener.
+"""A hook's event on its way to a running server: the daemon, or an MCP server's listener."""
 
-The request is written on a bare socket, as importing `http.client` takes longer than the call.
-"""
-
+import http.client
 import json
 from collections.abc import Mapping
 from typing import NamedTuple, Self
 from urllib.parse import urlencode, urlsplit
 
-from library_of_context.model.errors import ClosedError, DeadlineError, InputError, LibraryError
+from library_of_context.model.errors import (
+    ERROR_HEADER,
+    ClosedError,
+    DeadlineError,
+    InputError,
+    LibraryError,
+)
 from library_of_context.store import leaders
 from library_of_context.store.locations import Location
 
-HOSTS = ("claude-code", "codex")
 PATH = "/ops/hook"
 MAX_EVENT_BYTES = 64 * 2**20  # as for any message
 _PATIENCE_SECONDS = 4  # for a write and a search
@@ -42,37 +45,32 @@ class HookCall(NamedTuple):
         return self
 
 
-def _exchange(url: str, token: str, call: HookCall) -> bytes:
-    """The whole response, or nothing if the server has gone. HTTP 1.0 ends it by closing."""
-    import socket  # only if there is a server
-
-    address = urlsplit(url)
-    head = (
-        f"POST {PATH}?{call.query} HTTP/1.0\r\nHost: {address.netloc}\r\n"
-        f"Authorization: Bearer {token}\r\nContent-Type: application/json\r\n"
-        f"Content-Length: {len(call.event)}\r\n\r\n"
-    )
-    family = socket.AF_INET6 if "[" in address.netloc else socket.AF_INET
+def _sent_to(url: str, token: str, call: HookCall) -> bytes | None:
+    """None if the server has gone, or is exiting."""
+    headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
+    connection = http.client.HTTPConnection(urlsplit(url).netloc, timeout=_PATIENCE_SECONDS)
     try:
-        with socket.socket(family) as connection, connection.makefile("rb") as response:
-            connection.settimeout(_PATIENCE_SECONDS)
-            connection.connect((address.hostname, address.port))
-            connection.sendall(head.encode() + call.event)
-            return response.read()
+        connection.request("POST", f"{PATH}?{call.query}", call.event, headers)
+        response = connection.getresponse()
+        body = response.read()
     except TimeoutError:
         raise DeadlineError(f"{url} gave no answer in {_PATIENCE_SECONDS} seconds.") from None
-    except OSError:
-        return b""
+    except (OSError, http.client.HTTPException):
+        return None
+    finally:
+        connection.close()
+    if response.status == http.client.OK:
+        return body
+    if response.getheader(ERROR_HEADER) == ClosedError.__name__:
+        return None
+    raise LibraryError(json.loads(body)["error"])
 
 
 def forwarded(database: Location, call: HookCall) -> bytes | None:
     """What the hook is to print, or None if no server is there to take it."""
     for name in leaders.NAMES:
-        if not ((server := leaders.leader(database, name)) and server.url):
-            continue
-        head, _, body = _exchange(server.url, server.token or "", call).partition(b"\r\n\r\n")
-        if head.split()[1:2] == [b"200"]:
-            return body
-        if body and ClosedError.__name__.encode() not in head:  # else it is exiting
-            raise LibraryError(json.loads(body)["error"])
+        server = leaders.leader(database, name)
+        output = _sent_to(server.url, server.token or "", call) if server and server.url else None
+        if output is not None:
+            return output
     return None

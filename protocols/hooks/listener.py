@@ -5,24 +5,21 @@ One MCP server of a database listens. When it exits, another takes over.
 
 import asyncio
 import threading
-from typing import TYPE_CHECKING
 
 from library_of_context.log import log
 from library_of_context.model.errors import ClosedError, LibraryError
+from library_of_context.protocols.http.daemon import AnswerHook, application, serving
 from library_of_context.protocols.http.tokens import new_token
 from library_of_context.protocols.link import Link
 from library_of_context.store.leaders import LeaderLock
 from library_of_context.store.locations import Location
-
-if TYPE_CHECKING:  # it brings in aiohttp, which can wait until the handshake is over
-    from library_of_context.protocols.http.daemon import AnswerHook
 
 _STAND_BY_SECONDS = 1  # between attempts to take over from a server that has exited
 _STOP_SECONDS = 60  # more than the daemon's own time to finish what is in progress
 
 
 class Listener:
-    def __init__(self, link: Link, database: Location, answer_hook: "AnswerHook") -> None:
+    def __init__(self, link: Link, database: Location, answer_hook: AnswerHook) -> None:
         self._link, self._database, self._answer_hook = link, database, answer_hook
         self._stopping = threading.Event()
         self._thread = threading.Thread(
@@ -48,8 +45,6 @@ class Listener:
             log().error("database_unavailable", error=str(error))
 
     async def _serve(self, lock: LeaderLock) -> None:
-        from library_of_context.protocols.http.daemon import application, serving
-
         token = new_token()
         app = application(self._link.runtime(), token, answer_hook=self._answer_hook)
         async with serving(app, "127.0.0.1", 0) as url:

@@ -9,13 +9,13 @@ import msgspec
 
 from library_of_context import ops
 from library_of_context.model import errors
+from library_of_context.model.errors import ERROR_HEADER
 from library_of_context.model.plain import Json
 from library_of_context.protocols.http.tokens import is_loopback
 
 R = TypeVar("R")
 PROTOCOL = {"name": "library-of-context-daemon", "version": 1}
 _HEALTH_SECONDS = 10  # the check does no work, so a daemon that takes longer is stuck
-ERROR_HEADER = "X-Library-Error"
 
 
 class UnreachableError(errors.BusyError):

@@ -11,12 +11,11 @@ from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
 from library_of_context.actors.base import as_busy
+from library_of_context.hosts.profile import TOKEN_HEADER
 from library_of_context.log import log_defect
-from library_of_context.model.errors import InputError, LibraryError
+from library_of_context.model.errors import ERROR_HEADER, InputError, LibraryError
 from library_of_context.model.plain import MAX_JSON_VALUES, Json, decoded, has_too_many_values
-from library_of_context.protocols.http.client import ERROR_HEADER
 from library_of_context.protocols.http.tokens import is_loopback
-from library_of_context.protocols.proxy.identity import TOKEN_HEADER
 
 T = TypeVar("T")
 _INLINE_BYTES = 256 * 2**10  # a larger body is parsed off the event loop

@@ -11,6 +11,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from library_of_context import ops
+from library_of_context.hosts import HOSTS
 from library_of_context.model.errors import InputError
 from library_of_context.protocols.views import Perform
 
@@ -32,12 +33,14 @@ async def calling_thread(
 ) -> object:
     """A subagent that gives the id of its session, which it may have inherited, means itself."""
     given = arguments.get("session_id")
-    if (thread := meta.get("threadId")) and given in (None, "", meta.get("sessionId")):
-        return thread
-    if proxied and (call_id := meta.get("claudecode/toolUseId")):
-        found = await _maker_of(call, call_id, arguments.get("collection"))
-        if found and given in (None, "", found.partition("/")[0]):
-            return found
+    for host in HOSTS.values():
+        thread, call_id = meta.get(host.mcp_thread_field), meta.get(host.mcp_call_field)
+        if thread and given in (None, "", meta.get(host.mcp_session_field)):
+            return thread
+        if proxied and call_id:
+            found = await _maker_of(call, call_id, arguments.get("collection"))
+            if found and given in (None, "", found.partition("/")[0]):
+                return found
     if not given:
         raise InputError("This host does not say which conversation calls. Give `session_id`.")
     return given

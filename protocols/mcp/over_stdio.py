@@ -9,10 +9,17 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, BinaryIO, NamedTuple, TextIO
 
+import anyio
+from mcp.server.stdio import stdio_server
+from mcp.shared.message import SessionMessage
+from mcp_types import INVALID_REQUEST, ErrorData, JSONRPCError
+
 from library_of_context import ops
+from library_of_context.hosts import HOSTS
 from library_of_context.model.limits import MAX_BODY_BYTES
 from library_of_context.model.plain import MAX_JSON_VALUES, has_too_many_values, mended_json
-from library_of_context.protocols.proxy.identity import proxy_token
+from library_of_context.protocols.mcp.handlers import server
+from library_of_context.protocols.mcp.tools import COOPERATIVE, EVERYTHING
 
 _HANDSHAKE_SECONDS = 0.3  # for a host's first few messages, which loading a model would slow
 _CALLS_AT_ONCE = 64  # threads, each of which only waits for the runtime or a daemon
@@ -35,14 +42,6 @@ def claim_stdout() -> TextIO:
     os.dup2(2, 1)
     sys.stdout = sys.stderr
     return wire
-
-
-def _spare_pydantic() -> None:
-    """The SDK defines some 600 pydantic models, and we use a few dozen. Build each at first use."""
-    os.environ["PYDANTIC_DISABLE_PLUGINS"] = "true"  # the search for them reads every package
-    from pydantic import BaseModel
-
-    BaseModel.model_config["defer_build"] = True
 
 
 def _refusal(start: bytes, end: bytes, excess: str) -> _Refusal:
@@ -92,21 +91,12 @@ async def serve(
     cooperative: bool,
     on_ready: Callable[[], None],
 ) -> None:
-    """`call` may block. `on_ready` runs once the slow imports are behind us."""
-    _spare_pydantic()
-    import anyio
-    from mcp.server.stdio import stdio_server
-    from mcp.shared.message import SessionMessage
-    from mcp_types import INVALID_REQUEST, ErrorData, JSONRPCError
-
-    from library_of_context.protocols.mcp.handlers import server
-    from library_of_context.protocols.mcp.tools import COOPERATIVE, EVERYTHING
-
+    """`call` may block. `on_ready` runs once the handshake is over."""
     pool = ThreadPoolExecutor(_CALLS_AT_ONCE)
     mcp = server(
         lambda op: asyncio.get_running_loop().run_in_executor(pool, call, op),
         COOPERATIVE if cooperative else EVERYTHING,
-        proxied=bool(proxy_token("claude-code", os.environ)),
+        proxied=any(host.proxy_token(os.environ) for host in HOSTS.values() if host.mcp_call_field),
     )
 
     async def refuse(refusal: _Refusal) -> None:

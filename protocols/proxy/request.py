@@ -14,15 +14,11 @@ from library_of_context import ops
 from library_of_context.dialects import DIALECTS, Dialect
 from library_of_context.dialects.exchange import Endpoint
 from library_of_context.dialects.messages import read_message
+from library_of_context.hosts.profile import SESSION_HEADER
 from library_of_context.model.errors import InputError
 from library_of_context.model.plain import Json
 from library_of_context.model.values import INSTRUCTION_ROLES, GovernedPrompt, check_id
-from library_of_context.protocols.proxy.identity import (
-    SESSION_HEADER,
-    Purpose,
-    identify,
-    purpose_of,
-)
+from library_of_context.protocols.proxy.identity import Purpose, identify, purpose_of
 
 _BUDGET_DIGITS = 9  # more than any budget has; `int` refuses a very long number in its own way
 ROUTES = {d.endpoint.route: (d, d.endpoint) for d in DIALECTS.values() if d.endpoint}

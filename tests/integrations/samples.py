@@ -5,7 +5,8 @@ import json
 from contextlib import closing
 
 from library_of_context.integrations.importers.importer import Importer
-from library_of_context.protocols.link import Config, Link
+from library_of_context.protocols.config import Config
+from library_of_context.protocols.link import Link
 from library_of_context.store.archive import EventLine, ThreadLine
 from library_of_context.store.opening import open_store
 

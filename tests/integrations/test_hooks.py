@@ -5,13 +5,14 @@ import uuid
 import pytest
 
 from library_of_context import ops
+from library_of_context.hosts import HOSTS_WITH_HOOKS
 from library_of_context.integrations.hosts import hooks
 from tests.integrations import samples
 from tests.integrations.samples import TOKEN, imported, saved, texts
 from tests.support import dialogue
 from tests.support.programs import Daemon, cli, stored_bytes
 
-both_hosts = pytest.mark.parametrize("host", list(hooks.EVENTS))
+both_hosts = pytest.mark.parametrize("host", HOSTS_WITH_HOOKS)
 FACT = "The harbour gate word is marzipan."
 QUESTION = "What is the harbour gate word?"
 
@@ -230,9 +231,10 @@ def test_a_prompt_is_left_to_the_proxy_only_if_it_is_on_its_way_there(database):
     assert texts(database) == {"s1": ["With a stale token."]}
 
 
-def test_a_hook_that_only_records_loads_nothing_that_searches_or_pages(database):
+def test_a_hook_that_finds_a_server_does_not_load_the_library(database):
     event = json.dumps({"session_id": "s1", "hook_event_name": "PostToolUse", **tool()})
     timed = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
-    loaded = cli("--db", database, "hook", "codex", stdin=event, env=timed).stderr.split()
-    spared = {"numpy", "tiktoken", "click", "Stemmer", "library_of_context.paging.view"}
+    with Daemon(database):
+        loaded = cli("--db", database, "hook", "codex", stdin=event, env=timed).stderr.split()
+    spared = {"numpy", "pykka", "aiohttp", "library_of_context.ops"}
     assert "apsw" in loaded and spared.isdisjoint(loaded) and len(texts(database)["s1"]) == 2

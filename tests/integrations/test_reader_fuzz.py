@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from library_of_context import ops
+from library_of_context.hosts import HOSTS_WITH_HOOKS
 from library_of_context.integrations.hosts import hooks
 from library_of_context.integrations.importers.importer import Importer
 from library_of_context.integrations.importers.reading import turns_in
@@ -133,7 +134,7 @@ HOOK_EVENTS = [
 ]
 
 
-@given(host=st.sampled_from(list(hooks.EVENTS)), events=changed(HOOK_EVENTS))
+@given(host=st.sampled_from(HOSTS_WITH_HOOKS), events=changed(HOOK_EVENTS))
 def test_no_event_crashes_a_hook(link, host, events):
     with suppress(InputError):
         if isinstance(events[0], dict):

@@ -9,7 +9,7 @@ import pytest
 
 from library_of_context.integrations.hosts.setup import commands, jsonc, plans, proxying
 from library_of_context.model.errors import InputError, LibraryError
-from library_of_context.protocols.link import Config
+from library_of_context.protocols.config import Config
 from tests.integrations.samples import saved, texts
 from tests.support.programs import cli
 

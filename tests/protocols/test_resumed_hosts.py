@@ -7,6 +7,7 @@ import uuid
 import pytest
 
 from library_of_context import ops
+from library_of_context.hosts import HOSTS_WITH_HOOKS
 from library_of_context.integrations.hosts import hooks
 from tests.integrations import samples
 from tests.integrations.samples import TOKEN
@@ -139,7 +140,7 @@ class Session:
         self.daemon.post("/context/forget", session_id=self.id, event_id=event_id)
 
 
-@pytest.fixture(params=list(hooks.EVENTS))
+@pytest.fixture(params=HOSTS_WITH_HOOKS)
 def session(request, daemon, provider):
     return Session(request.param, daemon, provider)
 
@@ -265,7 +266,7 @@ def after_an_image(session, prompt):
 
 SHARING = [
     *(("claude-code", join) for join in (joined_to_another, joined_to_a_result)),
-    *((host, join) for host in hooks.EVENTS for join in (ahead_of_an_image, after_an_image)),
+    *((host, join) for host in HOSTS_WITH_HOOKS for join in (ahead_of_an_image, after_an_image)),
 ]
 
 

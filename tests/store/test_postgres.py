@@ -93,7 +93,8 @@ def test_what_is_nearly_a_url_is_refused_unquoted_and_makes_no_file(url, tmp_pat
 
 def test_a_missing_extra_is_named():
     script = (
-        "import sys; sys.modules['psycopg'] = None\nfrom library_of_context.cli import main; main()"
+        "import sys; sys.modules['psycopg'] = None\n"
+        "from library_of_context.cli.commands import main; main()"
     )
     command = [sys.executable, "-c", script, "--db", "postgresql://127.0.0.1/chat", "stats"]
     done = subprocess.run(command, capture_output=True, text=True)

@@ -6,6 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from library_of_context.dialects.blocks import inner
+from library_of_context.hosts.claude_code import HEADERS_VARIABLE
+from library_of_context.hosts.profile import TOKEN_HEADER
 from library_of_context.integrations.hosts.running.launch import (
     MCP_SERVER,
     Host,
@@ -15,7 +17,6 @@ from library_of_context.integrations.hosts.running.launch import (
 )
 from library_of_context.model.errors import InputError
 from library_of_context.model.plain import Json, loads
-from library_of_context.protocols.proxy.identity import CLAUDE_HEADERS, TOKEN_HEADER
 
 _BASE_URL = "ANTHROPIC_BASE_URL"
 _CLOUDS = ("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY")
@@ -95,11 +96,11 @@ class ClaudeCode(Host):
         self.upstream = self.environment.get(_BASE_URL) or "https://api.anthropic.com"
 
     def launch(self, url: str, token: str, private_folder: Path) -> Launch:
-        headers = self.environment.get(CLAUDE_HEADERS, "").splitlines()
+        headers = self.environment.get(HEADERS_VARIABLE, "").splitlines()
         others = [line for line in headers if not line.lower().startswith(TOKEN_HEADER.lower())]
         variables = {
             _BASE_URL: url,
-            CLAUDE_HEADERS: "\n".join([*others, f"{TOKEN_HEADER}: {token}"]),
+            HEADERS_VARIABLE: "\n".join([*others, f"{TOKEN_HEADER}: {token}"]),
             "CLAUDE_CODE_GATEWAY_HINT_HEADERS": "1",  # it then labels side calls and summaries
             **without_proxy_for_loopback(self.environment),
         }

@@ -15,6 +15,8 @@ from typing import Any
 from aiohttp import web
 
 from library_of_context.dialects.blocks import inner
+from library_of_context.hosts.codex import TOKEN_VARIABLE
+from library_of_context.hosts.profile import TOKEN_HEADER
 from library_of_context.integrations.hosts.running.launch import (
     MCP_SERVER,
     Host,
@@ -25,7 +27,6 @@ from library_of_context.integrations.hosts.running.launch import (
 )
 from library_of_context.model.errors import InputError
 from library_of_context.model.plain import Json
-from library_of_context.protocols.proxy.identity import TOKEN_HEADER, TOKEN_VARIABLE
 
 _BUILT_IN = "openai"
 _PROJECT_VARIABLE, _PROJECT_HEADER = "OPENAI_PROJECT", "OpenAI-Project"

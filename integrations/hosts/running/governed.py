@@ -12,6 +12,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from library_of_context.actors.runtime import Runtime
+from library_of_context.hosts.profile import RUN_VARIABLE
 from library_of_context.integrations.hosts.running.claude_code import ClaudeCode
 from library_of_context.integrations.hosts.running.codex import Codex
 from library_of_context.integrations.hosts.running.launch import Host
@@ -23,7 +24,6 @@ from library_of_context.protocols.http.guards import guards
 from library_of_context.protocols.http.tokens import new_token
 from library_of_context.protocols.mcp.over_http import McpEndpoint
 from library_of_context.protocols.mcp.tools import HISTORY
-from library_of_context.protocols.proxy.identity import RUN_VARIABLE
 from library_of_context.protocols.proxy.relay import Upstreams, upstream_url
 from library_of_context.protocols.proxy.server import Proxy
 

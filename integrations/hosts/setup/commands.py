@@ -14,7 +14,7 @@ from typing import Any
 
 from library_of_context import __version__
 from library_of_context.model.errors import InputError, LibraryError
-from library_of_context.protocols.link import Config
+from library_of_context.protocols.config import Config
 
 _CHECK_SECONDS = 60  # a first start may have to compile every module on a slow disk
 

@@ -7,11 +7,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from library_of_context.integrations.hosts.hooks import EVENTS
+from library_of_context import hosts
 from library_of_context.integrations.hosts.setup import edits
 from library_of_context.integrations.hosts.setup.commands import command, server_command, shell_line
 from library_of_context.model.plain import Json
-from library_of_context.protocols.link import Config
+from library_of_context.protocols.config import Config
 from library_of_context.store.locations import side_path
 
 NAME = "library-of-context"
@@ -38,7 +38,7 @@ class Setup:
         words = [*command(self.config), "hook", self.host, *["--share"] * self.share]
         handler = {"type": "command", **form(words), "timeout": _HOOK_SECONDS}
         return edits.json_hooks(
-            EVENTS[self.host],
+            hosts.HOSTS[self.host].hook_events,
             None if self.remove else handler,
             lambda each: isinstance(each, dict) and bool(_OUR_HOOK.search(str(each))),
         )

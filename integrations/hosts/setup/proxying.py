@@ -3,7 +3,7 @@
 import shlex
 
 from library_of_context.integrations.hosts.setup.commands import command, powershell_word
-from library_of_context.protocols.link import Config
+from library_of_context.protocols.config import Config
 
 _URL = "http://127.0.0.1:8765"
 _UPSTREAMS = {

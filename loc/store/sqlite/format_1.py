@@ -8,6 +8,7 @@ from pathlib import Path
 import apsw
 import msgspec
 
+from library_of_context.embedding.vectors import as_stored
 from library_of_context.model.errors import StorageError
 from library_of_context.store.sqlite import corpora, slots
 from library_of_context.store.sqlite.sql import Db, all_rows
@@ -88,8 +89,6 @@ def out_of_use(path: Path) -> Iterator[None]:
 
 def _copy_vectors(db: Db) -> None:
     """They were float16, as a model's probe still is."""
-    from library_of_context.embedding.vectors import as_stored
-
     old = db.execute(
         """SELECT v.id, owner, key, model, data, length(probe) / 2
         FROM old_vectors v JOIN old_models m ON m.id = model"""
