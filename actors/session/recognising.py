@@ -1,57 +1,24 @@
 """Read a transcript, and say by which fingerprint the thread knows each message."""
 
 from collections.abc import Container, Sequence
-from typing import NamedTuple
 
 import msgspec
 
 from library_of_context.actors.session.fingerprints import Fingerprints
 from library_of_context.actors.session.history import History
-from library_of_context.actors.session.resuming import only_text, recorded_as, words
 from library_of_context.dialects import Dialect
-from library_of_context.dialects.messages import echoes_the_store, read_message
-from library_of_context.hosts.wrappers import SUMMARY_OPENINGS
+from library_of_context.dialects.messages import read_message
 from library_of_context.model.events import call_event_id, id_fingerprint, sequence_in
-from library_of_context.model.parts import Part, fingerprint
+from library_of_context.model.parts import Part
 from library_of_context.model.plain import Json
 from library_of_context.model.values import INSTRUCTION_ROLES
 from library_of_context.store.lookup import event_of_user
 from library_of_context.store.store import Store
 from library_of_context.transcript import splitting
 from library_of_context.transcript.alignment import Incoming, last_turn
+from library_of_context.transcript.parsing import DISTINCTIVE_CHARS, Parsed, Transcript, parse
 from library_of_context.transcript.quotes import hook_sources, with_hook_text_blanked
-
-_DISTINCTIVE_CHARS = 80  # a longer text is unlikely to be typed twice
-
-
-class Parsed(NamedTuple):
-    seen: Incoming
-    echoing_calls: tuple[str, ...]
-    is_summary: bool  # a host's or a provider's, in place of earlier turns
-    pieces: tuple[tuple[slice, "Parsed"], ...] = ()  # if it is to be cut
-    quotes_the_erased: bool = False  # in a hook's text
-    # Those that it quotes. They may go without the thread's hearing of it.
-    books: tuple[str, ...] = ()
-
-
-class Transcript(NamedTuple):
-    """With joined messages in their pieces, and without a hook's quotes of what is gone."""
-
-    messages: list[Json]
-    parsed: list[Parsed]
-    splits: list[splitting.SplitMessage]
-
-
-def _parsed(role: str, parts: Sequence[Part]) -> Parsed:
-    distinctive = any(part.call_id or len(part.text) > _DISTINCTIVE_CHARS for part in parts)
-    seen = Incoming(fingerprint(role, parts), role, distinctive)
-    echoing = tuple(p.call_id for p in parts if p.kind == "call" and echoes_the_store(p.name))
-    is_summary = any(
-        part.text.startswith(SUMMARY_OPENINGS) if part.kind == "text" else part.name == "compaction"
-        for part in parts
-        if part.kind in ("text", "other")
-    )
-    return Parsed(seen, echoing, is_summary)
+from library_of_context.transcript.resuming import only_text, recorded_as, words
 
 
 class Recogniser:
@@ -138,12 +105,12 @@ class Recogniser:
 
     def _recognised(self, role: str, parts: Sequence[Part]) -> Parsed:
         """A prompt or a reply that a hook recorded goes by the fingerprint of the hook's form."""
-        parsed = _parsed(role, parts)
+        parsed = parse(role, parts)
         if role in INSTRUCTION_ROLES or self._has_had(parsed.seen.fingerprint):
             return parsed
         if (part := only_text(role, parts)) and (
             mark := next(filter(self._has_had, recorded_as(role, part)), None)
         ):
-            distinctive = len(words(role, part)) > _DISTINCTIVE_CHARS
+            distinctive = len(words(role, part)) > DISTINCTIVE_CHARS
             return parsed._replace(seen=Incoming(mark, role, distinctive))
         return parsed

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TypeVar, overload
+from typing import TypeVar, cast, overload
 
 import msgspec
 
@@ -36,7 +36,7 @@ class Headers(Sequence[EventHeader]):
     def __init__(self, store: Store, key: ThreadKey) -> None:
         self._store, self._key = store, key
         self.read: list[EventHeader | None] = []  # None for one that has not been read yet
-        self._count = 0
+        self._count = self._complete = 0
 
     def __len__(self) -> int:
         return len(self.read)
@@ -52,6 +52,13 @@ class Headers(Sequence[EventHeader]):
 
     def __iter__(self) -> Iterator[EventHeader]:
         return map(self.__getitem__, range(len(self)))
+
+    def every(self) -> Sequence[EventHeader]:
+        """Read them all."""
+        for index in range(self._complete, len(self)):
+            _ = self[index]
+        self._complete = len(self)
+        return cast("list[EventHeader]", self.read)
 
     def _load(self, index: int) -> EventHeader:
         start = index - index % _HEADERS_TOGETHER

@@ -17,6 +17,7 @@ from typing import NamedTuple
 
 from library_of_context.model.events import EventHeader
 from library_of_context.model.values import INSTRUCTION_ROLES
+from library_of_context.transcript.thread import StoredThread
 
 OURS = 0  # the sequence of a message that we made up, such as an index card
 # How many of the nearest and of the latest matches are tried. "Yes" may match thousands of events.
@@ -75,15 +76,8 @@ def parent_after(path: Sequence[int], headers: Sequence[EventHeader]) -> int:
 
 
 class Aligner:
-    def __init__(
-        self,
-        seen: Sequence[Incoming],
-        path: Sequence[int],
-        headers: Sequence[EventHeader],
-        known: Mapping[int, Set[int]],
-        window_start: int,
-    ) -> None:
-        """`known` maps a fingerprint to the events that it is, or that we rendered as it."""
+    def __init__(self, seen: Sequence[Incoming], thread: StoredThread) -> None:
+        path, headers, known = thread.path, thread.headers, thread.known
         self._seen, self._headers, self._known = seen, headers, known
         self._unchanged = _unchanged(seen, path, headers, known)
         rest = path[self._unchanged :]
@@ -93,7 +87,7 @@ class Aligner:
         self.path = [*path[: self._unchanged]]
         self.path += [s for s in rest if headers[s - 1].native or s in wanted]
         self._place = {sequence: place for place, sequence in enumerate(self.path)}
-        self._window_start = self._place.get(window_start, 0)
+        self._window_start = self._place.get(thread.window_start, 0)
         self._places: dict[int, list[int]] = {}
         self._children: dict[int, dict[int, int]] = {}
 

@@ -17,14 +17,18 @@ resembles the first.
 """
 
 import re
-from collections.abc import Callable, Sequence, Set
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from library_of_context.dialects import Dialect
 from library_of_context.hosts.wrappers import own_words
-from library_of_context.model.events import EventHeader
+from library_of_context.model.events import Event
+from library_of_context.model.parts import readable
+from library_of_context.model.plain import Json
 from library_of_context.model.values import INSTRUCTION_ROLES, Dropped
 from library_of_context.text.words import stem, terms
 from library_of_context.transcript.alignment import Alignment, Incoming
+from library_of_context.transcript.thread import StoredThread
 
 _SUMMARY = re.compile(r"summar|compact|recap|so far|previous conversation", re.IGNORECASE)
 _ASKS = re.compile(
@@ -52,12 +56,16 @@ def _resemble(first: str, second: str) -> bool:
 class RemovedTurns:
     alignment: Alignment
     seen: Sequence[Incoming]
-    headers: Sequence[EventHeader]
-    abandoned: Set[int]  # before this transcript
-    text_of_message: Callable[[int], str]
-    text_of_event: Callable[[int], str]
+    thread: StoredThread  # before this transcript
+    dialect: Dialect
+    messages: Sequence[Json]
 
-    def newly_abandoned(self, dropped: Dropped | None) -> set[int]:
+    @property
+    def compared(self) -> list[int]:
+        """The events that `newly_abandoned` must be given."""
+        return self._turns(self.alignment.end.dropped)[:1]
+
+    def newly_abandoned(self, dropped: Dropped | None, events: Mapping[int, Event]) -> set[int]:
         alignment = self.alignment
         if dropped == "trimmed" or (alignment.echo and not alignment.revived):
             return set()
@@ -69,46 +77,51 @@ class RemovedTurns:
             for gone, added in gaps
             if dropped == "edited" or len(gone) <= len(added)
             for sequence in gone
-            if self.headers[sequence - 1].role != "tool"
+            if self.thread.headers[sequence - 1].role != "tool"
         }
         trimmed = any(len(gone) > len(added) for gone, added in gaps)
-        if last and (dropped == "edited" or self._end_was_edited(last, new, trimmed=trimmed)):
+        if last and (
+            dropped == "edited"
+            or self._end_was_edited(last, new, events[last[0]].content, trimmed=trimmed)
+        ):
             edited.update(last)
         return edited
 
     def _turns(self, sequences: Sequence[int]) -> list[int]:
-        return [s for s in sequences if self.headers[s - 1].role not in INSTRUCTION_ROLES]
+        return [s for s in sequences if self.thread.headers[s - 1].role not in INSTRUCTION_ROLES]
 
     def _fresh(self, indexes: Sequence[int]) -> list[int]:
         return [i for i in indexes if self.seen[i].role not in INSTRUCTION_ROLES]
 
-    def _end_was_edited(self, gone: list[int], new: list[int], *, trimmed: bool) -> bool:
+    def _end_was_edited(
+        self, gone: list[int], new: list[int], first_gone: str, *, trimmed: bool
+    ) -> bool:
         if self.alignment.from_start and self._sends_only_its_newest(gone):
             return False
         if self.alignment.revived or not new:
             return True
-        role, replaced = self.seen[new[0]].role, self.headers[gone[0] - 1].role
+        role, replaced = self.seen[new[0]].role, self.thread.headers[gone[0] - 1].role
         if trimmed or replaced == "tool":
             return False
         one_exchange = len(gone) <= 2
         if one_exchange and not self.alignment.from_start:
             return True
-        text = own_words(self.text_of_message(new[0]))
+        text = own_words(readable(self.dialect.read(self.messages[new[0]])[1]))
         if role != replaced or _is_summary(text):
             return False
         if not self.alignment.from_start:
             return True
-        if _CORRECTION.match(text) or _resemble(own_words(self.text_of_event(gone[0])), text):
+        if _CORRECTION.match(text) or _resemble(own_words(first_gone), text):
             return True
         # An edit is sent at once, so it ends the transcript. A summary has a question after it.
         return not one_exchange and role == "user" and len(new) == 1 and len(text) < _OPENING_CHARS
 
     def _sends_only_its_newest(self, path: list[int]) -> bool:
         """The last transcript held one user turn at most, and turns before it were trimmed."""
-        user_turns = sum(self.headers[sequence - 1].role == "user" for sequence in path)
+        user_turns = sum(self.thread.headers[sequence - 1].role == "user" for sequence in path)
         return user_turns <= 1 and any(
             header.native
             and header.role not in INSTRUCTION_ROLES
-            and sequence not in self.abandoned
-            for sequence, header in enumerate(self.headers[: min(path) - 1], 1)
+            and sequence not in self.thread.abandoned
+            for sequence, header in enumerate(self.thread.headers[: min(path) - 1], 1)
         )

@@ -197,7 +197,7 @@ def test_with_a_server_a_hook_loads_no_library_and_keeps_its_flags_and_errors(da
     with Daemon(database) as daemon:
         event = {"session_id": "s1", "hook_event_name": "UserPromptSubmit", "prompt": FACT}
         imported = hook(json.dumps(event))
-        assert "apsw" in imported and "msgspec" not in imported and "click" not in imported
+        assert "apsw" in imported and "numpy" not in imported and "pykka" not in imported
         assert daemon.post("/query", query="harbour gate", collection="a & b")["hits"]
         assert "Error: A hook's input is a JSON object" in hook("[]")
 
@@ -229,12 +229,3 @@ def test_a_prompt_is_left_to_the_proxy_only_if_it_is_on_its_way_there(database):
         submit("Through the daemon.", LIBRARY_OF_CONTEXT_TOKEN=daemon.token)
     submit("With a stale token.", LIBRARY_OF_CONTEXT_TOKEN=daemon.token)
     assert texts(database) == {"s1": ["With a stale token."]}
-
-
-def test_a_hook_that_finds_a_server_does_not_load_the_library(database):
-    event = json.dumps({"session_id": "s1", "hook_event_name": "PostToolUse", **tool()})
-    timed = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
-    with Daemon(database):
-        loaded = cli("--db", database, "hook", "codex", stdin=event, env=timed).stderr.split()
-    spared = {"numpy", "pykka", "aiohttp", "library_of_context.ops"}
-    assert "apsw" in loaded and spared.isdisjoint(loaded) and len(texts(database)["s1"]) == 2

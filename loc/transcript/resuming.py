@@ -13,22 +13,19 @@ They keep each block as an event, trimmed and redacted, and leave out what the h
 """
 
 from bisect import bisect
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import dropwhile, takewhile
 from typing import NamedTuple
 
-from library_of_context.actors.session.history import History
 from library_of_context.dialects import DIALECTS
 from library_of_context.hosts.wrappers import own_words, typed
 from library_of_context.model.events import Event, call_event_id, id_fingerprint, text_fingerprint
 from library_of_context.model.parts import Part
 from library_of_context.model.values import INSTRUCTION_ROLES
-from library_of_context.paging.records import Request
 from library_of_context.text.redaction import redacted
 from library_of_context.transcript.scripts import Step, made_by, scripts_in, text_of
-
-_READ_TOGETHER = 256  # events
+from library_of_context.transcript.thread import StoredThread
 
 
 class Arrival(NamedTuple):
@@ -80,7 +77,7 @@ def step_marks(part: Part) -> list[int]:
     return [id_fingerprint(call_event_id(part.call_id, result=part.kind == "result") or "")]
 
 
-def _is_in_a_hooks_form(event: Event) -> bool:
+def is_in_a_hooks_form(event: Event) -> bool:
     """A thread that was restored from an export has had no request either."""
     match event.native:
         case {"role": _, "content": [_], **others}:
@@ -88,46 +85,43 @@ def _is_in_a_hooks_form(event: Event) -> bool:
     return event.forgotten
 
 
-def recorded_since(history: History, last: Request | None) -> list[int]:
-    """The end of the path, from the first prompt that no request has had."""
-    through = max((end for _, end in last.path), default=0) if last else 0
-    headers = history.headers
-    later = [*takewhile(lambda sequence: sequence > through, reversed(history.path))]
+def recorded_since(thread: StoredThread, through: int) -> list[int]:
+    """The end of the path, from the first prompt after the last event that a request has had."""
+    headers = thread.headers
+    later = [*takewhile(lambda sequence: sequence > through, reversed(thread.path))]
     native = (s for s in reversed(later) if headers[s - 1].native)
-    found = [*dropwhile(lambda sequence: headers[sequence - 1].role != "user", native)]
-    return (
-        found if found and _is_in_a_hooks_form(history.stored.events(found[:1])[found[0]]) else []
-    )
+    return [*dropwhile(lambda sequence: headers[sequence - 1].role != "user", native)]
 
 
-def _steps(history: History, sequences: Sequence[int]) -> Iterator[tuple[int, Sequence[Part]]]:
-    """The recorded calls and results among these events, in order. The first part says which."""
-    for start in range(0, len(sequences), _READ_TOGETHER):
-        events = history.stored.events(sequences[start : start + _READ_TOGETHER]).values()
-        for event in sorted(events, key=lambda event: event.sequence):
-            if event.dialect and event.native:
-                parts = DIALECTS[event.dialect].read(event.native)[1]
-                if parts := [*dropwhile(lambda part: not step_marks(part), parts)]:
-                    yield event.sequence, parts[:1] if event.forgotten else parts
+def _steps(events: Iterable[Event]) -> Iterator[tuple[int, Sequence[Part]]]:
+    """The calls and results among these events, by sequence. The first part says which."""
+    for event in events:
+        if event.dialect and event.native:
+            parts = DIALECTS[event.dialect].read(event.native)[1]
+            if parts := [*dropwhile(lambda part: not step_marks(part), parts)]:
+                yield event.sequence, parts[:1] if event.forgotten else parts
 
 
 def _scripted(
-    history: History, unmatched: set[int], messages: Mapping[int, Arrival], same: Mapping[int, int]
+    thread: StoredThread,
+    unmatched: Mapping[int, Event],
+    messages: Mapping[int, Arrival],
+    same: Mapping[int, int],
 ) -> Iterator[tuple[int, int]]:
     """Pairs of a script's message and a recorded call or result that it repeats."""
     if not (scripts := scripts_in((index, one.parts) for index, one in messages.items())):
         return
-    headers = history.headers
+    headers = thread.headers
     # A turn goes by the sequence of its prompt, or by 0 if no prompt was recorded before it.
     asked = {index: s for index, s in sorted(same.items()) if headers[s - 1].role == "user"}
     indexes, turn_at = [*asked], [0, *asked.values()]
     prompts = sorted([*turn_at, *(s for s in unmatched if headers[s - 1].role == "user")])
     calls: dict[str, tuple[int, str]] = {}
     turns: dict[int, dict[tuple[int, int], Step]] = {}
-    for sequence, parts in _steps(history, sorted(unmatched)):
+    for sequence, parts in _steps(unmatched[s] for s in sorted(unmatched)):
         if parts[0].kind == "call":
             calls[parts[0].call_id] = sequence, text_of(parts)
-        elif sequence > history.state.compacted and parts[0].call_id in calls:
+        elif sequence > thread.compacted and parts[0].call_id in calls:
             call, given = calls.pop(parts[0].call_id)
             steps = turns.setdefault(prompts[bisect(prompts, sequence) - 1], {})
             steps[call, sequence] = Step(given, text_of(parts))
@@ -142,19 +136,20 @@ def _scripted(
 
 
 def resumed(
-    history: History,
-    recorded: Sequence[int],
+    thread: StoredThread,
+    recorded: Mapping[int, Event],
     messages: Mapping[int, Arrival],
     tombstones: Container[int],
 ) -> Resumption:
     """`messages` is the transcript from where it parts with the path that the proxy has had.
+    `recorded` holds the events of `recorded_since`, in order.
 
-    It is matched from its end, as a compaction takes the oldest turns, and in no fixed order, as
-    an import adds to the end of the thread what the hooks did not see.
+    The transcript is matched from its end, as a compaction takes the oldest turns, and in no fixed
+    order, as an import adds to the end of the thread what the hooks did not see.
     """
-    headers, unmatched = history.headers, set(recorded)
+    headers, unmatched = thread.headers, dict(recorded)
     by_mark: dict[int, list[int]] = {}
-    for sequence, parts in _steps(history, recorded):
+    for sequence, parts in _steps(recorded.values()):
         for mark in (mark for part in parts for mark in step_marks(part)):
             by_mark.setdefault(mark, []).append(sequence)
     for sequence in recorded:
@@ -164,13 +159,13 @@ def resumed(
         for mark in marks:
             while by_mark.get(mark):
                 if (sequence := by_mark[mark].pop()) in unmatched:
-                    unmatched.remove(sequence)
+                    del unmatched[sequence]
                     return sequence
         return None
 
-    result = Resumption([s for s in history.path if s not in unmatched])
+    result = Resumption([s for s in thread.path if s not in unmatched])
     turns = [index for index, one in messages.items() if one.role not in INSTRUCTION_ROLES]
-    last = headers[recorded[-1] - 1] if recorded else None
+    last = headers[[*recorded][-1] - 1] if recorded else None
     for index in reversed(turns):
         fingerprint, role, parts = messages[index]
         # The newest message may only repeat an older one, as "yes" does.
@@ -188,7 +183,7 @@ def resumed(
         elif not only_text(role, parts) and any(m in tombstones for ms in blocks for m in ms):
             result.erased.add(index)
     result.path += [result.same[index] for index in sorted(result.same)]
-    for index, copy in _scripted(history, unmatched, messages, result.same):
+    for index, copy in _scripted(thread, unmatched, messages, result.same):
         result.copies.setdefault(index, []).append(copy)
     for index, copies in result.copies.items():
         if any(headers[copy - 1].forgotten for copy in copies):
