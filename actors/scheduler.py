@@ -1,4 +1,4 @@
-"""One actor for all that runs by the clock: desk watches, waits, and upkeep."""
+"""One actor for what runs by the clock: waits for indexing, and upkeep."""
 
 import time
 from collections.abc import Callable
@@ -21,7 +21,7 @@ class Until(Message[bool]):
 
 
 class Tick(Message[None]):
-    """The chores have changed, or a wait may be over."""
+    """A wait may be over."""
 
 
 class Scheduler(Actor):
@@ -35,7 +35,6 @@ class Scheduler(Actor):
     def handle(self, message: Until | Tick) -> Future[bool] | None:
         self.wake_in(0)
         if isinstance(message, Tick):
-            self._chores_at = 0
             return None
         self._waits.append((message, time.monotonic(), reply := new_future()))
         return reply

@@ -13,19 +13,19 @@ from functools import partial
 from typing import Any
 
 from library_of_context import ops
-from library_of_context.actors.base import Mailbox, Task, Worker, new_future, shortage
+from library_of_context.actors.base import Mailbox, Task, Worker, shortage
 from library_of_context.actors.documents import Documents
 from library_of_context.actors.embedding.client import Embeddings
 from library_of_context.actors.erasing import Eraser
 from library_of_context.actors.indexer import Indexing
 from library_of_context.actors.registry import Registry
-from library_of_context.actors.scheduler import Scheduler, Tick
+from library_of_context.actors.scheduler import Scheduler
 from library_of_context.actors.search.shelves import Shelves
 from library_of_context.actors.search.users import UserSearch
 from library_of_context.actors.services import Services
 from library_of_context.actors.session import Session, SessionCall
 from library_of_context.actors.users import Users
-from library_of_context.actors.watches import Watches
+from library_of_context.actors.watches import WatchCall, Watches
 from library_of_context.actors.writer import Writes
 from library_of_context.embedding.cache import VectorCache
 from library_of_context.embedding.embedders import Choice
@@ -86,7 +86,7 @@ class ActorSystem:
             partial(Users.start, self._services), settings
         )
         self._counting = Mailbox(Worker.start, seconds)
-        self._watches = Watches(lambda key, op: self._sessions.send(key, SessionCall(op)))
+        self._watches = Mailbox(partial(Watches.start, self._to_session), seconds)
         self._scheduler.start()
         if options.background:
             embeddings.load()
@@ -116,22 +116,18 @@ class ActorSystem:
     def _route(self, op: ops.Op[Any], count: Counter | None) -> Future[Any]:
         self._scheduler.start()
         collection = op.collection or self._options.namespace
+        changes_a_watch = isinstance(op, ops.LayOut | ops.ChangeSubject | ops.ForgetThread)
+        if isinstance(op, ops.Watch | ops.StopWatch | ops.ListWatches) or (
+            changes_a_watch and self._watches.alive
+        ):
+            return self._watches.send(WatchCall(collection, op))
         if isinstance(op, ops.ThreadOp):
-            key = ThreadKey(collection, op.session_id)
-            if isinstance(op, ops.LayOut | ops.ChangeSubject):
-                reply = self._watches.lay_out(key, op)
-                self._scheduler.send(Tick())
-                return reply
-            if isinstance(op, ops.StopWatch | ops.ForgetThread):
-                stopped = self._watches.stop(key)
-                if isinstance(op, ops.StopWatch):
-                    return _ready(stopped)
-            return self._sessions.send(key, SessionCall(op, count))
+            return self._to_session(ThreadKey(collection, op.session_id), op, count)
         match op:
             case ops.Consult(session_id=str(session)) if (
                 Shelf(ContextScope.THREAD, session) in op.shelves
             ):
-                return self._sessions.send(ThreadKey(collection, session), SessionCall(op))
+                return self._to_session(ThreadKey(collection, session), op)
             case ops.Consult():
                 return self._services.shelves.send(collection, op)
             case ops.UserOp() | ops.ListThreads():
@@ -139,8 +135,6 @@ class ActorSystem:
             case ops.ForgetCollection() | ops.ForgetIdle():
                 name = op.name if isinstance(op, ops.ForgetCollection) else collection
                 return self._users.send((name, _ERASING), op)
-            case ops.ListWatches():
-                return _ready(self._watches.status(collection))
             case ops.Settle():
                 return self._services.indexing.caught_up(None, op.timeout_seconds)
             case ops.Reembed():
@@ -148,6 +142,11 @@ class ActorSystem:
             case ops.Stats():
                 return self._counting.send(Task(partial(self._stats, collection)))
         return self._documents.send(collection, op)
+
+    def _to_session(
+        self, key: ThreadKey, op: ops.Op[Any], count: Counter | None = None
+    ) -> Future[Any]:
+        return self._sessions.send(key, SessionCall(op, count))
 
     def _reembed(self) -> None:
         self._services.embeddings.take_over()
@@ -161,7 +160,7 @@ class ActorSystem:
             excess = registry.sweep(excess)
         self._services.indexing.keep_alive()
         idle_seconds = self._options.settings.thread_idle_ttl_seconds
-        return min(_CHORES_SECONDS, idle_seconds / 2, self._watches.run_due())
+        return min(_CHORES_SECONDS, idle_seconds / 2)
 
     def _cached_bytes(self) -> int:
         return sum(each.cached_bytes for some in self._registries for each in some.mailboxes)
@@ -197,18 +196,12 @@ class ActorSystem:
     def stop(self) -> None:
         """Finish what was admitted, then stop from the top down."""
         services = self._services
-        _finish([self._scheduler, self._counting])
+        _finish([self._scheduler, self._watches, self._counting])
         _finish(self._sessions.stop() + self._documents.stop() + self._users.stop())
         _finish(services.shelves.stop() + services.user_searches.stop())
         _finish([services.indexing.mailbox, services.embeddings.mailbox])
         services.embeddings.cache.close()
         _finish([services.writer.mailbox])
-
-
-def _ready(result: object) -> Future[Any]:
-    future = new_future()
-    future.set_result(result)
-    return future
 
 
 def _finish(mailboxes: list[Mailbox]) -> None:
