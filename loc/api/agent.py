@@ -1,9 +1,8 @@
 """A text agent whose every model call is governed.
 
 A turn has three steps: look for a stored reply and build the prompt (`_begin`), call the model, and
-store its reply (`_finishing`). The steps are made as `Call` values, so that the blocking, awaitable
-and streaming forms share them. A second call for the same turn waits for the
-first (`turns_in_progress.py`), whose stored reply it then finds.
+store its reply (`_finish`). A second call for the same turn waits for the first
+(`turns_in_progress.py`), whose stored reply it then finds.
 """
 
 import asyncio
@@ -12,7 +11,7 @@ from collections.abc import AsyncIterator, Callable, Hashable, Iterator
 from typing import Any, NamedTuple
 
 from library_of_context import ops
-from library_of_context.api.calls import Call
+from library_of_context.api.awaiting import blocking
 from library_of_context.api.governor import LibraryContextGovernor
 from library_of_context.api.turns_in_progress import alone, alone_async
 from library_of_context.model.errors import InputError
@@ -109,43 +108,34 @@ class GovernedTextAgent:
     def _name(self, ask: _Ask) -> Hashable:
         return object() if ask.turn_id is None else (self.context._name, ask.turn_id)
 
-    def _finding(self, ask: _Ask, waited: bool) -> Call[ops.Turn] | None:
-        """After a wait, the reply that the other call has stored is the one to give."""
-        if ask.turn_id is None and ask.message is not None:
-            return None
-        again = ask.message is None and not waited
-        return self.context._call(ops.FindTurn, turn_id=ask.turn_id, again=again)
-
-    def _prompting(self, ask: _Ask) -> Call[GovernedPrompt]:
-        fields = {"system_prompt": self.system_prompt, **ask.options}
-        if ask.message is None:
-            return self.context._call(ops.Build, **fields)
-        event_id = ask.turn_id and f"{ask.turn_id}:user"
-        return self.context._call(
-            ops.Prepare, user_message=ask.message, event_id=event_id, **fields
-        )
-
-    def _begin(self, ask: _Ask, waited: bool) -> _Begun:
-        finding = self._finding(ask, waited)
-        turn = finding.run() if finding else ()
-        self.last_prompt = prompt = self._prompting(ask).run()
-        return _Begun(prompt.messages, *turn)
-
     async def _abegin(self, ask: _Ask, waited: bool) -> _Begun:
-        finding = self._finding(ask, waited)
-        turn = await finding.arun() if finding else ()
-        self.last_prompt = prompt = await self._prompting(ask).arun()
+        """After a wait, the reply that the other call has stored is the one to give."""
+        call, fields = self.context._call, {"system_prompt": self.system_prompt, **ask.options}
+        turn: ops.Turn | tuple[()] = ()
+        if ask.turn_id is not None or ask.message is None:
+            again = ask.message is None and not waited
+            turn = await call(ops.FindTurn, turn_id=ask.turn_id, again=again)
+        if ask.message is None:
+            prompt = await call(ops.Build, **fields)
+        else:
+            event_id = ask.turn_id and f"{ask.turn_id}:user"
+            prompt = await call(ops.Prepare, user_message=ask.message, event_id=event_id, **fields)
+        self.last_prompt = prompt
         return _Begun(prompt.messages, *turn)
 
-    def _finishing(self, begun: _Begun, reply: object) -> Call[str]:
+    _begin = blocking(_abegin)
+
+    async def _afinish(self, begun: _Begun, reply: object) -> str:
         """If another process has answered the same turn meanwhile, its reply stands."""
-        call = self.context._call(ops.RecordReply, content=_whole(reply), event_id=begun.reply_id)
-        return call.then(lambda receipt: receipt.event.content)
+        fields = {"content": _whole(reply), "event_id": begun.reply_id}
+        return (await self.context._call(ops.RecordReply, **fields)).event.content
+
+    _finish = blocking(_afinish)
 
     def _run(self, ask: _Ask) -> str:
         with alone(self._name(ask)) as waited:
             begun = self._begin(ask, waited)
-            return begun.reply or self._finishing(begun, self.call_model(begun.messages)).run()
+            return begun.reply or self._finish(begun, self.call_model(begun.messages))
 
     async def _arun(self, ask: _Ask) -> str:
         async with alone_async(self._name(ask)) as waited:
@@ -157,7 +147,7 @@ class GovernedTextAgent:
             else:
                 given = await asyncio.to_thread(self.call_model, begun.messages)
             reply = await given if inspect.isawaitable(given) else given
-            return await self._finishing(begun, reply).arun()
+            return await self._afinish(begun, reply)
 
     def _stream(self, ask: _Ask) -> Iterator[str]:
         with alone(self._name(ask)) as waited:
@@ -171,7 +161,7 @@ class GovernedTextAgent:
                     if (partial := "".join(pieces)).strip():
                         self.context.commit(partial, metadata=_INTERRUPTED)
                     raise
-                self._finishing(begun, "".join(pieces)).run()
+                self._finish(begun, "".join(pieces))
         if begun.reply:
             yield begun.reply
 
@@ -188,6 +178,6 @@ class GovernedTextAgent:
                     if (partial := "".join(pieces)).strip():
                         await self.context.acommit(partial, metadata=_INTERRUPTED)
                     raise
-                await self._finishing(begun, "".join(pieces)).arun()
+                await self._afinish(begun, "".join(pieces))
         if begun.reply:
             yield begun.reply

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from library_of_context import ops
 from library_of_context.actors.runtime import Runtime
 from library_of_context.api import history_tools
-from library_of_context.api.calls import Call, awaitable, blocking
+from library_of_context.api.awaiting import blocking, perform
 from library_of_context.api.history_tools import HistoryCall
 from library_of_context.dialects import DIALECTS, NAMES, Dialect, binary
 from library_of_context.model.budgets import Budgets
@@ -23,16 +23,11 @@ from library_of_context.model.values import (
     GovernedPrompt,
     Match,
     Page,
-    Receipt,
     ThreadKey,
 )
 
 R = TypeVar("R")
 When = datetime | str | None
-
-
-def _event(receipt: Receipt) -> ContextEvent:
-    return receipt.event
 
 
 def _dialect(name: str) -> Dialect:
@@ -75,16 +70,14 @@ class LibraryContextGovernor:
     def close(self) -> None:
         self._closed = True
 
-    def _call(self, kind: type[ops.Op[R]], **fields: Any) -> Call[R]:
+    async def _call(self, kind: type[ops.Op[R]], **fields: Any) -> R:
         """An operation on this thread, with those of the governor's settings that it takes."""
         if self._closed:
             raise ClosedError("The governor is closed. Open another.")
         settings = {n: value for n, value in self._thread.items() if n in kind.__struct_fields__}
-        op = ops.parse(kind, settings | fields)
-        return Call(self._runtime, op, self._count, lambda reply: reply)
+        return await perform(self._runtime, ops.parse(kind, settings | fields), self._count)
 
-    @blocking
-    def prepare(
+    async def aprepare(
         self,
         user_message: str,
         *,
@@ -96,9 +89,9 @@ class LibraryContextGovernor:
         event_id: str | None = None,
         strict_freshness: bool = False,
         occurred_at: When = None,
-    ) -> Call[GovernedPrompt]:
+    ) -> GovernedPrompt:
         """Store the user's message, then build the whole model input."""
-        return self._call(
+        return await self._call(
             ops.Prepare,
             user_message=user_message,
             focus=focus,
@@ -111,17 +104,19 @@ class LibraryContextGovernor:
             occurred_at=occurred_at,
         )
 
-    @blocking
-    def build_prompt(
+    prepare = blocking(aprepare)
+
+    async def abuild_prompt(
         self, *, focus: str | None = None, system_prompt: str = "", strict_freshness: bool = False
-    ) -> Call[GovernedPrompt]:
+    ) -> GovernedPrompt:
         """Build the model input from the thread as it stands."""
-        return self._call(
+        return await self._call(
             ops.Build, focus=focus, system_prompt=system_prompt, strict_freshness=strict_freshness
         )
 
-    @blocking
-    def govern(
+    build_prompt = blocking(abuild_prompt)
+
+    async def agovern(
         self,
         messages: Sequence[Any],
         *,
@@ -129,7 +124,7 @@ class LibraryContextGovernor:
         system: Any = None,
         tools: Sequence[Any] | None = None,
         dropped: Dropped | None = None,
-    ) -> Call[GovernedPrompt]:
+    ) -> GovernedPrompt:
         """Store what is new in a whole transcript, and return a request in the same dialect.
 
         `dropped` says why stored turns are missing from `messages`, where that cannot be told from
@@ -137,33 +132,31 @@ class LibraryContextGovernor:
         """
         form = _dialect(dialect)
         as_json, had_bytes = binary.without_bytes(messages, form)
-
-        def in_the_callers_form(prompt: GovernedPrompt) -> GovernedPrompt:
-            if not had_bytes:
-                return prompt
-            return replace(prompt, messages=binary.with_bytes(prompt.messages, form))
-
-        return self._call(
+        prompt = await self._call(
             ops.Govern,
             messages=form.transcript(as_json),
             dialect=dialect,
             system=system,
             tools=tools,
             dropped=dropped,
-        ).then(in_the_callers_form)
+        )
+        if had_bytes:
+            return replace(prompt, messages=binary.with_bytes(prompt.messages, form))
+        return prompt
 
-    @blocking
-    def record_reply(
+    govern = blocking(agovern)
+
+    async def arecord_reply(
         self,
         prompt: GovernedPrompt,
         reply: Sequence[Any],
         *,
         dialect: str = "openai",
         usage: Any = None,
-    ) -> Call[None]:
+    ) -> None:
         """Store the model's messages and heed its usage, unless the thread has moved on since."""
         form = _dialect(dialect)
-        return self._call(
+        return await self._call(
             ops.Follow,
             messages=form.transcript(binary.without_bytes(reply, form)[0]),
             dialect=dialect,
@@ -171,16 +164,18 @@ class LibraryContextGovernor:
             usage={"input_tokens": usage} if isinstance(usage, int) else usage,
         )
 
-    @blocking
-    def report_usage(self, usage: Any) -> Call[float]:
+    record_reply = blocking(arecord_reply)
+
+    async def areport_usage(self, usage: Any) -> float:
         """Correct later counts by the provider's usage for the last prompt.
 
         Returns the provider tokens now assumed for each token of ours.
         """
-        return self._call(ops.ReportUsage, usage=usage)
+        return await self._call(ops.ReportUsage, usage=usage)
 
-    @blocking
-    def commit(
+    report_usage = blocking(areport_usage)
+
+    async def acommit(
         self,
         content: str,
         *,
@@ -190,9 +185,9 @@ class LibraryContextGovernor:
         protected: bool | None = None,
         event_id: str | None = None,
         occurred_at: When = None,
-    ) -> Call[ContextEvent]:
+    ) -> ContextEvent:
         """Store the model's reply."""
-        return self._call(
+        receipt = await self._call(
             ops.Record,
             content=content,
             role=role,
@@ -201,10 +196,12 @@ class LibraryContextGovernor:
             protected=protected,
             event_id=event_id,
             occurred_at=occurred_at,
-        ).then(_event)
+        )
+        return receipt.event
 
-    @blocking
-    def record(
+    commit = blocking(acommit)
+
+    async def arecord(
         self,
         role: str,
         content: str,
@@ -214,9 +211,9 @@ class LibraryContextGovernor:
         protected: bool | None = None,
         event_id: str | None = None,
         occurred_at: When = None,
-    ) -> Call[ContextEvent]:
+    ) -> ContextEvent:
         """Store any event, without building a prompt."""
-        return self._call(
+        receipt = await self._call(
             ops.Record,
             role=role,
             content=content,
@@ -225,10 +222,12 @@ class LibraryContextGovernor:
             protected=protected,
             event_id=event_id,
             occurred_at=occurred_at,
-        ).then(_event)
+        )
+        return receipt.event
 
-    @blocking
-    def protect(
+    record = blocking(arecord)
+
+    async def aprotect(
         self,
         content: str,
         *,
@@ -236,77 +235,71 @@ class LibraryContextGovernor:
         label: str | None = None,
         importance: float = 1.0,
         event_id: str | None = None,
-    ) -> Call[ContextEvent]:
+    ) -> ContextEvent:
         """Store text that every prompt holds, whole, until it is released."""
-        return self._call(
+        receipt = await self._call(
             ops.Protect,
             content=content,
             role=role,
             label=label,
             importance=importance,
             event_id=event_id,
-        ).then(_event)
+        )
+        return receipt.event
 
-    @blocking
-    def release(self, event_id: str) -> Call[bool]:
+    protect = blocking(aprotect)
+
+    async def arelease(self, event_id: str) -> bool:
         """End an event's protection. True if the event exists."""
-        return self._call(ops.Release, event_id=event_id)
+        return await self._call(ops.Release, event_id=event_id)
 
-    @blocking
-    def search(self, subject: str, *, max_results: int = 8) -> Call[list[Match]]:
+    release = blocking(arelease)
+
+    async def asearch(self, subject: str, *, max_results: int = 8) -> list[Match]:
         """Find passages of this thread's past, best first."""
-        return self._call(ops.Search, subject=subject, max_results=max_results)
+        return await self._call(ops.Search, subject=subject, max_results=max_results)
 
-    @blocking
-    def read(self, event_id: str, *, offset: int = 0, max_chars: int = 8000) -> Call[Page]:
+    search = blocking(asearch)
+
+    async def aread(self, event_id: str, *, offset: int = 0, max_chars: int = 8000) -> Page:
         """Read an event in full, a page at a time. KeyError for an unknown id."""
-        return self._call(ops.Read, event_id=event_id, offset=offset, max_chars=max_chars)
+        return await self._call(ops.Read, event_id=event_id, offset=offset, max_chars=max_chars)
 
-    @blocking
-    def events(self, *, limit: int = 50, before: int | None = None) -> Call[list[ContextEvent]]:
+    read = blocking(aread)
+
+    async def aevents(self, *, limit: int = 50, before: int | None = None) -> list[ContextEvent]:
         """The newest page of the conversation, oldest first. `before` is a sequence."""
-        return self._call(ops.ListEvents, limit=limit, before=before)
+        return await self._call(ops.ListEvents, limit=limit, before=before)
 
-    @blocking
-    def rewind(self, event_id: str) -> Call[int]:
+    events = blocking(aevents)
+
+    async def arewind(self, event_id: str) -> int:
         """Take that event and all after it out of every prompt. Returns how many left."""
-        return self._call(ops.Rewind, event_id=event_id)
+        return await self._call(ops.Rewind, event_id=event_id)
 
-    @blocking
-    def forget(self, event_id: str) -> Call[bool]:
+    rewind = blocking(arewind)
+
+    async def aforget(self, event_id: str) -> bool:
         """Erase an event's text for good. True if the event exists."""
-        return self._call(ops.Forget, event_id=event_id)
+        return await self._call(ops.Forget, event_id=event_id)
 
-    @blocking
-    def flush(self, *, timeout: float = 10.0) -> Call[bool]:
+    forget = blocking(aforget)
+
+    async def aflush(self, *, timeout: float = 10.0) -> bool:
         """Wait for indexing. False if it did not catch up."""
-        return self._call(ops.Flush, timeout_seconds=timeout)
+        return await self._call(ops.Flush, timeout_seconds=timeout)
 
-    @blocking
-    def retry_failed(self, event_id: str) -> Call[bool]:
-        return self._call(ops.RetryFailed, event_id=event_id)
+    flush = blocking(aflush)
 
-    @blocking
-    def status(self) -> Call[Json]:
-        return self._call(ops.Status)
+    async def aretry_failed(self, event_id: str) -> bool:
+        return await self._call(ops.RetryFailed, event_id=event_id)
 
-    aprepare = awaitable(prepare)
-    abuild_prompt = awaitable(build_prompt)
-    areport_usage = awaitable(report_usage)
-    agovern = awaitable(govern)
-    arecord_reply = awaitable(record_reply)
-    acommit = awaitable(commit)
-    arecord = awaitable(record)
-    aprotect = awaitable(protect)
-    arelease = awaitable(release)
-    asearch = awaitable(search)
-    aread = awaitable(read)
-    aevents = awaitable(events)
-    arewind = awaitable(rewind)
-    aforget = awaitable(forget)
-    aflush = awaitable(flush)
-    aretry_failed = awaitable(retry_failed)
-    astatus = awaitable(status)
+    retry_failed = blocking(aretry_failed)
+
+    async def astatus(self) -> Json:
+        return await self._call(ops.Status)
+
+    status = blocking(astatus)
 
     def history_tools(self, dialect: str = "openai") -> list[Any]:
         """Definitions of `search_history` and `read_history`, to add to the model's tools.
@@ -323,7 +316,7 @@ class LibraryContextGovernor:
         asked = history_tools.read_call(_dialect(dialect), plain(call), self._budgets.total)
         return None if asked and asked.kind is ops.KeepNote and not self._has_user() else asked
 
-    def answer(self, call: Any, *, dialect: str = "openai") -> Any:
+    async def aanswer(self, call: Any, *, dialect: str = "openai") -> Any:
         """The result to append for a call of a history tool, or None for any other tool.
 
         A call that the model got wrong is answered with what was wrong.
@@ -332,15 +325,8 @@ class LibraryContextGovernor:
         if asked is None:
             return None
         try:
-            return asked.result(self._call(asked.kind, **asked.fields).run())
+            return asked.result(await self._call(asked.kind, **asked.fields))
         except (InputError, NotFoundError) as error:
             return asked.result(error)
 
-    async def aanswer(self, call: Any, *, dialect: str = "openai") -> Any:
-        asked = self._asked(call, dialect)
-        if asked is None:
-            return None
-        try:
-            return asked.result(await self._call(asked.kind, **asked.fields).arun())
-        except (InputError, NotFoundError) as error:
-            return asked.result(error)
+    answer = blocking(aanswer)
