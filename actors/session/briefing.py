@@ -11,7 +11,7 @@ from library_of_context.dialects import DIALECTS, TEXT
 from library_of_context.model.books import visible
 from library_of_context.model.counting import Counter
 from library_of_context.model.refs import SourceKind
-from library_of_context.model.tags import CLOSING, defused
+from library_of_context.model.tags import CLOSING, defused, entry
 from library_of_context.model.values import ContextScope
 from library_of_context.paging.card import Card
 from library_of_context.paging.frames import Passage, frame
@@ -87,7 +87,7 @@ def _protected(history: History, room: int) -> str:
 
     for event in history.protected.values():
         name = event.event_id
-        whole = {name: defused(f"Protected note: {event.content}\n")}
+        whole = {name: entry(f"Protected note: {event.content}")}
         named = {name: defused(f"A note too long to repeat is stored under the id {name!r}.\n")}
         if _BYTES(framed(lines | whole)) <= room - _RESERVED_BYTES:
             lines |= whole

@@ -8,7 +8,7 @@ from library_of_context.dialects.said import speaker_label
 from library_of_context.model.errors import InputError
 from library_of_context.model.parts import Part
 from library_of_context.model.plain import Json
-from library_of_context.model.tags import CLOSING, OPENING, defused
+from library_of_context.model.tags import CLOSING, OPENING, defused, entry
 from library_of_context.model.users import Note
 from library_of_context.model.values import Match, Page
 from library_of_context.ops import KeepNote, Op, Read, Search
@@ -82,12 +82,16 @@ class HistoryCall(NamedTuple):
             text = f"{_framed(reply.text)}\n{size} {more}"
         else:
             found = [
-                f"# id {quoted(m.event_id)}, offset {m.offset}, {m.date}\n"
-                f"{_speaker(m)}: {m.text.strip()}"
+                entry(f"# id {quoted(m.event_id)}, offset {m.offset}, {m.date}")
+                + entry(f"{_speaker(m)}: {m.text.strip()}")
                 for m in reply
                 if not m.abandoned
             ]
-            text = _framed("\n".join(found)) if found else "Nothing matches. Try other words."
+            text = (
+                "".join([OPENING, *found, CLOSING])
+                if found
+                else "Nothing matches. Try other words."
+            )
         return self.dialect.result(self.call, text)
 
 

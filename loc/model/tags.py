@@ -14,9 +14,31 @@ MEMORY_OPENING = (
     "lasting wishes, and do not bring up the rest.\n"
 )
 CLOSING = "</recalled>"
-_OUR_TAGS = re.compile(r"<(?=\s{0,9}/?\s{0,9}(?:recalled|paged_out))", re.IGNORECASE)
+_OUR_TAGS = re.compile(r"<(?=[^\w<]*+(?:recalled|paged_out))", re.IGNORECASE)
+# How each line that we write in a frame begins.
+_LIKE_OURS = re.compile(
+    r"[\u200b-\u200f\u2060\ufeff]*+(?:"  # characters that cannot be seen
+    r'#\s*+(?:\w{3} \d|from "|another chat|id ")'  # a heading
+    r'|\[\d+\]|from "'  # a citation's marker, or its source
+    r"|(?:user|assistant|system|developer|tool|book|page \d+|protected note)"  # a label
+    r'\s*+(?::|"|\(part of|, in another chat)'
+    r")",
+    re.IGNORECASE,
+)
 
 
 def defused(text: str) -> str:
     """Stored text cannot open or close one of our frames."""
     return _OUR_TAGS.sub("&lt;", text) if "<" in text else text
+
+
+def entry(text: str) -> str:
+    """One entry of a frame, with its line break. Its first line is ours, and the rest is stored.
+
+    A stored line that begins as any of ours could is marked as a quotation. All others stay as they
+    are, so that code and tables keep their layout.
+    """
+    first, *rest = defused(text).splitlines(keepends=True) or [""]
+    return "".join(
+        [first, *(f"> {line}" if _LIKE_OURS.match(line) else line for line in rest), "\n"]
+    )

@@ -47,7 +47,9 @@ def key_for(text: str) -> str:
 
 def notes_text(notes: Sequence[Note]) -> str:
     """As a model sees them."""
-    lines = [defused(f"- {note.key}: {note.text}\n") for note in notes]
+    lines = [
+        defused("\n  ".join(f"- {note.key}: {note.text}".splitlines()) + "\n") for note in notes
+    ]
     return "".join([_OPENING, *lines, CLOSING]) if lines else ""
 
 

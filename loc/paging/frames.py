@@ -8,6 +8,7 @@ is shown once.
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from typing import get_args
 
 from msgspec import Struct
 
@@ -16,9 +17,9 @@ from library_of_context.model.books import Book
 from library_of_context.model.events import Event
 from library_of_context.model.refs import OtherEvent, Ref, Source, SourceKind
 from library_of_context.model.scores import Scores
-from library_of_context.model.tags import CLOSING, OPENING, defused
+from library_of_context.model.tags import CLOSING, OPENING, entry
 from library_of_context.model.times import DAY_SECONDS, date_of, day_at
-from library_of_context.model.values import Choice, Citation
+from library_of_context.model.values import Choice, Citation, Role
 from library_of_context.text.chapters import shared_length
 from library_of_context.text.excerpts import quoted
 
@@ -54,7 +55,7 @@ def day_of(book: Book) -> int:
 
 
 def _book_heading(book: Book, name: str) -> str:
-    return defused(f"# From {quoted(name)}, {date_of(day_of(book))}\n")
+    return entry(f"# From {quoted(name)}, {date_of(day_of(book))}")
 
 
 def _with_its_lead_in(event: Event, passage: str) -> str:
@@ -109,7 +110,8 @@ class Passage(Struct, frozen=True, eq=False, gc=False):
         if isinstance(source, Book):
             source_id, heading = source.id, _book_heading(source, short_name(source.source))
             label = f"page {page}" if (page := page_of(source)) else "book"
-            label = str(source.metadata.get("role")) if source.origin else label
+            role = source.metadata.get("role")
+            label = str(role) if source.origin and role in get_args(Role) else label
         elif isinstance(source, OtherEvent):
             source_id, label = source.id, speaker_label(source.event.role, source.event.name)
             heading = f"# {date_of(source.event.day)}, in another chat\n"
@@ -123,7 +125,7 @@ class Passage(Struct, frozen=True, eq=False, gc=False):
             label += f" (part of id {quoted(source_id)})"
         shown = shown.strip("\n").rstrip()
         gap = "\n" if shown[:1].isspace() else " "  # indented code starts on a line of its own
-        line = defused(f"{label}:{gap}{shown}\n")
+        line = entry(f"{label}:{gap}{shown}")
         return cls(ref, source, scores, smaller, source_id, text, is_whole, heading, line)
 
     @property

@@ -16,6 +16,7 @@ TROUBLE = re.compile(
     r"\b(?:[A-Z]\w{0,40}(?:Error|Exception)|ERROR|FAIL(?:ED|URE)?|FATAL|Traceback|[Ee]rror:|[Ff]atal:|panic:"
     r"|[1-9]\d{0,6} failed|(?:command|file) not found|No such file|Permission denied)(?!\w)"
 )
+_LINE_BREAKS = frozenset("\x85\u2028\u2029")  # those that JSON need not escape
 _AROUND = 120  # characters kept on each side of a match, within its line
 _MOST_MATCHES = 40  # of each kind; a word that occurs more often points at nothing
 _SEARCHED_CHARS = 1_000_000  # bounds the time that one search result's excerpt takes
@@ -29,7 +30,8 @@ _SHRUNK_PERCENT = 95  # at most, at each new attempt, so that the attempts end s
 
 
 def quoted(name: str) -> str:
-    return json.dumps(name, ensure_ascii=False)
+    """On one line, whatever it holds."""
+    return json.dumps(name, ensure_ascii=not _LINE_BREAKS.isdisjoint(name))
 
 
 def _line_around(text: str, start: int, end: int) -> tuple[int, int]:
