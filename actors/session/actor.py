@@ -234,6 +234,7 @@ class Session(Actor):
             transcript=op.messages,
             notes=loaded.notes(),
             fill=op.fill,
+            model=op.model,
         )
         given, splits = loaded.transcripts.sync(
             dialect, op.messages, state, count, op.dropped, redact=op.redact
@@ -252,7 +253,13 @@ class Session(Actor):
         """As `_govern`, for one new message or none."""
         history, prompts = loaded.history, loaded.prompts
         spec = PromptSpec(
-            budgets, count, op.team_ids, op.system_prompt, op.focus, notes=loaded.notes()
+            budgets,
+            count,
+            op.team_ids,
+            op.system_prompt,
+            op.focus,
+            notes=loaded.notes(),
+            model=op.model,
         )
         history.stage(state=state)
         if isinstance(op, ops.Prepare):

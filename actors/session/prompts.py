@@ -60,6 +60,7 @@ class PromptSpec:
     transcript: Sequence[Json] = ()
     notes: Sequence[Note] = ()
     fill: bool = False
+    model: str | None = None
 
 
 class Prompts:
