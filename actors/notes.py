@@ -39,9 +39,7 @@ class Notebook:
         return note
 
     def forget(self, key: str) -> bool:
-        found = self._change(lambda notes: tuple(note for note in notes if note.key != key)) < 0
-        self._writer.scrub()
-        return found
+        return self._change(lambda notes: tuple(note for note in notes if note.key != key)) < 0
 
     def restore(self, exported: Sequence[Note]) -> int:
         def merged(notes: Notes) -> Notes:

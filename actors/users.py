@@ -47,7 +47,9 @@ class Users(Actor):
             case ops.ListNotes():
                 return list(notebook.read())
             case ops.ForgetNote():
-                return notebook.forget(op.key)
+                found = notebook.forget(op.key)
+                self._eraser.finish()
+                return found
             case ops.RestoreNotes():
                 return notebook.restore(op.notes)
             case ops.ExportUser():
@@ -69,7 +71,7 @@ class Users(Actor):
 
         def attempt() -> None:
             for key in self._threads(user_id, None):
-                self._eraser.erase_thread(key, with_its_user=True)
+                self._eraser.erase_thread(key)
                 erased.add(key)
             self._writer.commit(EraseUser(self._collection, user_id))
 
@@ -83,7 +85,7 @@ class Users(Actor):
         def attempt() -> None:
             for session_id in self._store.sessions(self._collection):
                 key = ThreadKey(self._collection, session_id)
-                self._eraser.erase_thread(key, with_its_user=True)
+                self._eraser.erase_thread(key)
             self._eraser.uncache(self._writer.commit(EraseCollection(self._collection)))
 
         retrying(attempt)

@@ -20,6 +20,7 @@ OTHER_STORES = {
     "test_agent.py": _REPEATED,
     "test_books.py": _REPEATED,
     "test_branches.py": _REPEATED,
+    "test_derived_text.py": _REPEATED,
     "test_erasure.py": _REPEATED,
     "test_events.py": _REPEATED,
     "test_prompts.py": _REPEATED,

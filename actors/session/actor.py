@@ -99,9 +99,11 @@ class Session(Actor):
         eraser = self._services.eraser
         if isinstance(op, ops.ForgetThread):
             found = eraser.erase_thread(self._key)
-        elif not (found := eraser.erase_event(self._key, op.event_id)):
-            return False
-        self.reset()
+        else:
+            find = partial(self._services.store.events_by_id, self._key, [op.event_id])
+            found = bool(eraser.erase_events(self._key, find))
+        if found:
+            self.reset()
         eraser.finish()
         return found
 

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 
 from library_of_context.actors.session.history import History
 from library_of_context.dialects.messages import emptied
-from library_of_context.model.events import Event, copy_mark, sequence_in
-from library_of_context.store.lookup import event_of_user
+from library_of_context.model.events import Event, copy_mark
+from library_of_context.store.lineage import cited_by
 from library_of_context.store.store import Store
-from library_of_context.transcript.quotes import quoted_ids
 
 
 def link_copies(history: History, copies: Sequence[tuple[int, int]]) -> None:
@@ -19,16 +18,10 @@ def link_copies(history: History, copies: Sequence[tuple[int, int]]) -> None:
 
 def without_erased_quotes(store: Store, history: History, drafts: Sequence[Event]) -> list[Event]:
     """A result may have been made before an erasure, and reach us after it."""
-    key, user_id = history.key, history.user_id
 
-    def quotes_the_erased(draft: Event) -> bool:
-        if not (ids := quoted_ids(draft)):
-            return False
-        if any(event.forgotten for event in store.events_by_id(key, list(ids))):
-            return True
-        records = filter(sequence_in, ids)
-        return user_id is not None and not all(
-            event_of_user(store, key.collection, user_id, name) for name in records
-        )
+    def checked(draft: Event) -> Event:
+        cited = cited_by(draft, history.user_id)
+        return emptied(draft) if cited and store.has_erased_source(history.key, cited) else draft
 
-    return [emptied(draft) if quotes_the_erased(draft) else draft for draft in drafts]
+    history.has_checked_sources = True
+    return list(map(checked, drafts))

@@ -40,6 +40,7 @@ class History:
         self._bound_to: str | None = None
         self._acting_for: str | None = None
         self._binding = False
+        self.has_checked_sources = False  # of the events that are staged
         self.state = self._committed_state = ThreadState()
         self.protected: dict[int, Event] = {}
         # The sequences of the conversation as it now stands. A list would take ten times the room.
@@ -77,7 +78,7 @@ class History:
     def act_for(self, user_id: str | None, *, binding: bool) -> None:
         """With `binding`, the next commit gives a thread that has no user to this one."""
         check_user(self._bound_to, user_id)
-        self._acting_for = user_id
+        self._acting_for, self.has_checked_sources = user_id, False
         self._binding = binding and user_id is not None and self._bound_to is None
 
     def last_turn(self) -> int:
@@ -133,6 +134,7 @@ class History:
             aliases=self._staged_aliases + aliases,
             tombstones=tombstones,
             shared=shared,
+            checked=self.has_checked_sources,
         )
         self.version, self._watermarks, _ = self._writer.commit(change)
         self._committed_state, self._staged_aliases = self.state, ()

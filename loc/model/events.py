@@ -14,7 +14,7 @@ from library_of_context.model.values import INSTRUCTION_ROLES, Role
 
 DEFAULT_IMPORTANCE, _INSTRUCTION_IMPORTANCE = 0.5, 0.85  # an instruction ranks a little higher
 _SESSION_DIGEST_CHARS = 12  # in a record id, which callers keep, so this cannot change
-_RECORD_ID = re.compile(r"event:[0-9a-f]{12}:([0-9]{1,15})")
+_RECORD_ID = re.compile(r"event:([0-9a-f]{12}):([0-9]{1,15})")
 
 
 class Event(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
@@ -97,15 +97,21 @@ def copy_mark(event_id: str) -> int:
 
 
 @lru_cache(64)  # a request makes a hundred record ids, all of a few threads
-def _digest(session_id: str) -> str:
+def session_digest(session_id: str) -> str:
     return hashlib.sha256(session_id.encode()).hexdigest()[:_SESSION_DIGEST_CHARS]
 
 
 def record_id(session_id: str, sequence: int) -> str:
     """The id under which an event can be fetched and promoted like a book."""
-    return f"event:{_digest(session_id)}:{sequence}"
+    return f"event:{session_digest(session_id)}:{sequence}"
 
 
 def sequence_in(name: str) -> int | None:
     found = _RECORD_ID.fullmatch(name)
-    return int(found[1]) if found else None
+    return int(found[2]) if found else None
+
+
+def digest_in(name: str) -> str | None:
+    """The `session_digest` in a record id."""
+    found = _RECORD_ID.fullmatch(name)
+    return found[1] if found else None

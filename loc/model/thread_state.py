@@ -24,6 +24,10 @@ class ThreadState(Struct, frozen=True, omit_defaults=True):
     compacted: int = 0  # the host of a hook no longer holds the events up to here
     briefed: tuple[int, ...] = ()  # passages that a hook has given it since
 
+    def shares(self, sequence: int) -> bool:
+        """Whether the user's other threads may see this event."""
+        return not any(first <= sequence <= last for first, last in self.abandoned)
+
     def runs(self, count: int) -> Ranges:
         if count == self.through:
             return self.path

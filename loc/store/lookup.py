@@ -2,17 +2,17 @@
 
 import time
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from library_of_context.dialects import DIALECTS
 from library_of_context.model.books import Book, Shelf
 from library_of_context.model.corpus import CorpusKey
-from library_of_context.model.events import Event, record_id, sequence_in
+from library_of_context.model.events import Event, digest_in, record_id, sequence_in
 from library_of_context.model.refs import Place, Ref, Source, SourceKind, keys_of
 from library_of_context.model.values import ContextScope, ThreadKey
 from library_of_context.store.store import Store
-from library_of_context.store.values import Seen
+from library_of_context.store.values import Seen, ThreadChanges
 
-_LISTED_TOGETHER = 200  # threads; one read covers all of most users'
 _MOST_THREADS = 128  # more than a host runs subagents at once
 _RECENT_SECONDS = 86_400  # a call may wait long for the user's permission
 _NEWEST_EVENTS = 3  # the reply, and whatever a hook has added since
@@ -43,20 +43,29 @@ def outside_sources(store: Store, collection: str, refs: Sequence[Ref]) -> dict[
     return found
 
 
-def event_of_user(store: Store, collection: str, user_id: str, name: str) -> Event | None:
-    """An event on the branch of any of a user's threads, by its record id."""
-    sequence, before = sequence_in(name), None
-    while sequence and (page := store.threads(collection, user_id, _LISTED_TOGETHER, before)):
-        for session_id in (thread.session_id for thread in page):
-            if record_id(session_id, sequence) == name:
-                key = ThreadKey(collection, session_id)
-                thread, found = store.changes(key, Seen()), store.events(key, [sequence])
-                if not thread or thread.user_id != user_id or not found:
-                    return None
-                left = any(first <= sequence <= last for first, last in thread.state.abandoned)
-                return None if left or found[0].forgotten else found[0]
-        before = page[-1].updated_at, page[-1].session_id
+class Located(NamedTuple):
+    key: ThreadKey
+    thread: ThreadChanges
+    event: Event
+
+
+def by_record_id(store: Store, collection: str, name: str) -> Located | None:
+    """Whoever's it is."""
+    digest, sequence = digest_in(name), sequence_in(name)
+    for session_id in store.sessions_with_digest(collection, digest) if digest else ():
+        key = ThreadKey(collection, session_id)
+        thread, found = store.changes(key, Seen()), store.events(key, [sequence or 0])
+        if thread and found:
+            return Located(key, thread, found[0])
     return None
+
+
+def event_of_user(store: Store, collection: str, user_id: str, name: str) -> Event | None:
+    """An event that the user's other threads may see, by its record id."""
+    found = by_record_id(store, collection, name)
+    if not found or found.thread.user_id != user_id or found.event.forgotten:
+        return None
+    return found.event if found.thread.state.shares(found.event.sequence) else None
 
 
 def stocked(store: Store, collection: str, shelves: Sequence[Shelf]) -> list[Shelf]:

@@ -59,8 +59,8 @@ class EventReads(Protocol[D]):
     def of_users(self, db: D, collection: str, keys: Sequence[int]) -> list[OtherEvent]:
         """By their keys in a user's corpus, if they are still in it."""
 
-    def results_holding(self, db: D, corpus: CorpusKey, word: str) -> list[tuple[ThreadKey, Event]]:
-        """A thread's or user's tool results whose provider's form may hold this ASCII word."""
+    def sessions_with_digest(self, db: D, collection: str, digest: str) -> list[str]:
+        """The threads whose record ids have this `session_digest`. There is one at most."""
 
     def tokens(self, db: D, key: ThreadKey, runs: Ranges) -> tuple[int, list[int]]:
         """The sum over these events, and the sequences of those that are not counted yet."""
@@ -178,9 +178,32 @@ class BookStatements(Protocol[D]):
 
     def delete(self, db: D, collection: str, keys: Sequence[int]) -> None: ...
 
-    def add_tombstones(self, db: D, collection: str, marks: Sequence[int]) -> None: ...
 
-    def tombstones_among(self, db: D, collection: str, marks: Sequence[int]) -> set[int]: ...
+class LineageStatements(Protocol[D]):
+    """`lineage.py` says what a mark is. Those that change anything need the lock on the books."""
+
+    def link_books(self, db: D, collection: str, links: Sequence[tuple[int, int]]) -> None:
+        """Each is a source's mark and a book's key."""
+
+    def link_events(self, db: D, key: ThreadKey, links: Sequence[tuple[int, int]]) -> None:
+        """Each is a source's mark and a sequence."""
+
+    def unlink_events(self, db: D, key: ThreadKey, sequences: Sequence[int] | None) -> None: ...
+
+    def follow(self, db: D, collection: str, marks: Sequence[int]) -> list[int]:
+        """Mark the events that were made from these as due, and give the keys of such books."""
+
+    def due(self, db: D, most: int) -> list[tuple[ThreadKey, int]]:
+        """In any collection, events whose source has been erased."""
+
+    def add_tombstones(self, db: D, collection: str, tombstones: Sequence[tuple[int, int]]) -> None:
+        """Each is a mark and a time. Of two times for one mark, the later is kept."""
+
+    def remove_tombstones(self, db: D, collection: str, marks: Sequence[int]) -> None: ...
+
+    def tombstones_among(self, db: D, collection: str, marks: Sequence[int]) -> dict[int, int]: ...
+
+    def tombstones(self, db: D, collection: str) -> list[tuple[int, int]]: ...
 
 
 class CorpusStatements(Protocol[D]):
@@ -268,6 +291,7 @@ class Statements(Generic[Db]):
     requests: RequestStatements[Db]
     users: UserStatements[Db]
     books: BookStatements[Db]
+    lineage: LineageStatements[Db]
     corpora: CorpusStatements[Db]
     outbox: OutboxStatements[Db]
     upkeep: UpkeepStatements[Db]

@@ -7,7 +7,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 from library_of_context.model.books import Book
 from library_of_context.store import writes
 from library_of_context.store.archive import Line
-from library_of_context.store.rules import books, export, threads, users
+from library_of_context.store.rules import books, derived, export, threads, users
 from library_of_context.store.statements import Database
 
 P = ParamSpec("P")
@@ -28,7 +28,7 @@ class Store:
         self.events = read(sql.events.by_sequence)
         self.events_by_id = read(sql.events.by_id)
         self.user_events = read(sql.events.of_users)
-        self.results_holding = read(sql.events.results_holding)
+        self.sessions_with_digest = read(sql.events.sessions_with_digest)
         self.tokens = read(sql.events.tokens)
         self.aliases = read(sql.events.aliases)
         self.tombstones = read(sql.events.tombstones)
@@ -42,6 +42,9 @@ class Store:
         self.book_keys = read(sql.books.keys_on)
         self.sources = read(sql.books.sources)
         self.books_of_source = read(sql.books.of_source)
+        self.due_for_erasure = read(sql.lineage.due)
+        self.erased_since = read(partial(derived.erased_since, sql))
+        self.has_erased_source = read(partial(derived.has_erased_source, sql))
         self.catalogs = read(sql.corpora.catalogs)
         self.cursors = read(sql.corpora.cursors)
         self.outline = read(sql.corpora.outline)

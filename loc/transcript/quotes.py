@@ -24,7 +24,6 @@ from library_of_context.text.words import STOP_WORDS, indexed_words
 _STRING = r'"(?:[^"\\\n]|\\.){1,1024}"'  # as JSON writes it
 # `id "…"` in the history tools' text, and `"id": "…"` or `"event_id": "…"` in MCP's JSON.
 _QUOTED_ID = re.compile(rf'\b(?:event_)?id(?:":)? ?({_STRING})')
-_ASCII_WORD = re.compile(r"[A-Za-z0-9]+")
 # An index card or a recall frame. The stored text in one is defused, so it holds no such tag.
 _FROM_A_HOOK = re.compile(r"<(paged_out|recalled)>\n[^<]*(?:<(?!/?\1>)[^<]*)*</\1>")
 _ID_ON_A_CARD = re.compile(r"\[([^\[\]\n]{1,256})\]")
@@ -49,11 +48,6 @@ def quoted_ids(event: Event) -> set[str]:
         if part.kind == "output" and part.text not in event.content:
             found.update(_unquoted(_QUOTED_ID.findall(part.text)))
     return found
-
-
-def search_word(event_id: str) -> str:
-    """A part of the id that no quoting changes."""
-    return max(_ASCII_WORD.findall(event_id), key=len, default="id")
 
 
 def may_quote(event: Event, texts: Mapping[int, str], first_sent: Mapping[int, float]) -> set[int]:

@@ -10,13 +10,13 @@ from library_of_context.dialects.messages import emptied
 from library_of_context.model.books import Book, Shelf
 from library_of_context.model.corpus import CorpusKey
 from library_of_context.model.errors import InputError, StaleError
-from library_of_context.model.events import Event
+from library_of_context.model.events import Event, session_digest
 from library_of_context.model.thread_state import ThreadState
 from library_of_context.model.users import Note
 from library_of_context.model.values import ContextScope, ThreadKey
 from library_of_context.store import writes
 from library_of_context.store.archive import BookLine, EventLine, UserLine
-from library_of_context.store.derived import OUTLINE_SEGMENTS, SEGMENT_CHARS, SEGMENT_TEXTS
+from library_of_context.store.computed import OUTLINE_SEGMENTS, SEGMENT_CHARS, SEGMENT_TEXTS
 from library_of_context.store.locations import location
 from library_of_context.store.opening import open_store
 from library_of_context.store.values import Cursor, Seen, Segment, Unsealed
@@ -122,7 +122,7 @@ def test_an_event_comes_back_as_it_was_given_through_any_handle(store, second):
     assert [header.fingerprint for header in second.headers(KEY, 1, 9)] == [-1, -2]
     assert second.tokens(KEY, ((1, 2),)) == (2, [2])
     assert [e.sequence for e in head(second).protected] == [2]
-    assert second.results_holding(THREAD, "quotes") == [(KEY, given)]
+    assert second.sessions_with_digest("c", session_digest(KEY.session_id)) == [KEY.session_id]
     assert second.events(ThreadKey("another", "t"), [1]) == []
 
 

@@ -122,7 +122,7 @@ class TwoRuntimes(RuleBasedStateMachine):
 
 
 def test_two_runtimes_agree_with_a_plain_model(database, monkeypatch):
-    monkeypatch.setattr("library_of_context.store.derived.SEGMENT_TEXTS", 3)
+    monkeypatch.setattr("library_of_context.store.computed.SEGMENT_TEXTS", 3)
 
     def open_library():
         few = RuntimeSettings(max_active_threads=2)

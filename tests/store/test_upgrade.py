@@ -77,7 +77,7 @@ def test_processes_that_start_together_migrate_it_once_and_whole(
 ):
     with ThreadPoolExecutor(3) as pool:
         reports = list(pool.map(lambda _: cli_json("--db", database, "doctor"), range(3)))
-    assert [report["problems"] for report in reports] == [[]] * 3 and format_of(database) == 2
+    assert [report["problems"] for report in reports] == [[]] * 3 and format_of(database) == 3
     exported = cli("--db", database, "export").stdout
     assert contents(exported) == contents((old[1] / "old.jsonl").read_text(encoding="utf-8"))
     cli("--db", database, "inspect", "chat", "-o", page := database.with_name("page.html"))

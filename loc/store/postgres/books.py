@@ -9,7 +9,7 @@ from library_of_context.model.books import Book, Shelf
 from library_of_context.model.corpus import CorpusKey
 from library_of_context.model.plain import Json
 from library_of_context.model.values import ThreadKey
-from library_of_context.store import derived, rows
+from library_of_context.store import computed, rows
 from library_of_context.store.postgres import corpora
 from library_of_context.store.postgres.corpora import AT, TAIL, digest, place
 from library_of_context.store.postgres.sql import Db, as_json, decoded, each_of, encoded, looked_up
@@ -107,18 +107,6 @@ def delete(db: Db, collection: str, keys: Sequence[int]) -> None:
     db.run(f"DELETE FROM @books WHERE {_WITH_KEYS}", digest(collection), list(keys))
 
 
-def add_tombstones(db: Db, collection: str, marks: Sequence[int]) -> None:
-    db.run(
-        "INSERT INTO @tombstones SELECT $1, $2, unnest($3::bigint[]), 1 ON CONFLICT DO NOTHING",
-        *(*place(corpora.project(collection)), list(marks)),
-    )
-
-
-def tombstones_among(db: Db, collection: str, marks: Sequence[int]) -> set[int]:
-    query = f"SELECT mark FROM @tombstones WHERE {corpora.listed('tombstones', 'mark')}"
-    return set(db.column(query, *place(corpora.project(collection)), list(marks)))
-
-
 def _record(new: Book) -> Json:
     session, sequence = rows.book_origin(new)
     numbers = "key", "importance", "tokens", "created_at", "updated_at", "expires_at"
@@ -139,7 +127,7 @@ def insert(db: Db, new: Sequence[Book]) -> list[Book]:
     keyed = [replace(each, key=key) for each, key in zip(new, keys, strict=True)]
     for shelf, added in _by_shelf(keyed).items():
         at = corpora.create_and_lock(db, shelf)
-        tail = derived.Tail(*db.row(f"SELECT {TAIL} FROM @corpora WHERE {AT}", *at))
+        tail = computed.Tail(*db.row(f"SELECT {TAIL} FROM @corpora WHERE {AT}", *at))
         corpora.grow(db, at, tail, [(each.key, len(each.text)) for each in added])
     for start in range(0, len(keyed), _INSERTED_TOGETHER):
         db.run(

@@ -13,14 +13,14 @@ from typing import NamedTuple
 from library_of_context.model.corpus import CorpusKey
 from library_of_context.model.plain import Json
 from library_of_context.model.values import ThreadKey
-from library_of_context.store import derived, rows
-from library_of_context.store.derived import OUTLINE_SEGMENTS
+from library_of_context.store import computed, rows
+from library_of_context.store.computed import OUTLINE_SEGMENTS
 from library_of_context.store.postgres.sql import NOW, Db, decoded, each_of, looked_up
 from library_of_context.store.values import Cursor, Outline, Segment, TextRange, Unsealed
 from library_of_context.store.writes import SaveSegment
 
 AT = "collection = $1 AND corpus = $2"
-TAIL = "segmented, loose_texts, loose_chars"
+TAIL = "segmented, tail_texts, tail_chars"
 _MINE = "mine.collection, mine.corpus, mine.sequence"
 USER_EVENTS = f"""@user_events mine
     JOIN {looked_up("events", "collection, corpus, sequence", _MINE)}
@@ -107,9 +107,9 @@ def new_keys(db: Db, count: int) -> list[int]:
     return sorted(db.column("SELECT nextval('@keys') FROM generate_series(1, $1::bigint)", count))
 
 
-def grow(db: Db, at: Place, tail: derived.Tail, added: Sequence[tuple[int, int]]) -> None:
+def grow(db: Db, at: Place, tail: computed.Tail, added: Sequence[tuple[int, int]]) -> None:
     """Note new texts by key and size."""
-    tail, filled = derived.fill_segments(tail, added)
+    tail, filled = computed.fill_segments(tail, added)
     for segment in filled:
         db.run("INSERT INTO @segments VALUES ($1, $2, $3, $4)", *at, *segment)
     db.run(
@@ -157,7 +157,7 @@ def outline(db: Db, key: CorpusKey, version: int, after: int = 0) -> Outline:
         *(*place(key), version, after),
     )
     cursor = Cursor(*found[0][:3]) if found else Cursor()
-    return derived.outline(
+    return computed.outline(
         cursor, after, [Segment(*row[3:]) for row in found if row[3] is not None]
     )
 

@@ -13,6 +13,7 @@ from library_of_context.store.postgres import (
     corpora,
     events,
     formats,
+    links,
     outbox,
     requests,
     threads,
@@ -28,13 +29,15 @@ R = TypeVar("R")
 
 
 class Postgres:
-    statements = Statements[Db](events, threads, requests, users, books, corpora, outbox, upkeep)
+    statements = Statements[Db](
+        events, threads, requests, users, books, links, corpora, outbox, upkeep
+    )
 
     def __init__(self, server: Server, *, read_only: bool = False) -> None:
         self.name = server.name
         self._connections = connections = Connections(server)
         with forking.working, connections.explained(), closing(connections.connect()) as first:
-            formats.bring_up_to_date(first, server, read_only=read_only)
+            formats.bring_up_to_date(first, server, self.statements, read_only=read_only)
         self._committer = Committer(connections)
 
     def read(self, work: Callable[[Db], R]) -> R:

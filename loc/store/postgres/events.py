@@ -10,7 +10,8 @@ from library_of_context.model.refs import OtherEvent
 from library_of_context.model.thread_state import Ranges
 from library_of_context.model.users import ThreadSummary, title_of
 from library_of_context.model.values import ThreadKey
-from library_of_context.store import derived, rows
+from library_of_context.store import computed, rows
+from library_of_context.store.postgres import corpora
 from library_of_context.store.postgres.corpora import (
     AT,
     IN_USER_CORPUS,
@@ -42,7 +43,7 @@ def changes(db: Db, key: ThreadKey, since: Seen) -> ThreadChanges | None:
     version, requests, author = head or (0, 0, 0)
     if version < since.version:  # after a restore or a failover, all that it holds is in doubt
         return ThreadChanges(erasures=-1)
-    if version == since.version and derived.knows_requests(since, requests, author):
+    if version == since.version and computed.knows_requests(since, requests, author):
         return None
     found = db.row(
         f"""SELECT version, erasures, last_key, state, {_USER_ID}, requests, author,
@@ -61,7 +62,7 @@ def changes(db: Db, key: ThreadKey, since: Seen) -> ThreadChanges | None:
         user_id=user_id and user_id.decode(),
         protected=tuple(sorted(map(_event, protected), key=lambda event: event.sequence)),
         requests=requests,
-        last_request=None if derived.knows_requests(since, requests, author) else record,
+        last_request=None if computed.knows_requests(since, requests, author) else record,
     )
 
 
@@ -97,15 +98,10 @@ def of_users(db: Db, collection: str, keys: Sequence[int]) -> list[OtherEvent]:
     ]
 
 
-def results_holding(db: Db, corpus: CorpusKey, word: str) -> list[tuple[ThreadKey, Event]]:
-    tables, column = (USER_EVENTS, "of_user") if corpus.kind == "user" else ("@events", "corpus")
-    found = db.rows(
-        f"""SELECT {_SESSION}, {_FIELDS} FROM {tables} WHERE collection = $1 AND {column} = $2
-            AND role = 'tool' AND dialect IS NOT NULL AND NOT forgotten
-            AND position($3 IN data) > 0""",
-        *(*place(corpus), word.encode()),
-    )
-    return [(ThreadKey(corpus.collection, name.decode()), _event(row)) for name, *row in found]
+def sessions_with_digest(db: Db, collection: str, digest: str) -> list[str]:
+    query = """SELECT name FROM @corpora
+        WHERE collection = $1 AND substring(sha256(name) FOR 6) = $2 AND kind = 'history'"""
+    return decoded(db.column(query, corpora.digest(collection), bytes.fromhex(digest)))
 
 
 def tokens(db: Db, key: ThreadKey, runs: Ranges) -> tuple[int, list[int]]:

@@ -5,9 +5,10 @@ from pathlib import Path
 from library_of_context.model.errors import StorageError
 from library_of_context.store.locations import Server
 from library_of_context.store.postgres.sql import SCHEMA, Connection, Db, qualified
-from library_of_context.store.statements import NoLibraryError
+from library_of_context.store.rules import derived
+from library_of_context.store.statements import NoLibraryError, Statements
 
-_STEPS = ("schema.sql",)  # the nth leads to format n
+_STEPS = ("schema.sql", "format_2.sql")  # the nth leads to format n
 FORMAT = len(_STEPS)
 _MIGRATING = int.from_bytes(b"LoCx")  # the key of an advisory lock
 
@@ -35,12 +36,14 @@ def _format_of(db: Db, server: Server) -> int | None:
     return int(version)
 
 
-def bring_up_to_date(connection: Connection, server: Server, *, read_only: bool) -> None:
+def bring_up_to_date(
+    connection: Connection, server: Server, sql: Statements[Db], *, read_only: bool
+) -> None:
     """Many processes may do this at once. One of them migrates, in one transaction."""
     db = Db(connection)
-    if _format_of(db, server) == FORMAT:
+    if (found := _format_of(db, server)) == FORMAT:
         return
-    if read_only:
+    if read_only and not found:
         raise NoLibraryError(f"There is no library in {server}. Check `--db`.")
     db.run("BEGIN ISOLATION LEVEL READ COMMITTED")
     db.run("SELECT pg_advisory_xact_lock($1)", _MIGRATING)
@@ -48,5 +51,7 @@ def bring_up_to_date(connection: Connection, server: Server, *, read_only: bool)
         db.run(f"CREATE SCHEMA {SCHEMA}")
     for step in _STEPS[found or 0 :]:
         connection.execute(qualified(Path(__file__).with_name(step).read_text(encoding="utf-8")))
+    if found == 1:
+        derived.link_everything(sql, db)
     db.run("UPDATE @format SET version = $1", FORMAT)
     db.run("COMMIT")

@@ -11,7 +11,7 @@ from library_of_context.model.corpus import CorpusKey
 from library_of_context.model.errors import StaleError
 from library_of_context.model.plain import Json
 from library_of_context.model.values import ContextWatermarks, ThreadKey
-from library_of_context.store import derived, rows, writes
+from library_of_context.store import computed, rows, writes
 from library_of_context.store.postgres import committing, corpora
 from library_of_context.store.postgres.corpora import AT, Place, listed, place
 from library_of_context.store.postgres.sql import NOW, Db, decoded, each_of
@@ -240,7 +240,7 @@ def watermarks(db: Db, key: ThreadKey) -> ContextWatermarks:
         FROM @outbox WHERE {AT} AND NOT words_only""",
         *place(key),
     )
-    return derived.watermarks(*found)
+    return computed.watermarks(*found)
 
 
 def failures(db: Db, key: ThreadKey, most: int) -> list[Json]:

@@ -1,4 +1,6 @@
--- Format 1. `@name` stands for a table or sequence in our own schema.
+-- Format 1, after which format_2.sql is run.
+--
+-- `@name` stands for a table or sequence in our own schema.
 --
 -- `collection` and `corpus` are hashes of the names (see corpora.py): an index entry has no room
 -- for two names of 512 characters, and a client can work out a row's key without asking for it.

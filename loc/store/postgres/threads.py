@@ -8,7 +8,7 @@ from library_of_context.model.corpus import CorpusKey
 from library_of_context.model.events import Event
 from library_of_context.model.thread_state import ThreadState
 from library_of_context.model.values import ThreadKey
-from library_of_context.store import derived, rows, writes
+from library_of_context.store import computed, rows, writes
 from library_of_context.store.postgres import corpora, outbox
 from library_of_context.store.postgres.corpora import AT, TAIL, listed, place
 from library_of_context.store.postgres.sql import Db, as_json
@@ -44,14 +44,14 @@ def _as_json(events: Sequence[Event]) -> str:
 
 def advance(db: Db, key: ThreadKey, version: int, new: Sequence[Event]) -> LockedThread | None:
     at = place(key) if version else corpora.create_and_lock(db, CorpusKey.of_thread(key))
-    latest = derived.last_activity(new) if new else None
+    latest = computed.last_activity(new) if new else None
     if (found := db.row(_ADVANCE, *at, _as_json(new), version, latest)) is None:
         return None
     user_id, _, state, length, *numbers = found
     if new:
         sizes = [(event.sequence, len(event.content)) for event in new]
-        corpora.grow(db, at, derived.Tail(*numbers[:3]), sizes)
-    watermarks = derived.watermarks(length + len(new), *numbers[3:])
+        corpora.grow(db, at, computed.Tail(*numbers[:3]), sizes)
+    watermarks = computed.watermarks(length + len(new), *numbers[3:])
     return LockedThread(user_id and user_id.decode(), rows.decode_state(state), watermarks)
 
 

@@ -7,7 +7,7 @@ import msgspec
 from library_of_context.model.corpus import CorpusKey
 from library_of_context.model.users import Note
 from library_of_context.model.values import ThreadKey
-from library_of_context.store import derived, rows
+from library_of_context.store import computed, rows
 from library_of_context.store.postgres import corpora
 from library_of_context.store.postgres.corpora import AT, TAIL, Place, digest, place
 from library_of_context.store.postgres.sql import Db, decoded
@@ -33,7 +33,7 @@ def _take_events(db: Db, user: Place, thread: Place, first: int) -> None:
         *(*thread, user.corpus, first),
     )
     if added:
-        corpora.grow(db, user, derived.Tail(*locked.fetchall()[0]), added)
+        corpora.grow(db, user, computed.Tail(*locked.fetchall()[0]), added)
 
 
 def bind(db: Db, user: CorpusKey, key: ThreadKey) -> None:

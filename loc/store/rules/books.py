@@ -1,5 +1,6 @@
 """Shelve, replace and erase books."""
 
+import math
 from collections.abc import Sequence
 
 from msgspec.structs import replace
@@ -9,13 +10,25 @@ from library_of_context.model.corpus import CorpusKey
 from library_of_context.model.errors import StaleError
 from library_of_context.model.events import id_fingerprint
 from library_of_context.model.values import ThreadKey
-from library_of_context.store import writes
+from library_of_context.store import lineage, writes
+from library_of_context.store.rules import derived
 from library_of_context.store.statements import Db, Statements
 from library_of_context.store.values import Shelved
 
 
-def _tombstone(book: Book) -> int:
-    return id_fingerprint(book.id, book.text)
+def _were_erased(sql: Statements[Db], db: Db, collection: str, offered: Sequence[Book]) -> set[str]:
+    """The ids of those that an erasure here has taken, or would have."""
+    # Release 2.0.0 left a hash of the id and the text, with no time.
+    untimed = {book.id: id_fingerprint(book.id, book.text) for book in offered}
+    marks = {book.id: lineage.erased_by(book) for book in offered}
+    every = [*untimed.values(), *(mark for some in marks.values() for mark in some)]
+    erased = derived.erased_since(sql, db, collection, every)
+    return {
+        book.id
+        for book in offered
+        if untimed[book.id] in erased
+        or any(erased.get(mark, -math.inf) >= book.updated_at for mark in marks[book.id])
+    }
 
 
 def of_thread(sql: Statements[Db], db: Db, key: ThreadKey) -> list[Book]:
@@ -34,12 +47,25 @@ def _delete(sql: Statements[Db], db: Db, doomed: Sequence[Book]) -> None:
         sql.corpora.record_erasure(db, shelf, keys)
 
 
-def erase(sql: Statements[Db], db: Db, collection: str, doomed: Sequence[Book]) -> list[Book]:
-    """Delete books, and leave tombstones so that an older export does not bring them back."""
-    if doomed:
+def erase(
+    sql: Statements[Db], db: Db, collection: str, doomed: Sequence[Book], marks: Sequence[int] = ()
+) -> list[Book]:
+    """Erase books, and all that was made from them or from what has these marks.
+
+    Returns every book that has gone.
+    """
+    gone: list[Book] = []
+    while doomed or marks:
         _delete(sql, db, doomed)
-        sql.books.add_tombstones(db, collection, [*map(_tombstone, doomed)])
-    return list(doomed)
+        gone += doomed
+        chunked = {(b.shelf, b.source) for b in doomed if lineage.documents_of(b)}
+        ended = (each for each in chunked if not sql.books.of_source(db, collection, *each))
+        buried = [lineage.of_id(b.id) for b in doomed] + [lineage.of_document(*d) for d in ended]
+        derived.bury(sql, db, collection, buried)
+        texts = (lineage.of_text(book.text) for book in doomed)
+        copies = sql.lineage.follow(db, collection, [*marks, *buried, *texts])
+        doomed, marks = sql.books.by_key(db, collection, copies, -math.inf) if copies else [], ()
+    return gone
 
 
 def shelve_books(sql: Statements[Db], db: Db, write: writes.ShelveBooks) -> Shelved:
@@ -53,11 +79,10 @@ def shelve_books(sql: Statements[Db], db: Db, write: writes.ShelveBooks) -> Shel
     earlier = sql.books.of_source(db, collection, *write.replaces) if write.replaces else []
     replaced = [old for old in earlier if old.id not in wanted]
     known, stored = sql.books.with_ids(db, collection, wanted), []
-    marks = [*map(_tombstone, wanted.values())] if write.only_new else []
-    erased = sql.books.tombstones_among(db, collection, marks) if marks else set()
+    erased = _were_erased(sql, db, collection, write.books) if write.only_new else set()
     for new in wanted.values():
         old = known.get(new.id)
-        if write.only_new and (old or _tombstone(new) in erased):
+        if write.only_new and (old or new.id in erased):
             continue
         stored.append(new.replacing(old) if old else replace(new, key=0))
         if old and stored[-1] is not old:
@@ -65,6 +90,7 @@ def shelve_books(sql: Statements[Db], db: Db, write: writes.ShelveBooks) -> Shel
     _delete(sql, db, replaced)
     fresh = [book for book in stored if not book.key]
     keyed = {book.id: book for book in sql.books.insert(db, fresh)} if fresh else {}
+    derived.link_books(sql, db, collection, keyed.values())
     return Shelved([keyed.get(book.id, book) for book in stored], replaced)
 
 
@@ -75,5 +101,9 @@ def delete_books(sql: Statements[Db], db: Db, write: writes.DeleteBooks) -> list
 
 
 def delete_expired(sql: Statements[Db], db: Db, write: writes.DeleteExpired) -> list[Book]:
+    """With no tombstones: a copy expires with its book, and an older export's has expired too."""
     _delete(sql, db, doomed := sql.books.expired(db, write.now))
+    for collection in {book.collection for book in doomed}:
+        marks = [lineage.of_id(book.id) for book in doomed if book.collection == collection]
+        sql.lineage.follow(db, collection, marks)
     return doomed

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from library_of_context.model.books import Book
 from library_of_context.model.corpus import CorpusKey
 from library_of_context.model.errors import StaleError
-from library_of_context.model.events import Event
+from library_of_context.model.events import Event, record_id, session_digest
 from library_of_context.model.thread_state import spread
 from library_of_context.model.values import ThreadKey
-from library_of_context.store import writes
-from library_of_context.store.rules import books
+from library_of_context.store import lineage, writes
+from library_of_context.store.rules import books, derived
 from library_of_context.store.statements import Db, Statements
 from library_of_context.store.values import Committed, LockedThread
 
@@ -28,6 +28,7 @@ def change_thread(sql: Statements[Db], db: Db, write: writes.ChangeThread) -> Co
     if write.state:
         sql.threads.set_state(db, key, write.state)
     _follow_user(sql, db, write, thread)
+    _link_to_sources(sql, db, write, thread.user_id or write.user_id)
     if write.released:
         sql.threads.release(db, key, write.released)
     if write.aliases:
@@ -40,6 +41,18 @@ def change_thread(sql: Statements[Db], db: Db, write: writes.ChangeThread) -> Co
         return Committed(write.version + 1, thread.watermarks, [])
     copies = _erase_events(sql, db, write, thread)
     return Committed(write.version + 1, sql.outbox.watermarks(db, key), copies)
+
+
+def _link_to_sources(
+    sql: Statements[Db], db: Db, write: writes.ChangeThread, user_id: str | None
+) -> None:
+    if cited := derived.with_sources(write.events, user_id):
+        sql.books.lock(db, write.key.collection)  # an erasure takes it before it follows links
+        if write.checked and any(
+            derived.has_erased_source(sql, db, write.key, c) for _, c in cited
+        ):
+            raise StaleError("What an event quotes has just been erased.")
+        derived.link_events(sql, db, write.key, cited)
 
 
 def _follow_user(
@@ -78,7 +91,10 @@ def _erase_events(
     sql.outbox.drop(db, corpus, sequences)
     sql.corpora.record_erasure(db, corpus, sequences)
     sql.books.lock(db, key.collection)
-    return books.erase(sql, db, key.collection, sql.books.copies(db, key, sequences))
+    sql.lineage.unlink_events(db, key, sequences)
+    marks = [lineage.of_event(key.session_id, shell.event_id) for shell in write.erased]
+    marks += [lineage.of_id(record_id(key.session_id, sequence)) for sequence in sequences]
+    return books.erase(sql, db, key.collection, sql.books.copies(db, key, sequences), marks)
 
 
 def erase_thread(sql: Statements[Db], db: Db, write: writes.EraseThread) -> list[Book]:
@@ -88,4 +104,7 @@ def erase_thread(sql: Statements[Db], db: Db, write: writes.EraseThread) -> list
     sql.threads.empty(db, key)
     sql.threads.add_tombstones(db, key, write.tombstones)
     sql.books.lock(db, key.collection)
-    return books.erase(sql, db, key.collection, books.of_thread(sql, db, key))
+    sql.lineage.unlink_events(db, key, None)
+    marks = [lineage.of_thread(session_digest(key.session_id))]
+    derived.bury(sql, db, key.collection, marks)
+    return books.erase(sql, db, key.collection, books.of_thread(sql, db, key), marks)

@@ -87,18 +87,6 @@ def delete(db: Db, collection: str, keys: Sequence[int]) -> None:
     slots.erase(db, [slot for (slot,) in gone])
 
 
-def add_tombstones(db: Db, collection: str, marks: Sequence[int]) -> None:
-    values = [(collection, mark) for mark in marks]
-    db.executemany("INSERT OR IGNORE INTO tombstones VALUES (?, '', ?, 1)", values)
-
-
-def tombstones_among(db: Db, collection: str, marks: Sequence[int]) -> set[int]:
-    query = (
-        f"SELECT mark FROM tombstones WHERE (collection, session_id) = (?, '') AND mark {LISTED}"
-    )
-    return {mark for (mark,) in db.execute(query, (collection, as_json(marks)))}
-
-
 def insert(db: Db, new: Sequence[Book]) -> list[Book]:
     keyed = [
         replace(each, key=key)

@@ -10,9 +10,10 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from library_of_context.model.corpus import CorpusKey, Text
+from library_of_context.model.events import session_digest
 from library_of_context.model.plain import Json
-from library_of_context.store import derived, rows
-from library_of_context.store.derived import OUTLINE_SEGMENTS
+from library_of_context.store import computed, rows
+from library_of_context.store.computed import OUTLINE_SEGMENTS
 from library_of_context.store.sqlite import slots, vectors
 from library_of_context.store.sqlite.sql import Db, all_rows, transaction
 from library_of_context.store.values import Cursor, Outline, Segment, TextRange, Unsealed
@@ -20,7 +21,7 @@ from library_of_context.store.writes import SaveSegment
 
 NAMED = "(collection, kind, name) = (?, ?, ?)"
 ID_OF = f"(SELECT id FROM corpora WHERE {NAMED})"
-TAIL = "segmented, loose_texts, loose_chars"
+TAIL = "segmented, tail_texts, tail_chars"
 IN_USER_CORPUS = "NOT forgotten AND NOT abandoned AND role NOT IN ('system', 'developer')"
 _DAY = "cast(floor((occurred_at + utc_offset) / 86400) AS INTEGER)"
 _TEXTS = {
@@ -61,7 +62,9 @@ def find(db: Db, key: CorpusKey) -> int | None:
 def ensure(db: Db, key: CorpusKey) -> int:
     if (found := find(db, key)) is not None:
         return found
-    db.execute("INSERT INTO corpora (collection, kind, name) VALUES (?, ?, ?)", names(key))
+    digest = session_digest(key.name) if key.kind == "history" else None
+    query = "INSERT INTO corpora (collection, kind, name, digest) VALUES (?, ?, ?, ?)"
+    db.execute(query, (*names(key), digest))
     return db.last_insert_rowid()
 
 
@@ -75,7 +78,7 @@ def grow(db: Db, corpus: int, added: Sequence[tuple[int, int]]) -> None:
     if not added:
         return
     before = db.execute(f"SELECT {TAIL} FROM corpora WHERE id = ?", (corpus,)).get
-    tail, filled = derived.fill_segments(derived.Tail(*before), added)
+    tail, filled = computed.fill_segments(computed.Tail(*before), added)
     for segment in filled:
         db.execute(
             "INSERT INTO segments (corpus, first, last) VALUES (?, ?, ?)", (corpus, *segment)
@@ -125,7 +128,7 @@ def drop_segments(db: Db, corpus: int) -> None:
     _erase_segments(db, corpus, gone)
     db.execute(
         """UPDATE corpora SET erasures = erasures + 1, last_key = 0, segmented = 0,
-            loose_texts = 0, loose_chars = 0 WHERE id = ?""",
+            tail_texts = 0, tail_chars = 0 WHERE id = ?""",
         (corpus,),
     )
 
@@ -149,7 +152,7 @@ def outline(db: Db, key: CorpusKey, version: int, after: int = 0) -> Outline:
             Segment(first, last, slots.get_bytes(db, slot, size) if built_by == version else None)
             for first, last, built_by, slot, size in all_rows(db, query, (corpus, after))
         ]
-    return derived.outline(cursor, after, segments)
+    return computed.outline(cursor, after, segments)
 
 
 def _texts(db: Db, key: CorpusKey, corpus: int, first: int, last: int) -> list[Text]:

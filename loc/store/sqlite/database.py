@@ -12,6 +12,7 @@ from library_of_context.store.sqlite import (
     corpora,
     events,
     formats,
+    links,
     outbox,
     requests,
     threads,
@@ -27,12 +28,16 @@ R = TypeVar("R")
 
 
 class Sqlite:
-    statements = Statements[Db](events, threads, requests, users, books, corpora, outbox, upkeep)
+    statements = Statements[Db](
+        events, threads, requests, users, books, links, corpora, outbox, upkeep
+    )
 
     def __init__(self, path: Path, *, read_only: bool = False) -> None:
         self.name, self._path, self._cleanup = str(path), path, ExitStack()
         with forking.working, explained(path):
-            self._connections = self._as_it_is() if read_only else formats.open_current(path)
+            self._connections = (
+                self._as_it_is() if read_only else formats.open_current(path, self.statements)
+            )
 
     def _as_it_is(self) -> Connections:
         """A file of an earlier format is read through a migrated copy."""
@@ -47,7 +52,7 @@ class Sqlite:
                     return connections
                 copy = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory()), "copy")
                 upkeep.backup(db, copy)
-        return formats.open_current(copy)
+        return formats.open_current(copy, self.statements)
 
     def read(self, work: Callable[[Db], R]) -> R:
         with self._connections.reading() as db:

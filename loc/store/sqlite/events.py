@@ -11,7 +11,7 @@ from library_of_context.model.refs import OtherEvent
 from library_of_context.model.thread_state import Ranges, ThreadState
 from library_of_context.model.users import ThreadSummary, title_of
 from library_of_context.model.values import ThreadKey
-from library_of_context.store import derived, rows
+from library_of_context.store import computed, rows
 from library_of_context.store.sqlite import corpora, slots
 from library_of_context.store.sqlite.corpora import ID_OF, NAMED
 from library_of_context.store.sqlite.sql import LISTED, Db, all_rows, as_json, transaction
@@ -37,7 +37,7 @@ def changes(db: Db, key: ThreadKey, since: Seen) -> ThreadChanges | None:
     named = CorpusKey.of_thread(key)
     head = db.execute(f"SELECT version, requests, author FROM corpora WHERE {NAMED}", named).get
     version, requests, author = head or (0, 0, 0)
-    if version == since.version and derived.knows_requests(since, requests, author):
+    if version == since.version and computed.knows_requests(since, requests, author):
         return None
     with transaction(db):
         corpus, version, erasures, length, state, user, requests, author = db.execute(
@@ -48,7 +48,7 @@ def changes(db: Db, key: ThreadKey, since: Seen) -> ThreadChanges | None:
         held = """sequence IN (SELECT sequence FROM events INDEXED BY protected_events
             WHERE corpus = ? AND protected AND NOT released) ORDER BY sequence"""
         record = None
-        if not derived.knows_requests(since, requests, author):
+        if not computed.knows_requests(since, requests, author):
             query = "SELECT record FROM requests WHERE (corpus, number) = (?, ?)"
             record = db.execute(query, (corpus, requests)).get
         return ThreadChanges(
@@ -91,14 +91,9 @@ def of_users(db: Db, collection: str, keys: Sequence[int]) -> list[OtherEvent]:
     ]
 
 
-def results_holding(db: Db, corpus: CorpusKey, word: str) -> list[tuple[ThreadKey, Event]]:
-    column = "events.user" if corpus.kind == "user" else "corpus"
-    found = db.execute(
-        f"""SELECT name, {_FIELDS} FROM {_WITH_THREADS} WHERE {column} = ?
-            AND role = 'tool' AND dialect IS NOT NULL AND NOT forgotten AND instr(data, ?)""",
-        (corpora.find(db, corpus), word.encode()),
-    )
-    return [(ThreadKey(corpus.collection, name), rows.event(row)) for name, *row in found]
+def sessions_with_digest(db: Db, collection: str, digest: str) -> list[str]:
+    query = "SELECT name FROM corpora WHERE digest = ? AND +collection = ?"
+    return [name for (name,) in db.execute(query, (digest, collection))]
 
 
 def tokens(db: Db, key: ThreadKey, runs: Ranges) -> tuple[int, list[int]]:

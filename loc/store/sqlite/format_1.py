@@ -34,7 +34,7 @@ _COPY = """
     INSERT INTO events
         SELECT owner, sequence, event_id, slot, role, fingerprint, parent, importance, protected,
             released, forgotten, dialect, tokens, occurred_at, utc_offset, created_at, indexed_at,
-            NULL, NULL, 0
+            NULL, NULL, 0, 0
         FROM old_events JOIN moved USING (text);
     INSERT INTO books
         SELECT text, owner, collection, old_books.id, slot, source, importance, tokens, created_at,

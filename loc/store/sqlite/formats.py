@@ -6,13 +6,16 @@ from pathlib import Path
 import apsw
 
 from library_of_context.model.errors import StorageError
+from library_of_context.model.events import session_digest
+from library_of_context.store.rules import derived
 from library_of_context.store.sqlite import format_1
 from library_of_context.store.sqlite.connections import LOCK_SECONDS, Connections
 from library_of_context.store.sqlite.files import create_private
 from library_of_context.store.sqlite.locks import Bytes, LockFile
-from library_of_context.store.sqlite.sql import Db
+from library_of_context.store.sqlite.sql import Db, all_rows
+from library_of_context.store.statements import Statements
 
-FORMAT = 2
+FORMAT = 3
 _APPLICATION_ID = int.from_bytes(b"LoCx")
 _CREATING = Bytes(0x40000202, 1)  # beside the bytes of connections.py
 _MIGRATION_SECONDS = 3600  # how long to wait while another process migrates a large file
@@ -50,7 +53,7 @@ def _use_wal(path: Path) -> int:
     return found
 
 
-def open_current(path: Path) -> Connections:
+def open_current(path: Path, sql: Statements[Db]) -> Connections:
     """Many processes may do this at once. One of them migrates, in one transaction."""
     create_private(path)
     found = _use_wal(path)
@@ -58,21 +61,31 @@ def open_current(path: Path) -> Connections:
     try:
         if found < FORMAT:
             with connections.writing(seconds=_MIGRATION_SECONDS) as db:
-                _migrate(db, path)
+                _migrate(db, path, sql)
     except BaseException:
         connections.close()
         raise
     return connections
 
 
-def _migrate(db: Db, path: Path) -> None:
-    schema = Path(__file__).with_name("schema.sql").read_text(encoding="utf-8")
+def _migrate(db: Db, path: Path, sql: Statements[Db]) -> None:
+    format_2, format_3 = (
+        Path(__file__).with_name(name).read_text(encoding="utf-8")
+        for name in ("schema.sql", "format_3.sql")
+    )
     with ExitStack() as until_committed, db:
         found = format_of(db, path)
         if found == 0:
-            db.execute(schema)
+            db.execute(format_2 + format_3)
         elif found == 1:
             until_committed.enter_context(format_1.out_of_use(path))
-            format_1.migrate(db, schema)
+            format_1.migrate(db, format_2 + format_3)
+        elif found == 2:
+            db.execute(format_3)
+        if 0 < found < FORMAT:
+            threads = all_rows(db, "SELECT name, id FROM corpora WHERE kind = 'history'")
+            digests = [(session_digest(name), corpus) for name, corpus in threads]
+            db.executemany("UPDATE corpora SET digest = ? WHERE id = ?", digests)
+            derived.link_everything(sql, db)
         db.pragma("application_id", _APPLICATION_ID)
         db.pragma("user_version", FORMAT)

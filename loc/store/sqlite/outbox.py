@@ -17,7 +17,7 @@ from library_of_context.model.corpus import CorpusKey
 from library_of_context.model.errors import StaleError
 from library_of_context.model.plain import Json
 from library_of_context.model.values import ContextWatermarks, ThreadKey
-from library_of_context.store import derived, rows, writes
+from library_of_context.store import computed, rows, writes
 from library_of_context.store.sqlite import corpora
 from library_of_context.store.sqlite.corpora import ID_OF, names
 from library_of_context.store.sqlite.sql import LISTED, Db, all_rows, as_json
@@ -204,7 +204,7 @@ def watermarks(db: Db, key: ThreadKey) -> ContextWatermarks:
         WHERE {corpora.NAMED}""",
         CorpusKey.of_thread(key),
     ).get
-    return derived.watermarks(*found)
+    return computed.watermarks(*found)
 
 
 def failures(db: Db, key: ThreadKey, most: int) -> list[Json]:

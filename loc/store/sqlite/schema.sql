@@ -1,4 +1,4 @@
--- Format 2.
+-- Format 2. format_3.sql is run after it.
 
 -- All that people wrote, and all that holds their words, lives here and nowhere else. When SQLite
 -- rebalances a table it can leave old copies of rows in a page's unused space, even with

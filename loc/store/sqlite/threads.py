@@ -6,7 +6,7 @@ from library_of_context.model.corpus import CorpusKey
 from library_of_context.model.events import Event
 from library_of_context.model.thread_state import ThreadState
 from library_of_context.model.values import ThreadKey
-from library_of_context.store import derived, rows, writes
+from library_of_context.store import computed, rows, writes
 from library_of_context.store.sqlite import corpora, events, outbox, slots
 from library_of_context.store.sqlite.sql import LISTED, Db, all_rows, as_json
 from library_of_context.store.values import LockedThread
@@ -41,7 +41,7 @@ def advance(db: Db, key: ThreadKey, version: int, new: Sequence[Event]) -> Locke
         corpora.grow(db, corpus, [(event.sequence, len(event.content)) for event in new])
         db.execute(
             "UPDATE corpora SET updated_at = max(?1, coalesce(updated_at, ?1)) WHERE id = ?",
-            (derived.last_activity(new), corpus),
+            (computed.last_activity(new), corpus),
         )
     user, state = found
     user_id = events.user_id_of(db, user)
