@@ -24,7 +24,7 @@ from library_of_context.actors.search.shelves import Shelves
 from library_of_context.actors.search.users import UserSearch
 from library_of_context.actors.services import Services
 from library_of_context.actors.session import Session, SessionCall
-from library_of_context.actors.users import Users
+from library_of_context.actors.users.actor import Users
 from library_of_context.actors.watches import WatchCall, Watches
 from library_of_context.actors.writer import Writes
 from library_of_context.embedding.cache import VectorCache
@@ -41,7 +41,7 @@ from library_of_context.store.store import Store
 RAM_BYTES = 256 * 2**20  # the default cap on cached search state; the store can rebuild all of it
 _ONE_INDEX = 0.75  # the share of that cap which one index may take; its session needs the rest
 _CLOSE_SECONDS = 30  # for each tier of actors to finish; a hung one must not stop the exit
-_ERASING = ""  # the key of a users actor of its own, so that an erasure delays no listing
+_LONG_WORK = ""  # the key of a users actor of its own, so that an erasure delays no list
 _CHORES_SECONDS = 0.5  # how late an idle actor may be retired
 _RETIRE_SECONDS = 1  # the thread of an idle actor ends in far less
 
@@ -134,7 +134,9 @@ class ActorSystem:
                 return self._users.send((collection, op.user_id), op)
             case ops.ForgetCollection() | ops.ForgetIdle():
                 name = op.name if isinstance(op, ops.ForgetCollection) else collection
-                return self._users.send((name, _ERASING), op)
+                return self._users.send((name, _LONG_WORK), op)
+            case ops.Restoring():
+                return self._users.send((collection, _LONG_WORK), op)
             case ops.Settle():
                 return self._services.indexing.caught_up(None, op.timeout_seconds)
             case ops.Reembed():

@@ -14,6 +14,7 @@ from library_of_context.actors.base import Actor, Message, unhandled
 from library_of_context.model.errors import InputError, LibraryError
 from library_of_context.model.limits import MAX_WATCHES
 from library_of_context.model.plain import Json
+from library_of_context.model.users import check_user
 from library_of_context.model.values import ThreadKey, WorkingSet
 
 
@@ -47,11 +48,13 @@ class Watches(Actor):
         if not isinstance(op := message.op, ops.ThreadOp):
             return self._status(message.collection)
         key = ThreadKey(message.collection, op.session_id)
+        if (watch := self._watches.get(key)) and not isinstance(op, ops.ForgetThread):
+            check_user(watch.op.user_id, op.user_id)
         match op:
             case ops.Watch():
                 return self._start(key, op)
             case ops.LayOut() | ops.ChangeSubject():
-                if watch := self._watches.get(key):
+                if watch:
                     watch.op = replace(watch.op, subject=op.subject)
                 return self._send(key, op)
             case ops.StopWatch():

@@ -14,8 +14,9 @@ from library_of_context.protocols.views import Views
 
 # A method of `Views`; or the name under which the reply is given; or None for the reply itself.
 View = Callable[[Views, Any], Awaitable[Any]] | str | None
+_NOT_OFFERED = ("remember", "as_operator")
 _QUOTED_CHARS = 40  # of an unknown field's name, in the error
-BUDGET_FIELDS = tuple(set(ops.Budgeted.__struct_fields__) - set(ops.ForAUser.__struct_fields__))
+BUDGET_FIELDS = tuple(set(ops.Budgeted.__struct_fields__) - set(ops.ThreadOp.__struct_fields__))
 
 
 def _simplified(schema: Any, definitions: Json) -> Any:
@@ -48,7 +49,7 @@ class Binding:
 
     @cached_property
     def _fields(self) -> dict[str, str]:
-        return {self.names.get(n, n): n for n in self.op.__struct_fields__ if n != "remember"}
+        return {self.names.get(n, n): n for n in self.op.__struct_fields__ if n not in _NOT_OFFERED}
 
     async def answer(self, views: Views, op: ops.Op[Any]) -> Any:
         return await (

@@ -18,7 +18,7 @@ from msgspec.structs import replace
 from library_of_context import ops
 from library_of_context.actors.base import Actor, Message, unhandled, wait
 from library_of_context.actors.services import Services
-from library_of_context.actors.session import branch, importing, recording, results
+from library_of_context.actors.session import branch, importing, recording, restoring, results
 from library_of_context.actors.session.briefing import brief
 from library_of_context.actors.session.loaded import LoadedThread
 from library_of_context.actors.session.prompts import PromptSpec
@@ -36,6 +36,7 @@ from library_of_context.model.thread_state import ThreadState
 from library_of_context.model.users import Note
 from library_of_context.model.values import ContextScope, GovernedPrompt, Receipt, ThreadKey
 from library_of_context.paging import pager
+from library_of_context.store.lookup import by_record_id
 from library_of_context.store.retrying import retrying
 from library_of_context.store.writes import RetryJob
 from library_of_context.tokenizers import DEFAULT, counter
@@ -51,6 +52,8 @@ _BINDING = (
     ops.Ingest,
     ops.RestoreThread,
 )
+# These tell nothing of what a thread holds, so its user need not be named.
+_NEEDING_NO_USER = (ops.ForgetThread, ops.AboutMessages, ops.Follow)
 
 
 @dataclass(frozen=True)
@@ -80,10 +83,13 @@ class Session(Actor):
         while not loaded.catch_up():
             loaded = LoadedThread(self._services, self._key)
         self._loaded = loaded
-        user_id = op.user_id if isinstance(op, ops.ForAUser) else None
-        loaded.history.act_for(user_id, binding=isinstance(op, _BINDING))
+        loaded.history.act_for(
+            getattr(op, "user_id", None),
+            binding=isinstance(op, _BINDING),
+            needs_no_user=op.as_operator or isinstance(op, _NEEDING_NO_USER),
+        )
         if isinstance(op, ops.Forget | ops.ForgetThread):
-            return self._forget(op)
+            return self._forget(op, loaded.history.user_id)
         try:
             if isinstance(op, ops.Budgeted):
                 return self._budgeted(loaded, op, count)
@@ -95,17 +101,26 @@ class Session(Actor):
         finally:
             self.cached_bytes = loaded.held_bytes
 
-    def _forget(self, op: ops.Forget | ops.ForgetThread) -> bool:
+    def _forget(self, op: ops.Forget | ops.ForgetThread, user_id: str | None) -> bool:
         eraser = self._services.eraser
         if isinstance(op, ops.ForgetThread):
             found = eraser.erase_thread(self._key)
         else:
-            find = partial(self._services.store.events_by_id, self._key, [op.event_id])
-            found = bool(eraser.erase_events(self._key, find))
+            key, event_id = self._named(op.event_id, user_id)
+            find = partial(self._services.store.events_by_id, key, [event_id])
+            found = bool(eraser.erase_events(key, find))
         if found:
             self.reset()
         eraser.finish()
         return found
+
+    def _named(self, name: str, user_id: str | None) -> tuple[ThreadKey, str]:
+        """An event's thread and id. A record id may name one in the user's other threads."""
+        store, key = self._services.store, self._key
+        found = not store.events_by_id(key, [name]) and by_record_id(store, key.collection, name)
+        if found and (found.key == key or (user_id and found.thread.user_id == user_id)):
+            return found.key, found.event.event_id
+        return key, name
 
     def _budgeted(self, loaded: LoadedThread, op: ops.Budgeted[Any], count: Counter) -> Any:
         history, services = loaded.history, self._services
@@ -197,7 +212,7 @@ class Session(Actor):
                 )
             case ops.RestoreThread():
                 self.reset()  # for the aliases and tombstones that it brings
-                return importing.restore(store, history, op)
+                return restoring.restore(store, history, op)
             case ops.Brief():
                 return brief(store, history, op, loaded.recall)
             case ops.IsStranger():

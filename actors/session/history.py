@@ -9,13 +9,13 @@ import time
 from array import array
 from collections.abc import Iterable, Sequence
 from itertools import chain
+from typing import Any
 
 from msgspec.structs import replace
 
 from library_of_context.actors.indexer import Indexing
 from library_of_context.actors.session.stored import StoredEvents
 from library_of_context.actors.writer import Writes
-from library_of_context.model.books import Book
 from library_of_context.model.counting import MESSAGE_OVERHEAD
 from library_of_context.model.events import Event
 from library_of_context.model.thread_state import ThreadState, spread
@@ -75,9 +75,9 @@ class History:
         """The user whose other threads and notes this operation may see."""
         return self._bound_to or self._acting_for
 
-    def act_for(self, user_id: str | None, *, binding: bool) -> None:
+    def act_for(self, user_id: str | None, *, binding: bool, needs_no_user: bool) -> None:
         """With `binding`, the next commit gives a thread that has no user to this one."""
-        check_user(self._bound_to, user_id)
+        check_user(self._bound_to, user_id, needs_no_user=needs_no_user)
         self._acting_for, self.has_checked_sources = user_id, False
         self._binding = binding and user_id is not None and self._bound_to is None
 
@@ -113,36 +113,31 @@ class History:
         self.protected |= {e.sequence: e for e in new if e.protected and not e.released}
         self._move_to(state or self.state, known)
 
-    def commit(
-        self,
-        *,
-        released: tuple[int, ...] = (),
-        aliases: Pairs = (),
-        tombstones: Pairs = (),
-        shared: tuple[Book, ...] = (),
-    ) -> None:
-        """Store what is staged, and these, in one durable transaction."""
-        if not (self.is_staged or released or aliases or tombstones or shared):
+    def commit(self, *, binds: bool = False, **more: Any) -> None:
+        """Store what is staged, and these fields of a `ChangeThread`, in one durable transaction.
+
+        With `binds`, the thread becomes the acting user's even if it has no events.
+        """
+        binds = self._binding and (binds or bool(self.headers))
+        if not (self.is_staged or binds or self._staged_aliases or any(more.values())):
             return
         change = ChangeThread(
             self.key,
             self.version,
             events=tuple(self.stored.uncommitted.values()),
             state=None if self.state == self._committed_state else self.state,
-            user_id=self._acting_for if self._binding and self.headers else None,
-            released=released,
-            aliases=self._staged_aliases + aliases,
-            tombstones=tombstones,
-            shared=shared,
+            user_id=self._acting_for if binds else None,
+            aliases=self._staged_aliases,
             checked=self.has_checked_sources,
+            **more,
         )
         self.version, self._watermarks, _ = self._writer.commit(change)
         self._committed_state, self._staged_aliases = self.state, ()
         self._bound_to, self._binding = self._bound_to or change.user_id, False
         self.stored.after_commit()
-        for sequence in released:
+        for sequence in change.released:
             del self.protected[sequence]
-        if change.events or shared:
+        if change.events or change.shared or change.revived:
             self._indexing.nudge()
 
     def append(self, new: Sequence[Event] = (), state: ThreadState | None = None) -> None:

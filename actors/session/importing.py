@@ -1,4 +1,4 @@
-"""Take in history that was recorded elsewhere: by a host, or by an export.
+"""Take in history that was recorded elsewhere: by a host, or in a file.
 
 `ingest` must store each message once, though hooks, the proxy and any number of imports may all
 offer it. An entry with an id is known by that id. Any other is known by its fingerprint and its
@@ -108,7 +108,7 @@ def _with_unused_ids(store: Store, history: History, entries: list[ops.Entry]) -
 
 def ingest(
     store: Store, history: History, fingerprints: Fingerprints, last: Request | None, op: ops.Ingest
-) -> int:
+) -> ops.Imported:
     now, parent = time.time(), history.last_turn()
     entries = [e for e in op.entries if not (op.proxied or (op.live and _proxied(last, e, now)))]
     shared = _said_to_the_proxy(history, op.entries) if len(entries) < len(op.entries) else []
@@ -116,6 +116,7 @@ def ingest(
         entries = _with_unused_ids(store, history, entries)
     ids = [name for entry in entries for name in (entry.event_id, *entry.same_as) if name]
     barred, tombstones = _barred(store, history, ids)
+    named = {e.event_id: e.sequence for e in history.stored.find_all(ids)}
     entries = [e for e in entries if not (e.same_as and barred.issuperset(e.same_as))]
     parsed = [read_message(DIALECTS[e.dialect], e.message, i) for i, e in enumerate(entries)]
     echoing = {
@@ -127,6 +128,7 @@ def ingest(
     drafts: list[Event] = []
     aside: set[int] = set()
     copies: list[tuple[int, int]] = []
+    blocked = 0
     for entry in entries:
         draft = native_event(
             DIALECTS[entry.dialect], entry.message, moment(entry.occurred_at, now), echoing
@@ -138,9 +140,11 @@ def ingest(
         if entry.event_id in barred or (entry.occurrence and nth <= len(held)):
             same = held[nth - 1 : nth] if nth > 0 else []
             shared += same if shareable else []
+            stored = same + ([named[entry.event_id]] if entry.event_id in named else [])
+            is_erased = all(history.headers[s - 1].forgotten for s in stored)
+            blocked += is_erased and entry.event_id not in {each.event_id for each in drafts}
             if entry.abandoned and op.live:  # it was stored before the user rewound it
-                named = store.events_by_id(history.key, [entry.event_id]) if entry.event_id else []
-                aside.update(same, (event.sequence for event in named))
+                aside.update(stored)
             continue
         barred |= {entry.event_id} if entry.event_id else set()
         steps = store.events_by_id(history.key, entry.same_as) if entry.same_as else []
@@ -165,27 +169,4 @@ def ingest(
     said = history.stored.events(shared).values() if op.share else ()
     books = (_shared_copy(history, event) for event in said if not event.forgotten)
     history.commit(shared=tuple(filter(None, books)))
-    return len(new)
-
-
-def restore(store: Store, history: History, op: ops.RestoreThread) -> int:
-    """Into an empty thread this is exact. Into another, it appends what that one lacks."""
-    barred, _ = _barred(store, history, [event.event_id for event in op.events])
-    wanted = list({e.event_id: e for e in op.events if e.event_id not in barred}.values())
-    for index, event in enumerate(wanted):
-        if event.dialect and event.native:
-            read_message(DIALECTS[event.dialect], event.native, index)
-    new = history.numbered(wanted)
-    count = len(history.headers) + len(new)
-    # Sequences mean the same here only if the exported thread's last event is this thread's last.
-    in_step = (
-        bool(new and op.state)
-        and new[-1].event_id == op.events[-1].event_id
-        and count == op.events[-1].sequence
-    )
-    state = op.state if in_step and op.state and 0 <= op.state.through <= count else None
-    if state and not all(0 < s <= count for run in state.path + state.abandoned for s in run):
-        state = None
-    history.stage(new, state)
-    history.commit(aliases=op.aliases if state else (), tombstones=op.tombstones)
-    return len(new)
+    return ops.Imported(len(new), len(op.entries) - len(new) - blocked, blocked)

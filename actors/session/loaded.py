@@ -2,7 +2,6 @@
 
 from propcache.api import cached_property
 
-from library_of_context.actors.notes import Notebook
 from library_of_context.actors.services import Services
 from library_of_context.actors.session.desk import Desk
 from library_of_context.actors.session.fingerprints import Fingerprints
@@ -11,6 +10,7 @@ from library_of_context.actors.session.prompts import Prompts
 from library_of_context.actors.session.recall import Recall
 from library_of_context.actors.session.requests import RequestLog
 from library_of_context.actors.session.transcripts import Transcripts
+from library_of_context.actors.users.notes import Notebook
 from library_of_context.model.users import Note
 from library_of_context.model.values import ThreadKey
 from library_of_context.store.values import Seen

@@ -154,8 +154,11 @@ class StoredEvents:
             loaded.outside |= {ref.place: found.get(ref.place) for ref in result.outside}
         return result
 
-    def find(self, event_id: str) -> Event | None:
-        found = self._store.events_by_id(self._key, [event_id])
-        if found and found[0].sequence > len(self.headers):
+    def find_all(self, event_ids: Sequence[str]) -> list[Event]:
+        found = self._store.events_by_id(self._key, event_ids)
+        if any(event.sequence > len(self.headers) for event in found):
             raise StaleError("Another process has just stored it.")
-        return found[0] if found else None
+        return found
+
+    def find(self, event_id: str) -> Event | None:
+        return next(iter(self.find_all([event_id])), None)

@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import BinaryIO
 
 import msgspec
+from msgspec.structs import replace
 
 from library_of_context import ops
 from library_of_context.integrations.importers import reading
 from library_of_context.integrations.importers.compression import unpacked
 from library_of_context.integrations.importers.files import Progress, lines
 from library_of_context.integrations.importers.found import Said, Skipped
-from library_of_context.model.errors import InputError
+from library_of_context.model.errors import InputError, OtherUserError
 from library_of_context.model.limits import MAX_MESSAGE_BYTES
 from library_of_context.store import archive
 
@@ -27,12 +28,15 @@ class Tally:
     files: int = 0
     threads: int = 0
     new_events: int = 0
-    duplicates: int = 0
+    duplicates: int = 0  # events that were there already
+    blocked: int = 0  # records of any kind that had been erased here
+    conflicts: int = 0  # something else here has their id
     skipped: int = 0  # records that could not be read
     ignored: int = 0  # records that are not conversation
     skipped_files: int = 0
     new_books: int = 0  # from our own export
     new_notes: int = 0
+    new_requests: int = 0
 
 
 def files_under(path: Path) -> list[Path]:
@@ -51,7 +55,7 @@ def _export_lines(file: BinaryIO, progress: Progress) -> Iterator[bytes]:
 class Importer:
     def __init__(
         self,
-        call: Callable[[ops.Op[int]], int],
+        call: Callable[[ops.Op[ops.Imported]], ops.Imported],
         warn: Callable[[str], None],
         *,
         share: bool = False,
@@ -59,19 +63,27 @@ class Importer:
         keep_secrets: bool = False,
         user_id: str | None = None,
         collection: str | None = None,
+        erased_too: bool = False,
     ) -> None:
         self._user_id, self._collection = user_id, collection
         self._call, self._warn = call, warn
         self._share, self._session_id, self._keep_secrets = share, session_id, keep_secrets
         self._threads: set[tuple[str | None, str]] = set()
+        self._erased_too = erased_too
+        self._of_others: set[tuple[str | None, str | None]] = (
+            set()
+        )  # threads that are another user's here
         self.tally = Tally()
+        self.requests_left_out = 0
+        self.is_whole = True  # all of every export is now in the database
 
     def add(self, path: Path, progress: Progress = int) -> None:
         """A file that cannot be read is reported and counted. What it gave before that stays."""
         try:
             with unpacked(path) as file:
                 if archive.is_export(file.peek(archive.HEADER_BYTES).lstrip()):
-                    self._restore(file, progress)
+                    was_whole, self.is_whole = self.is_whole, False
+                    self.is_whole = self._restore(file, progress) and was_whole
                 else:
                     self._ingest(path, progress)
             self.tally.files += 1
@@ -80,26 +92,53 @@ class Importer:
             self._warn(f"Skipped {path}: {str(reason).rstrip('.')}.")
             self.tally.skipped_files += 1
 
-    def _stored(self, op: ops.ThreadOp[int], offered: int) -> None:
-        new = self._call(op)
-        self.tally.new_events += new
-        self.tally.duplicates += offered - new
-        if offered:
+    def _count(self, result: ops.Imported) -> int:
+        self.tally.blocked += result.blocked
+        self.tally.conflicts += result.conflicts
+        return result.new
+
+    def _count_events(self, op: ops.ThreadOp[ops.Imported], result: ops.Imported) -> None:
+        self.tally.new_events += self._count(result)
+        self.tally.duplicates += result.duplicates
+        if result.new or result.duplicates:
             self._threads.add((op.collection, op.session_id))
             self.tally.threads = len(self._threads)
 
-    def _restore(self, file: BinaryIO, progress: Progress) -> None:
+    def _restore(self, file: BinaryIO, progress: Progress) -> bool:
+        """Whether all of it is now in the database."""
         if self._share or self._session_id:
             raise InputError("an export is restored as it was. Leave out --share and --session")
-        archive.check_whole(_export_lines(file, int))
+        states, before = archive.check_whole(_export_lines(file, int)), self._left_out
         file.seek(0)
-        for op in archive.restoring(_export_lines(file, progress), self._collection, self._user_id):
-            if isinstance(op, ops.RestoreThread):
-                self._stored(op, len(op.events))
-            elif isinstance(op, ops.RestoreNotes):
-                self.tally.new_notes += self._call(op)
-            else:
-                self.tally.new_books += self._call(op)
+        chosen = self._collection, self._user_id
+        every = _export_lines(file, progress)
+        for op in archive.restoring(every, states, *chosen, erased_too=self._erased_too):
+            self._restore_one(op)
+        return self._left_out == before
+
+    @property
+    def _left_out(self) -> int:
+        return self.tally.blocked + self.tally.conflicts
+
+    def _restore_one(self, op: ops.Op[ops.Imported]) -> None:
+        match op:
+            case ops.RestoreThread():
+                try:
+                    self._count_events(op, self._call(op))
+                except OtherUserError:
+                    self._of_others.add((op.collection, op.session_id))
+                    self.tally.conflicts += len(op.events) or 1
+            case ops.RestoreBooks():
+                ours = [b for b in op.books if (op.collection, b.session_id) not in self._of_others]
+                self.tally.conflicts += len(op.books) - len(ours)
+                self.tally.new_books += self._count(self._call(replace(op, books=ours)))
+            case ops.RestoreNotes():
+                self.tally.new_notes += self._count(self._call(op))
+            case ops.RestoreRequests():
+                self.tally.new_requests += (result := self._call(op)).new
+                self.requests_left_out += result.conflicts
+            case _:
+                self._call(op)
 
     def _ingest(self, path: Path, progress: Progress) -> None:
         batch: list[Said] = []
@@ -132,6 +171,8 @@ class Importer:
                 "share": self._share,
                 "user_id": self._user_id,
                 "collection": self._collection,
+                "as_operator": True,
                 "live": batch[0].from_host,
             }
-            self._stored(ops.parse(ops.Ingest, fields), len(batch))
+            op = ops.parse(ops.Ingest, fields)
+            self._count_events(op, self._call(op))

@@ -15,8 +15,8 @@ R = TypeVar("R")
 class ReadingDesk:
     """From `LibraryOfContext.open_reading_desk`. Closing it stops the watches that it started."""
 
-    def __init__(self, runtime: Runtime) -> None:
-        self._runtime = runtime
+    def __init__(self, runtime: Runtime, user_id: str | None = None) -> None:
+        self._runtime, self._user_id = runtime, user_id
         self._watched: set[tuple[str, str | None]] = set()
         self._closed = False
 
@@ -35,6 +35,8 @@ class ReadingDesk:
     def _call(self, kind: type[ops.Op[R]], **fields: Any) -> R:
         if self._closed:
             raise ClosedError("The desk is closed. Open another.")
+        if issubclass(kind, ops.ThreadOp):
+            fields["user_id"] = self._user_id
         return self._runtime.call(ops.parse(kind, fields))
 
     def lay_out(

@@ -309,7 +309,7 @@ class LibraryContextGovernor:
         return history_tools.definitions(_dialect(dialect), for_a_user=self._has_user())
 
     def _has_user(self) -> bool:
-        return bool(self._thread.get("user_id") or self._runtime.user_of(self._key))
+        return self._thread.get("user_id") is not None
 
     def _asked(self, call: Any, dialect: str) -> HistoryCall | None:
         """On a thread with no user, a tool named `remember` is the caller's own."""

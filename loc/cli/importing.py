@@ -26,11 +26,34 @@ def _advance(bar: "tqdm[Never]", end: float, count: int) -> None:
     bar.update(min(count, end - bar.n))
 
 
+def _explain(importer: Importer) -> None:
+    tally = importer.tally
+    if tally.blocked:
+        _warn(f"{tally.blocked} records were not imported, because they have been erased here.")
+    if tally.blocked and not importer.is_whole:
+        _warn("To bring them back on purpose, run this again with --restore-erased.")
+    if tally.conflicts:
+        _warn(
+            f"{tally.conflicts} records were not restored, because their ids are in use here for "
+            "other text or by another user. Erase those first, or import into another database."
+        )
+    if importer.requests_left_out:
+        _warn(
+            f"{importer.requests_left_out} requests will not show in `inspect`, because their "
+            "threads have other events here."
+        )
+    if not importer.is_whole:
+        _warn("Not all of the export is in this database. Keep the export and its source.")
+
+
 @click.command("import")
 @click.argument("path", type=click.Path(exists=True, path_type=Path))
 @click.option("--share", is_flag=True, help="Let the project's other threads recall what was said.")
 @click.option("--session", "session_id", metavar="ID", help="Put it all in this one thread.")
 @click.option("--keep-secrets", is_flag=True, help="Do not replace credentials with a marker.")
+@click.option(
+    "--restore-erased", is_flag=True, help="From an export, also restore what was erased here."
+)
 @whose
 @click.pass_obj
 def import_(
@@ -39,6 +62,7 @@ def import_(
     share: bool,
     session_id: str | None,
     keep_secrets: bool,
+    restore_erased: bool,
     user_id: str | None,
     collection: str | None,
 ) -> int:
@@ -66,6 +90,7 @@ def import_(
             keep_secrets=keep_secrets,
             user_id=user_id,
             collection=collection,
+            erased_too=restore_erased,
         )
         for file, size in sizes.items():
             end = bar.n + size
@@ -73,4 +98,6 @@ def import_(
             bar.update(end - bar.n)
     tally = importer.tally
     print_json(tally)
-    return int(not tally.threads and bool(tally.skipped or tally.skipped_files))
+    _explain(importer)
+    is_empty = not (tally.threads or tally.blocked) and bool(tally.skipped or tally.skipped_files)
+    return int(is_empty or not importer.is_whole)

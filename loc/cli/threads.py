@@ -12,6 +12,7 @@ from library_of_context.cli.common import call, output_file, print_json, whose
 from library_of_context.inspection import summary
 from library_of_context.inspection.page import html
 from library_of_context.inspection.report import gather
+from library_of_context.model.errors import NotFoundError
 from library_of_context.model.values import ThreadKey
 from library_of_context.protocols.config import Config
 from library_of_context.store.opening import open_store
@@ -90,8 +91,15 @@ def forget(
         )
     elif session is None:
         print_json({"threads": call(config, ops.ForgetUser, **within)})
-    elif event_id is None:
-        print_json({"forgotten": call(config, ops.ForgetThread, session_id=session, **within)})
     else:
-        found = call(config, ops.Forget, session_id=session, event_id=event_id, **within)
+        fields = within | {"session_id": session, "as_operator": True}
+        if event_id is None:
+            found = call(config, ops.ForgetThread, **fields)
+        else:
+            found = call(config, ops.Forget, event_id=event_id, **fields)
         print_json({"forgotten": found})
+        if not found:
+            what = "no such thread" if event_id is None else "no event with that id in that thread"
+            raise NotFoundError(
+                f"Nothing was erased: there is {what}. `threads` and `inspect` show them."
+            )

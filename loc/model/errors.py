@@ -20,6 +20,10 @@ class BudgetError(InputError):
     """What must be sent is larger than its budget."""
 
 
+class OtherUserError(InputError):
+    """The thread belongs to a user whom the call does not name."""
+
+
 class NotFoundError(LibraryError, KeyError):
     status = 404
 
@@ -58,6 +62,11 @@ class EmbedderError(LibraryError, RuntimeError):
     """The embedder failed. Its text never quotes what was being embedded."""
 
 
-_KINDS: list[type[LibraryError]] = [BudgetError, StaleError, *LibraryError.__subclasses__()]
+_KINDS: list[type[LibraryError]] = [
+    BudgetError,
+    OtherUserError,
+    StaleError,
+    *LibraryError.__subclasses__(),
+]
 BY_NAME = {kind.__name__: kind for kind in _KINDS}
 ERROR_HEADER = "X-Library-Error"  # in which the daemon gives an error's name

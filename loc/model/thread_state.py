@@ -20,13 +20,15 @@ class ThreadState(Struct, frozen=True, omit_defaults=True):
     path: Ranges = ()
     through: int = 0
     abandoned: Ranges = ()  # edited or regenerated away: stored, but in no prompt
+    hidden: Ranges = ()  # from the user's other threads
+    private: bool = False  # all of it is hidden from them
     scales: dict[str, float] = field(default_factory=dict)  # by dialect, from reported usage
     compacted: int = 0  # the host of a hook no longer holds the events up to here
     briefed: tuple[int, ...] = ()  # passages that a hook has given it since
 
     def shares(self, sequence: int) -> bool:
         """Whether the user's other threads may see this event."""
-        return not any(first <= sequence <= last for first, last in self.abandoned)
+        return not (self.private or within(self.abandoned + self.hidden, sequence))
 
     def runs(self, count: int) -> Ranges:
         if count == self.through:
@@ -44,6 +46,10 @@ def ranges(numbers: Iterable[int]) -> Ranges:
         else:
             runs.append([number, number])
     return tuple((first, last) for first, last in runs)
+
+
+def within(runs: Ranges, number: int) -> bool:
+    return any(first <= number <= last for first, last in runs)
 
 
 def spread(runs: Ranges) -> list[int]:

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable, Sequence
 
-from library_of_context.model.errors import BudgetError, InputError
+from library_of_context.model.errors import BudgetError, OtherUserError
 from library_of_context.model.tags import CLOSING, defused
 from library_of_context.model.values import Value
 
@@ -27,9 +27,13 @@ class ThreadSummary(Value, frozen=True):
     updated_at: float
 
 
-def check_user(bound_to: str | None, given: str | None) -> None:
+def check_user(bound_to: str | None, given: str | None, *, needs_no_user: bool = False) -> None:
+    if bound_to is not None and given is None and not needs_no_user:
+        raise OtherUserError("The thread belongs to a user. Give their `user_id` with each call.")
     if None not in (bound_to, given) and bound_to != given:
-        raise InputError("The thread belongs to another user. Give this user a new `session_id`.")
+        raise OtherUserError(
+            "The thread belongs to another user. Give this user a new `session_id`."
+        )
 
 
 def title_of(text: str) -> str:

@@ -29,6 +29,7 @@ Share = Annotated[float, Meta(ge=0, le=1)]
 HowMany = Annotated[int, Meta(ge=1, le=_MOST_LISTED)]
 Offset = Annotated[int, Meta(ge=0, le=2**31, description="In characters.")]
 PageSize = Annotated[int, Meta(ge=1, le=_MOST_PAGE_CHARS)]
+UserId = Annotated[Id, Meta(description="The person whose conversation it is, if it has one.")]
 
 _IDS = {"collection", "team_ids", "keep_open", "leave_shelved"}
 _OBJECTS = {"metadata", "catalog", "catalog_filters"}
@@ -38,6 +39,8 @@ class Op(Struct, Generic[R], frozen=True, kw_only=True, forbid_unknown_fields=Tr
     """An operation whose reply is an `R`. With no `collection`, the runtime's own applies."""
 
     collection: Id | None = None
+    # For our own commands, and offered by no route or tool: it may act on any user's thread.
+    as_operator: bool = False
 
     def check(self) -> None:
         """Raise InputError for what the field types cannot express."""
@@ -49,6 +52,7 @@ class Op(Struct, Generic[R], frozen=True, kw_only=True, forbid_unknown_fields=Tr
 
 class ThreadOp(Op[R], frozen=True, kw_only=True):
     session_id: Annotated[Id, Meta(description="The conversation. Use one id throughout it.")]
+    user_id: UserId | None = None
 
 
 def not_blank(name: str, text: str) -> None:

@@ -43,16 +43,7 @@ When = Annotated[str, Meta(max_length=64, description="When it happened, in ISO 
 EventId = Annotated[Id, Meta(description="Makes a retry safe: the same id is stored once.")]
 
 
-UserId = Annotated[Id, Meta(description="The person, whose other chats it recalls.")]
-
-
-class ForAUser(ThreadOp[R], frozen=True, kw_only=True):
-    """With no `user_id`, the thread keeps the user that it has, if any."""
-
-    user_id: UserId | None = None
-
-
-class Budgeted(ForAUser[R], frozen=True, kw_only=True):
+class Budgeted(ThreadOp[R], frozen=True, kw_only=True):
     token_budget: Annotated[int, Meta(ge=MIN_TOKEN_BUDGET, le=MAX_TOKEN_BUDGET)] | None = None
     recent_token_budget: Annotated[int, Meta(ge=MIN_ROOM, le=MAX_TOKEN_BUDGET)] | None = None
     protected_token_budget: Annotated[int, Meta(ge=0, le=MAX_TOKEN_BUDGET)] | None = None

@@ -3,6 +3,7 @@
 from typing import Annotated
 
 from msgspec import Meta, Struct
+from msgspec.structs import astuple
 
 from library_of_context.dialects import DIALECTS
 from library_of_context.model.books import Book
@@ -10,12 +11,15 @@ from library_of_context.model.errors import InputError
 from library_of_context.model.events import Event
 from library_of_context.model.plain import Json
 from library_of_context.model.thread_state import ThreadState
+from library_of_context.model.users import Note
 from library_of_context.model.values import check_id
 from library_of_context.ops.base import Id, Op, R, Text, ThreadOp
-from library_of_context.ops.threads import DialectName, ForAUser, When
+from library_of_context.ops.threads import DialectName, When
+from library_of_context.ops.users import check_note
 
 _REUSED_ID_CHARS = 500  # leaves room for the number within MAX_ID_CHARS
 _INT64 = range(-(2**63), 2**63)  # what a database's column holds
+_NEVER_WRITTEN = "The export holds a value that we never write. Export again."
 _DAYS = (-719_162, 2_932_896)  # since 1970: the years 1 to 9999
 
 
@@ -39,8 +43,20 @@ def nth_id(event_id: str, use: int) -> str:
     return event_id if use == 1 else f"{event_id[:_REUSED_ID_CHARS]}:{use}"
 
 
-class Ingest(ForAUser[int], frozen=True, kw_only=True):
-    """Store the entries that the thread has not seen or forgotten. The reply counts them."""
+class Imported(Struct, frozen=True):
+    """What became of the records that were offered."""
+
+    new: int = 0
+    duplicates: int = 0  # they were there already
+    blocked: int = 0  # they had been erased here
+    conflicts: int = 0  # something else has their id
+
+    def __add__(self, other: "Imported") -> "Imported":
+        return Imported(*map(sum, zip(astuple(self), astuple(other), strict=True)))
+
+
+class Ingest(ThreadOp[Imported], frozen=True, kw_only=True):
+    """Store the entries that the thread has not seen or forgotten."""
 
     entries: list[Entry]
     share: bool = False  # also copy what the user and the assistant said to the project
@@ -100,11 +116,13 @@ class FindCaller(Op[str | None], frozen=True, kw_only=True):
     call_id: Id
 
 
-class RestoreThread(ForAUser[int], frozen=True, kw_only=True):
-    """A part of an exported thread. The last one carries the thread's state."""
+class RestoreThread(ThreadOp[Imported], frozen=True, kw_only=True):
+    """A part of an exported thread."""
 
     events: tuple[Event, ...] = ()
-    state: ThreadState | None = None
+    state: ThreadState = ThreadState()  # of the whole
+    erased_too: bool = False
+    is_last: bool = False  # only that part has the next two
     aliases: tuple[tuple[int, int], ...] = ()
     tombstones: tuple[tuple[int, int], ...] = ()
 
@@ -120,8 +138,48 @@ class RestoreThread(ForAUser[int], frozen=True, kw_only=True):
             for event in self.events
         )
         if not (numbers_fit and days_fit and dialects_fit):
-            raise InputError("The export holds a value that we never write. Export again.")
+            raise InputError(_NEVER_WRITTEN)
 
 
-class RestoreBooks(Op[int], frozen=True, kw_only=True):
+class Restoring(Op[Imported], frozen=True, kw_only=True):
+    erased_too: bool = False  # restore what has been erased here as well
+
+
+class RestoreBooks(Restoring, frozen=True, kw_only=True):
     books: list[Book]
+
+
+class RestoreNotes(Restoring, frozen=True, kw_only=True):
+    user_id: Id
+    notes: tuple[Note, ...]
+
+    def check(self) -> None:
+        for note in self.notes:
+            check_note(note.text, note.key)
+
+
+class RestoreTombstones(Restoring, frozen=True, kw_only=True):
+    tombstones: tuple[tuple[int, int], ...]
+
+    def check(self) -> None:
+        if not all(number in _INT64 for pair in self.tombstones for number in pair):
+            raise InputError(_NEVER_WRITTEN)
+
+
+class Requests(Struct, frozen=True):
+    """A thread's records. They name books and other threads' events by one database's keys."""
+
+    length: int  # of the thread
+    checksum: int  # of its events, which the records name by their places
+    records: list[bytes]
+    system: dict[int, str]
+    books: dict[int, tuple[str, int]]  # by key: an id, and a hash of its shelf and text
+    events: dict[int, tuple[str, str, int]]  # by key: a session, an event id and its fingerprint
+
+
+class RestoreRequests(Restoring, frozen=True, kw_only=True):
+    """They count as conflicts if the thread here has other events."""
+
+    session_id: Id
+    user_id: Id | None = None
+    requests: Requests

@@ -42,16 +42,6 @@ class ForgetNote(UserOp[bool], frozen=True, kw_only=True):
     key: Id
 
 
-class RestoreNotes(UserOp[int], frozen=True, kw_only=True):
-    """Add the notes of an export whose keys are free."""
-
-    notes: tuple[Note, ...]
-
-    def check(self) -> None:
-        for note in self.notes:
-            check_note(note.text, note.key)
-
-
 class ExportUser(UserOp[str], frozen=True, kw_only=True):
     pass
 

@@ -1,17 +1,19 @@
 """The export format, and the operations that restore it.
 
 A header comes first. Then each thread's events in order, closed by its own line; then the books,
-the users' notes, and a last line that counts the others. Format 1 has no users and no last line.
+the users' notes, the records of requests, the tombstones, and a last line that counts the others.
+Format 2 has no records and no tombstones but those of threads. Format 1 has no users and no last
+line either.
 """
 
 from codecs import BOM_UTF8
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import groupby
 from typing import Any
 
 import msgspec
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from library_of_context import ops
 from library_of_context.model.books import Book
@@ -20,7 +22,7 @@ from library_of_context.model.events import Event
 from library_of_context.model.thread_state import ThreadState
 from library_of_context.model.users import Note
 
-FORMAT = 2
+FORMAT = 3
 # One batch is one transaction, and every other write waits behind it.
 _BATCH_RECORDS, _BATCH_BYTES = 500, 4 * 2**20
 HEADER_BYTES = 80  # the header's tag stands within these
@@ -56,11 +58,24 @@ class UserLine(Struct, tag="user"):
     notes: tuple[Note, ...]
 
 
+class RequestsLine(Struct, tag="requests", omit_defaults=True):
+    collection: str
+    session_id: str
+    requests: ops.Requests
+    user_id: str | None = None
+
+
+class TombstonesLine(Struct, tag="tombstones"):
+    collection: str
+    tombstones: list[tuple[int, int]]
+
+
 class End(Struct, tag="end"):
     lines: int  # between the header and this
 
 
-Line = EventLine | ThreadLine | BookLine | UserLine
+Line = EventLine | ThreadLine | BookLine | UserLine | RequestsLine | TombstonesLine
+States = Mapping[tuple[str, str], ThreadState]  # by collection and session
 _decode = msgspec.json.Decoder(Header | Line | End).decode
 
 
@@ -92,12 +107,18 @@ def _decoded(lines: Iterable[bytes]) -> Iterator[tuple[Header | Line | End, int]
         yield line, len(text)
 
 
-def check_whole(lines: Iterable[bytes]) -> None:
-    """Do this before anything is restored. In format 1, only an end inside a thread is noticed."""
+def check_whole(lines: Iterable[bytes]) -> States:
+    """Do this before anything is restored. In format 1, only an end inside a thread is noticed.
+
+    Returns each thread's state, which says of its events whether they were rewound or hidden.
+    """
+    states = {}
     cut = InputError("The export is incomplete, so nothing was restored. Export again.")
     counted: int | None = None  # lines since a header that promised a last line
     last: object = None
     for last, _ in _decoded(lines):
+        if isinstance(last, ThreadLine):
+            states[last.collection, last.session_id] = last.state
         if isinstance(last, Header):
             if counted is not None:
                 raise cut
@@ -110,6 +131,7 @@ def check_whole(lines: Iterable[bytes]) -> None:
             counted += 1
     if counted is not None or isinstance(last, EventLine):
         raise cut
+    return states
 
 
 def _parsed(lines: Iterable[bytes]) -> Iterator[tuple[Line, int]]:
@@ -129,6 +151,8 @@ def _chosen(
         home, name = _home((line, size))[1:]
         if isinstance(line, BookLine):
             is_theirs = (home, line.book.session_id) in theirs
+        elif isinstance(line, TombstonesLine):
+            is_theirs = True  # they do not say whose they are
         else:
             is_theirs = line.user_id == user_id
             if is_theirs and not isinstance(line, UserLine):
@@ -152,39 +176,56 @@ def _home(sized: tuple[Line, int]) -> tuple[str, str, str]:
             return "books", line.book.collection, ""
         case UserLine():
             return "user", line.collection, line.user_id
+        case TombstonesLine():
+            return "tombstones", line.collection, ""
+        case RequestsLine():
+            return "requests", line.collection, line.session_id
     return "thread", line.collection, line.session_id
 
 
-def _operation(collection: str, batch: list[Line]) -> ops.Op[int]:
-    fields: dict[str, Any] = {"collection": collection}
-    if isinstance(last := batch[-1], BookLine):
-        return ops.parse(
-            ops.RestoreBooks, fields | {"books": [b.book for b in batch if isinstance(b, BookLine)]}
-        )
-    fields["user_id"] = last.user_id
-    if isinstance(last, UserLine):
-        return ops.parse(ops.RestoreNotes, fields | {"notes": last.notes})
+def _operation(batch: list[Line], states: States, **fields: Any) -> ops.Op[ops.Imported]:
+    match last := batch[-1]:
+        case BookLine():
+            books = [line.book for line in batch if isinstance(line, BookLine)]
+            return ops.parse(ops.RestoreBooks, fields | {"books": books})
+        case UserLine():
+            return ops.parse(ops.RestoreNotes, fields | asdict(last))
+        case TombstonesLine():
+            every = [
+                t for line in batch if isinstance(line, TombstonesLine) for t in line.tombstones
+            ]
+            return ops.parse(ops.RestoreTombstones, fields | {"tombstones": every})
+        case RequestsLine():
+            return ops.parse(ops.RestoreRequests, fields | asdict(last), is_plain=True)
     fields |= {
         "session_id": last.session_id,
-        "events": [e.event for e in batch if isinstance(e, EventLine)],
+        "user_id": last.user_id,
+        "as_operator": True,
+        "events": [line.event for line in batch if isinstance(line, EventLine)],
+        "state": states.get((last.collection, last.session_id)),
     }
     if isinstance(last, ThreadLine):
-        fields |= {"state": last.state, "aliases": last.aliases, "tombstones": last.tombstones}
+        fields |= asdict(last) | {"is_last": True}
     return ops.parse(ops.RestoreThread, fields)
 
 
 def restoring(
-    lines: Iterable[bytes], collection: str | None = None, user_id: str | None = None
-) -> Iterator[ops.Op[int]]:
-    """Each reply counts what was new. A thread's own line goes with its last events."""
+    lines: Iterable[bytes],
+    states: States,
+    collection: str | None = None,
+    user_id: str | None = None,
+    *,
+    erased_too: bool = False,
+) -> Iterator[ops.Op[ops.Imported]]:
+    """`states` come from `check_whole`. A thread's own line goes with its last events."""
     for (_, home, _), sized in groupby(_chosen(_parsed(lines), collection, user_id), _home):
         batch: list[Line] = []
         size = 0
         for line, length in sized:
             is_full = len(batch) >= _BATCH_RECORDS or size > _BATCH_BYTES
             if is_full and not isinstance(line, ThreadLine):
-                yield _operation(home, batch)
+                yield _operation(batch, states, collection=home, erased_too=erased_too)
                 batch, size = [], 0
             batch.append(line)
             size += length
-        yield _operation(home, batch)
+        yield _operation(batch, states, collection=home, erased_too=erased_too)

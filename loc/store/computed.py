@@ -10,6 +10,7 @@ from library_of_context.store.values import Cursor, Outline, Seen, Segment
 # A corpus's newest texts become a segment at either size. Reading that many again, when a thread
 # wakes or after an erasure, takes tens of milliseconds.
 SEGMENT_TEXTS, SEGMENT_CHARS = 512, 250_000
+LAST_KEY = 2**63 - 1  # the largest that a column holds
 OUTLINE_SEGMENTS = 8  # in one read, which is about two megabytes however long the corpus is
 
 

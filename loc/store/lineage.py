@@ -48,6 +48,11 @@ def of_user(user_id: str) -> int:
     return id_fingerprint("user", user_id)
 
 
+def of_release_2(book: Book) -> int:
+    """The tombstone that release 2.0.0 left of a book. It has no time."""
+    return id_fingerprint(book.id, book.text)
+
+
 def documents_of(book: Book) -> list[int]:
     """Its document's mark, if it is a chunk of one."""
     return [of_document(book.shelf, book.source)] if "chunk_index" in book.metadata else []

@@ -98,6 +98,11 @@ class ThreadChanging(Protocol[D]):
 
     def add_tombstones(self, db: D, key: ThreadKey, tombstones: writes.Pairs) -> None: ...
 
+    def clear_tombstones(self, db: D, key: ThreadKey) -> None: ...
+
+    def index_again(self, db: D, key: ThreadKey, sequences: Sequence[int]) -> None:
+        """Queue these events, and give each a segment if its own has been deleted as empty."""
+
     def replace_events(self, db: D, key: ThreadKey, shells: Sequence[Event]) -> None:
         """Each takes the place of the event with its sequence, which leaves its user's corpus."""
 
@@ -131,8 +136,8 @@ class UserStatements(Protocol[D]):
     def bind(self, db: D, user: CorpusKey, key: ThreadKey) -> None:
         """Give a thread to a user, with the events and vectors that it has."""
 
-    def take_events(self, db: D, user: CorpusKey, key: ThreadKey, first: int) -> None:
-        """Add a thread's events, from that sequence on, to the user's corpus."""
+    def take_events(self, db: D, user: CorpusKey, key: ThreadKey, first: int, last: int, /) -> None:
+        """Add these events of a thread to the user's corpus."""
 
     def keys_of(self, db: D, key: ThreadKey, sequences: Sequence[int] | None) -> list[int]:
         """In their user's corpus, of these events or of all the thread's."""

@@ -36,6 +36,7 @@ class Store:
         self.sessions = read(sql.events.sessions)
         self.requests = read(sql.requests.requests)
         self.system_texts = read(sql.requests.system_texts)
+        self.user_keys = read(sql.users.keys_of)
         self.notes = read(sql.users.notes)
         self.books_with_ids = read(sql.books.with_ids)
         self.books = read(sql.books.by_key)
@@ -70,6 +71,8 @@ class Store:
             writes.EraseUser: partial(users.erase_user, sql),
             writes.EraseCollection: partial(users.erase_collection, sql),
             writes.RecordRequest: sql.requests.record_request,
+            writes.RecordRequests: partial(threads.record_requests, sql),
+            writes.ChangeTombstones: partial(derived.change_tombstones, sql),
             writes.AdoptModel: sql.outbox.adopt_model,
             writes.LeaseJobs: sql.outbox.lease_jobs,
             writes.RenewLeases: sql.outbox.renew_leases,
@@ -96,7 +99,11 @@ class Store:
         """For each write, its result or the exception that undid it alone."""
         return self._database.commit([partial(self._apply, w) for w in batch], durable=durable)
 
-    def export(self, collection: str | None, user_id: str | None) -> Generator[Line, None, None]:
+    def export(
+        self, collection: str | None, user_id: str | None, *, for_the_user: bool = False
+    ) -> Generator[Line, None, None]:
         """Everything, or one collection or user, as it stood at one moment."""
         with self._database.snapshot() as db:
-            yield from export.lines(self._database.statements, db, collection, user_id)
+            yield from export.lines(
+                self._database.statements, db, collection, user_id, for_the_user=for_the_user
+            )

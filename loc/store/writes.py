@@ -34,7 +34,9 @@ class ChangeThread(Write[Committed], frozen=True):
     # What is left of these events. Their copies and the thread's system texts go too.
     erased: tuple[Event, ...] = ()
     kept_system: tuple[int, ...] = ()  # but not the system texts with these hashes
+    revived: tuple[Event, ...] = ()  # each takes the place of what was left of it
     aliases: Pairs = ()  # a fingerprint and a sequence
+    clears_tombstones: bool = False  # before those below are added
     tombstones: Pairs = ()  # a hash, and how often it stood in the thread
     shared: tuple[Book, ...] = ()  # shelved unless their ids are taken or they were erased
     checked: bool = False  # no event had an erased source; if one has now, this is stale
@@ -57,6 +59,18 @@ class RecordRequest(Write[None], frozen=True):
     record: bytes  # holds no text
     system: dict[int, str] = field(default_factory=dict)  # the caller's system text, by hash
     aliases: Pairs = ()
+
+
+class RecordRequests(Write[None], frozen=True):
+    each: tuple[RecordRequest, ...]
+
+
+class ChangeTombstones(Write[None], frozen=True):
+    """Those of a collection, by the marks of `lineage.py`."""
+
+    collection: str
+    added: Pairs = ()  # a mark and a time
+    removed: tuple[int, ...] = ()
 
 
 class ShelveBooks(Write[Shelved], frozen=True):

@@ -64,7 +64,7 @@ def test_a_thread_keeps_its_user_and_brings_its_earlier_events(library):
             refused()
         assert "ann" not in str(error.value)
     library.user("ann").remember("Likes tea.")
-    assert "Likes tea." in shown(chat(library, "t", None).prepare("Hello."))
+    assert "Likes tea." in shown(chat(library, "t").prepare("Hello."))
     assert "Bruno" in shown(chat(library, "new").prepare(ASKED))
 
 
@@ -263,9 +263,11 @@ def test_http_and_mcp_offer_the_same(tmp_path):
         assert mcp.call("notes", user_id="ann") == daemon.post("/users/notes", user_id="ann")
         (newest,) = daemon.post("/threads/list", user_id="ann", limit=1)["threads"]
         assert daemon.post("/threads/list", before=newest)["threads"][0]["title"] == DOG
-        (event,) = daemon.post("/context/events", session_id="b")["events"]
+        (event,) = daemon.post("/context/events", session_id="b", user_id="ann")["events"]
         assert (
-            daemon.post("/context/rewind", session_id="b", event_id=event["event_id"])["rewound"]
+            daemon.post(
+                "/context/rewind", session_id="b", user_id="ann", event_id=event["event_id"]
+            )["rewound"]
             == 1
         )
         assert (
@@ -276,3 +278,39 @@ def test_http_and_mcp_offer_the_same(tmp_path):
         assert daemon.post("/threads/forget-idle", days=1) == {"threads": 0}
         assert daemon.post("/users/forget", user_id="ann") == {"threads": 2}
         assert daemon.post("/collections/forget", name="default") == {"threads": 0}
+
+
+def test_a_users_thread_refuses_a_call_that_names_nobody(library, database):
+    chat(library, "t").record("user", DOG, event_id="e")
+    nobody, desk = chat(library, "t", None), library.open_reading_desk()
+    for call in (
+        nobody.events,
+        nobody.status,
+        nobody.build_prompt,
+        lambda: nobody.prepare("Hello."),
+        lambda: nobody.govern([user("Hello.")]),
+        lambda: nobody.commit("Hello."),
+        lambda: nobody.search("dog"),
+        lambda: nobody.read("e"),
+        lambda: nobody.rewind("e"),
+        lambda: nobody.forget("e"),
+        lambda: desk.lay_out("dog", session_id="t"),
+        lambda: desk.current_books(session_id="t"),
+    ):
+        with pytest.raises(ValueError, match="belongs to a user"):
+            call()
+    assert [event.content for event in chat(library, "t").events()] == [DOG]
+    assert cli_json("--db", database, "forget", "t", "--event", "e")["forgotten"]
+    assert library.forget_thread("t")
+
+
+def test_any_id_that_is_shown_can_be_forgotten(library, database):
+    own = [chat(library, "t").record("user", f"Pin {n}.").record_id for n in range(2)]
+    chat(library, "first").record("user", DOG)
+    (match,) = (thread := chat(library, "t")).search("dog")
+    assert not chat(library, "b", "bob").forget(match.event_id)
+    assert thread.forget(match.event_id) and thread.forget(own[0])
+    assert cli_json("--db", database, "forget", "t", "--event", own[1])["forgotten"]
+    assert is_gone("Bruno", database) and is_gone("Pin", database)
+    for words in ("t", "--event", "none"), ("none",):
+        assert "Nothing was erased" in cli("--db", database, "forget", *words, status=1).stderr

@@ -190,5 +190,5 @@ def test_an_export_restores_whole_and_revives_nothing(library, run, tmp_path):
         assert "Abandoned" not in shown(small(copy, "agent").build_prompt(focus="abandoned"))
     run("forget", "agent")
     run("discard", "d")
-    run("import", "out.jsonl")
+    run("import", "out.jsonl", status=1)
     assert not [word for word in ("Chosen", "Discard me") if word in run("export").stdout]

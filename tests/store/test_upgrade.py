@@ -88,7 +88,7 @@ def test_processes_that_start_together_migrate_it_once_and_whole(
 
     library.close()
     before = database.read_bytes()
-    assert "format 2" in cli("--db", database, "stats", status=1, env=environment).stderr
+    assert "format 3" in cli("--db", database, "stats", status=1, env=environment).stderr
     assert database.read_bytes() == before
 
 

@@ -51,7 +51,6 @@ _USER_VECTORS = f"""SELECT mine.key, data, model, mine.stamp
 _OWN_VECTORS = "SELECT key, data, model, stamp FROM @vectors WHERE collection = $1"
 _JOB_OF_MINE = looked_up("outbox", "collection, corpus, key, words_only", f"{_MINE}, false")
 _DIGEST_BYTES = 16  # stored in place of a name: 128 bits do not collide, and keep indexes small
-_LAST_KEY = 2**63 - 1  # the largest bigint
 
 
 class Place(NamedTuple):
@@ -204,7 +203,7 @@ def texts_in(db: Db, key: CorpusKey, segment: Segment | Unsealed, model: int) ->
 
 
 def texts_since(db: Db, key: CorpusKey, since: Cursor, model: int) -> TextRange:
-    values = since.last_key + 1, _LAST_KEY, model, since.last_vector
+    values = since.last_key + 1, computed.LAST_KEY, model, since.last_vector
     return _text_range(db, key, _vectors_since(key), *values)
 
 

@@ -73,6 +73,25 @@ def add_tombstones(db: Db, key: ThreadKey, tombstones: writes.Pairs) -> None:
     )
 
 
+def clear_tombstones(db: Db, key: ThreadKey) -> None:
+    db.run(f"DELETE FROM @tombstones WHERE {AT}", *place(key))
+
+
+def index_again(db: Db, key: ThreadKey, sequences: Sequence[int]) -> None:
+    values = *place(key), list(sequences)
+    db.run(
+        f"""INSERT INTO @outbox (collection, corpus, key, chars)
+        SELECT $1, $2, sequence, chars FROM @events WHERE {listed("events", "sequence")}""",
+        *values,
+    )
+    db.run(
+        f"""INSERT INTO @segments SELECT $1, $2, key, key FROM unnest($3::bigint[]) AS key
+        WHERE key <= (SELECT segmented FROM @corpora WHERE {AT})
+            AND NOT EXISTS (SELECT FROM @segments WHERE {AT} AND key BETWEEN first AND last)""",
+        *values,
+    )
+
+
 def replace_events(db: Db, key: ThreadKey, shells: Sequence[Event]) -> None:
     at, sequences = place(key), [shell.sequence for shell in shells]
     for table in "events", "user_events":

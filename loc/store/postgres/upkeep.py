@@ -32,7 +32,8 @@ def collections(db: Db) -> list[str]:
 
 def exported_sessions(db: Db, collection: str) -> list[str]:
     query = """SELECT name FROM @corpora WHERE collection = $1 AND kind = 'history'
-        AND (last_key > 0 OR state != '{}' OR EXISTS (SELECT FROM @tombstones
+        AND (last_key > 0 OR state != '{}' OR of_user IS NOT NULL
+            OR EXISTS (SELECT FROM @tombstones
             WHERE collection = $1 AND corpus = corpora.corpus))
         ORDER BY name"""
     return decoded(db.column(query, digest(collection)))

@@ -18,19 +18,22 @@ def lock(db: Db, user: CorpusKey) -> None:
     corpora.create_and_lock(db, user)
 
 
-def take_events(db: Db, user: CorpusKey, key: ThreadKey, first: int) -> None:
-    _take_events(db, place(user), place(key), first)
+def take_events(db: Db, user: CorpusKey, key: ThreadKey, first: int, last: int) -> None:
+    _take_events(db, place(user), place(key), first, last)
 
 
-def _take_events(db: Db, user: Place, thread: Place, first: int) -> None:
+def _take_events(db: Db, user: Place, thread: Place, first: int, last: int) -> None:
     locked = db.run(f"SELECT {TAIL} FROM @corpora WHERE {AT} FOR NO KEY UPDATE", *user)
     added = db.rows(  # PostgreSQL calls `nextval` after it has sorted
         f"""WITH keyed AS (
-            SELECT nextval('@keys') AS key, sequence, chars FROM @events
-            WHERE {AT} AND sequence >= $4 ORDER BY sequence
-        ), added AS (INSERT INTO @user_events SELECT $1, key, $3, $2, sequence FROM keyed)
+            SELECT nextval('@keys') AS key, sequence, chars,
+                CASE WHEN role = 'user' THEN occurred_at END AS said_at FROM @events
+            WHERE {AT} AND sequence BETWEEN $4 AND $5 ORDER BY sequence
+        ), added AS (
+            INSERT INTO @user_events (collection, key, of_user, corpus, sequence, said_at)
+            SELECT $1, key, $3, $2, sequence, said_at FROM keyed)
         SELECT key, chars FROM keyed ORDER BY key""",
-        *(*thread, user.corpus, first),
+        *(*thread, user.corpus, first, last),
     )
     if added:
         corpora.grow(db, user, computed.Tail(*locked.fetchall()[0]), added)
@@ -39,7 +42,7 @@ def _take_events(db: Db, user: Place, thread: Place, first: int) -> None:
 def bind(db: Db, user: CorpusKey, key: ThreadKey) -> None:
     at, thread = corpora.create_and_lock(db, user), place(key)
     db.run(f"UPDATE @corpora SET of_user = $3 WHERE {AT}", *thread, at.corpus)
-    _take_events(db, at, thread, 1)
+    _take_events(db, at, thread, 1, computed.LAST_KEY)
     db.run(
         f"""WITH stamped AS (UPDATE @corpora SET last_vector = {corpora.NEXT_STAMP}
             WHERE collection = $1 AND corpus = $3 RETURNING last_vector)

@@ -8,7 +8,6 @@ from msgspec.structs import replace
 from library_of_context.model.books import Book
 from library_of_context.model.corpus import CorpusKey
 from library_of_context.model.errors import StaleError
-from library_of_context.model.events import id_fingerprint
 from library_of_context.model.values import ThreadKey
 from library_of_context.store import lineage, writes
 from library_of_context.store.rules import derived
@@ -18,8 +17,7 @@ from library_of_context.store.values import Shelved
 
 def _were_erased(sql: Statements[Db], db: Db, collection: str, offered: Sequence[Book]) -> set[str]:
     """The ids of those that an erasure here has taken, or would have."""
-    # Release 2.0.0 left a hash of the id and the text, with no time.
-    untimed = {book.id: id_fingerprint(book.id, book.text) for book in offered}
+    untimed = {book.id: lineage.of_release_2(book) for book in offered}
     marks = {book.id: lineage.erased_by(book) for book in offered}
     every = [*untimed.values(), *(mark for some in marks.values() for mark in some)]
     erased = derived.erased_since(sql, db, collection, every)

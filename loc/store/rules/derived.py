@@ -11,7 +11,7 @@ from collections.abc import Iterable, Sequence
 from library_of_context.model.books import Book
 from library_of_context.model.events import Event, digest_in, sequence_in
 from library_of_context.model.values import ThreadKey
-from library_of_context.store import lineage
+from library_of_context.store import lineage, writes
 from library_of_context.store.statements import Db, Statements
 from library_of_context.store.values import Seen
 
@@ -93,3 +93,9 @@ def link_everything(sql: Statements[Db], db: Db) -> None:
             for first in range(1, thread.length + 1, _READ_TOGETHER):
                 events = sql.events.by_sequence(db, key, [*range(first, first + _READ_TOGETHER)])
                 link_events(sql, db, key, with_sources(events, thread.user_id))
+
+
+def change_tombstones(sql: Statements[Db], db: Db, write: writes.ChangeTombstones) -> None:
+    sql.books.lock(db, write.collection)
+    sql.lineage.remove_tombstones(db, write.collection, write.removed)
+    sql.lineage.add_tombstones(db, write.collection, write.added)

@@ -1,15 +1,28 @@
 """What an export holds, and in which order. `archive.py` describes the format."""
 
+import math
 from collections.abc import Iterable, Iterator
 
 from library_of_context.model.corpus import CorpusKey
 from library_of_context.model.values import ThreadKey
-from library_of_context.store.archive import BookLine, EventLine, Line, ThreadLine, UserLine
+from library_of_context.ops import Requests
+from library_of_context.paging.records import decode_request
+from library_of_context.store.archive import (
+    BookLine,
+    EventLine,
+    Line,
+    RequestsLine,
+    ThreadLine,
+    TombstonesLine,
+    UserLine,
+)
+from library_of_context.store.request_keys import checksum_of, identity_of, outside_keys
 from library_of_context.store.rules import books
 from library_of_context.store.statements import Db, Statements
 from library_of_context.store.values import Seen, ThreadChanges
 
 _READ_TOGETHER = 256  # events
+_TOMBSTONES_A_LINE = 10_000
 
 
 def _thread(sql: Statements[Db], db: Db, key: ThreadKey) -> Iterator[Line]:
@@ -29,28 +42,60 @@ def _notes(sql: Statements[Db], db: Db, collection: str, users: Iterable[str]) -
             yield UserLine(collection, user_id, notes)
 
 
-def _user(sql: Statements[Db], db: Db, collection: str, user_id: str) -> Iterator[Line]:
-    sessions = sql.users.sessions(db, CorpusKey.of_user(collection, user_id))
-    keys = [ThreadKey(collection, name) for name in sessions]
+def _requests(sql: Statements[Db], db: Db, key: ThreadKey) -> Iterator[Line]:
+    records = [record for _, record in sql.requests.requests(db, key)]
+    if not (records and (thread := sql.events.changes(db, key, Seen()))):
+        return
+    keys = sorted({one for record in records for one in outside_keys(decode_request(record))})
+    shelved = sql.books.by_key(db, key.collection, keys, -math.inf)
+    others = sql.events.of_users(db, key.collection, keys)
+    requests = Requests(
+        thread.length,
+        checksum_of(sql.events.headers(db, key, 1, thread.length)),
+        records,
+        sql.requests.system_texts(db, key),
+        {book.key: (book.id, identity_of(book)) for book in shelved},
+        {o.key: (o.thread.session_id, o.event.event_id, o.event.fingerprint) for o in others},
+    )
+    yield RequestsLine(key.collection, key.session_id, requests, thread.user_id)
+
+
+def _operators_own(
+    sql: Statements[Db], db: Db, collection: str, keys: list[ThreadKey]
+) -> Iterator[Line]:
+    for key in keys:
+        yield from _requests(sql, db, key)
+    tombstones = sql.lineage.tombstones(db, collection)  # last, so that they block nothing above
+    for start in range(0, len(tombstones), _TOMBSTONES_A_LINE):
+        yield TombstonesLine(collection, tombstones[start : start + _TOMBSTONES_A_LINE])
+
+
+def _user(sql: Statements[Db], db: Db, user: CorpusKey, *, for_the_user: bool) -> Iterator[Line]:
+    keys = [ThreadKey(user.collection, name) for name in sql.users.sessions(db, user)]
     for key in keys:
         yield from _thread(sql, db, key)
     for key in keys:
         yield from map(BookLine, books.of_thread(sql, db, key))
-    yield from _notes(sql, db, collection, [user_id])
+    yield from _notes(sql, db, user.collection, [user.name])
+    if not for_the_user:
+        yield from _operators_own(sql, db, user.collection, keys)
 
 
 def _collection(sql: Statements[Db], db: Db, collection: str) -> Iterator[Line]:
-    for name in sql.upkeep.exported_sessions(db, collection):
-        yield from _thread(sql, db, ThreadKey(collection, name))
+    keys = [ThreadKey(collection, name) for name in sql.upkeep.exported_sessions(db, collection)]
+    for key in keys:
+        yield from _thread(sql, db, key)
     yield from map(BookLine, sql.books.in_collection(db, collection))
     yield from _notes(sql, db, collection, sql.users.everyone(db, collection))
+    yield from _operators_own(sql, db, collection, keys)
 
 
 def lines(
-    sql: Statements[Db], db: Db, collection: str | None, user_id: str | None
+    sql: Statements[Db], db: Db, collection: str | None, user_id: str | None, *, for_the_user: bool
 ) -> Iterator[Line]:
+    """`for_the_user` leaves out what is the operator's: system prompts, records and tombstones."""
     if collection is not None and user_id is not None:
-        yield from _user(sql, db, collection, user_id)
+        yield from _user(sql, db, CorpusKey.of_user(collection, user_id), for_the_user=for_the_user)
         return
     for name in sql.upkeep.collections(db) if collection is None else [collection]:
         yield from _collection(sql, db, name)

@@ -6,7 +6,7 @@ from library_of_context.model.books import Book
 from library_of_context.model.corpus import CorpusKey
 from library_of_context.model.errors import StaleError
 from library_of_context.model.events import Event, record_id, session_digest
-from library_of_context.model.thread_state import spread
+from library_of_context.model.thread_state import ranges, spread
 from library_of_context.model.values import ThreadKey
 from library_of_context.store import lineage, writes
 from library_of_context.store.rules import books, derived
@@ -27,12 +27,16 @@ def change_thread(sql: Statements[Db], db: Db, write: writes.ChangeThread) -> Co
     thread = _advance(sql, db, key, write.version, write.events)
     if write.state:
         sql.threads.set_state(db, key, write.state)
+    if write.revived:
+        _revive(sql, db, write, thread)
     _follow_user(sql, db, write, thread)
     _link_to_sources(sql, db, write, thread.user_id or write.user_id)
     if write.released:
         sql.threads.release(db, key, write.released)
     if write.aliases:
         sql.requests.add_aliases(db, key, write.aliases)
+    if write.clears_tombstones:
+        sql.threads.clear_tombstones(db, key)
     if write.tombstones:
         sql.threads.add_tombstones(db, key, write.tombstones)
     if write.shared:
@@ -46,7 +50,7 @@ def change_thread(sql: Statements[Db], db: Db, write: writes.ChangeThread) -> Co
 def _link_to_sources(
     sql: Statements[Db], db: Db, write: writes.ChangeThread, user_id: str | None
 ) -> None:
-    if cited := derived.with_sources(write.events, user_id):
+    if cited := derived.with_sources(write.events + write.revived, user_id):
         sql.books.lock(db, write.key.collection)  # an erasure takes it before it follows links
         if write.checked and any(
             derived.has_erased_source(sql, db, write.key, c) for _, c in cited
@@ -65,9 +69,11 @@ def _follow_user(
     if thread.user_id is None:
         sql.users.bind(db, user, write.key)
     elif write.events:
-        sql.users.take_events(db, user, write.key, write.events[0].sequence)
+        sql.users.take_events(
+            db, user, write.key, write.events[0].sequence, write.events[-1].sequence
+        )
     before = thread.state.abandoned if thread.user_id else ()
-    if (after := (write.state or thread.state).abandoned) != before:
+    if (after := (write.state or thread.state).abandoned) != before or write.revived:
         changed = sql.users.mark_abandoned(db, write.key, spread(after))
         sql.corpora.record_erasure(db, user, changed)
 
@@ -78,6 +84,18 @@ def _leave_the_users_corpus(
     if user_id is not None:
         user = CorpusKey.of_user(key.collection, user_id)
         sql.corpora.record_erasure(db, user, sql.users.keys_of(db, key, sequences))
+
+
+def _revive(sql: Statements[Db], db: Db, write: writes.ChangeThread, thread: LockedThread) -> None:
+    key, sequences = write.key, [event.sequence for event in write.revived]
+    _leave_the_users_corpus(sql, db, key, thread.user_id, sequences)
+    sql.threads.replace_events(db, key, write.revived)
+    sql.threads.index_again(db, key, sequences)
+    sql.corpora.record_erasure(db, CorpusKey.of_thread(key), sequences)  # so that it is read again
+    if thread.user_id is not None:
+        user = CorpusKey.of_user(key.collection, thread.user_id)
+        for first, last in ranges(sequences):
+            sql.users.take_events(db, user, key, first, last)
 
 
 def _erase_events(
@@ -108,3 +126,8 @@ def erase_thread(sql: Statements[Db], db: Db, write: writes.EraseThread) -> list
     marks = [lineage.of_thread(session_digest(key.session_id))]
     derived.bury(sql, db, key.collection, marks)
     return books.erase(sql, db, key.collection, books.of_thread(sql, db, key), marks)
+
+
+def record_requests(sql: Statements[Db], db: Db, write: writes.RecordRequests) -> None:
+    for one in write.each:
+        sql.requests.record_request(db, one)

@@ -62,6 +62,23 @@ def add_tombstones(db: Db, key: ThreadKey, tombstones: writes.Pairs) -> None:
     db.executemany("INSERT OR REPLACE INTO tombstones VALUES (?, ?, ?, ?)", values)
 
 
+def clear_tombstones(db: Db, key: ThreadKey) -> None:
+    query = "DELETE FROM tombstones WHERE (collection, session_id) = (?, ?)"
+    db.execute(query, (key.collection, key.session_id))
+
+
+def index_again(db: Db, key: ThreadKey, sequences: Sequence[int]) -> None:
+    corpus = _id(db, key)
+    for sequence in sequences:
+        outbox.add(db, corpus, sequence)
+        db.execute(
+            """INSERT INTO segments (corpus, first, last) SELECT ?1, ?2, ?2 FROM corpora
+            WHERE id = ?1 AND ?2 <= segmented AND NOT EXISTS
+                (SELECT 1 FROM segments WHERE corpus = ?1 AND ?2 BETWEEN first AND last)""",
+            (corpus, sequence),
+        )
+
+
 def replace_events(db: Db, key: ThreadKey, shells: Sequence[Event]) -> None:
     corpus = _id(db, key)
     for shell in shells:

@@ -50,7 +50,7 @@ def collections(db: Db) -> list[str]:
 def exported_sessions(db: Db, collection: str) -> list[str]:
     found = db.execute(
         """SELECT name FROM corpora
-            WHERE (collection, kind) = (?1, 'history') AND (last_key OR state != '{}')
+            WHERE (collection, kind) = (?1, 'history') AND (last_key OR state != '{}' OR user)
         UNION SELECT session_id FROM tombstones WHERE collection = ?1 AND '' != session_id""",
         (collection,),
     )

@@ -6,6 +6,7 @@ from library_of_context.model.corpus import CorpusKey
 from library_of_context.model.users import Note
 from library_of_context.model.values import ThreadKey
 from library_of_context.store import rows
+from library_of_context.store.computed import LAST_KEY
 from library_of_context.store.sqlite import corpora, slots
 from library_of_context.store.sqlite.corpora import ID_OF, NAMED, names
 from library_of_context.store.sqlite.sql import LISTED, Db, all_rows, as_json
@@ -26,24 +27,22 @@ def lock(db: Db, user: CorpusKey) -> None:
 def bind(db: Db, user: CorpusKey, key: ThreadKey) -> None:
     query = f"UPDATE corpora SET user = ? WHERE {NAMED}"
     db.execute(query, (_ensure(db, user), *CorpusKey.of_thread(key)))
-    take_events(db, user, key, 1)
+    take_events(db, user, key, 1, LAST_KEY)
 
 
-def take_events(db: Db, user: CorpusKey, key: ThreadKey, first: int) -> None:
-    _take_events(db, corpora.ensure(db, user), corpora.ensure(db, CorpusKey.of_thread(key)), first)
-
-
-def _take_events(db: Db, user: int, thread: int, first: int) -> None:
+def take_events(db: Db, whose: CorpusKey, key: ThreadKey, first: int, last: int, /) -> None:
+    user, thread = corpora.ensure(db, whose), corpora.ensure(db, CorpusKey.of_thread(key))
     sizes = all_rows(
         db,
         """SELECT sequence, length(data) FROM events JOIN slots ON slots.id = slot
-        WHERE corpus = ? AND sequence >= ? ORDER BY sequence""",
-        (thread, first),
+        WHERE corpus = ? AND sequence BETWEEN ? AND ? ORDER BY sequence""",
+        (thread, first, last),
     )
     offset = corpora.new_keys(db, len(sizes)).start - first  # sequences have no gaps
-    place = user, offset, thread, first
+    place = user, offset, thread, first, last
     db.execute(
-        "UPDATE events SET user = ?, user_key = sequence + ? WHERE corpus = ? AND sequence >= ?",
+        """UPDATE events SET user = ?, user_key = sequence + ?
+        WHERE corpus = ? AND sequence BETWEEN ? AND ?""",
         place,
     )
     corpora.grow(db, user, [(sequence + offset, size) for sequence, size in sizes])
@@ -51,7 +50,7 @@ def _take_events(db: Db, user: int, thread: int, first: int) -> None:
         """INSERT OR REPLACE INTO vectors
             (corpus, key, user, user_key, model, data, slot, start, length)
         SELECT corpus, key, ?, key + ?, model, data, slot, start, length
-        FROM vectors WHERE corpus = ? AND key >= ?""",
+        FROM vectors WHERE corpus = ? AND key BETWEEN ? AND ?""",
         place,
     )
     if db.changes():

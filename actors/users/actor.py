@@ -7,8 +7,9 @@ from typing import Any
 
 from library_of_context import ops
 from library_of_context.actors.base import Actor, unhandled
-from library_of_context.actors.notes import Notebook
 from library_of_context.actors.services import Services
+from library_of_context.actors.users.notes import Notebook
+from library_of_context.actors.users.restoring import Restorer
 from library_of_context.model.times import DAY_SECONDS
 from library_of_context.model.values import ThreadKey
 from library_of_context.store import archive
@@ -24,7 +25,7 @@ class Users(Actor):
         """`home` is a collection, and a user or None."""
         super().__init__()
         self._store, self._writer, self._eraser = services.store, services.writer, services.eraser
-        self._collection = home[0]
+        self._collection, self._restorer = home[0], Restorer(services, home[0])
 
     def handle(self, op: ops.Op[Any]) -> Any:
         match op:
@@ -35,6 +36,8 @@ class Users(Actor):
                 return self._forget_collection()
             case ops.ForgetIdle():
                 return self._forget_idle(time.time() - op.days * DAY_SECONDS)
+            case ops.Restoring():
+                return self._restorer.restore(op)
             case ops.UserOp():
                 return self._for_a_user(op)
         raise unhandled(op)
@@ -50,10 +53,10 @@ class Users(Actor):
                 found = notebook.forget(op.key)
                 self._eraser.finish()
                 return found
-            case ops.RestoreNotes():
-                return notebook.restore(op.notes)
             case ops.ExportUser():
-                with closing(self._store.export(self._collection, op.user_id)) as lines:
+                with closing(
+                    self._store.export(self._collection, op.user_id, for_the_user=True)
+                ) as lines:
                     return b"".join(archive.written(lines)).decode()
             case ops.ForgetUser():
                 return self._forget_user(op.user_id)
