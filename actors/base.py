@@ -13,7 +13,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 import pykka
 
@@ -263,13 +263,16 @@ class Mailbox:
                 self._actor = _started(self._start)
             return self._actor
 
+    def _tell(self, letter: Letter) -> None:
+        try:
+            self.start().actor_ref.tell(letter)
+        except pykka.ActorDeadError:
+            raise BusyError("An actor is restarting. Try again.") from None
+
     def send(self, message: Message[T] | Op[T]) -> Future[T]:
         reply = new_future()
         with self._lock:  # sending and stopping under one lock: no letter lands behind the stop
-            try:
-                self.start().actor_ref.tell(Letter(message, reply))
-            except pykka.ActorDeadError:
-                raise BusyError("An actor is restarting. Try again.") from None
+            self._tell(Letter(message, reply))
             self._waiting.add(reply)
             self.last_used = time.monotonic()
         reply.add_done_callback(self._waiting.discard)
@@ -277,6 +280,23 @@ class Mailbox:
 
     def ask(self, message: Message[T]) -> T:
         return wait(self.send(message), self._timeout)
+
+    def ask_interruptibly(self, message: Message[T], seconds: float) -> T:
+        """For the main thread, in which a KeyboardInterrupt may come between any two lines.
+
+        A future's lock can be left held by that, so this never touches one that an actor has.
+        """
+        answers = queue.SimpleQueue[tuple[Any, BaseException | None]]()
+        (reply := new_future()).add_done_callback(lambda done: answers.put(_outcome(done)))
+        with self._lock:
+            self._tell(Letter(message, reply))
+        try:
+            result, error = answers.get(timeout=seconds)
+        except queue.Empty:
+            raise late(seconds) from None
+        if error:
+            raise error
+        return cast("T", result)
 
     def stop(self) -> None:
         """Refuse new messages. The actor ends after those that are waiting."""

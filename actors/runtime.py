@@ -2,11 +2,13 @@
 
 import asyncio
 import threading
+from collections.abc import Callable
 from concurrent.futures import Future
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any, TypeVar, cast
 
 from library_of_context import forking, ops
-from library_of_context.actors.base import late, wait
+from library_of_context.actors.base import Task, late, wait
 from library_of_context.actors.embedding.calls import chosen
 from library_of_context.actors.system import ActorSystem, Options
 from library_of_context.embedding.cache import VectorCache
@@ -16,7 +18,7 @@ from library_of_context.model.plain import Json
 from library_of_context.model.values import ThreadKey
 from library_of_context.store.locations import Location
 from library_of_context.store.opening import open_store
-from library_of_context.store.values import Seen
+from library_of_context.store.values import Seen, ThreadChanges
 
 R = TypeVar("R")
 
@@ -64,7 +66,19 @@ class Runtime:
         return reply
 
     def call(self, op: ops.Op[R], count: Counter | None = None) -> R:
-        return wait(self.submit(op, count), self._deadline(op))
+        return cast("R", self._waiting_for(partial(self.submit, op, count), self._deadline(op)))
+
+    def _waiting_for(self, work: Callable[[], Any], seconds: float) -> Any:
+        """The main thread hands its work to an actor, so that Ctrl+C cannot leave it half done.
+
+        `work` gives its result, or a future of it.
+        """
+        if threading.current_thread() is not threading.main_thread():
+            return wait(result, seconds) if isinstance(result := work(), Future) else result
+        with self._lock:
+            self.check_open()
+            helper = self._actors().for_main_thread
+        return helper.ask_interruptibly(Task(work), seconds)
 
     async def acall(self, op: ops.Op[R], count: Counter | None = None) -> R:
         try:
@@ -76,11 +90,12 @@ class Runtime:
     def _deadline(self, op: ops.Op[Any]) -> float:
         return self.settings.request_timeout_seconds + float(getattr(op, "timeout_seconds", 0))
 
-    def user_of(self, key: ThreadKey) -> str | None:
-        """One short read, in the caller's thread, for calls that have no awaitable form."""
+    def thread(self, key: ThreadKey) -> ThreadChanges | None:
+        """One short read, for calls that have no awaitable form."""
         self.check_open()
-        thread = self._store.changes(key, Seen())
-        return thread.user_id if thread else None
+        read = partial(self._store.changes, key, Seen())
+        found: ThreadChanges | None = self._waiting_for(read, self.settings.request_timeout_seconds)
+        return found
 
     def check_embedder(self) -> None:
         """Raise OtherModelError if this process cannot search the database by meaning."""

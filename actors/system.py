@@ -88,6 +88,8 @@ class ActorSystem:
         self._counting = Mailbox(Worker.start, seconds)
         self._watches = Mailbox(partial(Watches.start, self._to_session), seconds)
         self._scheduler.start()
+        self.for_main_thread = Mailbox(Worker.start, seconds)
+        self.for_main_thread.start()
         if options.background:
             embeddings.load()
             indexing.nudge()
@@ -198,7 +200,7 @@ class ActorSystem:
     def stop(self) -> None:
         """Finish what was admitted, then stop from the top down."""
         services = self._services
-        _finish([self._scheduler, self._watches, self._counting])
+        _finish([self.for_main_thread, self._scheduler, self._watches, self._counting])
         _finish(self._sessions.stop() + self._documents.stop() + self._users.stop())
         _finish(services.shelves.stop() + services.user_searches.stop())
         _finish([services.indexing.mailbox, services.embeddings.mailbox])

@@ -13,6 +13,7 @@ from library_of_context.actors.users.restoring import Restorer
 from library_of_context.model.times import DAY_SECONDS
 from library_of_context.model.values import ThreadKey
 from library_of_context.store import archive
+from library_of_context.store.lookup import latest_threads
 from library_of_context.store.retrying import retrying
 from library_of_context.store.writes import EraseCollection, EraseUser
 from library_of_context.tokenizers import counter
@@ -31,7 +32,7 @@ class Users(Actor):
         match op:
             case ops.ListThreads():
                 before = (op.before.updated_at, op.before.session_id) if op.before else None
-                return self._store.threads(self._collection, op.user_id, op.limit, before)
+                return latest_threads(self._store, self._collection, op.user_id, op.limit, before)
             case ops.ForgetCollection():
                 return self._forget_collection()
             case ops.ForgetIdle():

@@ -58,8 +58,8 @@ class LibraryContextGovernor:
         self._budgets = opened.budgets.over(Budgets())
         self._key = ThreadKey(opened.collection or runtime.namespace, opened.session_id)
         self._name = runtime, self._key  # the same for every governor of this thread
-        if opened.user_id is not None:
-            check_user(runtime.user_of(self._key), opened.user_id)
+        if opened.user_id is not None and (stored := runtime.thread(self._key)):
+            check_user(stored.user_id, opened.user_id)
 
     def __enter__(self) -> Self:
         return self

@@ -15,6 +15,7 @@ from library_of_context.inspection.report import gather
 from library_of_context.model.errors import NotFoundError
 from library_of_context.model.values import ThreadKey
 from library_of_context.protocols.config import Config
+from library_of_context.store.lookup import latest_threads
 from library_of_context.store.opening import open_store
 from library_of_context.store.statements import NoLibraryError
 
@@ -29,7 +30,7 @@ def threads(config: Config, as_json: bool, user_id: str | None, collection: str 
     """List the collection's threads, the latest first."""
     found = []
     with suppress(NoLibraryError), closing(open_store(config.database, read_only=True)) as store:
-        found = store.threads(collection or config.namespace, user_id, _EVERY_THREAD, None)
+        found = latest_threads(store, collection or config.namespace, user_id, _EVERY_THREAD, None)
     if as_json:
         print_json(found)
         return

@@ -1,18 +1,24 @@
 """Look things up without searching: a book or an event by its id, and which shelves have books."""
 
+import math
 import time
 from collections.abc import Sequence
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from library_of_context.dialects import DIALECTS
 from library_of_context.model.books import Book, Shelf
 from library_of_context.model.corpus import CorpusKey
 from library_of_context.model.events import Event, digest_in, record_id, sequence_in
 from library_of_context.model.refs import Place, Ref, Source, SourceKind, keys_of
+from library_of_context.model.users import ThreadSummary
 from library_of_context.model.values import ContextScope, ThreadKey
 from library_of_context.store.store import Store
 from library_of_context.store.values import Seen, ThreadChanges
 
+_CLOCK_SKEW_SECONDS = 3600  # a thread that is further in the future was dated by a wrong clock
+_MOST_MISDATED = 10_000  # threads
 _MOST_THREADS = 128  # more than a host runs subagents at once
 _RECENT_SECONDS = 86_400  # a call may wait long for the user's permission
 _NEWEST_EVENTS = 3  # the reply, and whatever a hook has added since
@@ -66,6 +72,30 @@ def event_of_user(store: Store, collection: str, user_id: str, name: str) -> Eve
     if not found or found.thread.user_id != user_id or found.event.forgotten:
         return None
     return found.event if found.thread.state.shares(found.event.sequence) else None
+
+
+def _last_real_activity(store: Store, collection: str, thread: ThreadSummary, now: float) -> float:
+    newest = range(thread.event_count, max(0, thread.event_count - _NEWEST_EVENTS), -1)
+    events = store.events(ThreadKey(collection, thread.session_id), [*newest])
+    times = (min(event.occurred_at, event.created_at) for event in events)
+    return max((at for at in times if at <= now), default=0)
+
+
+def latest_threads(
+    store: Store, collection: str, user_id: str | None, limit: int, before: tuple[float, str] | None
+) -> list[ThreadSummary]:
+    """One that a wrong clock has dated ahead goes by its newest event that is rightly dated."""
+    now = time.time() + _CLOCK_SKEW_SECONDS
+    found = store.threads(collection, user_id, limit, min(before or (now, ""), (now, "")))
+    latest = store.threads(collection, user_id, 1, None)
+    if latest and latest[0].updated_at >= now:
+        every = store.threads(collection, user_id, _MOST_MISDATED, None)
+        ahead = (thread for thread in every if thread.updated_at >= now)
+        found += (
+            replace(t, updated_at=_last_real_activity(store, collection, t, now)) for t in ahead
+        )
+    listed = (t for t in found if (t.updated_at, t.session_id) < (before or (math.inf, "")))
+    return sorted(listed, key=lambda t: (t.updated_at, t.session_id), reverse=True)[:limit]
 
 
 def stocked(store: Store, collection: str, shelves: Sequence[Shelf]) -> list[Shelf]:

@@ -1,5 +1,6 @@
 import asyncio
 import logging
+import signal
 import subprocess
 import sys
 import threading
@@ -210,3 +211,29 @@ assert not pykka.ActorRegistry.get_all()
 @pytest.mark.skipif(sys.platform != "linux", reason="Only Linux enforces the limit.")
 def test_when_no_thread_can_start_idle_ones_make_room_or_the_answer_is_busy(tmp_path):
     subprocess.run([sys.executable, "-c", UNDER_A_CAP, tmp_path / "db"], check=True, timeout=120)
+
+
+_INTERRUPTED = """
+import random, signal, sys
+from library_of_context import LibraryOfContext, RuntimeSettings
+
+random.seed(0)
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+settings = RuntimeSettings(request_timeout_seconds=20)
+with LibraryOfContext(sys.argv[1], embedder="none", runtime_settings=settings) as library:
+    library.open_context_governor("t", user_id="u").commit("Hello.")
+    for _ in range(3000):
+        try:
+            signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-5, 1e-3))
+            while True:
+                library.open_context_governor("t", user_id="u").events()
+        except KeyboardInterrupt:
+            pass
+    assert len(library.open_context_governor("t", user_id="u").events()) == 1
+    assert library.forget_thread("t")
+"""
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs POSIX timers")
+def test_an_interrupt_at_any_moment_leaves_the_thread_in_service(database):
+    subprocess.run([sys.executable, "-c", _INTERRUPTED, database], check=True, timeout=60)

@@ -314,3 +314,22 @@ def test_any_id_that_is_shown_can_be_forgotten(library, database):
     assert is_gone("Bruno", database) and is_gone("Pin", database)
     for words in ("t", "--event", "none"), ("none",):
         assert "Nothing was erased" in cli("--db", database, "forget", *words, status=1).stderr
+
+
+def test_an_event_from_a_clock_that_ran_ahead_does_not_keep_its_chat_on_top(library, monkeypatch):
+    chat(library, "ahead").record("user", "Early.")
+    with monkeypatch.context() as patched:
+        patched.setattr(time, "time", lambda now=time.time: now() + 365 * 86_400)
+        chat(library, "ahead").record("user", "Wrongly dated.")
+    chat(library, "later").record("user", "Now.")
+    first, second = library.threads(limit=1), library.threads()[1:]
+    assert [thread.session_id for thread in first + second] == ["later", "ahead"]
+    assert library.threads(before=first[0]) == second and not library.threads(before=second[0])
+
+
+def test_two_prompts_share_nothing_that_a_caller_can_change(library):
+    chat(library, "first").record("user", DOG, metadata={"tags": ["pet"]})
+    thread = chat(library, "new")
+    first, second = thread.prepare(ASKED), thread.build_prompt()
+    first.desk.hits[0].record.metadata["tags"].append("changed")
+    assert second.desk.hits[0].record.metadata["tags"] == ["pet"]

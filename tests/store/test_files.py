@@ -144,3 +144,18 @@ def test_a_file_of_format_1_opens_whole(open_library, database):
         small(library, "erased").govern([user("Forget this thread.")])
     assert "2 requests" in cli("--db", database, "inspect", "agent").stdout
     rules.accept(prompt, "openai")
+
+
+@posix
+def test_a_backup_to_a_full_disk_names_the_cause(library, database):
+    library.shelve("word " * 200_000)
+    script = """
+import resource, signal, sys
+from library_of_context.cli.commands import main
+signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+resource.setrlimit(resource.RLIMIT_FSIZE, (300_000, -1))
+main()
+"""
+    command = [sys.executable, "-c", script, "--db", database, "backup", "copy.sqlite"]
+    said = subprocess.run(command, capture_output=True, text=True).stderr
+    assert "free space" in said and "not an error" not in said and ".partial" not in said

@@ -165,7 +165,7 @@ def relay(postgres, monkeypatch):
 
 
 @pytest.mark.parametrize("side", ["request", "answer"])
-def test_a_commit_cut_at_any_round_trip_is_stored_once(relay, postgres_url, side):
+def test_a_commit_cut_at_any_round_trip_is_stored_once(relay, postgres_url, side, caplog):
     with relay.to(postgres_url) as url, opened(url) as store:
         append(store, "0")
         for trip in range(2):  # the one with the statements, and the one with COMMIT
@@ -179,6 +179,7 @@ def test_a_commit_cut_at_any_round_trip_is_stored_once(relay, postgres_url, side
                 assert relay.cut_at is None
         relay.cut_at = side, relay.round_trips
         assert (texts(store, THREAD), len(store.requests(KEY))) == (["0", "1", "2"], 2)
+    assert not [record.msg for record in caplog.records if record.name.startswith("psycopg")]
 
 
 def test_a_commit_that_cannot_be_settled_says_so(relay, postgres_url, monkeypatch):

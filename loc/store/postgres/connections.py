@@ -11,6 +11,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from typing import Any, Self, TypeVar
 
 import psycopg
@@ -54,6 +55,10 @@ _ADVICE: dict[type[Exception], str] = {
 
 # In an outage our pool would print each failed attempt. The caller's error gives the cause.
 logging.getLogger("psycopg.pool").addFilter(lambda record: _NAME not in (record.args or ()))
+# So would psycopg, as it tidies up a connection of ours that has dropped.
+_is_ours = ContextVar("is_ours", default=False)
+for _logger in "psycopg", "psycopg.pool":
+    logging.getLogger(_logger).addFilter(lambda _: not _is_ours.get())
 
 
 class ConnectionLostError(Exception):
@@ -197,6 +202,7 @@ class Connections:
         """A pooled connection. Waiting for another thread while holding it could deadlock."""
         with forking.working:
             pool, connection = self._take()
+            token = _is_ours.set(True)
             try:
                 yield connection
             except BaseException as error:
@@ -214,6 +220,7 @@ class Connections:
                 self._down_since = None
             finally:
                 pool.putconn(connection)
+                _is_ours.reset(token)
 
     def persisting(self, work: Callable[[Connection], R]) -> R:
         """Repeat the work until it keeps its connection, or the outage has lasted too long."""

@@ -27,7 +27,8 @@ def explained(path: Path) -> Iterator[None]:
         raise  # not the file's fault
     except (apsw.Error, OSError) as error:
         advice = _ADVICE.get(type(error), "Check that the file and its folder can be written.")
-        raise StorageError(f"Cannot use {path} ({error}). {advice}") from None
+        cause = type(error).__name__ if str(error) == "not an error" else error  # as in a backup
+        raise StorageError(f"Cannot use {path} ({cause}). {advice}") from None
 
 
 def create_private(path: Path) -> None:

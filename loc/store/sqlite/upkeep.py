@@ -58,7 +58,7 @@ def exported_sessions(db: Db, collection: str) -> list[str]:
 
 
 def backup(db: Db, target: Path) -> None:
-    with explained(target), closing(apsw.Connection(str(target))) as copy, db:
+    with explained(target.parent), closing(apsw.Connection(str(target))) as copy, db:
         all_rows(db, "SELECT count(*) FROM sqlite_schema")  # fixes the moment
         copy.pragma("journal_mode", "off")  # the file is nothing until it is whole
         with copy.backup("main", db, "main") as job:
