@@ -13,6 +13,7 @@ from library_of_context.actors.writer import Writes
 from library_of_context.dialects.messages import emptied
 from library_of_context.embedding.cache import VectorCache
 from library_of_context.model.books import Book
+from library_of_context.model.corpus import CorpusKey
 from library_of_context.model.events import Event, copy_mark, id_fingerprint
 from library_of_context.model.values import ThreadKey
 from library_of_context.paging.records import decode_request
@@ -92,6 +93,33 @@ class Eraser:
                 break
         return tuple(set(texts).difference(*(may_quote(e, texts, first_sent) for e in events)))
 
+    def erase_older(self, key: ThreadKey, at: float) -> int:
+        """The events from before that time, which it counts.
+
+        A thread with no others goes whole, unless it has books or must stay private.
+        """
+        shelf = CorpusKey(key.collection, "thread", key.session_id)
+        if not (self._thread(key).state.private or self._store.book_keys(shelf)):
+            count = len(self._store.older(key, at))
+            if self.erase_thread(key, unless_active_since=at):
+                return count
+
+        def still_old(sequences: list[int]) -> list[Event]:
+            events = self._store.events(key, sequences)
+            return [e for e in events if min(e.occurred_at, e.created_at) < at and not e.forgotten]
+
+        old = self._store.older(key, at)
+        parts = (old[i : i + _READ_TOGETHER] for i in range(0, len(old), _READ_TOGETHER))
+        return sum(self.erase_events(key, partial(still_old, part)) for part in parts)
+
+    def _is_active(self, key: ThreadKey, thread: ThreadChanges, since: float) -> bool:
+        """It reads from the newest event back, so an active thread is known at once."""
+        for last in range(thread.length, 0, -_READ_TOGETHER):
+            events = self._store.events(key, [*range(last - _READ_TOGETHER + 1, last + 1)])
+            if any(min(event.occurred_at, event.created_at) >= since for event in events):
+                return True
+        return False
+
     def _every_event(self, key: ThreadKey, length: int) -> Iterator[list[Event]]:
         for first in range(1, length + 1, _READ_TOGETHER):
             yield self._store.events(key, list(range(first, first + _READ_TOGETHER)))
@@ -101,11 +129,11 @@ class Eraser:
 
         def attempt() -> tuple[ThreadChanges, list[Book]] | None:
             thread = self._thread(key)
+            if unless_active_since < math.inf and self._is_active(key, thread, unless_active_since):
+                return None
             tombstones = Multiset(self._store.tombstones(key))
             tombstones.update({fingerprint for fingerprint, _ in self._store.aliases(key)})
             for events in self._every_event(key, thread.length):
-                if any(min(e.occurred_at, e.created_at) >= unless_active_since for e in events):
-                    return None
                 for event in events:
                     tombstones.update((event.fingerprint, id_fingerprint(event.event_id)))
                 self.uncache(events=events)

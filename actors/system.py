@@ -134,7 +134,7 @@ class ActorSystem:
                 return self._services.shelves.send(collection, op)
             case ops.UserOp() | ops.ListThreads():
                 return self._users.send((collection, op.user_id), op)
-            case ops.ForgetCollection() | ops.ForgetIdle():
+            case ops.ForgetCollection() | ops.ForgetIdle() | ops.ForgetOlder():
                 name = op.name if isinstance(op, ops.ForgetCollection) else collection
                 return self._users.send((name, _LONG_WORK), op)
             case ops.Restoring():

@@ -20,10 +20,11 @@ if TYPE_CHECKING:
         InputError,
         LibraryError,
         NotFoundError,
+        OtherUserError,
         StorageError,
     )
     from library_of_context.model.limits import RuntimeSettings
-    from library_of_context.model.users import Note, ThreadSummary
+    from library_of_context.model.users import Memory, Note, ThreadSummary
     from library_of_context.model.values import (
         Absence,
         Account,
@@ -69,8 +70,10 @@ __all__ = [
     "LibraryError",
     "LibraryOfContext",
     "Match",
+    "Memory",
     "NotFoundError",
     "Note",
+    "OtherUserError",
     "Page",
     "ReadingDesk",
     "RuntimeSettings",

@@ -47,7 +47,7 @@ class UserSearch(Actor):
         index = self._index.current(self._embeddings.model)
         self.cached_bytes = self._index.held_bytes + _OVERHEAD_BYTES
         is_own = index["origin"] == origin_code(message.query.session_id)
-        own, allowed = index["sequence"][is_own], ~is_own
+        own, allowed = index["sequence"][is_own], ~is_own & ~index["hidden"]
         allowed[is_own] = (own <= message.through) & ~np.isin(own, list(message.hidden))
         hits = message.rank(Matches(index, message.query, allowed)) if allowed.any() else []
         keys = [one.ref.key for hit in hits for one in (hit, *hit.context)]

@@ -129,6 +129,8 @@ class Session(Actor):
             state = replace(history.state, budgets=budgets)
         else:
             budgets, state = op.budgets.over(Budgets()), history.state
+        if op.private and (history.headers or isinstance(op, _BINDING)):
+            state = replace(state, private=True)
         match op:  # these store the budgets with their events, so that a refusal stores nothing
             case ops.Record() | ops.Protect():
                 return self._record(loaded, op, state, budgets, count)
@@ -192,6 +194,8 @@ class Session(Actor):
     ) -> Note:
         if (notebook := loaded.notebook()) is None:
             raise InputError("The thread has no user to keep a note on. Give a `user_id`.")
+        if loaded.history.state.private:
+            raise InputError("This chat is private, so no note is kept from it.")
         room = budgets.protected - recording.protected_tokens(loaded.history, count)
         return notebook.remember(op.text, op.key, room, count)
 

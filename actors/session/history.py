@@ -18,7 +18,8 @@ from library_of_context.actors.session.stored import StoredEvents
 from library_of_context.actors.writer import Writes
 from library_of_context.model.counting import MESSAGE_OVERHEAD
 from library_of_context.model.events import Event
-from library_of_context.model.thread_state import ThreadState, spread
+from library_of_context.model.exchanges import answers_to
+from library_of_context.model.thread_state import ThreadState, ranges, spread
 from library_of_context.model.users import check_user
 from library_of_context.model.values import ContextWatermarks, ThreadKey
 from library_of_context.store.store import Store
@@ -111,7 +112,12 @@ class History:
         known = len(self.headers)
         self.stored.add(new)
         self.protected |= {e.sequence: e for e in new if e.protected and not e.released}
-        self._move_to(state or self.state, known)
+        state = state or self.state
+        if new and state.hidden:  # a reply that comes after its message was hidden is hidden too
+            hidden = set(spread(state.hidden))
+            hidden |= answers_to(hidden, ((event.sequence, event) for event in new))
+            state = replace(state, hidden=ranges(sorted(hidden)))
+        self._move_to(state, known)
 
     def commit(self, *, binds: bool = False, **more: Any) -> None:
         """Store what is staged, and these fields of a `ChangeThread`, in one durable transaction.

@@ -25,7 +25,6 @@ from library_of_context.recall import ranking
 from library_of_context.recall.subjects import Subject, stated
 from library_of_context.store.lookup import lookup, stocked
 
-_FAINT = 0.15  # a cosine that unrelated texts reach
 _PASSAGES_A_SOURCE = 3  # that are ranked for each event wanted, as several may be of one event
 
 
@@ -85,7 +84,7 @@ class Recall:
             find = Find(shelves, query, op.max_results, not_from=op.session_id)
             found += self.read_books(self.start_finding(find)())
         found.sort(key=lambda passage: -passage.scores.total)
-        near = [p for p in found if p.scores.lexical or p.scores.vector > _FAINT]
+        near = [p for p in found if not p.scores.is_faint]
         return [as_match(passage, self._history.abandoned) for passage in near[: op.max_results]]
 
     def pinned(self, shelves: Sequence[Shelf], book_id: str) -> Passage | None:

@@ -8,6 +8,7 @@ from typing import Any
 from library_of_context import ops
 from library_of_context.actors.base import Actor, unhandled
 from library_of_context.actors.services import Services
+from library_of_context.actors.users.memories import Memories
 from library_of_context.actors.users.notes import Notebook
 from library_of_context.actors.users.restoring import Restorer
 from library_of_context.model.times import DAY_SECONDS
@@ -26,6 +27,7 @@ class Users(Actor):
         """`home` is a collection, and a user or None."""
         super().__init__()
         self._store, self._writer, self._eraser = services.store, services.writer, services.eraser
+        self._services = services
         self._collection, self._restorer = home[0], Restorer(services, home[0])
 
     def handle(self, op: ops.Op[Any]) -> Any:
@@ -37,6 +39,8 @@ class Users(Actor):
                 return self._forget_collection()
             case ops.ForgetIdle():
                 return self._forget_idle(time.time() - op.days * DAY_SECONDS)
+            case ops.ForgetOlder():
+                return self._forget_older(time.time() - op.days * DAY_SECONDS, op.user_id)
             case ops.Restoring():
                 return self._restorer.restore(op)
             case ops.UserOp():
@@ -45,7 +49,18 @@ class Users(Actor):
 
     def _for_a_user(self, op: ops.UserOp[Any]) -> Any:
         notebook = Notebook(self._store, self._writer, self._collection, op.user_id)
+        memories = Memories(self._services, self._collection, op.user_id)
         match op:
+            case ops.ListMemories():
+                return memories.page(op)
+            case ops.SearchMemories():
+                return memories.search(op)
+            case ops.HideMemory() | ops.UnhideMemory():
+                memories.set_hidden(op.id, is_hidden=isinstance(op, ops.HideMemory))
+                return True
+            case ops.EraseMemory():
+                memories.erase(op.id)
+                return True
             case ops.Remember():
                 return notebook.remember(op.text, op.key, op.protected_token_budget, counter())
             case ops.ListNotes():
@@ -99,5 +114,11 @@ class Users(Actor):
     def _forget_idle(self, since: float) -> int:
         idle = self._threads(None, (since, ""))
         erased = sum(self._eraser.erase_thread(key, unless_active_since=since) for key in idle)
+        self._eraser.finish()
+        return erased
+
+    def _forget_older(self, at: float, user_id: str | None) -> int:
+        sessions = self._store.sessions_older(self._collection, user_id, at)
+        erased = sum(self._eraser.erase_older(ThreadKey(self._collection, s), at) for s in sessions)
         self._eraser.finish()
         return erased

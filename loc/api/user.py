@@ -1,53 +1,113 @@
 """A person, across all their threads of one collection."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
 from library_of_context import ops
 from library_of_context.actors.runtime import Runtime
-from library_of_context.model.users import Note
+from library_of_context.api.awaiting import blocking, off_the_loop, perform
+from library_of_context.model.users import Memory, Note
 from library_of_context.outputs import private_file
 
 R = TypeVar("R")
 
 
 class User:
-    """From `LibraryOfContext.user`. Nothing is stored for it until something is written."""
+    """From `LibraryOfContext.user`. Nothing is stored for it until something is written.
+
+    Each call has an awaitable form whose name starts with `a`, such as `amemories`.
+    """
 
     def __init__(self, runtime: Runtime, user_id: str, collection: str | None) -> None:
         self._runtime, self._user = runtime, {"user_id": user_id, "collection": collection}
         ops.parse(ops.ListNotes, self._user)
 
-    def _call(self, kind: type[ops.UserOp[R]], **fields: Any) -> R:
-        return self._runtime.call(ops.parse(kind, self._user | fields))
+    async def _call(self, kind: type[ops.Op[R]], **fields: Any) -> R:
+        return await perform(self._runtime, ops.parse(kind, self._user | fields))
 
-    def remember(
+    async def aremember(
         self, text: str, *, key: str | None = None, protected_token_budget: int | None = None
     ) -> Note:
         """Keep a note in every prompt of this user. A key that is in use replaces that note.
 
         All of their notes must fit in the budget, which is a default governor's unless given.
         """
-        return self._call(
+        return await self._call(
             ops.Remember, text=text, key=key, protected_token_budget=protected_token_budget
         )
 
-    def notes(self) -> list[Note]:
-        return self._call(ops.ListNotes)
+    remember = blocking(aremember)
 
-    def forget_note(self, key: str) -> bool:
+    async def anotes(self) -> list[Note]:
+        return await self._call(ops.ListNotes)
+
+    notes = blocking(anotes)
+
+    async def aforget_note(self, key: str) -> bool:
         """Erase a note for good. False if there is none with that key."""
-        return self._call(ops.ForgetNote, key=key)
+        return await self._call(ops.ForgetNote, key=key)
 
-    def export(self, path: str | os.PathLike[str]) -> None:
+    forget_note = blocking(aforget_note)
+
+    async def amemories(
+        self,
+        *,
+        limit: int = 50,
+        before: Memory | Mapping[str, Any] | str | None = None,
+        hidden: bool = False,
+    ) -> list[Memory]:
+        """Their messages that their other chats may be shown, or the hidden ones, newest first.
+
+        `before` is the last item of the previous page, or its id.
+        """
+        return await self._call(ops.ListMemories, limit=limit, before=before, hidden=hidden)
+
+    memories = blocking(amemories)
+
+    async def asearch(self, subject: str, *, max_results: int = 8) -> list[Memory]:
+        """Find messages and replies that their other chats may be shown, best first."""
+        return await self._call(ops.SearchMemories, subject=subject, max_results=max_results)
+
+    search = blocking(asearch)
+
+    async def ahide(self, id: str) -> bool:
+        """Keep a message and its reply in their own chat, and out of every other.
+
+        NotFoundError for an id that is not this user's, here as in `unhide` and `erase`.
+        """
+        return await self._call(ops.HideMemory, id=id)
+
+    hide = blocking(ahide)
+
+    async def aunhide(self, id: str) -> bool:
+        return await self._call(ops.UnhideMemory, id=id)
+
+    unhide = blocking(aunhide)
+
+    async def aerase(self, id: str) -> bool:
+        """Erase a message and its reply for good."""
+        return await self._call(ops.EraseMemory, id=id)
+
+    erase = blocking(aerase)
+
+    async def aexport(self, path: str | os.PathLike[str]) -> None:
         """Write their threads, notes and books as a file that `import` restores."""
-        with private_file(self._runtime.location, Path(path)) as file:
-            file.write_bytes(self._call(ops.ExportUser).encode())
 
-    def forget(self) -> int:
+        def write() -> None:
+            with private_file(self._runtime.location, Path(path)) as file:
+                file.write_bytes(self._runtime.call(ops.parse(ops.ExportUser, self._user)).encode())
+
+        await off_the_loop(write)
+
+    export = blocking(aexport)
+
+    async def aforget(self) -> int:
         """Erase their threads, their notes, and the books that their threads own or promoted.
 
         Returns the number of threads.
         """
-        return self._call(ops.ForgetUser)
+        return await self._call(ops.ForgetUser)
+
+    forget = blocking(aforget)

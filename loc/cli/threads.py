@@ -73,6 +73,13 @@ def inspect(config: Config, session: str, output: Path | None, phrase: str | Non
 @click.option("--event", "event_id", metavar="ID", help="Erase only this event.")
 @whose
 @click.option("--everything", is_flag=True, help="Erase all of the --collection, books too.")
+@click.option(
+    "--older-than",
+    "days",
+    type=click.FloatRange(0),
+    metavar="DAYS",
+    help="Erase the events that are older than this.",
+)
 @click.pass_obj
 def forget(
     config: Config,
@@ -81,14 +88,20 @@ def forget(
     user_id: str | None,
     collection: str | None,
     everything: bool,
+    days: float | None,
 ) -> None:
-    """Erase a thread, one of its events, a user or a collection, for good."""
+    """Erase a thread, one of its events, a user, a collection or old events, for good."""
     within = {"user_id": user_id, "collection": collection}
-    if everything and collection and (session, event_id, user_id) == (None, None, None):
+    if days is not None and not everything and (session, event_id) == (None, None):
+        print_json({"events": call(config, ops.ForgetOlder, days=days, **within)})
+    elif days is not None:
+        raise click.UsageError("--older-than goes only with --user and --collection.")
+    elif everything and collection and (session, event_id, user_id) == (None, None, None):
         print_json({"threads": call(config, ops.ForgetCollection, name=collection)})
     elif everything or (session is None and (user_id is None or event_id is not None)):
         raise click.UsageError(
-            "Say what to erase: SESSION [--event ID], --user ID, or --collection NAME --everything."
+            "Say what to erase: SESSION [--event ID], --user ID, --older-than DAYS, "
+            "or --collection NAME --everything."
         )
     elif session is None:
         print_json({"threads": call(config, ops.ForgetUser, **within)})

@@ -45,4 +45,5 @@ class Text(NamedTuple):
     origin: str = ""  # the session that a shared copy, or a user's event, is from
     expires_at: float | None = None
     sequence: int = 0  # of a user's event, in its own thread
+    hidden: bool = False  # a user's event that only its own thread may find
     speaker: str = ""  # their name, by which the text is also found

@@ -6,6 +6,7 @@ from library_of_context.model.refs import Ref
 from library_of_context.model.values import ContextRecord, SearchHit
 
 _CLOSE = 0.3  # the cosine from which a reason says "close in meaning"
+_FAINT = 0.15  # a cosine that unrelated texts reach
 
 
 class Scores(Struct, frozen=True, gc=False):
@@ -27,6 +28,10 @@ class Scores(Struct, frozen=True, gc=False):
         if self.vector >= _CLOSE:
             return "shares words, close in meaning" if self.lexical else "close in meaning"
         return "shares words" if self.lexical else "near a match"
+
+    @property
+    def is_faint(self) -> bool:
+        return not self.lexical and self.vector <= _FAINT
 
     @property
     def reason_missed(self) -> str:

@@ -1,7 +1,8 @@
-"""What a chat product shows of a user: their notes and their threads."""
+"""What a chat product shows of a user: their notes, their threads and their memories."""
 
 import hashlib
 from collections.abc import Callable, Sequence
+from enum import IntEnum
 
 from library_of_context.model.errors import BudgetError, OtherUserError
 from library_of_context.model.tags import CLOSING, defused
@@ -25,6 +26,24 @@ class ThreadSummary(Value, frozen=True):
     title: str
     event_count: int
     updated_at: float
+
+
+class Memory(Value, frozen=True):
+    """A message that the user's other chats may be shown."""
+
+    id: str
+    session_id: str
+    text: str
+    occurred_at: float
+    role: str  # a search also finds the assistant's
+
+
+class Visibility(IntEnum):
+    """Of an event, to its user's other threads. The values are stored."""
+
+    SHARED = 0
+    HIDDEN = 1
+    PRIVATE = 2  # as all of its thread is
 
 
 def check_user(bound_to: str | None, given: str | None, *, needs_no_user: bool = False) -> None:

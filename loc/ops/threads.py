@@ -50,6 +50,9 @@ class Budgeted(ThreadOp[R], frozen=True, kw_only=True):
     max_books: HowMany | None = None
     memory_token_budget: Annotated[int, Meta(ge=0, le=MAX_TOKEN_BUDGET)] | None = None
     model: Annotated[Id, Meta(description="The model that will read the request.")] | None = None
+    private: Annotated[
+        bool, Meta(description="No other conversation may draw on it. It stays so.")
+    ] = False
     team_ids: Ids = ()
     tokenizer: Literal["o200k_base", "cl100k_base"] = "o200k_base"
     remember: bool = True  # budgets left out keep their last value, and those given are kept

@@ -6,9 +6,9 @@ from msgspec import Meta, Struct
 
 from library_of_context.model.budgets import Budgets
 from library_of_context.model.limits import MAX_TOKEN_BUDGET
-from library_of_context.model.users import Note, ThreadSummary
+from library_of_context.model.users import Memory, Note, ThreadSummary
 from library_of_context.model.values import check_id
-from library_of_context.ops.base import Id, Op, R, Text, not_blank
+from library_of_context.ops.base import HowMany, Id, Op, R, Text, not_blank
 
 NoteKey = Annotated[
     Id, Meta(description="A short name, such as diet. One in use replaces that note.")
@@ -42,6 +42,46 @@ class ForgetNote(UserOp[bool], frozen=True, kw_only=True):
     key: Id
 
 
+class ListedMemory(Struct, frozen=True):
+    """A memory of an earlier page. Its other fields may be there too."""
+
+    id: Id
+    occurred_at: float | None = None
+
+
+class ListMemories(UserOp[list[Memory]], frozen=True, kw_only=True):
+    limit: Annotated[int, Meta(ge=1, le=1000)] = 50
+    before: (
+        Annotated[ListedMemory | Id, Meta(description="The last of the page before, or its id.")]
+        | None
+    ) = None
+    hidden: Annotated[bool, Meta(description="List the hidden ones in their place.")] = False
+
+
+class SearchMemories(UserOp[list[Memory]], frozen=True, kw_only=True):
+    subject: Annotated[Text, Meta(description="Words, names or a question.")]
+    max_results: HowMany = 8
+
+    def check(self) -> None:
+        not_blank("subject", self.subject)
+
+
+class OnAMemory(UserOp[bool], frozen=True, kw_only=True):
+    id: Annotated[Id, Meta(description="As a list or a search of their memories gives it.")]
+
+
+class HideMemory(OnAMemory, frozen=True, kw_only=True):
+    pass
+
+
+class UnhideMemory(OnAMemory, frozen=True, kw_only=True):
+    pass
+
+
+class EraseMemory(OnAMemory, frozen=True, kw_only=True):
+    pass
+
+
 class ExportUser(UserOp[str], frozen=True, kw_only=True):
     pass
 
@@ -72,3 +112,11 @@ class ForgetCollection(Op[int], frozen=True, kw_only=True):
 
 class ForgetIdle(Op[int], frozen=True, kw_only=True):
     days: Annotated[float, Meta(ge=0, le=10**6)]
+
+
+class ForgetOlder(Op[int], frozen=True, kw_only=True):
+    """The reply counts the events."""
+
+    days: Annotated[float, Meta(ge=0, le=10**6)]
+    user_id: Id | None = None
+    timeout_seconds: Annotated[float, Meta(ge=0, le=86_400)] = 3600  # a first run has much to do

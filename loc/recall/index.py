@@ -34,6 +34,7 @@ _ROW = np.dtype(
         ("length", "<i4"),  # of the whole text
         ("sequence", "<i4"),  # of a user's event, in its own thread
         ("origin", "<u4"),  # see `origin_code`
+        ("hidden", "?"),
         ("expires_at", "<f8"),
         ("vector", "<i4"),  # a row of the vector index, or -1
     ]
@@ -85,7 +86,7 @@ class Index(Table):
         codes = []
         for text in texts:
             about = text.day, text.at, text.importance
-            limits = text.sequence, origin_code(text.origin), text.expires_at or np.inf
+            limits = text.sequence, origin_code(text.origin), text.hidden, text.expires_at or np.inf
             for start, end, *traits in described(text.text, text.role, is_book=self.of_books):
                 passage = text.text[start:end]
                 size = len(passage.encode(errors="replace"))

@@ -105,6 +105,13 @@ def best(matches: Matches, most: int, *, relevant_only: bool) -> list[Hit]:
     return _hits(matches, rows[(-total).argsort(kind="stable")[:most]])
 
 
+def best_said(matches: Matches, most: int) -> list[Hit]:
+    """As `best`, among what the user and the assistant said."""
+    is_said = matches.index["traits"] & (Trait.BY_USER | Trait.BY_ASSISTANT) > 0
+    said = Matches(matches.index, matches.query, matches.allowed & is_said)
+    return best(said, most, relevant_only=False)
+
+
 def _within(matches: Matches, rows: Array, tokens: float) -> Array:
     """The first rows, as long as half of the last one fits."""
     sizes = matches.index["bytes"][rows] / BYTES_A_TOKEN + _LABEL_TOKENS

@@ -17,7 +17,7 @@ from library_of_context.model.events import Event, EventHeader
 from library_of_context.model.plain import Json
 from library_of_context.model.refs import OtherEvent
 from library_of_context.model.thread_state import Ranges, ThreadState
-from library_of_context.model.users import Note, ThreadSummary
+from library_of_context.model.users import Note, ThreadSummary, Visibility
 from library_of_context.model.values import ContextWatermarks, ThreadKey
 from library_of_context.store import writes
 from library_of_context.store.values import (
@@ -57,7 +57,18 @@ class EventReads(Protocol[D]):
     def by_id(self, db: D, key: ThreadKey, event_ids: Sequence[str]) -> list[Event]: ...
 
     def of_users(self, db: D, collection: str, keys: Sequence[int]) -> list[OtherEvent]:
-        """By their keys in a user's corpus, if they are still in it."""
+        """By their keys in a user's corpus, if its other threads may still see them."""
+
+    def messages_of_user(
+        self, db: D, user: CorpusKey, visibility: Visibility, limit: int, before: tuple[float, int]
+    ) -> list[OtherEvent]:
+        """What they said themselves, by when it occurred and then by key, both falling."""
+
+    def sessions_older(self, db: D, collection: str, user_id: str | None, at: float) -> list[str]:
+        """Those that have an event from before that time which is not forgotten."""
+
+    def older(self, db: D, key: ThreadKey, at: float) -> list[int]:
+        """The sequences of such events."""
 
     def sessions_with_digest(self, db: D, collection: str, digest: str) -> list[str]:
         """The threads whose record ids have this `session_digest`. There is one at most."""
@@ -144,6 +155,11 @@ class UserStatements(Protocol[D]):
 
     def mark_abandoned(self, db: D, key: ThreadKey, abandoned: Sequence[int]) -> list[int]:
         """Just these events are so marked. Returns the user's keys of those that changed."""
+
+    def mark_hidden(
+        self, db: D, key: ThreadKey, first: int, hidden: Sequence[int], others: Visibility
+    ) -> list[tuple[int, int]]:
+        """From that sequence on. Returns the sequence and the user's key of each that changed."""
 
     def sessions(self, db: D, user: CorpusKey) -> list[str]: ...
 

@@ -96,9 +96,19 @@ ROUTES = [
     ),
     _post("/threads/list", "A page of threads.", ops.ListThreads, "threads"),
     _post("/threads/forget-idle", "Erase idle threads.", ops.ForgetIdle, "threads"),
+    _post("/threads/forget-older-than", "Erase events by age.", ops.ForgetOlder, "events"),
     _post("/users/remember", "Keep a note in all of a user's prompts.", ops.Remember),
     _post("/users/notes", "A user's notes.", ops.ListNotes, "notes"),
     _post("/users/forget-note", "Erase a note.", ops.ForgetNote, "forgotten"),
+    _post(
+        "/users/memories", "A page of what a user's chats may recall.", ops.ListMemories, "memories"
+    ),
+    _post("/users/search", "Search a user's chats.", ops.SearchMemories, "memories"),
+    _post(
+        "/users/hide", "Keep a message and its reply from other chats.", ops.HideMemory, "hidden"
+    ),
+    _post("/users/unhide", "Let other chats recall them again.", ops.UnhideMemory, "unhidden"),
+    _post("/users/erase", "Erase a message and its reply.", ops.EraseMemory, "erased"),
     _post("/users/export", "All that is stored of a user.", ops.ExportUser, "export"),
     _post("/users/forget", "Erase a user.", ops.ForgetUser, "threads"),
     _post("/collections/forget", "Erase a collection.", ops.ForgetCollection, "threads"),

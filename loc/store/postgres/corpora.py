@@ -33,16 +33,17 @@ _CURSOR = "last_key, last_vector, erasures"
 _DAY = "floor((occurred_at + utc_offset) / 86400)::bigint"
 _TEXTS = {  # with keys from $3 to $4
     "history": f"""SELECT sequence, data, {_DAY}, importance, occurred_at, role, NULL::bytea,
-            NULL::float8, 0::bigint
+            NULL::float8, 0::bigint, false
         FROM @events WHERE {AT} AND sequence BETWEEN $3 AND $4 AND NOT forgotten
             AND (dialect IS NULL OR role NOT IN ('system', 'developer'))""",
     "user": f"""SELECT key, data, {_DAY}, importance, occurred_at, role,
             (SELECT name FROM @corpora WHERE collection = $1 AND corpus = events.corpus),
-            NULL::float8, sequence
+            NULL::float8, sequence, visibility > 0
         FROM {USER_EVENTS}
         WHERE collection = $1 AND of_user = $2 AND key BETWEEN $3 AND $4 AND {IN_USER_CORPUS}""",
     "shelf": f"""SELECT key, data, 0::bigint, importance, updated_at, '',
-            CASE WHEN origin_sequence IS NOT NULL THEN origin_session END, expires_at, 0::bigint
+            CASE WHEN origin_sequence IS NOT NULL THEN origin_session END, expires_at, 0::bigint,
+            false
         FROM @books WHERE {AT} AND key BETWEEN $3 AND $4""",
 }
 _USER_VECTORS = f"""SELECT mine.key, data, model, mine.stamp
@@ -178,17 +179,17 @@ def _text_range(db: Db, key: CorpusKey, vectors: str, *values: int) -> TextRange
     of_kind = _TEXTS["shelf" if key.holds_books else key.kind]
     found = db.rows(
         f"""SELECT 'text', *, NULL::bigint[] FROM ({of_kind}) AS texts
-        UNION ALL SELECT 'vector', key, data, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL
+        UNION ALL SELECT 'vector', key, data, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL
             FROM {vectors} WHERE $5 > 0 AND model = $5
-        UNION ALL SELECT 'cursor', 0, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL,
+        UNION ALL SELECT 'cursor', 0, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL,
             ARRAY[{_CURSOR}] FROM @corpora WHERE {AT}""",
         *place(key),
         *values,
     )
     cursor, texts, embedded = Cursor(), [], []
-    for part, number, data, *headers, numbers in sorted(found, key=itemgetter(1)):
+    for part, number, data, *about, numbers in sorted(found, key=itemgetter(1)):
         if part == "text":
-            day, importance, at, role, origin, *rest = headers
+            day, importance, at, role, origin, *rest = about
             session = (origin or b"").decode()
             texts.append(rows.indexed(number, data, day, importance, at, role, session, *rest))
         elif part == "vector":

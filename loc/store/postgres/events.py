@@ -8,7 +8,7 @@ from library_of_context.model.corpus import CorpusKey
 from library_of_context.model.events import Event, EventHeader
 from library_of_context.model.refs import OtherEvent
 from library_of_context.model.thread_state import Ranges
-from library_of_context.model.users import ThreadSummary, title_of
+from library_of_context.model.users import ThreadSummary, Visibility, title_of
 from library_of_context.model.values import ThreadKey
 from library_of_context.store import computed, rows
 from library_of_context.store.postgres import corpora
@@ -25,6 +25,7 @@ from library_of_context.store.values import Seen, ThreadChanges
 
 _FIELDS = f"data, {', '.join(rows.EVENT_COLUMNS)}"
 _SESSION = "(SELECT name FROM @corpora WHERE collection = $1 AND corpus = events.corpus)"
+_OLDER = "NOT forgotten AND least(occurred_at, created_at) < $3::float8"
 _USER_ID = "(SELECT name FROM @corpora WHERE collection = $1 AND corpus = thread.of_user)"
 
 
@@ -89,13 +90,46 @@ def of_users(db: Db, collection: str, keys: Sequence[int]) -> list[OtherEvent]:
     found = db.rows(
         f"""SELECT {_SESSION}, key, {_FIELDS} FROM unnest($2::bigint[]) AS wanted, LATERAL (
             SELECT * FROM {USER_EVENTS}
-            WHERE collection = $1 AND key + 0 = wanted AND {IN_USER_CORPUS} OFFSET 0) AS events""",
+            WHERE collection = $1 AND key + 0 = wanted AND {IN_USER_CORPUS} AND visibility = 0
+            OFFSET 0) AS events""",
         *(digest(collection), sorted(set(keys))),
     )
+    return _other_events(collection, found)
+
+
+def _other_events(collection: str, found: list[Any]) -> list[OtherEvent]:
     return [
         OtherEvent(ThreadKey(collection, name.decode()), _event(row), key)
         for name, key, *row in found
     ]
+
+
+def messages_of_user(
+    db: Db, user: CorpusKey, visibility: Visibility, limit: int, before: tuple[float, int]
+) -> list[OtherEvent]:
+    found = db.rows(
+        f"""SELECT {_SESSION}, key, {_FIELDS} FROM {USER_EVENTS}
+        WHERE collection = $1 AND of_user || '' = $2 AND visibility = $3::smallint
+            AND said_at IS NOT NULL AND (said_at, key) < ($4::float8, $5::bigint)
+            AND {IN_USER_CORPUS}
+        ORDER BY said_at DESC, key DESC LIMIT $6""",
+        *(*place(user), int(visibility), *before, limit),
+    )
+    return _other_events(user.collection, found)
+
+
+def sessions_older(db: Db, collection: str, user_id: str | None, at: float) -> list[str]:
+    found = db.column(
+        f"""SELECT name FROM @corpora thread WHERE collection = $1 AND kind = 'history'
+            AND {"true" if user_id is None else "of_user = $2"} AND EXISTS (SELECT FROM @events
+                WHERE collection = $1 AND corpus = thread.corpus AND {_OLDER})""",
+        *(*place(CorpusKey.of_user(collection, user_id or "")), at),
+    )
+    return decoded(found)
+
+
+def older(db: Db, key: ThreadKey, at: float) -> list[int]:
+    return db.column(f"SELECT sequence FROM @events WHERE {AT} AND {_OLDER}", *place(key), at)
 
 
 def sessions_with_digest(db: Db, collection: str, digest: str) -> list[str]:

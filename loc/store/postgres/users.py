@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import msgspec
 
 from library_of_context.model.corpus import CorpusKey
-from library_of_context.model.users import Note
+from library_of_context.model.users import Note, Visibility
 from library_of_context.model.values import ThreadKey
 from library_of_context.store import computed, rows
 from library_of_context.store.postgres import corpora
@@ -64,6 +64,18 @@ def mark_abandoned(db: Db, key: ThreadKey, abandoned: Sequence[int]) -> list[int
         f"""UPDATE @user_events SET abandoned = NOT abandoned
         WHERE {AT} AND abandoned != (sequence IN (SELECT unnest($3::bigint[]))) RETURNING key""",
         *(*place(key), list(abandoned)),
+    )
+
+
+def mark_hidden(
+    db: Db, key: ThreadKey, first: int, hidden: Sequence[int], others: Visibility
+) -> list[tuple[int, int]]:
+    wanted = f"""CASE WHEN sequence IN (SELECT unnest($4::bigint[])) THEN {Visibility.HIDDEN:d}
+        ELSE $5::integer END"""
+    return db.rows(
+        f"""UPDATE @user_events SET visibility = {wanted}
+        WHERE {AT} AND sequence >= $3 AND visibility != {wanted} RETURNING sequence, key""",
+        *(*place(key), first, list(hidden), int(others)),
     )
 
 

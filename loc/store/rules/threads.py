@@ -1,12 +1,14 @@
 """Change a thread, and erase it or its events with all that was made from them."""
 
+import math
 from collections.abc import Sequence
 
 from library_of_context.model.books import Book
 from library_of_context.model.corpus import CorpusKey
 from library_of_context.model.errors import StaleError
 from library_of_context.model.events import Event, record_id, session_digest
-from library_of_context.model.thread_state import ranges, spread
+from library_of_context.model.thread_state import ThreadState, ranges, spread
+from library_of_context.model.users import Visibility
 from library_of_context.model.values import ThreadKey
 from library_of_context.store import lineage, writes
 from library_of_context.store.rules import books, derived
@@ -72,10 +74,19 @@ def _follow_user(
         sql.users.take_events(
             db, user, write.key, write.events[0].sequence, write.events[-1].sequence
         )
-    before = thread.state.abandoned if thread.user_id else ()
-    if (after := (write.state or thread.state).abandoned) != before or write.revived:
-        changed = sql.users.mark_abandoned(db, write.key, spread(after))
+    before, after = thread.state if thread.user_id else ThreadState(), write.state or thread.state
+    if after.abandoned != before.abandoned or write.revived:
+        changed = sql.users.mark_abandoned(db, write.key, spread(after.abandoned))
         sql.corpora.record_erasure(db, user, changed)
+    is_changed = (after.private, after.hidden) != (before.private, before.hidden)
+    if is_changed or write.revived or (after.private and write.events):
+        new = write.events[0].sequence if write.events else math.inf
+        first = 1 if is_changed or write.revived else write.events[0].sequence
+        hidden = [] if after.private else spread(after.hidden)
+        others = Visibility.PRIVATE if after.private else Visibility.SHARED
+        marked = sql.users.mark_hidden(db, write.key, first, hidden, others)
+        if indexed := [key for sequence, key in marked if sequence < new]:
+            sql.corpora.record_erasure(db, user, indexed)
 
 
 def _leave_the_users_corpus(

@@ -30,7 +30,8 @@ _TEXTS = {
         WHERE corpus = ? AND sequence BETWEEN ? AND ? AND NOT forgotten
             AND (dialect IS NULL OR role NOT IN ('system', 'developer'))
         ORDER BY sequence""",
-    "user": f"""SELECT user_key, data, {_DAY}, importance, occurred_at, role, name, NULL, sequence
+    "user": f"""SELECT user_key, data, {_DAY}, importance, occurred_at, role, name, NULL, sequence,
+            visibility > 0
         FROM events JOIN slots ON slots.id = slot JOIN corpora ON corpora.id = corpus
         WHERE events.user = ? AND user_key BETWEEN ? AND ? AND {IN_USER_CORPUS}
         ORDER BY user_key""",

@@ -9,7 +9,7 @@ from library_of_context.model.corpus import CorpusKey
 from library_of_context.model.events import Event, EventHeader
 from library_of_context.model.refs import OtherEvent
 from library_of_context.model.thread_state import Ranges, ThreadState
-from library_of_context.model.users import ThreadSummary, title_of
+from library_of_context.model.users import ThreadSummary, Visibility, title_of
 from library_of_context.model.values import ThreadKey
 from library_of_context.store import computed, rows
 from library_of_context.store.sqlite import corpora, slots
@@ -19,6 +19,7 @@ from library_of_context.store.values import Seen, ThreadChanges
 
 _FIELDS = f"data, {', '.join(rows.EVENT_COLUMNS)}"
 _EVENTS = "events JOIN slots ON slots.id = slot"
+_OLDER = "NOT forgotten AND min(occurred_at, created_at) < ?"
 _WITH_THREADS = f"{_EVENTS} JOIN corpora ON corpora.id = corpus"
 
 
@@ -80,15 +81,40 @@ def by_id(db: Db, key: ThreadKey, event_ids: Sequence[str]) -> list[Event]:
     return list(select(db, key, f"event_id {LISTED}", as_json(event_ids)))
 
 
-def of_users(db: Db, collection: str, keys: Sequence[int]) -> list[OtherEvent]:
-    found = db.execute(
-        f"""SELECT name, user_key, {_FIELDS} FROM {_WITH_THREADS}
-        WHERE user_key {LISTED} AND +collection = ? AND {corpora.IN_USER_CORPUS}""",
-        (as_json(keys), collection),
-    )
+def _of_users(db: Db, collection: str, where: str, *values: Any) -> list[OtherEvent]:
+    query = f"""SELECT name, user_key, {_FIELDS} FROM {_WITH_THREADS}
+        WHERE +collection = ? AND {corpora.IN_USER_CORPUS} AND {where}"""
     return [
-        OtherEvent(ThreadKey(collection, name), rows.event(row), key) for name, key, *row in found
+        OtherEvent(ThreadKey(collection, name), rows.event(row), key)
+        for name, key, *row in db.execute(query, (collection, *values))
     ]
+
+
+def of_users(db: Db, collection: str, keys: Sequence[int]) -> list[OtherEvent]:
+    return _of_users(db, collection, f"user_key {LISTED} AND NOT visibility", as_json(keys))
+
+
+def messages_of_user(
+    db: Db, user: CorpusKey, visibility: Visibility, limit: int, before: tuple[float, int]
+) -> list[OtherEvent]:
+    where = """events.user = ? AND role = 'user' AND visibility = ?
+        AND (occurred_at, user_key) < (?, ?) ORDER BY occurred_at DESC, user_key DESC LIMIT ?"""
+    values = corpora.find(db, user), int(visibility), *before, limit
+    return _of_users(db, user.collection, where, *values)
+
+
+def sessions_older(db: Db, collection: str, user_id: str | None, at: float) -> list[str]:
+    whose: tuple[str, object] = "collection = ? AND kind = 'history'", collection
+    if user_id is not None:
+        whose = "user = ?", corpora.find(db, CorpusKey.of_user(collection, user_id))
+    query = f"""SELECT name FROM corpora WHERE {whose[0]}
+        AND EXISTS (SELECT 1 FROM events WHERE corpus = corpora.id AND {_OLDER})"""
+    return [name for (name,) in db.execute(query, (whose[1], at))]
+
+
+def older(db: Db, key: ThreadKey, at: float) -> list[int]:
+    query = f"SELECT sequence FROM events WHERE corpus = {ID_OF} AND {_OLDER}"
+    return [sequence for (sequence,) in db.execute(query, (*CorpusKey.of_thread(key), at))]
 
 
 def sessions_with_digest(db: Db, collection: str, digest: str) -> list[str]:

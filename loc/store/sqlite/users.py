@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from library_of_context.model.corpus import CorpusKey
-from library_of_context.model.users import Note
+from library_of_context.model.users import Note, Visibility
 from library_of_context.model.values import ThreadKey
 from library_of_context.store import rows
 from library_of_context.store.computed import LAST_KEY
@@ -75,6 +75,18 @@ def mark_abandoned(db: Db, key: ThreadKey, abandoned: Sequence[int]) -> list[int
         (*CorpusKey.of_thread(key), as_json(abandoned)),
     )
     return [user_key for (user_key,) in changed if user_key]
+
+
+def mark_hidden(
+    db: Db, key: ThreadKey, first: int, hidden: Sequence[int], others: Visibility
+) -> list[tuple[int, int]]:
+    wanted = f"iif(sequence IN (SELECT value FROM json_each(?1)), {Visibility.HIDDEN:d}, ?2)"
+    return all_rows(
+        db,
+        f"""UPDATE events SET visibility = {wanted} WHERE corpus = ?3 AND sequence >= ?4
+            AND user_key AND visibility != {wanted} RETURNING sequence, user_key""",
+        (as_json(hidden), int(others), corpora.find(db, CorpusKey.of_thread(key)), first),
+    )
 
 
 def notes(db: Db, collection: str, user_id: str) -> Notes:
