@@ -5,6 +5,7 @@ the store before its next operation.
 """
 
 import math
+import time
 from collections import Counter as Multiset
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
@@ -15,6 +16,7 @@ from library_of_context.embedding.cache import VectorCache
 from library_of_context.model.books import Book
 from library_of_context.model.corpus import CorpusKey
 from library_of_context.model.events import Event, copy_mark, id_fingerprint
+from library_of_context.model.limits import REPLY_SECONDS
 from library_of_context.model.values import ThreadKey
 from library_of_context.paging.records import decode_request
 from library_of_context.recall.passages import to_embed
@@ -25,6 +27,14 @@ from library_of_context.store.writes import ChangeThread, EraseThread
 from library_of_context.transcript.quotes import may_quote
 
 _READ_TOGETHER = 256  # events
+
+
+def _awaits_a_reply(thread: ThreadChanges) -> bool:
+    """Whether a request has been built of late, and nothing has been stored since."""
+    if not thread.last_request:
+        return False
+    last = decode_request(thread.last_request)
+    return last.path == thread.state.runs(thread.length) and last.at > time.time() - REPLY_SECONDS
 
 
 class Eraser:
@@ -138,7 +148,7 @@ class Eraser:
                     tombstones.update((event.fingerprint, id_fingerprint(event.event_id)))
                 self.uncache(events=events)
             return thread, self._writer.commit(
-                EraseThread(key, thread.version, tuple(tombstones.items()))
+                EraseThread(key, thread.version, tuple(tombstones.items()), _awaits_a_reply(thread))
             )
 
         if (erased := retrying(attempt)) is None:

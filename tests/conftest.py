@@ -21,6 +21,7 @@ OTHER_STORES = {
     "test_books.py": _REPEATED,
     "test_branches.py": _REPEATED,
     "test_derived_text.py": _REPEATED,
+    "test_late_replies.py": _REPEATED,
     "test_moving.py": _REPEATED,
     "test_upgrade_from_2.py": _REPEATED,
     "test_erasure.py": _REPEATED,

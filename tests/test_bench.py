@@ -173,7 +173,7 @@ def test_turns_are_timed_beside_the_floor(bench):
 
 def test_power_cuts_lose_nothing_unless_the_disk_lies(tmp_path):
     assert not any(map(power_cuts(tmp_path / "honest", 8).get, FAULTS))
-    assert any(map(power_cuts(tmp_path / "lying", 3, honours_sync=False).get, FAULTS))
+    assert any(map(power_cuts(tmp_path / "lying", 12, honours_sync=False).get, FAULTS))
 
 
 def test_a_few_kills_lose_nothing(database):

@@ -18,7 +18,14 @@ from msgspec.structs import replace
 from library_of_context import ops
 from library_of_context.actors.base import Actor, Message, unhandled, wait
 from library_of_context.actors.services import Services
-from library_of_context.actors.session import branch, importing, recording, restoring, results
+from library_of_context.actors.session import (
+    branch,
+    importing,
+    recording,
+    replies,
+    restoring,
+    results,
+)
 from library_of_context.actors.session.briefing import brief
 from library_of_context.actors.session.loaded import LoadedThread
 from library_of_context.actors.session.prompts import PromptSpec
@@ -180,13 +187,16 @@ class Session(Actor):
         count: Counter,
     ) -> Receipt:
         history, draft = loaded.history, recording.draft_of(op, count)
-        if isinstance(op, ops.RecordReply) and op.event_id:
-            event = history.stored.find(op.event_id)
+        history.stage(state=state)
+        if isinstance(op, ops.RecordReply):
+            event = history.stored.find(op.reply_id) if op.reply_id else None
         else:
             event = recording.earlier_attempt(history, draft)
         if event is None:
-            event = recording.stage(history, draft, budgets, count, loaded.notes)
-        history.append(state=state)
+            if draft.protected:
+                recording.check_protected(history, draft, budgets, count, loaded.notes())
+            event = replies.stage(self._services.store, history, op, draft)
+        history.commit()
         return Receipt(recording.public(history, event, count), history.watermarks())
 
     def _keep_note(
@@ -196,6 +206,8 @@ class Session(Actor):
             raise InputError("The thread has no user to keep a note on. Give a `user_id`.")
         if loaded.history.state.private:
             raise InputError("This chat is private, so no note is kept from it.")
+        if loaded.erasures and not loaded.history.headers:
+            raise InputError("This chat was erased, so no note is kept from it.")
         room = budgets.protected - recording.protected_tokens(loaded.history, count)
         return notebook.remember(op.text, op.key, room, count)
 
@@ -226,7 +238,7 @@ class Session(Actor):
             case ops.WithoutErased():
                 return loaded.transcripts.without_erased(DIALECTS[op.dialect], op.messages)
             case ops.Follow():
-                if op.event_count == len(history.headers):
+                if op.event_count == len(history.headers) and loaded.awaits_a_reply:
                     loaded.transcripts.follow(
                         DIALECTS[op.dialect], op.messages, count, redact=op.redact
                     )
@@ -288,7 +300,11 @@ class Session(Actor):
             if retried := recording.earlier_attempt(history, draft):
                 branch.stage_retry(history, retried)
             else:
-                recording.stage(history, draft, budgets, count, loaded.notes)
+                if draft.protected:
+                    recording.check_protected(history, draft, budgets, count, spec.notes)
+                recording.stage(history, draft)
+        elif isinstance(op, ops.Rebuild):
+            branch.stage_regeneration(history, op.question_id)
         if op.strict_freshness:
             prompts.check(spec)
             self._await_indexing(loaded)

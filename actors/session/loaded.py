@@ -42,6 +42,12 @@ class LoadedThread:
         self.fingerprints.expect_aliases()
         return True
 
+    @property
+    def awaits_a_reply(self) -> bool:
+        """Whether the conversation is as it was at the last request."""
+        last, history = self.requests.last, self.history
+        return last is not None and last.path == history.state.runs(len(history.headers))
+
     def notebook(self) -> Notebook | None:
         store, writer, user_id = self._services.store, self._services.writer, self.history.user_id
         return Notebook(store, writer, self._key.collection, user_id) if user_id else None

@@ -1,7 +1,7 @@
 """Record, protect and release single events."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
@@ -64,22 +64,20 @@ def protected_tokens(history: History, count: Counter) -> int:
     return sum(count(event.content) for event in history.protected.values())
 
 
-def stage(
-    history: History,
-    draft: Event,
-    budgets: Budgets,
-    count: Counter,
-    notes: Callable[[], Sequence[Note]],
-) -> Event:
-    """`notes` reads the user's notes, which share the protected budget."""
-    if draft.protected:
-        held = protected_tokens(history, count) + count(notes_text(notes()))
-        if held + count(draft.content) > budgets.protected:
-            raise BudgetError(
-                f"Protected text would take {held + count(draft.content)} tokens ({held} now and "
-                f"{count(draft.content)} new), and `protected_token_budget` is "
-                f"{budgets.protected}. Release something, shorten it, or raise that budget."
-            )
+def check_protected(
+    history: History, draft: Event, budgets: Budgets, count: Counter, notes: Sequence[Note]
+) -> None:
+    """The user's notes share the protected budget."""
+    held = protected_tokens(history, count) + count(notes_text(notes))
+    if held + count(draft.content) > budgets.protected:
+        raise BudgetError(
+            f"Protected text would take {held + count(draft.content)} tokens ({held} now and "
+            f"{count(draft.content)} new), and `protected_token_budget` is "
+            f"{budgets.protected}. Release something, shorten it, or raise that budget."
+        )
+
+
+def stage(history: History, draft: Event) -> Event:
     (event,) = history.numbered([replace(draft, parent=history.last_turn())])
     history.stage([event])
     return event

@@ -14,7 +14,7 @@ from library_of_context import ops
 from library_of_context.api.awaiting import blocking
 from library_of_context.api.governor import LibraryContextGovernor
 from library_of_context.api.turns_in_progress import alone, alone_async
-from library_of_context.model.errors import InputError
+from library_of_context.model.errors import InputError, NotFoundError, OtherUserError
 from library_of_context.model.values import GovernedPrompt
 
 _INTERRUPTED = {"interrupted": True}
@@ -40,6 +40,7 @@ class _Ask(NamedTuple):
 
 class _Begun(NamedTuple):
     messages: list[Any]
+    question_id: str
     reply: str | None = None  # if the turn is finished already
     reply_id: str | None = None
 
@@ -115,31 +116,44 @@ class GovernedTextAgent:
         if ask.turn_id is not None or ask.message is None:
             again = ask.message is None and not waited
             turn = await call(ops.FindTurn, turn_id=ask.turn_id, again=again)
+        event_id = ask.turn_id and f"{ask.turn_id}:user"
         if ask.message is None:
-            prompt = await call(ops.Build, **fields)
+            prompt = await call(ops.Rebuild, question_id=event_id, **fields)
         else:
-            event_id = ask.turn_id and f"{ask.turn_id}:user"
             prompt = await call(ops.Prepare, user_message=ask.message, event_id=event_id, **fields)
         self.last_prompt = prompt
-        return _Begun(prompt.messages, *turn)
+        return _Begun(prompt.messages, event_id or prompt.recent_event_ids[-1], *turn)
 
     _begin = blocking(_abegin)
 
+    async def _astore(self, begun: _Begun, content: str, **fields: Any) -> str:
+        """If another attempt has answered the same turn meanwhile, its reply stands."""
+        fields |= {"reply_to": begun.question_id, "reply_id": begun.reply_id}
+        try:
+            receipt = await self.context._call(ops.RecordReply, content=content, **fields)
+        except (NotFoundError, OtherUserError):  # the question was erased, so nothing is stored
+            return content
+        return receipt.event.content or content
+
     async def _afinish(self, begun: _Begun, reply: object) -> str:
-        """If another process has answered the same turn meanwhile, its reply stands."""
-        fields = {"content": _whole(reply), "event_id": begun.reply_id}
-        return (await self.context._call(ops.RecordReply, **fields)).event.content
+        return await self._astore(begun, _whole(reply), event_id=begun.reply_id)
 
     _finish = blocking(_afinish)
 
+    async def _abreak_off(self, begun: _Begun, pieces: list[str]) -> None:
+        if (partial := "".join(pieces)).strip():
+            await self._astore(begun, partial, metadata=_INTERRUPTED)
+
+    _break_off = blocking(_abreak_off)
+
     def _run(self, ask: _Ask) -> str:
-        with alone(self._name(ask)) as waited:
-            begun = self._begin(ask, waited)
+        with alone(self._name(ask)) as attempt:
+            begun = self._begin(ask, attempt.waited)
             return begun.reply or self._finish(begun, self.call_model(begun.messages))
 
     async def _arun(self, ask: _Ask) -> str:
-        async with alone_async(self._name(ask)) as waited:
-            begun = await self._abegin(ask, waited)
+        async with alone_async(self._name(ask)) as attempt:
+            begun = await self._abegin(ask, attempt.waited)
             if begun.reply:
                 return begun.reply
             if inspect.iscoroutinefunction(self.call_model):
@@ -150,33 +164,33 @@ class GovernedTextAgent:
             return await self._afinish(begun, reply)
 
     def _stream(self, ask: _Ask) -> Iterator[str]:
-        with alone(self._name(ask)) as waited:
-            begun, pieces = self._begin(ask, waited), []
+        with alone(self._name(ask)) as attempt:
+            begun, pieces = self._begin(ask, attempt.waited), []
             if not begun.reply:
                 try:
                     for piece in self.call_model(begun.messages):
                         pieces.append(_text(piece))
-                        yield piece
+                        with attempt.paused():
+                            yield piece
                 except BaseException:
-                    if (partial := "".join(pieces)).strip():
-                        self.context.commit(partial, metadata=_INTERRUPTED)
+                    self._break_off(begun, pieces)
                     raise
                 self._finish(begun, "".join(pieces))
         if begun.reply:
             yield begun.reply
 
     async def _astream(self, ask: _Ask) -> AsyncIterator[str]:
-        async with alone_async(self._name(ask)) as waited:
-            begun, pieces = await self._abegin(ask, waited), []
+        async with alone_async(self._name(ask)) as attempt:
+            begun, pieces = await self._abegin(ask, attempt.waited), []
             if not begun.reply:
                 try:
                     given = self.call_model(begun.messages)
                     async for piece in await given if inspect.isawaitable(given) else given:
                         pieces.append(_text(piece))
-                        yield piece
+                        with attempt.paused():
+                            yield piece
                 except BaseException:
-                    if (partial := "".join(pieces)).strip():
-                        await self.context.acommit(partial, metadata=_INTERRUPTED)
+                    await self._abreak_off(begun, pieces)
                     raise
                 await self._afinish(begun, "".join(pieces))
         if begun.reply:

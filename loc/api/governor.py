@@ -47,6 +47,7 @@ class LibraryContextGovernor:
     ) -> None:
         runtime.check_open()
         self._runtime, self._closed = runtime, False
+        self._asked: str | None = None  # the message that `commit` will answer
         self._count = Counter("custom", tokenizer) if callable(tokenizer) else None
         self._thread = {
             **thread,
@@ -91,7 +92,7 @@ class LibraryContextGovernor:
         occurred_at: When = None,
     ) -> GovernedPrompt:
         """Store the user's message, then build the whole model input."""
-        return await self._call(
+        prompt = await self._call(
             ops.Prepare,
             user_message=user_message,
             focus=focus,
@@ -103,6 +104,8 @@ class LibraryContextGovernor:
             strict_freshness=strict_freshness,
             occurred_at=occurred_at,
         )
+        self._asked = event_id or prompt.recent_event_ids[-1]
+        return prompt
 
     prepare = blocking(aprepare)
 
@@ -185,8 +188,12 @@ class LibraryContextGovernor:
         protected: bool | None = None,
         event_id: str | None = None,
         occurred_at: When = None,
+        reply_to: str | None = None,
     ) -> ContextEvent:
-        """Store the model's reply."""
+        """Store the model's reply to the message `reply_to`, by default this governor's last.
+
+        NotFoundError if that message has been erased meanwhile.
+        """
         receipt = await self._call(
             ops.Record,
             content=content,
@@ -196,7 +203,10 @@ class LibraryContextGovernor:
             protected=protected,
             event_id=event_id,
             occurred_at=occurred_at,
+            reply_to=reply_to,
+            last_asked=self._asked if role == "assistant" else None,
         )
+        self._asked = None
         return receipt.event
 
     commit = blocking(acommit)
@@ -223,6 +233,8 @@ class LibraryContextGovernor:
             event_id=event_id,
             occurred_at=occurred_at,
         )
+        if role in ("user", "assistant"):
+            self._asked = None
         return receipt.event
 
     record = blocking(arecord)
@@ -275,12 +287,14 @@ class LibraryContextGovernor:
 
     async def arewind(self, event_id: str) -> int:
         """Take that event and all after it out of every prompt. Returns how many left."""
+        self._asked = None
         return await self._call(ops.Rewind, event_id=event_id)
 
     rewind = blocking(arewind)
 
     async def aforget(self, event_id: str) -> bool:
         """Erase an event's text for good. True if the event exists."""
+        self._asked = None
         return await self._call(ops.Forget, event_id=event_id)
 
     forget = blocking(aforget)
@@ -311,7 +325,7 @@ class LibraryContextGovernor:
     def _has_user(self) -> bool:
         return self._thread.get("user_id") is not None
 
-    def _asked(self, call: Any, dialect: str) -> HistoryCall | None:
+    def _history_call(self, call: Any, dialect: str) -> HistoryCall | None:
         """On a thread with no user, a tool named `remember` is the caller's own."""
         asked = history_tools.read_call(_dialect(dialect), plain(call), self._budgets.total)
         return None if asked and asked.kind is ops.KeepNote and not self._has_user() else asked
@@ -321,7 +335,7 @@ class LibraryContextGovernor:
 
         A call that the model got wrong is answered with what was wrong.
         """
-        asked = self._asked(call, dialect)
+        asked = self._history_call(call, dialect)
         if asked is None:
             return None
         try:

@@ -5,61 +5,75 @@ name, and the others wait for it before they go on.
 """
 
 import asyncio
+import math
 import os
 import threading
+import time
 from collections.abc import AsyncIterator, Hashable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import asynccontextmanager, contextmanager
 
-_PATIENCE_SECONDS = 600  # as long as providers' SDKs wait for a reply
+from library_of_context.model.limits import REPLY_SECONDS
+
+_LEFT_SECONDS = 1.0  # a stream whose reader takes no piece for so long may never be read again
+_LOOK_SECONDS = _LEFT_SECONDS / 4
 
 
-class _Turn:
+class Attempt:
     def __init__(self, turn: Hashable) -> None:
         self._key, self.thread = (os.getpid(), turn), threading.get_ident()
+        self._began, self._paused_at = time.monotonic(), math.inf
+        self.waited = False  # for another attempt
         self.over: Future[None] = Future()
         self.over.set_running_or_notify_cancel()  # a waiter that gives up cannot cancel it
 
-    def other(self) -> "_Turn | None":
-        """The call that is ahead of this one. If there is none, this one is now under way."""
-        ahead = _under_way.setdefault(self._key, self)
-        return None if ahead is self else ahead
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """While a stream waits for its reader."""
+        self._paused_at = time.monotonic()
+        yield
+        self._paused_at = math.inf
+
+    def ahead(self) -> "Attempt | None":
+        """The attempt to wait for. If there is none, this one is now under way."""
+        other, now = _under_way.setdefault(self._key, self), time.monotonic()
+        if other is self:
+            return None
+        if now - other._paused_at > _LEFT_SECONDS or now - self._began > REPLY_SECONDS:
+            _under_way[self._key] = self
+            return None
+        return other
 
     def end(self) -> None:
         if _under_way.get(self._key) is self:
-            del _under_way[self._key]
+            _under_way.pop(self._key, None)
         self.over.set_result(None)
 
 
-_under_way: dict[Hashable, _Turn] = {}
+_under_way: dict[Hashable, Attempt] = {}
 
 
 @contextmanager
-def alone(turn: Hashable) -> Iterator[bool]:
-    """Wait for another call on the same turn to end. Gives whether there was one."""
-    mine, waited = _Turn(turn), False
-    # A stream that this thread has left half read would never end while we wait.
-    while (ahead := mine.other()) and ahead.thread != mine.thread:
-        waited = True
-        if wait([ahead.over], _PATIENCE_SECONDS).not_done:
-            break
+def alone(turn: Hashable) -> Iterator[Attempt]:
+    """Wait for another attempt at the same turn to end."""
+    mine = Attempt(turn)
+    # An attempt on this same thread cannot go on while we wait.
+    while (ahead := mine.ahead()) and ahead.thread != mine.thread:
+        mine.waited = True
+        wait([ahead.over], _LOOK_SECONDS)
     try:
-        yield waited
+        yield mine
     finally:
         mine.end()
 
 
 @asynccontextmanager
-async def alone_async(turn: Hashable) -> AsyncIterator[bool]:
-    mine, waited = _Turn(turn), False
-    while ahead := mine.other():
-        waited = True
-        _, unfinished = await asyncio.wait(
-            [asyncio.wrap_future(ahead.over)], timeout=_PATIENCE_SECONDS
-        )
-        if unfinished:
-            break
+async def alone_async(turn: Hashable) -> AsyncIterator[Attempt]:
+    mine = Attempt(turn)
+    while ahead := mine.ahead():
+        mine.waited = True
+        await asyncio.wait([asyncio.wrap_future(ahead.over)], timeout=_LOOK_SECONDS)
     try:
-        yield waited
+        yield mine
     finally:
         mine.end()

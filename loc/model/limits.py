@@ -43,3 +43,6 @@ class RuntimeSettings(Struct, frozen=True, kw_only=True):
                 convert(getattr(self, name), kind)
             except InputError as error:
                 raise InputError(f"RuntimeSettings.{name}: {error}") from None
+
+
+REPLY_SECONDS = 600  # as long as providers' SDKs wait for a model's reply

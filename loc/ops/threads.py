@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from library_of_context.dialects import DIALECTS
 from library_of_context.dialects import DialectName as DialectName
 from library_of_context.model.budgets import MIN_ROOM, Budgets
+from library_of_context.model.errors import InputError
 from library_of_context.model.limits import (
     MAX_ID_CHARS,
     MAX_MESSAGES,
@@ -76,10 +77,14 @@ class Record(Writing[Receipt], frozen=True, kw_only=True):
     importance: Share | None = None
     protected: bool | None = None
     occurred_at: When | None = None
+    reply_to: Annotated[Id, Meta(description="The user's message that it answers.")] | None = None
+    last_asked: Id | None = None  # a governor's guess at `reply_to`, which holds while unanswered
 
     def check(self) -> None:
         if self.role != "tool":
             not_blank("content", self.content)
+        if self.reply_to and self.role not in ("assistant", "tool"):
+            raise InputError("`reply_to` goes only with the role assistant or tool.")
 
 
 class Protect(Writing[Receipt], frozen=True, kw_only=True):
@@ -160,7 +165,15 @@ class FindTurn(Budgeted[Turn], frozen=True, kw_only=True):
 
 
 class RecordReply(Record, frozen=True, kw_only=True):
-    """If the id is in use, the event that has it stands, whatever it says."""
+    """A turn's reply, or a piece of it. If an event has the `reply_id`, that one stands."""
+
+    reply_id: Id | None = None
+
+
+class Rebuild(Build, frozen=True, kw_only=True):
+    """The prompt for a reply that is being regenerated."""
+
+    question_id: Id
 
 
 class ListEvents(Budgeted[list[ContextEvent]], frozen=True, kw_only=True):

@@ -31,6 +31,11 @@ def of_thread(digest: str) -> int:
     return id_fingerprint("thread", digest)
 
 
+def of_open_turn(digest: str) -> int:
+    """Of a thread that was erased while a model was answering it."""
+    return id_fingerprint("open turn", digest)
+
+
 def of_document(shelf: Shelf, source: str) -> int:
     """It stays the same from one edition to the next, as the ids of its chunks do not."""
     return id_fingerprint("document", *shelf, source)

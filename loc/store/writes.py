@@ -48,6 +48,7 @@ class EraseThread(Write[list[Book]], frozen=True):
     key: ThreadKey
     version: int
     tombstones: Pairs
+    awaits_a_reply: bool = False
 
 
 class RecordRequest(Write[None], frozen=True):

@@ -1,13 +1,15 @@
 """Tell what a host resends of a forgotten thread from what its user says afresh.
 
 A tombstone is the fingerprint of an erased message, with how often it stood in the thread. That
-many messages with the fingerprint are left out, wherever they stand in the transcript. Two kinds
-are heard all the same, because the user has just typed them: small talk, and a short message that
-answers a new reply. Once heard, a message is in the thread again and stays.
+many messages with the fingerprint are left out, wherever they stand in the transcript, and so is
+the rest of their answer. Two kinds are heard all the same, because the user has just typed them:
+small talk, and a short message that answers a new reply. Once heard, a message is in the thread
+again and stays.
 """
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from library_of_context.model.values import INSTRUCTION_ROLES
@@ -36,6 +38,11 @@ def unforgotten(transcript: Sequence[Resent], tombstones: Mapping[int, int]) -> 
         if later[said.message.fingerprint] < said.stored and not said.message.distinctive:
             erased.discard(index)
         later[said.message.fingerprint] += 1
+
+    for before, index in pairwise(turns):  # a model may have been answering during the erasure
+        said = transcript[index]
+        if before in erased and said.message.role != "user" and not said.stored:
+            erased.add(index)
 
     if turns and (newest := transcript[turns[-1]]).message.role == "user":
         earlier = turns[:-1]

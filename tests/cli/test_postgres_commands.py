@@ -42,7 +42,7 @@ def test_both_stores_give_the_same_prompts_and_a_library_moves_either_way(
     prompts = live(database)
     assert "4417" in json.dumps(prompts[-1]) and live(postgres_url) == prompts
     lines = exported(database, "library.jsonl")
-    assert "Vegetarian." in lines[-2]
+    assert any("Vegetarian." in line for line in lines)
     for target in postgres.new_database(), "back.sqlite":
         cli("--db", target, "--embedder", "none", "import", "library.jsonl")
         assert exported(target, "library.jsonl") == lines

@@ -76,7 +76,7 @@ def test_requests_and_searches_agree_with_the_prompts(open_library, database, di
     # Whatever an erasure changes in a request is marked, and the erased words are nowhere.
     library = open_library()
     erased = chance.choice(report.sources[: report.events])
-    library.open_context_governor(name).forget(erased.id)
+    library.open_context_governor(name, user_id=name).forget(erased.id)
     assert library.delete(made.book.id, scopes=["thread"], session_id=name)
     library.forget_thread(f"{name} before")
     for note in library.user(name).notes()[:1]:

@@ -14,6 +14,8 @@ from library_of_context.model.events import Event, session_digest
 from library_of_context.model.thread_state import ThreadState
 from library_of_context.model.users import Note
 from library_of_context.model.values import ContextScope, ThreadKey
+from library_of_context.paging.layout import Layout
+from library_of_context.paging.records import Request, encode_request
 from library_of_context.store import writes
 from library_of_context.store.archive import BookLine, EventLine, UserLine
 from library_of_context.store.computed import OUTLINE_SEGMENTS, SEGMENT_CHARS, SEGMENT_TEXTS
@@ -177,11 +179,12 @@ def test_changes_tell_a_reader_only_what_it_has_not_seen(store):
 def test_an_erased_event_takes_all_that_was_made_from_it(store):
     model = adopt(store)
     secret, _ = append(store, "secret", "kept")
+    record = encode_request(Request(0, "text", Layout(), (), (), (3,), 100, {}, 0))
     finish(store, model, lease(store, model))
     shelve(store, copy := book("copy", "secret", origin=("t", 1)))
-    commit(store, writes.RecordRequest(KEY, 0, 7, b"r", {3: "secret"}))
+    commit(store, writes.RecordRequest(KEY, 0, 7, record, {3: "secret"}))
     assert [b.id for b in change(store, erased=(emptied(secret),)).erased_books] == ["copy"]
-    commit(store, writes.RecordRequest(KEY, 0, 7, b"late", {3: "secret"}))
+    commit(store, writes.RecordRequest(KEY, 0, 7, record, {3: "secret"}))
     assert (head(store).erasures, store.system_texts(KEY), len(store.requests(KEY))) == (1, {}, 1)
     assert store.texts_since(THREAD, Cursor(), model).vectors == [(2, b"kept")]
     assert shelve(store, copy, only_new=True).stored == []

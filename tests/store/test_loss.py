@@ -91,7 +91,7 @@ def test_a_command_that_is_stopped_midway_leaves_no_copy(library, database, tmp_
     small(library).commit("One.")
     script = f"""
 import os, sys
-from library_of_context.cli import main
+from library_of_context.__main__ import main
 os.fsync = lambda _: os.kill(os.getpid(), {int(number)})
 main()
 """

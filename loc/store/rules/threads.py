@@ -134,9 +134,11 @@ def erase_thread(sql: Statements[Db], db: Db, write: writes.EraseThread) -> list
     sql.threads.add_tombstones(db, key, write.tombstones)
     sql.books.lock(db, key.collection)
     sql.lineage.unlink_events(db, key, None)
-    marks = [lineage.of_thread(session_digest(key.session_id))]
-    derived.bury(sql, db, key.collection, marks)
-    return books.erase(sql, db, key.collection, books.of_thread(sql, db, key), marks)
+    marks = [lineage.of_thread(digest := session_digest(key.session_id))]
+    erased = books.erase(sql, db, key.collection, books.of_thread(sql, db, key), marks)
+    open_turn = [lineage.of_open_turn(digest)] if write.awaits_a_reply else []
+    derived.bury(sql, db, key.collection, marks + open_turn)
+    return erased
 
 
 def record_requests(sql: Statements[Db], db: Db, write: writes.RecordRequests) -> None:
