@@ -29,7 +29,7 @@ from langgraph.runtime import get_runtime
 
 from library_of_context import GovernedPrompt, LibraryOfContext
 from library_of_context.api.governor import LibraryContextGovernor
-from library_of_context.dialects import DIALECTS
+from library_of_context.dialects import CLAUDE_CHAT, DIALECTS
 from library_of_context.dialects.blocks import inner
 from library_of_context.integrations.runs import HISTORY_TOOLS, REMEMBER, Threads, has_user, named
 from library_of_context.model.parts import strings
@@ -38,6 +38,7 @@ from library_of_context.model.plain import Json, plain
 Request = ModelRequest[Any]
 Response = ModelResponse[Any]
 _SOURCE = "source_index"
+_MODEL_FIELDS = ("model_name", "base_model_id", "model_id", "model", "deployment_name")
 
 
 def _tool_definition(tool: Any) -> Json:
@@ -63,10 +64,8 @@ class _Call:
         self._request = request
         self._own = [m for m in (request.system_message, *request.messages) if m is not None]
         self._converted = [plain(convert_to_openai_messages([m])) for m in self._own]
-        names = (named(name, request.model) for name in ("model", "model_name", "model_id"))
         self._is_anthropic = any(c.__name__ == "ChatAnthropic" for c in type(request.model).__mro__)
-        model = "claude" if self._is_anthropic else " ".join(filter(None, names))
-        self.dialect = DIALECTS["openai"].for_model(model)
+        self.dialect = CLAUDE_CHAT if self._is_anthropic else "openai"
 
     def asked(self) -> Json:
         messages = [
@@ -74,7 +73,9 @@ class _Call:
         ]
         tools = [_tool_definition(tool) for tool in self._request.tools]
         tools += _output_schemas(self._request.response_format)
-        return {"messages": messages, "tools": tools, "dialect": self.dialect}
+        names = (named(name, self._request.model) for name in _MODEL_FIELDS)
+        model = next(filter(None, names), None)
+        return {"messages": messages, "tools": tools, "dialect": self.dialect, "model": model}
 
     def governed(self, prompt: GovernedPrompt) -> Request:
         sent: list[Any] = [self._restored(message) for message in prompt.messages]

@@ -92,6 +92,7 @@ def input_filter(
             dialect="responses",
             system=data.model_data.instructions,
             tools=[*definitions, *_output_schemas(agent.output_type)],
+            model=agent.model if isinstance(agent.model, str) else named("model", agent.model),
         )
         if not isinstance(agent.hooks, _StoresReply):
             agent.hooks = _StoresReply(agent.hooks)

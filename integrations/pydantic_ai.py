@@ -31,7 +31,7 @@ from pydantic_ai.toolsets import AbstractToolset, FunctionToolset
 
 from library_of_context import GovernedPrompt, LibraryOfContext
 from library_of_context.api.governor import LibraryContextGovernor
-from library_of_context.dialects import DIALECTS
+from library_of_context.dialects import CLAUDE_CHAT, DIALECTS
 from library_of_context.dialects.blocks import objects
 from library_of_context.dialects.media import medium_of_type
 from library_of_context.integrations.runs import HISTORY_TOOLS, REMEMBER, Threads, has_user, named
@@ -135,7 +135,7 @@ class _Call:
 
     def __init__(self, request: ModelRequestContext) -> None:
         self._request = request
-        self.dialect = _CHAT.for_model(request.model.model_name)
+        self.dialect = CLAUDE_CHAT if request.model.system == "anthropic" else _CHAT.name
         instructions = request.model_request_parameters.instruction_parts or ()
         self._instructions = "\n\n".join(part.content for part in instructions)
         self._sources: list[tuple[Any, ModelMessage]] = []  # each with the message that holds it
@@ -156,8 +156,8 @@ class _Call:
         if output := parameters.output_object:
             tools.append(_CHAT.tool("output", output.description or "", output.json_schema))
         messages = [{**each, _SOURCE: index} for index, each in enumerate(self._messages)]
-        system = self._instructions or None
-        return {"messages": messages, "tools": tools, "system": system, "dialect": self.dialect}
+        asked = {"messages": messages, "tools": tools, "system": self._instructions or None}
+        return asked | {"dialect": self.dialect, "model": self._request.model.model_name or None}
 
     def governed(self, prompt: GovernedPrompt) -> ModelRequestContext:
         sent: list[ModelMessage] = []

@@ -11,12 +11,13 @@ from typing import Any
 
 import msgspec
 from msgspec.structs import replace
+from propcache.api import cached_property
 
 from library_of_context.actors.session.desk import Desk
 from library_of_context.actors.session.fingerprints import Fingerprints
 from library_of_context.actors.session.history import History
 from library_of_context.actors.session.requests import RequestLog
-from library_of_context.dialects import DIALECTS, TEXT, Dialect, usage
+from library_of_context.dialects import DIALECTS, TEXT, Dialect, for_model, usage
 from library_of_context.model.budgets import Budgets
 from library_of_context.model.counting import Counter
 from library_of_context.model.errors import InputError
@@ -62,6 +63,11 @@ class PromptSpec:
     fill: bool = False
     model: str | None = None
 
+    @cached_property
+    def target(self) -> Dialect:
+        """The caller's dialect, under the rules of its model's family."""
+        return for_model(self.dialect, self.model, self.transcript)
+
 
 class Prompts:
     def __init__(
@@ -81,26 +87,26 @@ class Prompts:
 
     def _scale(self, dialect: Dialect, count: Counter) -> float:
         """The margin is for tiktoken's encodings. A caller's own tokenizer is trusted."""
-        margin = 1.0 if count.name == "custom" else dialect.margin
-        return self._history.state.scales.get(dialect.name, margin)
+        margin = 1.0 if count.name == "custom" else dialect.family.margin
+        return self._history.state.scales.get(dialect.key, margin)
 
     def settings(self, spec: PromptSpec) -> Settings:
         protected = list(self._history.protected.values())
         fixed = Fixed(spec.system, spec.tools, protected, notes_text(spec.notes))
         focus = spec.focus if spec.focus and spec.focus.strip() else None
-        scale = self._scale(spec.dialect, spec.count)
+        scale = self._scale(spec.target, spec.count)
         return Settings(spec.budgets, fixed, scale, focus, spec.team_ids, fill=spec.fill)
 
     def check(self, spec: PromptSpec) -> None:
         """Refuse a prompt that cannot be built, for a caller that must commit first."""
-        nothing = View(self._history.stored.loaded(), [], spec.dialect, spec.count)
+        nothing = View(self._history.stored.loaded(), [], spec.target, spec.count)
         check_room(nothing, self.settings(spec))
 
     def view(self, spec: PromptSpec, given: Mapping[int, Json] | None) -> View:
         if not (path := self._history.path):
             raise InputError("The thread has no events yet. Call `prepare` or `record` first.")
         loaded = self._history.stored.loaded()
-        return View(loaded, path, spec.dialect, spec.count, given, self._converted)
+        return View(loaded, path, spec.target, spec.count, given, self._converted)
 
     def previous(self) -> tuple[Layout, str | None]:
         """What still holds of the last request's layout, and the text of its card if we have it."""
@@ -111,8 +117,8 @@ class Prompts:
 
     def keep(self, spec: PromptSpec, view: View, paged: Paged, subject: str) -> GovernedPrompt:
         """Store the request's record, and describe it for the caller."""
-        scale, (previous, _) = self._scale(spec.dialect, spec.count), self.previous()
-        system = {id_fingerprint(text): text for text in spec.dialect.system_texts(spec.system)}
+        scale, (previous, _) = self._scale(spec.target, spec.count), self.previous()
+        system = {id_fingerprint(text): text for text in spec.target.system_texts(spec.system)}
         request = self._record(spec, paged, scale, tuple(system))
         aliases = self._aliases(view, paged, spec)
         # Only a change to a governed layout is waited for: the next request must repeat it.
@@ -132,7 +138,7 @@ class Prompts:
         history = self._history
         return Request(
             at=time.time(),
-            dialect=spec.dialect.name,
+            dialect=spec.target.key,
             layout=paged.layout,
             path=history.state.runs(len(history.headers)),
             protected=tuple(history.protected),
@@ -155,7 +161,7 @@ class Prompts:
         sent = {*map(history.path.__getitem__, sent_positions(view, layout)), *history.protected}
         frames = [*rendering.frames.values()]
         messages = [line.message for line in rendering.lines]
-        messages = spec.dialect.keep_cache_markers(messages, spec.transcript)
+        messages = spec.target.keep_cache_markers(messages, spec.transcript)
         return GovernedPrompt(
             session_id=history.key.session_id,
             collection=history.key.collection,
@@ -202,7 +208,7 @@ class Prompts:
         headers, pairs = self._history.headers, set()
         for sequence, messages in changed.items():
             for message in messages if messages != self._aliased.get(sequence) else ():
-                sent_as = fingerprint(*spec.dialect.read(message))
+                sent_as = fingerprint(*spec.target.read(message))
                 if sequence == OURS or sent_as != headers[sequence - 1].fingerprint:
                     pairs.add((sent_as, sequence))
         self._aliased = changed

@@ -1,24 +1,21 @@
 """Anthropic Messages."""
 
 import json
-import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 from library_of_context.dialects.blocks import inner, objects, text_field
 from library_of_context.dialects.exchange import Endpoint, Overflow, Reply
-from library_of_context.dialects.media import Prices
+from library_of_context.dialects.families import CLAUDE
 from library_of_context.dialects.state import CarriedState, State
 from library_of_context.dialects.turns import Turns
 from library_of_context.model.counting import Fields
 from library_of_context.model.errors import InputError
-from library_of_context.model.parts import Kind, Medium, Part, Path, call_parts, strings
+from library_of_context.model.parts import Kind, Part, Path, call_parts, strings
 from library_of_context.model.plain import Json
 from library_of_context.model.values import Role
 
-# tiktoken counts 15 to 20% too few for Claude, and models from 4.7 on count 30% more again.
-CLAUDE_MARGIN = 1.6
 _THINKING = ("thinking", "redacted_thinking")
 _SERVER_CALLS = ("server_tool_use", "mcp_tool_use")
 _SERVER_RESULTS = tuple(
@@ -35,17 +32,6 @@ _TOO_LONG = re.compile(
     r"prompt is too long(?:: (\d+) tokens \D{1,8}(\d+) maximum)?"
     r"|exceed context limit: (\d+) \+ (\d+) \D{1,8}(\d+)"
 )
-
-
-_PATCH_SIDE = 28  # pixels; each patch of an image is one token
-_MOST_PATCHES = 4784  # at the highest resolution of any model; a larger image is shrunk
-
-
-def _image_tokens(width: int, height: int) -> int:
-    return min(math.ceil(width / _PATCH_SIDE) * math.ceil(height / _PATCH_SIDE), _MOST_PATCHES)
-
-
-CLAUDE_PRICES = Prices(_image_tokens)
 
 
 def overflow(error: str) -> Overflow | None:
@@ -129,10 +115,7 @@ def _states(block: Json) -> Iterator[State]:
 class Anthropic(Turns):
     name = "anthropic"
     endpoint = _Messages()
-    margin = CLAUDE_MARGIN
-    binds_reasoning = True
-    media_limits: ClassVar[Mapping[Medium, int]] = {"image": 100}
-    prices = CLAUDE_PRICES
+    usual_family = CLAUDE
     known_types = frozenset((*_SERVER_CALLS, *_SERVER_RESULTS, *_STATE, *_OTHER))
     fields = Fields(
         unread=("role", "type", "cache_control"),

@@ -3,6 +3,9 @@
 A dialect reads a message into parts (model/parts.py), says what state it carries (state.py),
 counts it, and writes the few messages that we make up. It never converts between providers: what
 is sent is the caller's own message, changed only at the paths of the parts that were shortened.
+
+A class is a format. It has one instance for each family of models (families.py), since any model
+may be served in any format.
 """
 
 from abc import ABC, abstractmethod
@@ -20,12 +23,12 @@ from library_of_context.dialects.blocks import (
     text_field,
 )
 from library_of_context.dialects.exchange import Endpoint
+from library_of_context.dialects.families import Family, KeptReasoning
 from library_of_context.dialects.state import CarriedState, State, said_states
 from library_of_context.model.counting import MESSAGE_OVERHEAD, Counter, Fields
 from library_of_context.model.errors import InputError
 from library_of_context.model.parts import (
     Kind,
-    Medium,
     Part,
     Path,
     as_text,
@@ -46,13 +49,9 @@ Paired = list[tuple[int | None, Json]]
 class Dialect(ABC):
     name: ClassVar[str]
     endpoint: ClassVar[Endpoint | None] = None  # None if the proxy does not serve it
-    margin: ClassVar[float] = 1.0  # the provider's tokens for each of tiktoken's, until reported
-    # Reasoning is signed over everything before it, so it cannot outlive a change there.
-    binds_reasoning: ClassVar[bool] = False
+    usual_family: ClassVar[Family]  # assumed when nothing tells the model's
     # One reply is several items in a row, and other items may come between a call and its result.
     itemised: ClassVar[bool] = False
-    media_limits: ClassVar[Mapping[Medium, int]] = {}  # how many a request may hold
-    prices: ClassVar[media.Prices]
 
     content_field: ClassVar[str] = "content"
     text_types: ClassVar[tuple[str, ...]] = ("text",)
@@ -62,6 +61,20 @@ class Dialect(ABC):
     inner_text_fields: ClassVar[tuple[str, ...]] = ()  # hold text inside a structured result
     binary_fields: ClassVar[tuple[str, ...]] = ()  # which the provider's SDK holds as bytes
     sdk_needs_bytes: ClassVar[bool] = False  # it would take base64 text for the file itself
+
+    def __init__(self, family: Family) -> None:
+        self.family = family
+        # Events are stored under `name`, and a request's record has this.
+        self.key = self.name if family is self.usual_family else f"{self.name}-{family.name}"
+
+    @property
+    def kept_reasoning(self) -> KeptReasoning:
+        return self.family.kept_reasoning
+
+    @property
+    def media_limits(self) -> Mapping[str, int]:
+        """How many of each medium a request may hold."""
+        return self.family.media_limits
 
     # Reading
 
@@ -73,9 +86,9 @@ class Dialect(ABC):
     def call_parts(self, call: Json) -> list[Part]:
         """The parts of one call, as it stands in a model's reply."""
 
-    def for_model(self, model: str) -> str:
-        """The name of the dialect to use: some models bring rules of their own to this format."""
-        return self.name
+    def family_shown_by(self, message: Json) -> Family | None:
+        """Whose reply this is, if a gateway has left a sign of that. It has not been read yet."""
+        return None
 
     def transcript(self, given: Any) -> Any:
         """The list of messages that one of the provider's short forms stands for."""
@@ -161,7 +174,8 @@ class Dialect(ABC):
         return total + count.structure(rest, self.fields)
 
     def media_tokens(self, message: Json, part: Part) -> int:
-        return media.price(part.medium, value_at(message, part.path), self.data_fields, self.prices)
+        holder = value_at(message, part.path)
+        return media.price(part.medium, holder, self.data_fields, self.family.prices)
 
     def system_tokens(self, system: Any, count: Counter) -> int:
         if isinstance(system, str) and system:
@@ -303,7 +317,8 @@ class Dialect(ABC):
 
     def bridge(self, before: Json | None, after: Json, text: str) -> list[Json]:
         """Turns that must stand between two messages, or ahead of the first."""
-        return []
+        opens = before is None and self.family.strict_order and self.read(after)[0] != "user"
+        return [self.message("user", text)] if opens else []
 
     @abstractmethod
     def head(self, system: Any, leading: list[Json], extra: str) -> tuple[Any, list[Json]]:

@@ -1,13 +1,13 @@
 """Amazon Bedrock's Converse. Each block has one field, whose name tells its kind.
 
-Converse serves many models. We keep to the rules of the strictest, and to Claude's prices.
+Converse serves many models. We keep to the order of turns that the strictest wants.
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Any
 
-from library_of_context.dialects.anthropic import CLAUDE_MARGIN, CLAUDE_PRICES
 from library_of_context.dialects.blocks import inline_media, inner, text_field
+from library_of_context.dialects.families import CLAUDE
 from library_of_context.dialects.state import CarriedState, State
 from library_of_context.dialects.turns import Turns
 from library_of_context.model.counting import Fields
@@ -35,6 +35,8 @@ _MEDIA: dict[str, Medium] = {
 }
 _TOOL_CHANGES = ("toolAddition", "toolRemoval")
 _NO_OUTPUT = "[no output]"
+# These are given for a message, and some models apply them to the whole request.
+_MEDIA_LIMITS = {"image": 20, "document": 5}
 
 
 def _is_blank(block: Json) -> bool:
@@ -47,11 +49,7 @@ def _is_server_side(content: Any) -> bool:
 
 class Bedrock(Turns):
     name = "bedrock"
-    margin = CLAUDE_MARGIN
-    binds_reasoning = True
-    # The limits are given for a message, and some models apply them to the whole request.
-    media_limits: ClassVar[Mapping[Medium, int]] = {"image": 20, "document": 5}
-    prices = CLAUDE_PRICES
+    usual_family = CLAUDE
     known_types = frozenset(("toolUse", "toolResult", "searchResult", "document", *_TOOL_CHANGES))
     fields = Fields(
         unread=("role",),
@@ -63,6 +61,10 @@ class Bedrock(Turns):
     inner_text_fields = ("text",)
     binary_fields = ("bytes", "redactedContent")
     sdk_needs_bytes = True
+
+    @property
+    def media_limits(self) -> Mapping[str, int]:
+        return _MEDIA_LIMITS
 
     def read(self, message: Json) -> tuple[Role, list[Part]]:
         role = message.get("role")

@@ -4,13 +4,13 @@ from base64 import b64encode
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
-from library_of_context.dialects import anthropic
 from library_of_context.dialects.base import FORGOTTEN
 from library_of_context.dialects.blocks import inner, objects, opaque, text_field
 from library_of_context.dialects.exchange import Endpoint, Overflow, Reply
+from library_of_context.dialects.families import CLAUDE, DEEPSEEK, Family, KeptReasoning
 from library_of_context.dialects.openai import OpenAI, overflow
 from library_of_context.model.errors import InputError
-from library_of_context.model.parts import Medium, Part, Path, as_text, call_parts
+from library_of_context.model.parts import Part, Path, as_text, call_parts
 from library_of_context.model.plain import Json
 from library_of_context.model.values import Role
 
@@ -24,9 +24,15 @@ ROLES: dict[str, Role] = {
 }
 _OTHER_REPLIES = ("tool_calls", "function_call", "refusal", "audio", "images")
 _OTHER_DIALECTS = ("tool_use", "tool_result", "input_text", "output_text")
-_THINKING = ("thinking", "redacted_thinking", "reasoning")
-_THINKING_FIELDS = ("thinking_blocks", "reasoning_content")
-CLAUDE_CHAT = "openai-claude"
+# OpenAI's own format has no reasoning. Gateways and frameworks add it as blocks or as fields.
+_THINKING = ("thinking", "redacted_thinking", "reasoning", "reasoning_content")
+_THINKING_FIELDS = (
+    "thinking_blocks",
+    "reasoning_details",
+    "reasoning_content",
+    "reasoning",
+    "thinking",
+)
 
 
 def _blocks(message: Json) -> list[Json]:
@@ -36,6 +42,13 @@ def _blocks(message: Json) -> list[Json]:
 def _is_thinking(block: Json) -> bool:
     """LangChain wraps a block for which it has no standard form."""
     return (inner(block, "value", "type") or block["type"]) in _THINKING
+
+
+def _is_signed_by_claude(detail: Json) -> bool:
+    """One of OpenRouter's `reasoning_details`."""
+    if detail.get("format"):
+        return str(detail["format"]).startswith("anthropic")
+    return bool(detail.get("signature"))
 
 
 def _with_text_images(message: Any) -> Any:
@@ -85,8 +98,17 @@ class Chat(OpenAI):
     # "None" is the name of a legacy `function_call`, which has no type. Gateways add the thinking.
     known_types = frozenset(("refusal", "None", *_THINKING))
 
-    def for_model(self, model: str) -> str:
-        return CLAUDE_CHAT if "claude" in model.lower() else self.name
+    @property
+    def kept_reasoning(self) -> KeptReasoning:
+        """We cannot tell what a gateway needs of it. Gemini's signatures come this way, for one."""
+        kept = self.family.kept_reasoning
+        return "all" if kept == "newest" else kept
+
+    def family_shown_by(self, message: Json) -> Family | None:
+        details = objects(message.get("reasoning_details"))
+        if message.get("thinking_blocks") or any(map(_is_signed_by_claude, details)):
+            return CLAUDE
+        return DEEPSEEK if isinstance(message.get(DEEPSEEK.reasoning_field), str) else None
 
     def transcript(self, given: Any) -> Any:
         """LangChain has a form of its own, and its own way to turn that into this one."""
@@ -119,6 +141,9 @@ class Chat(OpenAI):
             parts += self.call_parts(call, ("tool_calls", index))
         if isinstance(legacy := message.get("function_call"), dict):
             parts.append(opaque("other", legacy, ("function_call",)))
+        thinks = any(map(message.get, _THINKING_FIELDS)) or any(map(_is_thinking, _blocks(message)))
+        if thinks and role == "assistant":
+            files.append(Part("reasoning", detail=True))
         return role, parts + files
 
     def call_parts(self, call: Json, path: Path = ()) -> list[Part]:
@@ -157,6 +182,15 @@ class Chat(OpenAI):
         silent = not any(map(message.get, ("content", *_OTHER_REPLIES)))
         return None if silent and message["role"] == "assistant" else message
 
+    def without_reasoning(self, group: Sequence[Json]) -> list[Json | None]:
+        def stripped(message: Json) -> Json | None:
+            bare = {name: value for name, value in message.items() if name not in _THINKING_FIELDS}
+            if blocks := _blocks(message):
+                bare["content"] = [block for block in blocks if not _is_thinking(block)] or ""
+            return message if bare == message else self.tidy(bare)
+
+        return [stripped(message) for message in group]
+
     def head(self, system: Any, leading: list[Json], extra: str) -> tuple[Any, list[Json]]:
         echoed = leading and as_text(leading[0].get("content")).startswith(as_text(system))
         messages = [self.message("system", system), *leading] if system and not echoed else leading
@@ -192,39 +226,12 @@ class Chat(OpenAI):
         return {"role": "tool", **answered, "content": text}
 
 
-class ClaudeChat(Chat):
-    """Claude behind Chat Completions, as gateways and frameworks serve it."""
-
-    name = CLAUDE_CHAT
-    endpoint = None
-    margin = anthropic.CLAUDE_MARGIN
-    binds_reasoning = True
-    media_limits = anthropic.Anthropic.media_limits
-    prices = anthropic.CLAUDE_PRICES
-
-    def read(self, message: Json) -> tuple[Role, list[Part]]:
-        role, parts = super().read(message)
-        thinks = message.get("thinking_blocks") or any(map(_is_thinking, _blocks(message)))
-        if thinks:
-            parts.append(Part("reasoning", detail=True))
-        return role, parts
-
-    def without_reasoning(self, group: Sequence[Json]) -> list[Json | None]:
-        def stripped(message: Json) -> Json | None:
-            bare = {name: value for name, value in message.items() if name not in _THINKING_FIELDS}
-            if blocks := _blocks(message):
-                bare["content"] = [block for block in blocks if not _is_thinking(block)] or ""
-            return message if bare == message else self.tidy(bare)
-
-        return [stripped(message) for message in group]
-
-    def bridge(self, before: Json | None, after: Json, text: str) -> list[Json]:
-        return [self.message("user", text)] if not before and after["role"] != "user" else []
-
-
 class PlainText(Chat):
     """`prepare` and `build_prompt`: every message is a role and a string."""
 
     name = "text"
     endpoint = None
-    media_limits: ClassVar[Mapping[Medium, int]] = {}
+
+    @property
+    def media_limits(self) -> Mapping[str, int]:
+        return {}

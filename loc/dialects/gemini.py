@@ -5,20 +5,19 @@ and must return on it, so signatures are never removed. They do not cover earlie
 """
 
 import re
-from collections.abc import Mapping
 from functools import cache
 from itertools import groupby
-from typing import Any, ClassVar
+from typing import Any
 
 from library_of_context.dialects import media
 from library_of_context.dialects.blocks import inline_media, inner, objects, text_field
+from library_of_context.dialects.families import GEMINI, GEMINI_IMAGE
 from library_of_context.dialects.turns import Turns
 from library_of_context.model.counting import Fields
 from library_of_context.model.errors import InputError
 from library_of_context.model.parts import (
     MOST_ARGUMENTS,
     Kind,
-    Medium,
     Part,
     Path,
     as_lines,
@@ -43,7 +42,7 @@ _QUALIFIERS = (
 )
 _RESPONSE_DEPTH = 4  # the path of a whole response: parts, an index, functionResponse, response
 _UNSIGNED = "skip_thought_signature_validator"  # the API's own stand-in for a signature
-_IMAGE, _ULTRA_IMAGE = 1120, 2240  # tokens in Gemini 3, at its default and highest resolution
+_ULTRA_IMAGE = 2240  # tokens, at the highest resolution
 
 
 @cache
@@ -66,10 +65,7 @@ def _both(*names: str) -> tuple[str, ...]:
 
 class Gemini(Turns):
     name = "gemini"
-    margin = 1.15  # it spends a token on each digit, where tiktoken takes three at once
-    media_limits: ClassVar[Mapping[Medium, int]] = {"image": 3000, "video": 10}
-    # A PDF page is 560 tokens and its text. Sound is 32 tokens a second at most.
-    prices = media.Prices(lambda width, height: _IMAGE, pdf_page=1500, audio_bytes_a_token=125)
+    usual_family = GEMINI
     content_field = "parts"
     known_types = frozenset(_RUN_BY_PROVIDER)
     fields = Fields(
@@ -168,7 +164,7 @@ class Gemini(Turns):
         resolution = _get(value_at(message, part.path), "mediaResolution")
         if part.medium != "image":
             return super().media_tokens(message, part)
-        return _ULTRA_IMAGE if "ULTRA" in str(inner(resolution, "level")) else _IMAGE
+        return _ULTRA_IMAGE if "ULTRA" in str(inner(resolution, "level")) else GEMINI_IMAGE
 
     def input_tokens(self, usage: Json) -> int | None:
         """It includes the cached part, and leaves out what the provider's own tools read."""

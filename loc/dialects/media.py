@@ -40,6 +40,7 @@ class Prices(NamedTuple):
     image: Callable[[int, int], int]  # by width and height
     pdf_page: int = 3000  # each page is sent as its text and as an image
     audio_bytes_a_token: int = 400  # 32 kbit/s at ten tokens a second
+    low_detail: int = 0  # for an image that asks for it, if the provider has such a price
 
 
 def medium_of_type(mime_type: str) -> Medium:

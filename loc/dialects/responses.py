@@ -15,6 +15,7 @@ from library_of_context.dialects.blocks import (
     text_field,
 )
 from library_of_context.dialects.exchange import Endpoint, Overflow, Reply
+from library_of_context.dialects.families import CLAUDE, Family, family_named
 from library_of_context.dialects.media import BLANK_PNG
 from library_of_context.dialects.openai import OpenAI, overflow
 from library_of_context.dialects.state import CarriedState, State
@@ -148,6 +149,14 @@ class Responses(OpenAI):
         *("output", "stdout", "stderr", "text", "logs", "code"),
         *("command", "commands", "path", "diff", "query", "queries"),
     )
+
+    def family_shown_by(self, message: Json) -> Family | None:
+        """The OpenAI Agents SDK notes the model on each item, and OpenRouter a signature's form."""
+        if message.keys().isdisjoint(("provider_data", "format")):
+            return None
+        noted, form = message.get("provider_data"), str(message.get("format"))
+        signed = inner(noted, "thinking_blocks") or form.startswith("anthropic")
+        return family_named(str(inner(noted, "model") or "")) or (CLAUDE if signed else None)
 
     def transcript(self, given: Any) -> Any:
         return [self.message("user", given)] if isinstance(given, str) else given

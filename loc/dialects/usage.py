@@ -3,7 +3,7 @@
 from contextlib import suppress
 from typing import Any
 
-from library_of_context.dialects import DIALECTS
+from library_of_context.dialects import PROVIDERS
 from library_of_context.model.errors import InputError
 
 _SAFETY = 1.03  # the rate varies with the text, so we assume a little more than was seen
@@ -21,7 +21,7 @@ def input_tokens(usage: Any) -> int | None:
     total = usage
     if isinstance(usage, dict):
         with suppress(TypeError, AttributeError, LookupError):  # a field of the wrong type
-            readings = (dialect.input_tokens(usage) for dialect in DIALECTS.values())
+            readings = (dialect.input_tokens(usage) for dialect in PROVIDERS)
             total = next((reading for reading in readings if reading is not None), None)
     if not isinstance(total, int) or isinstance(total, bool) or not 0 <= total < _MOST_TOKENS:
         raise InputError("`usage` must be the provider's usage object, or its input tokens.")

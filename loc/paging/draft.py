@@ -3,7 +3,8 @@
 A policy gets a `Situation`, and builds a `Draft` from groups. A group is a range of positions that
 is sent or paged out as one: a turn, or a call with its results. Every policy begins with
 `take_state_and_user_turn`, which takes, in this order: the state that is required, the user's turn,
-the task, and any other state that has room. Each leaves a reserve for those after it.
+the step that a model needs its turn to begin with, the task, and any other state that has room.
+Each leaves a reserve for those after it.
 """
 
 from collections import Counter
@@ -14,7 +15,15 @@ from propcache.api import cached_property
 
 from library_of_context.dialects.state import Kept, Ledger
 from library_of_context.paging import shortening
-from library_of_context.paging.items import Thread, group_at, groups_back, leading, newest_user_turn
+from library_of_context.paging.items import (
+    Thread,
+    group_at,
+    groups_back,
+    leading,
+    needs_reasoning_from,
+    newest_user_turn,
+    turn_opening,
+)
 from library_of_context.paging.layout import Clip, Clips, Layout, spans_of
 
 # Shares of the room.
@@ -23,6 +32,7 @@ _OVERSIZED = 0.7  # for a message that cannot fit whole; the rest is for recall 
 _NEEDED_STATE, _OTHER_STATE = 0.5, 0.2  # for state that is kept only while there is room
 _UNSEEN = 0.5  # a larger result for the provider's own code is not charged, or nothing would fit
 _OLDER_MEDIA = 0.5  # of the provider's limit, and not of the room
+_OPENING_STEP = 0.05  # for the calls and results of a step that is kept for its reasoning
 _REASONING = 0.25  # the newest step keeps its reasoning up to this size, where it is allowed to
 
 
@@ -40,6 +50,7 @@ class Situation:
     has_tools: bool = False
     is_last: bool = False  # nothing will be appended to this request, so it may fill the room
     protected: Set[int] = frozenset()  # sequences of events that are paid for already
+    drops_reasoning: bool = False  # even what the model's family wants kept
 
     @cached_property
     def first(self) -> int:
@@ -55,6 +66,11 @@ class Situation:
     def newest(self) -> range:
         """The newest group: a step in a tool loop, and otherwise the user's turn."""
         return next(self.groups_back(), range(self.first, self.first))
+
+    @cached_property
+    def reasoning_from(self) -> int:
+        """The position from which a step that is sent must keep its reasoning."""
+        return len(self.thread) if self.drops_reasoning else needs_reasoning_from(self.thread)
 
     def groups_back(self) -> Iterator[range]:
         return groups_back(self.thread, range(self.first, len(self.thread)))
@@ -86,8 +102,17 @@ class Draft:
         if self._is_protected(group):
             return 0
         clips = self._allowed(group, clips)
-        tokens = shortening.size(self._thread, group, clips, self._situation.read_tool)
+        tokens = self._size(group, clips, reasoning=group.start >= self._situation.reasoning_from)
         return tokens - sum(self._thread[p].tokens for p in group if p in self._unseen)
+
+    def _size(self, group: range, clips: Mapping[int, Clips], *, reasoning: bool) -> int:
+        read_tool = self._situation.read_tool
+        return shortening.size(self._thread, group, clips, read_tool, reasoning=reasoning)
+
+    def _reasoning_tokens(self, group: range) -> int:
+        if not any(self._thread[position].reasons for position in group):
+            return 0
+        return self._size(group, {}, reasoning=True) - self._size(group, {}, reasoning=False)
 
     def _is_protected(self, group: range) -> bool:
         protected = self._situation.protected
@@ -101,6 +126,8 @@ class Draft:
     def clips_to_fit(self, group: range, tokens: float) -> dict[int, Clips]:
         if self._is_protected(group):
             return {}
+        if group.start >= self._situation.reasoning_from:
+            tokens -= self._reasoning_tokens(group)
         terms, read_tool = self._situation.terms, self._situation.read_tool
         return shortening.fit(self._thread, group, int(tokens), terms, read_tool)
 
@@ -151,12 +178,20 @@ class Draft:
         if asking:
             room = self.free if asking == situation.newest else self.spare
             self.take_shortened_if_over(asking, room - min(for_tasks, reserve))
+        if opening := turn_opening(self._thread, situation.reasoning_from):
+            self._take_opening(opening)
         for position in tasks:
             self._take_required(position, self.spare)
         self._take_optional([kept for kept in in_force if not kept.required])
 
     def take_shortened_if_over(self, group: range, tokens: int) -> None:
         self.take_within(group, tokens if self.size(group) <= tokens else _OVERSIZED * tokens)
+
+    def _take_opening(self, step: range) -> None:
+        """It is there for its reasoning, so the rest of it gets little room."""
+        if step != self._situation.newest:
+            rest = min(_OPENING_STEP * self._situation.room, self.spare)
+            self.take_within(step, self._reasoning_tokens(step) + rest)
 
     def _around(self, position: int) -> tuple[range, dict[int, Clips]]:
         """A state item's group, with the outputs and arguments of its other messages as stubs."""
@@ -196,23 +231,19 @@ class Draft:
             spans=spans_of(self.held),
             length=length,
             cut_at=length,
-            reasoning_from=self._situation.newest.start if self._keeps_reasoning() else length,
+            reasoning_from=self._reasoning_from(),
             unseen=tuple(sorted(self._unseen.intersection(self.held))),
             dropped=tuple(sorted(set(self._dropped) - self.held.keys())),
             read_tool=self._situation.read_tool,
         )
 
-    def _keeps_reasoning(self) -> bool:
-        """Only the newest step can, and only where no signature covers what was cut."""
-        thread, situation = self._thread, self._situation
-        with_it, without = (
-            shortening.size(
-                thread, situation.newest, self.held, situation.read_tool, reasoning=kept
-            )
-            for kept in (True, False)
-        )
+    def _reasoning_from(self) -> int:
+        situation = self._situation
+        if self._thread.dialect.kept_reasoning != "newest" or situation.drops_reasoning:
+            return situation.reasoning_from
         room = min(self.free, _REASONING * situation.room)
-        return not thread.dialect.binds_reasoning and with_it - without <= room
+        fits = self._reasoning_tokens(situation.newest) <= room
+        return situation.newest.start if fits else len(self._thread)
 
     def _limit_media(self) -> None:
         """Keep the newest, up to half of the provider's limit, so that more can be appended."""

@@ -11,7 +11,7 @@ from typing import Protocol
 
 from propcache.api import cached_property
 
-from library_of_context.dialects import Dialect
+from library_of_context.dialects import DIALECTS, Dialect
 from library_of_context.dialects.base import TOOL_LABEL
 from library_of_context.dialects.state import CarriedState
 from library_of_context.model.counting import Counter
@@ -41,7 +41,8 @@ class Item:
     def of(cls, event: Event, given: Json | None, dialect: Dialect, count: Counter) -> "Item":
         """`given` is the caller's own copy of the message, with its cache markers."""
         if given is None or event.forgotten:
-            given = event.native if event.dialect == dialect.name else None
+            same_format = event.dialect and DIALECTS[event.dialect].name == dialect.name
+            given = event.native if same_format else None
         if given is None:
             label = TOOL_LABEL if event.role == "tool" else ""
             if event.role in INSTRUCTION_ROLES:
@@ -157,7 +158,7 @@ def starts_group(thread: Thread, position: int) -> bool:
     if position == 0:
         return True
     dialect, role = thread.dialect, thread[position].role
-    if role == "tool" or (role == "system" and dialect.binds_reasoning):
+    if role == "tool" or (role == "system" and dialect.family.strict_order):
         return False
     before = thread[position - 1]
     if role == before.role == "assistant":
@@ -184,3 +185,26 @@ def group_at(thread: Thread, position: int, first: int) -> range:
     """The group that holds a position. None begins before `first`."""
     ends = (p for p in range(position + 1, len(thread)) if starts_group(thread, p))
     return next(groups_back(thread, range(first, next(ends, len(thread)))))
+
+
+def needs_reasoning_from(thread: Thread) -> int:
+    """The position from which the model's family wants its reasoning back, cut or not."""
+    match thread.dialect.kept_reasoning:
+        case "all":
+            return 0
+        case "turn":
+            first, asked = leading(thread), newest_user_turn(thread)
+            return group_at(thread, asked, first).stop if asked >= 0 else first
+    return len(thread)
+
+
+def turn_opening(thread: Thread, reasoning_from: int) -> range:
+    """The step that must be the first after the last user message, ours included; or nothing.
+
+    A model with manual thinking may think only there, and without it cannot think until its next
+    turn.
+    """
+    is_needed = thread.dialect.kept_reasoning == "turn" and reasoning_from < len(thread)
+    if is_needed and thread[reasoning_from].reasons:
+        return group_at(thread, reasoning_from, reasoning_from)
+    return range(0)

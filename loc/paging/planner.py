@@ -3,6 +3,7 @@
 Each method gives a `Paged` that fits. `pager.py` calls them in order.
 """
 
+import dataclasses
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from zlib import crc32
@@ -23,6 +24,7 @@ from library_of_context.paging.items import (
     Thread,
     groups_back,
     leading,
+    needs_reasoning_from,
     newest_user_turn,
     sent_positions,
 )
@@ -80,25 +82,28 @@ class Planner:
             (p for p in newest_first[:_STEPS_WITHIN] if thread.role(p) == "tool"), -1
         )
         self._has_steps, self._looping = last_result >= 0, last_result > self.user_turn
-        named = thread.dialect.name, thread.count.name, budgets.total, self.recent
+        named = thread.dialect.key, thread.count.name, budgets.total, self.recent
         shared = settings.team_ids, budgets.memory_token_budget
         self.settings_hash = 1 + crc32(encode((*named, *shared)))  # 0 stands for none
 
     def base(self) -> tuple[Layout, bool]:
         """The layout to extend, and whether to recall anew: not for each step of a tool loop."""
-        base, length = self.previous, len(self.thread)
+        base = self.previous
         if base.settings_hash != self.settings_hash:
-            # Start afresh. Reasoning that was dropped once is not sent again.
-            reasoning_from = length if base.reasoning_from else 0
-            base = Layout(length=self._render.first, reasoning_from=reasoning_from)
+            base = self._afresh(drops_reasoning=base.reasoning_from > 0)
         is_new_turn = self.user_turn >= base.length
         recalls_anew = bool(self.settings.focus) or is_new_turn or not self._looping
         if recalls_anew:
             earlier = {at: refs for at, refs in base.recalled.items() if at != self.user_turn}
             base = replace(base, recalled=earlier)
         if self.settings.fill and base.cut_at:
-            base = Layout(length=self._render.first, reasoning_from=length)
+            base = self._afresh(drops_reasoning=True)
         return base, recalls_anew
+
+    def _afresh(self, *, drops_reasoning: bool) -> Layout:
+        """Reasoning that was dropped once is not sent again, unless the model needs it."""
+        reasoning_from = needs_reasoning_from(self.thread) if drops_reasoning else 0
+        return Layout(length=self._render.first, reasoning_from=reasoning_from)
 
     @cached_property
     def subject(self) -> str:
@@ -144,7 +149,7 @@ class Planner:
     def _has_too_much_media(self, layout: Layout) -> bool:
         limits, clips = self.thread.dialect.media_limits, layout.clips
         positions = list(layout.positions()) if limits else []
-        sent = Counter(
+        sent = Counter[str](
             part.medium
             for position, item in zip(positions, self.thread.at(positions), strict=True)
             for index, part in item.media
@@ -205,13 +210,18 @@ class Planner:
 
     def cut(self, reason: str, for_recall: int = 0) -> Paged:
         """A policy counts in parts, which do not quite add up. The finished request decides."""
-        room = self.room
-        for attempt in range(_ATTEMPTS + 1):
-            layout = self.policy(self._situation(room if attempt < _ATTEMPTS else 0, for_recall))
-            rendering = self._render(layout, card_text(self.thread, layout))
-            if (excess := rendering.tokens - self._limit) <= 0:
-                return Paged(layout, rendering, reason)
-            room = max(0, room - excess * 2**attempt)
+        situation = self._situation(self.room, for_recall)
+        situations = [situation]
+        if situation.reasoning_from < len(self.thread):  # better without it than no request at all
+            situations.append(dataclasses.replace(situation, drops_reasoning=True))
+        for situation in situations:
+            for attempt in range(_ATTEMPTS + 1):
+                layout = self.policy(situation)
+                rendering = self._render(layout, card_text(self.thread, layout))
+                if (excess := rendering.tokens - self._limit) <= 0:
+                    return Paged(layout, rendering, reason)
+                room = situation.room - excess * 2**attempt if attempt + 1 < _ATTEMPTS else 0
+                situation = dataclasses.replace(situation, room=max(0, room))
         needed = rendering.spending["recent"] + rendering.spending["index_card"]
         what = "the current request, what carries state and the newest step, at their shortest,"
         raise too_large(rendering, self.settings, {what: needed})
@@ -255,7 +265,7 @@ class Planner:
         """Drop signed reasoning if anything of ours before it differs from when it was signed."""
         thread, layout, rendering = self.thread, paged.layout, paged.rendering
         checksums, before = rendering.checksums, self.previous.checksums
-        if thread.dialect.binds_reasoning and checksums != before:
+        if thread.dialect.kept_reasoning == "none" and checksums != before:
             changed = min(
                 p for p in checksums.keys() | before.keys() if checksums.get(p) != before.get(p)
             )

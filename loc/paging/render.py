@@ -21,7 +21,7 @@ from library_of_context.model.values import INSTRUCTION_ROLES, Citation
 from library_of_context.paging import markers
 from library_of_context.paging.chooser import quoted_text
 from library_of_context.paging.frames import Frame
-from library_of_context.paging.items import Item, groups_back, leading
+from library_of_context.paging.items import Item, groups_back, leading, turn_opening
 from library_of_context.paging.layout import HEAD, LEAD_IN, MEMORY, Clips, Layout
 from library_of_context.paging.shortening import shaped
 from library_of_context.paging.view import View
@@ -99,11 +99,13 @@ class Renderer:
 
     def __call__(self, layout: Layout, card: str) -> Rendering:
         out, clips = Rendering(card=card, outside_tokens=self._outside_tokens), layout.clips
-        shown_to, runs = self.first, layout.runs
-        for run in runs:
+        shown_to = self.first
+        for run, has_card in self._runs(layout, card):
             if lines := self._run(run, layout, clips, out.checksums):
                 gap = range(shown_to, run.start)
-                self._add_gap(out, gap, lines[0], layout.read_tool, card if run == runs[-1] else "")
+                if has_card and not gap:  # it stands ahead of the gap that it tells of
+                    gap = range(layout.runs[-2].stop, layout.start)
+                self._add_gap(out, gap, lines[0], layout.read_tool, card * has_card)
                 out.body += self._bridged(lines)
                 shown_to = run.stop
         self._add_head(out)
@@ -115,6 +117,20 @@ class Renderer:
             self._add_frame(out, position)
         self._add_notes(out)
         return out
+
+    def _runs(self, layout: Layout, card: str) -> Iterator[tuple[range, bool]]:
+        """Each run of events, and whether the card stands before it.
+
+        The card is a user message, so it cannot come after a step that must open the model's turn.
+        """
+        card_at = layout.start if card and layout.start > self.first else -1
+        if layout.reasoning_from < card_at and turn_opening(self._thread, layout.reasoning_from):
+            card_at = layout.reasoning_from
+        for run in layout.runs:
+            if run.start < card_at < run.stop:
+                yield range(run.start, card_at), False
+                run = range(card_at, run.stop)
+            yield run, run.start == card_at
 
     def _line(self, message: Json, position: int | None = None) -> Line:
         return Line(message, position, self._dialect.tokens(message, self._count))

@@ -11,17 +11,18 @@ from dataclasses import dataclass
 import msgspec
 
 from library_of_context import ops
-from library_of_context.dialects import DIALECTS, Dialect
+from library_of_context.dialects import PROVIDERS, Dialect
 from library_of_context.dialects.exchange import Endpoint
 from library_of_context.dialects.messages import read_message
 from library_of_context.hosts.profile import SESSION_HEADER
 from library_of_context.model.errors import InputError
+from library_of_context.model.limits import MAX_ID_CHARS
 from library_of_context.model.plain import Json
 from library_of_context.model.values import INSTRUCTION_ROLES, GovernedPrompt, check_id
 from library_of_context.protocols.proxy.identity import Purpose, identify, purpose_of
 
 _BUDGET_DIGITS = 9  # more than any budget has; `int` refuses a very long number in its own way
-ROUTES = {d.endpoint.route: (d, d.endpoint) for d in DIALECTS.values() if d.endpoint}
+ROUTES = {d.endpoint.route: (d, d.endpoint) for d in PROVIDERS if d.endpoint}
 
 
 @dataclass(frozen=True)
@@ -110,7 +111,7 @@ def read_request(
         return None
     if identity is None:
         raise InputError(f"Name the conversation in the `{SESSION_HEADER}` header.")
-    tools, schema = endpoint.tools(body), endpoint.reply_schema(body)
+    tools, schema, model = endpoint.tools(body), endpoint.reply_schema(body), body.get("model")
     fields = {
         "session_id": identity.session_id,
         "collection": headers.get("X-Library-Collection"),
@@ -119,6 +120,7 @@ def read_request(
         "remember": False,
         "dropped": headers.get("X-Library-Dropped"),
         "dialect": dialect.name,
+        "model": model[:MAX_ID_CHARS] if isinstance(model, str) and model else None,
         "messages": messages,
         "system": body.get(endpoint.system_field),
         "tools": [*tools, schema] if schema and isinstance(tools, list) else tools,

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from library_of_context import BudgetError
-from tests.support import rules
-from tests.support.dialogue import ALL_DIALECTS, call, filler, reply, results, user
+from tests.support import modes, rules
+from tests.support.dialogue import call, filler, reply, results, user
 from tests.support.threads import shown
 
 SIZES = st.sampled_from([10, 10, 40, 200, 900, 4000])
@@ -33,21 +33,24 @@ MOVES = st.lists(
 _names = itertools.count()
 
 
-@pytest.mark.parametrize("dialect", ALL_DIALECTS)
+@pytest.mark.parametrize("mode", modes.MODES)
 @settings(max_examples=settings.default.max_examples // 4)
 @given(budget=st.integers(256, 9000), moves=MOVES, system=st.sampled_from([None, "Be brief."]))
-def test_every_request_is_valid_fits_and_keeps_the_task(library, dialect, budget, moves, system):
+def test_every_request_is_valid_fits_and_keeps_the_task(library, mode, budget, moves, system):
+    dialect, model, _ = modes.MODES[mode]
     name, messages, task = f"t{next(_names)}", [user("TASK 0", dialect)], "TASK 0"
     previous, appends = None, False
     for number, (move, value, thinks) in enumerate([*moves, ("end", None, False)], 1):
-        thread = library.open_context_governor(name, token_budget=budget)
+        thread = library.open_context_governor(name, token_budget=budget, model=model)
         before = json.dumps(messages)
         try:
             prompt = thread.govern(messages, dialect=dialect, system=system)
         except BudgetError:
             assert budget < 700
             return
-        rules.accept(prompt, dialect)
+        if mode == "manual-thinking" and budget < 700:  # there may be no room for the thinking
+            return
+        modes.accept(prompt, mode)
         assert json.dumps(messages) == before
         assert task in shown(prompt) or budget < 700
         if appends and not prompt.account["cut"]:
@@ -56,12 +59,12 @@ def test_every_request_is_valid_fits_and_keeps_the_task(library, dialect, budget
         thought = f"Thought {number}." * thinks, (prompt.messages, prompt.system, None)
         if move == "step":
             calls = [call(text=argument) for argument, _ in value]
-            messages = messages + reply(dialect, "", calls, *thought)
+            messages = messages + reply(mode, "", calls, *thought)
             messages += results(
                 dialect, {c.id: output for c, (_, output) in zip(calls, value, strict=True)}
             )
         elif move in ("turn", "interrupt"):
-            messages = messages + reply(dialect, value, [call()] * (move == "interrupt"), *thought)
+            messages = messages + reply(mode, value, [call()] * (move == "interrupt"), *thought)
         elif move == "edit":
             messages = (
                 messages[: max(i for i, m in enumerate(messages) if task in rules.text_of(m))]

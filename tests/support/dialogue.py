@@ -7,6 +7,7 @@ import random
 import struct
 from typing import NamedTuple
 
+from tests.support.modes import MODES, gateway_signature, is_user_turn
 from tests.support.rules import GEMINI_SIGNATURE, signature
 
 DIALECTS = ("openai", "anthropic", "responses")  # those that the proxy serves
@@ -33,8 +34,23 @@ def user(text, dialect=None):
     return {"role": "user", "content": text}
 
 
-def reply(dialect, text="", calls=(), thinking="", request=((), None, None)):
+def reply(mode, text="", calls=(), thinking="", request=((), None, None)):
     """The model's items. `request` is the messages, system and tools that they answer."""
+    if mode == "manual-thinking":  # it thinks as its turn begins, and only then
+        thinking = (thinking or "Hm.") * is_user_turn(request[0][-1])
+    first, *rest = _reply(MODES[mode].dialect, text, calls, thinking, request)
+    if mode == "deepseek":
+        first["reasoning_content"] = thinking or "Hm."
+    elif mode == "claude-responses" and thinking:
+        first["encrypted_content"] = gateway_signature(*request)
+    elif mode == "claude-chat" and thinking:
+        detail = {"type": "reasoning.text", "text": thinking, "format": "anthropic-claude-v1"}
+        first["reasoning"] = thinking
+        first["reasoning_details"] = [detail | {"signature": gateway_signature(*request)}]
+    return [first, *rest]
+
+
+def _reply(dialect, text, calls, thinking, request):
     if dialect == "openai":
         listed = [
             {
@@ -110,8 +126,9 @@ def reply(dialect, text="", calls=(), thinking="", request=((), None, None)):
     ]
 
 
-def results(dialect, outputs):
+def results(mode, outputs):
     """`outputs` maps call ids to text."""
+    dialect = MODES[mode].dialect
     if dialect == "openai":
         return [{"role": "tool", "tool_call_id": i, "content": text} for i, text in outputs.items()]
     if dialect == "responses":

@@ -10,6 +10,7 @@ from aiohttp import web
 
 from tests.support import dialogue, rules
 from tests.support.cache import Cache
+from tests.support.modes import MODES
 
 ROUTES = {  # how a path ends
     "/v1/chat/completions": "openai",
@@ -207,10 +208,13 @@ def _sse(event):
 
 
 class Provider:
-    """`model(seen)` gives a Says, or an async aiohttp handler to answer in its own way."""
+    """`model(seen)` gives a Says, or an async aiohttp handler to answer in its own way.
 
-    def __init__(self, model=lambda seen: Says("Done."), *, window=None, rate=1.0):
-        self.model, self.window, self.rate = model, window, rate
+    With a `mode`, it keeps to the rules of that server too.
+    """
+
+    def __init__(self, model=lambda seen: Says("Done."), *, window=None, rate=1.0, mode=None):
+        self.model, self.window, self.rate, self.mode = model, window, rate, mode
         self.seen, self.refusals, self._cache = [], [], Cache()
 
     def __enter__(self):
@@ -238,10 +242,10 @@ class Provider:
         self.seen.append(seen)
         if not (seen.dialect and seen.messages):
             return web.json_response({"data": [], "input_tokens": 1}, headers={"X-Side": "yes"})
-        asked = seen.messages, seen.system, seen.tools
+        asked, mode = (seen.messages, seen.system, seen.tools), self.mode or dialect
         seen.tokens = int(self.rate * rules.size(*asked))
         try:
-            rules.CHECKS[seen.dialect](*asked)
+            MODES[mode].check(*asked)
             too_long = _TOO_LONG[dialect].format(tokens=seen.tokens, window=self.window)
             rules.require(seen.tokens <= (self.window or seen.tokens), too_long)
             uses_tools = dialect == "bedrock" and "'toolUse'" in str(seen.messages)
@@ -254,7 +258,7 @@ class Provider:
         seen.cached, seen.written = self._cache.use(seen)
         if not isinstance(says := self.model(seen), Says):
             return await says(request)
-        items = says.items or dialogue.reply(dialect, says.text, says.calls, says.thinking, asked)
+        items = says.items or dialogue.reply(mode, says.text, says.calls, says.thinking, asked)
         whole, events = _SHAPES[seen.dialect](items, seen)
         if not body.get("stream"):
             return web.json_response(whole)

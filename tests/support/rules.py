@@ -11,6 +11,9 @@ _UNREAD = {
     *("type", "role", "signature", "cache_control", "source", "image_url", "encrypted_content"),
     *("thoughtSignature", "inlineData", "cachePoint", "redactedContent"),
 }
+STALE_THINKING = (
+    "Invalid `signature` in `thinking` block. The block is bound to a different conversation."
+)
 GEMINI_SIGNATURE = b"signed \xfb\xff"  # its base64 differs between the two alphabets
 _UNSIGNED = "skip_thought_signature_validator"
 _ANSWERED_BY_CLIENT = (
@@ -130,7 +133,7 @@ def check_anthropic(messages, system=None, tools=None, signed=True):
             )
             if block["type"] == "thinking" and signed:
                 wanted = signature(block["thinking"], messages[:index], system, tools)
-                require(block["signature"] == wanted, "thinking whose text or prefix has changed")
+                require(block["signature"] == wanted, STALE_THINKING)
     require(not waiting, "a call without its result")
     require(images <= 100, "too many images")
     outside = [*(system if isinstance(system, list) else []), *(tools or [])]
@@ -246,5 +249,9 @@ CHECKS = {
 def accept(prompt, dialect, tools=None, **options):
     """Fail unless a provider would take this prompt, and it is within its budget."""
     CHECKS[dialect](prompt.messages, prompt.system, tools, **options)
+    check_size(prompt, tools)
+
+
+def check_size(prompt, tools=None):
     real = size(prompt.messages, prompt.system, tools)
     require(real <= prompt.token_count <= prompt.token_budget, f"{real}, {prompt.token_count}")
