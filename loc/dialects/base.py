@@ -316,9 +316,16 @@ class Dialect(ABC):
                     yield index, part
 
     def bridge(self, before: Json | None, after: Json, text: str) -> list[Json]:
-        """Turns that must stand between two messages, or ahead of the first."""
-        opens = before is None and self.family.strict_order and self.read(after)[0] != "user"
-        return [self.message("user", text)] if opens else []
+        """Turns that must stand between two messages that we made neighbours, or before the first.
+
+        Many chat templates refuse a user's turn after another or after a result, and no model's
+        name tells which template its server has. So we never make such a pair.
+        """
+        is_user = self.read(after)[0] == "user"
+        if before is None:
+            return [self.message("user", text)] if self.family.strict_order and not is_user else []
+        unanswered = is_user and self.read(before)[0] in ("user", "tool")
+        return [self.message("assistant", text)] if unanswered else []
 
     @abstractmethod
     def head(self, system: Any, leading: list[Json], extra: str) -> tuple[Any, list[Json]]:

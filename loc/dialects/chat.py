@@ -33,6 +33,7 @@ _THINKING_FIELDS = (
     "reasoning",
     "thinking",
 )
+_NO_REASONING = "[none]"
 
 
 def _blocks(message: Json) -> list[Json]:
@@ -180,14 +181,26 @@ class Chat(OpenAI):
         if message["role"] == "tool" and message.get("content") in (None, []):
             return {**message, "content": ""}
         silent = not any(map(message.get, ("content", *_OTHER_REPLIES)))
-        return None if silent and message["role"] == "assistant" else message
+        if silent and message["role"] == "assistant":
+            return None
+        return (
+            self._with_reasoning_field(message) if message.get("content") == FORGOTTEN else message
+        )
+
+    def message(self, role: str, text: str) -> Json:
+        return self._with_reasoning_field(super().message(role, text))
+
+    def _with_reasoning_field(self, ours: Json) -> Json:
+        """Some servers refuse a reply without it, and others a field that they do not know."""
+        field = self.family.reasoning_field
+        return {field: _NO_REASONING, **ours} if field and ours["role"] == "assistant" else ours
 
     def without_reasoning(self, group: Sequence[Json]) -> list[Json | None]:
         def stripped(message: Json) -> Json | None:
             bare = {name: value for name, value in message.items() if name not in _THINKING_FIELDS}
             if blocks := _blocks(message):
                 bare["content"] = [block for block in blocks if not _is_thinking(block)] or ""
-            return message if bare == message else self.tidy(bare)
+            return message if bare == message else self.tidy(self._with_reasoning_field(bare))
 
         return [stripped(message) for message in group]
 
@@ -235,3 +248,6 @@ class PlainText(Chat):
     @property
     def media_limits(self) -> Mapping[str, int]:
         return {}
+
+    def message(self, role: str, text: str) -> Json:
+        return {"role": role, "content": text}

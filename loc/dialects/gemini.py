@@ -197,7 +197,7 @@ class Gemini(Turns):
         calls = any(_get(block, "functionCall") for block in self.blocks(after))
         if self.speaker(after) == "assistant" and not after_user and (calls or before is None):
             return [self.message("user", text)]
-        return []
+        return super().bridge(before, after, text)
 
     def head(self, system: Any, leading: list[Json], extra: str) -> tuple[Any, list[Json]]:
         if isinstance(system, dict) and extra:

@@ -89,7 +89,7 @@ class Turns(Dialect):
         roles = ["assistant"] if last == "system" and following != "assistant" else []
         if (following == "system" and last != "user") or (not last and following != "user"):
             roles.append("user")
-        return [self.message(role, text) for role in roles]
+        return [self.message(role, text) for role in roles] or super().bridge(before, after, text)
 
     def head(self, system: Any, leading: list[Json], extra: str) -> tuple[Any, list[Json]]:
         for text in (*(readable(self.read(message)[1]) for message in leading), extra):

@@ -12,6 +12,7 @@ from itertools import pairwise
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 from propcache.api import cached_property
 
 from library_of_context.model.counting import REPLY_OVERHEAD
@@ -42,6 +43,7 @@ class Line(msgspec.Struct, frozen=True, gc=False):
     position: int | None  # None for a message that we made up
     tokens: int = 0
     verbatim: bool = False  # it is known to say just what its event does
+    repaired: bool = False  # it closes a call, or is a result that had no call
 
 
 @dataclass
@@ -163,10 +165,12 @@ class Renderer:
             if message and not in_head:
                 sent.append((position, message))
         calls = sorted(call for p in group for call in thread[p].calls)
+        repaired: set[int | None] = set()
         if calls != sorted(call for p in group for call in thread[p].results):
             apart = {call for p in layout.positions() for call in thread[p].carried_state.opens}
             paired = self._dialect.pair([message for _, message in sent], apart)
             if [message for _, message in paired] != [message for _, message in sent]:
+                repaired = {sent[i][0] for i, m in paired if i is not None and m is not sent[i][1]}
                 sent = [(None if index is None else sent[index][0], m) for index, m in paired]
                 checksums[group[-1]] = checksums.get(group[-1], 0) + 1
         for place, message in sent:
@@ -175,16 +179,24 @@ class Renderer:
             elif place is not None and message is thread[place].message:
                 yield Line(message, place, thread[place].tokens)
             else:
-                yield self._line(message, place)
+                yield replace(self._line(message, place), repaired=place in repaired)
 
     def _bridged(self, lines: list[Line]) -> Iterator[Line]:
-        """Closing a call or leaving out an empty message makes new neighbours, too."""
         yield lines[0]
         for before, line in pairwise(lines):
-            if before.position is None or line.position != before.position + 1:
+            if self._are_new_neighbours(before, line):
                 between = self._dialect.bridge(before.message, line.message, markers.NO_REPLY)
                 yield from map(self._line, between)
             yield line
+
+    def _are_new_neighbours(self, before: Line, line: Line) -> bool:
+        """Closing a call or leaving out an empty message makes them, as a gap does."""
+        if before.position is None or line.position is None or before.repaired or line.repaired:
+            return True
+        if line.position == before.position + 1:
+            return False
+        skipped = map(self._thread.role, range(before.position + 1, line.position))
+        return line.position < before.position or any(r not in INSTRUCTION_ROLES for r in skipped)
 
     def _add_gap(
         self, out: Rendering, gap: range, following: Line, read_tool: str, card: str
@@ -192,7 +204,7 @@ class Renderer:
         """Add what stands for the paged-out events ahead of a line.
 
         Two turns of one side get a turn of the other between them, or the model would take an
-        old question for an unanswered one. Between steps, the card is enough.
+        old question for an unanswered one. Between two steps, nothing is needed.
         """
         dialect, body, added = self._dialect, out.body, len(out.body)
         text = markers.BEGINNING

@@ -67,7 +67,7 @@ def test_a_turn_with_manual_thinking_begins_with_it_after_every_cut(library):
     assert last.account["tokens"]["index_card"] > 100
 
 
-@pytest.mark.parametrize("mode", ["manual-thinking"])
+@pytest.mark.parametrize("mode", ["manual-thinking", "deepseek"])
 def test_reasoning_that_cannot_fit_is_dropped_sooner_than_the_request(library, mode):
     dialect, model, _ = modes.MODES[mode]
     asked, made = [user("Go.")], call()
@@ -103,3 +103,19 @@ def test_the_margin_is_the_models_and_not_the_formats(library, dialect, model, m
     thread, text = library.open_context_governor("t", token_budget=BUDGET, model=model), filler(900)
     prompt = thread.govern([user(text)], dialect=dialect) if dialect else thread.prepare(text)
     assert prompt.token_count / rules.size(prompt.messages) == pytest.approx(margin, abs=0.02)
+
+
+@pytest.mark.parametrize("named", [True, False])
+def test_deepseek_gets_its_reasoning_back_and_the_field_on_our_own_turns(library, named):
+    last = loop(library, "deepseek", named=named, turns=2)[-1]
+    assert all("Hmm" in m["reasoning_content"] for m in last.messages if m.get("tool_calls"))
+
+
+def test_a_strict_template_takes_every_request_and_gets_no_unknown_field(library):
+    for prompt in loop(library, "template", turns=2):
+        assert "reasoning_content" not in str(prompt.messages)
+
+
+def test_a_result_with_no_call_does_not_put_two_user_turns_together(library):
+    messages = [user("Go."), *results("openai", {"lost": "Nine."}), user("And?")]
+    modes.accept(library.open_context_governor("t").govern(messages), "template")

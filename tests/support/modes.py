@@ -56,6 +56,25 @@ def check_manual_thinking(messages, system=None, tools=None):
         require(rules.blocks(turn[0])[0]["type"] == "thinking", "a turn opens with no thinking")
 
 
+def check_template(messages, system=None, tools=None):
+    """Mistral's: but for calls and their results, the user and the assistant take turns."""
+    rules.check_openai(messages)
+    turns = messages[messages[0]["role"] == "system" :]
+    said = [m["role"] for m in turns if m["role"] != "tool" and not m.get("tool_calls")]
+    require(
+        all(role == ("user", "assistant")[index % 2] for index, role in enumerate(said)),
+        "Conversation roles must alternate user/assistant/user/assistant/...",
+    )
+
+
+def check_deepseek(messages, system=None, tools=None):
+    rules.check_openai(messages)
+    require(
+        all(m.get("reasoning_content") for m in messages if m["role"] == "assistant"),
+        "The `reasoning_content` in the thinking mode must be passed back to the API.",
+    )
+
+
 class Mode(NamedTuple):
     dialect: str
     model: str | None
@@ -67,6 +86,8 @@ MODES = {
     "claude-chat": Mode("openai", "anthropic/claude-opus-5.5", check_claude_chat),
     "claude-responses": Mode("responses", "anthropic/claude-opus-5.5", check_claude_responses),
     "manual-thinking": Mode("anthropic", "claude-haiku-4-5", check_manual_thinking),
+    "template": Mode("openai", "local", check_template),
+    "deepseek": Mode("openai", "deepseek-v4-pro", check_deepseek),
 }
 
 
