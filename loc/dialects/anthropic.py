@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from library_of_context.dialects.blocks import inner, objects, text_field
+from library_of_context.dialects.blocks import inner, is_compaction, objects, text_field
 from library_of_context.dialects.exchange import Endpoint, Overflow, Reply
 from library_of_context.dialects.families import CLAUDE
 from library_of_context.dialects.state import CarriedState, State
@@ -95,7 +95,7 @@ def _loaded(block: Json) -> list[str]:
 
 def _states(block: Json) -> Iterator[State]:
     match block["type"]:
-        case "compaction" if block.get("content") or block.get("encrypted_content"):
+        case "compaction" if is_compaction(block):
             yield State("compaction", "compaction")
         case "tool_addition" | "tool_removal":
             definition = inner(block, "tool", "definition")

@@ -18,6 +18,7 @@ from library_of_context.dialects.blocks import (
     MEDIA_BLOCKS,
     inline_media,
     inner,
+    is_compaction,
     objects,
     opaque,
     text_field,
@@ -159,6 +160,10 @@ class Dialect(ABC):
             closes=[part.call_id for part in parts if part.kind == "result"],
         )
 
+    def compacts(self, message: Json) -> bool:
+        """Whether it holds Anthropic's summary, ahead of which the model reads nothing."""
+        return any(map(is_compaction, objects(message.get(self.content_field))))
+
     # Counting
 
     def tokens(self, message: Json, count: Counter) -> int:
@@ -242,7 +247,8 @@ class Dialect(ABC):
     def joined(self, content: Any, before: str, after: str) -> Any:
         if isinstance(content, list):
             first, last = ([self.text_block(text)] if text else [] for text in (before, after))
-            return [*first, *content, *last]
+            at = 1 if content and isinstance(content[0], dict) and is_compaction(content[0]) else 0
+            return [*content[:at], *first, *content[at:], *last]
         return "\n\n".join(filter(None, (before, content, after)))
 
     def rewritten(self, message: Json, part: Part, text: str) -> Json:

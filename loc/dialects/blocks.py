@@ -34,6 +34,18 @@ def inner(value: Any, *names: str) -> Any:
     return value
 
 
+def block_type(block: Json) -> Any:
+    """LangChain wraps a block for which it has no standard form."""
+    return inner(block, "value", "type") or block.get("type")
+
+
+def is_compaction(block: Json) -> bool:
+    """One with no summary stands for a compaction that failed, and has no effect."""
+    held = block.get("value") or block
+    summary = inner(held, "content") or inner(held, "encrypted_content")
+    return bool(block_type(block) == "compaction" and summary)
+
+
 def opaque(kind: Kind, block: Json, path: Path, medium: Medium = "") -> Part:
     """A part that stands for a whole block, less the fields that change when it is resent."""
     stable = {key: value for key, value in block.items() if key not in ("cache_control", "id")}

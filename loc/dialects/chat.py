@@ -5,10 +5,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 from library_of_context.dialects.base import FORGOTTEN
-from library_of_context.dialects.blocks import inner, objects, opaque, text_field
+from library_of_context.dialects.blocks import block_type, inner, objects, opaque, text_field
 from library_of_context.dialects.exchange import Endpoint, Overflow, Reply
 from library_of_context.dialects.families import CLAUDE, DEEPSEEK, Family, KeptReasoning
 from library_of_context.dialects.openai import OpenAI, overflow
+from library_of_context.dialects.state import CarriedState, State
 from library_of_context.model.errors import InputError
 from library_of_context.model.parts import Part, Path, as_text, call_parts
 from library_of_context.model.plain import Json
@@ -41,8 +42,7 @@ def _blocks(message: Json) -> list[Json]:
 
 
 def _is_thinking(block: Json) -> bool:
-    """LangChain wraps a block for which it has no standard form."""
-    return (inner(block, "value", "type") or block["type"]) in _THINKING
+    return block_type(block) in _THINKING
 
 
 def _is_signed_by_claude(detail: Json) -> bool:
@@ -96,8 +96,8 @@ class _Completions(Endpoint):
 class Chat(OpenAI):
     name = "openai"
     endpoint: ClassVar[Endpoint | None] = _Completions()
-    # "None" is the name of a legacy `function_call`, which has no type. Gateways add the thinking.
-    known_types = frozenset(("refusal", "None", *_THINKING))
+    # "None" is the name of a legacy `function_call`, which has no type. Frameworks add the rest.
+    known_types = frozenset(("refusal", "None", "compaction", *_THINKING))
 
     @property
     def kept_reasoning(self) -> KeptReasoning:
@@ -159,6 +159,11 @@ class Chat(OpenAI):
         function = call.get("function", {})
         name, arguments = text_field(function, "name"), function.get("arguments", "")
         return call_parts(call_id, name, arguments, (*path, "function", "arguments"))
+
+    def carried_state(self, message: Json) -> CarriedState:
+        base = super().carried_state(message)
+        summary = [State("compaction", "compaction")] * self.compacts(message)
+        return base._replace(states=[*base.states, *summary])
 
     def answers(self, result: Part, call: Part) -> bool:
         if result.name and not result.call_id:  # Ollama's, whose calls may have an id all the same

@@ -2,7 +2,8 @@
 
 The head is the system text with protected text. The body is the layout's spans in order, with
 the index card in the last gap, and recalled text inside the user messages that it was laid for.
-The notes on the user, and then their earlier messages, open the first user message.
+The notes on the user, and then their earlier messages, open the first user message that the model
+reads. Nothing of ours goes ahead of a provider's compaction block that opens the request.
 """
 
 import zlib
@@ -224,10 +225,11 @@ class Renderer:
         after_assistant = not made and (not body or is_assistant(body[-1]))
         if gap and after_assistant == is_assistant(following):
             made.append(dialect.message("user" if after_assistant else "assistant", text))
-        for message in made:
-            add(message)
-            body.append(self._line(message))
-        add(following.message)
+        if body or not dialect.compacts(following.message):
+            for message in made:
+                add(message)
+                body.append(self._line(message))
+            add(following.message)
         if gap or len(body) > added:
             said = [line.message for line in body[added:]]
             out.checksums[LEAD_IN] = _checksum(
@@ -266,13 +268,9 @@ class Renderer:
         given += [thread[position].event.content for position in range(self.first)]
         return [t for t in texts if not any(f"\n{t}\n" in f"\n{block}\n" for block in given)]
 
-    def _first_user_line(self, out: Rendering) -> int | None:
-        roles = (self._dialect.read(line.message)[0] for line in out.body)
-        return next((index for index, role in enumerate(roles) if role == "user"), None)
-
     def _add_notes(self, out: Rendering) -> None:
         if notes := self._fixed.notes:
-            self._attach(out, self._first_user_line(out), "protected", notes)
+            self._attach_at_start(out, "protected", notes)
             out.checksums[HEAD] = _checksum((out.checksums.get(HEAD), notes))
 
     def _add_quotes(self, out: Rendering, layout: Layout) -> None:
@@ -291,21 +289,38 @@ class Renderer:
                 out.spending["index_card"] += out.body[at].tokens - line.tokens
                 out.checksums[line.position] = _checksum((text, out.checksums.get(line.position)))
 
-    def _attach(self, out: Rendering, at: int | None, purpose: str, text: str) -> None:
-        """Put text ahead of a line's own words; with no line, in a user message at the start."""
-        if at is None:
-            out.body.insert(0, new := self._line(self._dialect.message("user", text)))
+    def _attach(self, out: Rendering, at: int, purpose: str, text: str) -> None:
+        """Put text ahead of a line's own words."""
+        old = out.body[at]
+        out.body[at] = self._line(self._dialect.attach(old.message, before=text), old.position)
+        out.spending[purpose] += out.body[at].tokens - old.tokens
+
+    def _attach_at_start(self, out: Rendering, purpose: str, text: str) -> None:
+        """In the first user message that the model reads, or else in one of its own."""
+        body = out.body
+
+        def role(at: int) -> str:
+            return self._dialect.read(body[at].message)[0]
+
+        places, start = range(len(body)), 0
+        summary = next((i for i in reversed(places) if self._dialect.compacts(body[i].message)), -1)
+        if summary >= 0:  # straight after it and its results, where later turns cannot move it
+            start = summary + (role(summary) != "user")
+            start = next((at for at in places[start:] if role(at) != "tool"), len(body))
+            places = places[start : start + 1]
+            out.checksums[LEAD_IN] = _checksum((out.checksums.get(LEAD_IN), body[summary].position))
+        if (at := next((at for at in places if role(at) == "user"), None)) is None:
+            body.insert(start, new := self._line(self._dialect.message("user", text)))
             out.spending[purpose] += new.tokens
         else:
-            old = out.body[at]
-            out.body[at] = self._line(self._dialect.attach(old.message, before=text), old.position)
-            out.spending[purpose] += out.body[at].tokens - old.tokens
+            self._attach(out, at, purpose, text)
 
     def _add_frame(self, out: Rendering, position: int) -> None:
         text = out.frames[position].text
         at = next((i for i, line in enumerate(out.body) if line.position == position), None)
-        place = LEAD_IN if at is None else position
-        if position == MEMORY:
-            at, place = self._first_user_line(out), MEMORY
-        self._attach(out, at, "recalled", text)
+        if at is None:
+            self._attach_at_start(out, "recalled", text)
+        else:
+            self._attach(out, at, "recalled", text)
+        place = LEAD_IN if at is None and position != MEMORY else position
         out.checksums[place] = _checksum((text, out.checksums.get(place)))

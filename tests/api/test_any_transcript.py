@@ -73,6 +73,9 @@ def test_every_request_is_valid_fits_and_keeps_the_task(library, mode, budget, m
             )
         elif move == "compact":
             messages = [user(f"Summary. {value}", dialect)]
+            if dialect == "anthropic" and thinks:
+                block = {"type": "compaction", "content": f"Summary {number}.", "signature": "s"}
+                messages = [{"role": "assistant", "content": [block]}]
             messages += reply(mode, "Understood.") if mode == "template" else []
         elif move == "protect" and len(prompt.protected_event_ids) < 3:
             thread.protect(f"Rule {number}.")

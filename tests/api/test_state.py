@@ -171,3 +171,33 @@ def test_no_request_has_more_images_than_the_provider_takes(library, dialect, nu
     messages = [m for turn in turns for m in (*reply(dialect, "Seen."), turn)][1:]
     prompt = govern(library, [user(pictures)] if at_once else messages, dialect, budget=100_000)
     assert pictures[-1] in prompt.messages[-1]["content"]
+
+
+SUMMARY = {"type": "compaction", "content": "Two depots are done.", "signature": "sealed"}
+OPENINGS = {
+    "a turn of its own": [{"role": "assistant", "content": [SUMMARY]}, user("Where is the fuse?")],
+    "the user's first block": [user([SUMMARY, text("Where is the fuse?")])],
+    "before a kept step": [{"role": "assistant", "content": [SUMMARY]}, *step("anthropic", "Ok.")],
+    "in the middle": [
+        user("Audit it."),
+        {"role": "assistant", "content": [{"type": "compaction", "content": "So far."}]},
+        user("Where is the fuse?"),
+    ],
+}
+
+
+@pytest.mark.parametrize("opening", OPENINGS.values(), ids=OPENINGS)
+def test_what_we_add_comes_after_anthropics_compaction_block(library, opening):
+    library.user("ann").remember("Is left-handed.")
+    library.shelve("The fuse is in the red drawer.")
+    library.open_context_governor("earlier", user_id="ann").prepare("I keep a spare in my van.")
+    library.open_context_governor("t", user_id="ann").protect("Mind the step.")
+    messages = [*opening]
+    prompts = [
+        govern(library, messages, "anthropic"),
+        *through_cuts(library, messages, "anthropic"),
+    ]
+    for prompt in prompts:
+        before, _, after = json.dumps(prompt.messages).partition('"compaction"')
+        assert "left-handed" in after and "<" not in before
+    assert "red drawer" in shown(prompts[0]) or "fuse" not in str(opening)

@@ -98,7 +98,12 @@ def signature(thinking, earlier, system=None, tools=None):
 
 
 def check_anthropic(messages, system=None, tools=None, signed=True):
-    require(messages and messages[0]["role"] == "user", "does not start with the user")
+    require(messages, "no messages")
+    every = [block for message in messages for block in blocks(message)]
+    is_summary = every and every[0]["type"] == "compaction"
+    require(messages[0]["role"] == "user" or is_summary, "does not start with the user")
+    signed_summaries = [b for b in every[1:] if b["type"] == "compaction" and b.get("signature")]
+    require(not signed_summaries, "compaction_block_misplaced")
     require(messages[-1]["role"] != "assistant", "ends with the assistant")
     waiting, running, programs, markers, images = set(), set(), set(), 0, 0
     for index, message in enumerate(messages):
