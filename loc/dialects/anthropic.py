@@ -2,10 +2,11 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from library_of_context.dialects.blocks import inner, is_compaction, objects, text_field
+from library_of_context.dialects.citations import Cited, Source, anthropic_cited, anthropic_sources
 from library_of_context.dialects.exchange import Endpoint, Overflow, Reply
 from library_of_context.dialects.families import CLAUDE
 from library_of_context.dialects.state import CarriedState, State
@@ -209,6 +210,16 @@ class Anthropic(Turns):
 
     def is_reasoning(self, block: Json) -> bool:
         return block["type"] in _THINKING
+
+    def sources(self, block: Json) -> Iterable[Source]:
+        return anthropic_sources(block)
+
+    def citations(self, block: Json) -> list[tuple[Json, Cited | None]]:
+        return [(each, anthropic_cited(each)) for each in objects(block.get("citations"))]
+
+    def with_citations(self, block: Json, citations: list[Json]) -> list[Json]:
+        bare = {name: value for name, value in block.items() if name != "citations"}
+        return [bare | {"citations": citations} if citations else bare]
 
     def tidy(self, message: Json) -> Json | None:
         if message.get("type") == "message":  # a whole reply, appended as it came

@@ -337,5 +337,13 @@ class Dialect(ABC):
     def head(self, system: Any, leading: list[Json], extra: str) -> tuple[Any, list[Json]]:
         """Place the system text, the transcript's own opening instructions and protected text."""
 
+    def cites(self, message: Json) -> bool:
+        """Whether it points at a source by that source's place in the request."""
+        return False
+
+    def with_valid_citations(self, messages: Sequence[Json], intact: int) -> Iterator[Json]:
+        """Each message, or a corrected copy. Nothing was taken from the first `intact` of them."""
+        return iter(messages)
+
     def keep_cache_markers(self, sent: list[Json], transcript: Sequence[Json]) -> list[Json]:
         return sent

@@ -3,10 +3,11 @@
 Converse serves many models. We keep to the order of turns that the strictest wants.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from library_of_context.dialects.blocks import inline_media, inner, text_field
+from library_of_context.dialects.blocks import inline_media, inner, objects, text_field
+from library_of_context.dialects.citations import Cited, Source, bedrock_cited, bedrock_sources
 from library_of_context.dialects.families import CLAUDE
 from library_of_context.dialects.state import CarriedState, State
 from library_of_context.dialects.turns import Turns
@@ -142,6 +143,19 @@ class Bedrock(Turns):
 
     def is_reasoning(self, block: Json) -> bool:
         return "reasoningContent" in block
+
+    def sources(self, block: Json) -> Iterable[Source]:
+        return bedrock_sources(block)
+
+    def citations(self, block: Json) -> list[tuple[Json, Cited | None]]:
+        given = objects(inner(block, "citationsContent", "citations"))
+        return [(each, bedrock_cited(each)) for each in given]
+
+    def with_citations(self, block: Json, citations: list[Json]) -> list[Json]:
+        cited = block["citationsContent"]
+        if citations:
+            return [{"citationsContent": cited | {"citations": citations}}]
+        return objects(cited.get("content"))
 
     def with_blocks(self, message: Json, blocks: list[Json]) -> Json | None:
         while blocks and "cachePoint" in blocks[0]:  # it cannot open a message

@@ -3,10 +3,11 @@ assistant's turn, and their results are blocks of the user's next turn.
 """
 
 from abc import abstractmethod
-from collections.abc import Sequence, Set
+from collections.abc import Iterable, Iterator, Sequence, Set
 from typing import Any
 
 from library_of_context.dialects.base import FORGOTTEN, INTERRUPTED, TOOL_LABEL, Dialect, Paired
+from library_of_context.dialects.citations import Cited, Source, Sources
 from library_of_context.model.errors import InputError
 from library_of_context.model.parts import Part, readable
 from library_of_context.model.plain import Json
@@ -25,6 +26,17 @@ class Turns(Dialect):
     @abstractmethod
     def bare_call(self, call: Part) -> Json:
         """A call's block with no arguments."""
+
+    def sources(self, block: Json) -> Iterable[Source]:
+        """What a reply could cite in it."""
+        return ()
+
+    def citations(self, block: Json) -> list[tuple[Json, Cited | None]]:
+        return []
+
+    def with_citations(self, block: Json, citations: list[Json]) -> list[Json]:
+        """The blocks that stand for one that now has these."""
+        return [block]
 
     def interrupted(self, call: Part) -> Json:
         return self.result(call, INTERRUPTED)
@@ -90,6 +102,23 @@ class Turns(Dialect):
         if (following == "system" and last != "user") or (not last and following != "user"):
             roles.append("user")
         return [self.message(role, text) for role in roles] or super().bridge(before, after, text)
+
+    def cites(self, message: Json) -> bool:
+        return any(map(self.citations, self.blocks(message)))
+
+    def with_valid_citations(self, messages: Sequence[Json], intact: int) -> Iterator[Json]:
+        sources = Sources()
+        for index, message in enumerate(messages):
+            blocks = []
+            for block in self.blocks(message):
+                sources.add(self.sources(block))
+                given = self.citations(block)
+                found = (sources.corrected(*each, intact=index < intact) for each in given)
+                valid = [citation for citation in found if citation is not None]
+                same = valid == [citation for citation, _ in given]
+                blocks += [block] if same else self.with_citations(block, valid)
+            same = blocks == self.blocks(message)
+            yield message if same else {**message, self.content_field: blocks}
 
     def head(self, system: Any, leading: list[Json], extra: str) -> tuple[Any, list[Json]]:
         for text in (*(readable(self.read(message)[1]) for message in leading), extra):

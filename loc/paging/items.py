@@ -66,7 +66,7 @@ class Item:
     @cached_property
     def ordinary(self) -> bool:
         """A turn that is sent as it was given, unless it is shortened."""
-        special = self.calls or self.results or self.reasons or self.erased
+        special = self.calls or self.results or self.reasons or self.erased or self.cites
         return (
             self.message is self.given and self.event.role not in INSTRUCTION_ROLES and not special
         )
@@ -106,6 +106,10 @@ class Item:
     @cached_property
     def results(self) -> list[str]:
         return [part.call_id for part in self.parts if part.kind == "result"]
+
+    @cached_property
+    def cites(self) -> bool:
+        return self.message is not None and self.dialect.cites(self.message)
 
     @cached_property
     def reasons(self) -> bool:

@@ -9,7 +9,7 @@ reads. Nothing of ours goes ahead of a provider's compaction block that opens th
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import count, pairwise
 from typing import Any
 
 import msgspec
@@ -111,6 +111,7 @@ class Renderer:
                 self._add_gap(out, gap, lines[0], layout.read_tool, card * has_card)
                 out.body += self._bridged(lines)
                 shown_to = run.stop
+        self._correct_citations(out, layout)
         self._add_head(out)
         for line in out.body:
             out.spending["index_card" if line.position is None else "recent"] += line.tokens
@@ -235,6 +236,26 @@ class Renderer:
             out.checksums[LEAD_IN] = _checksum(
                 (out.checksums.get(LEAD_IN), gap.start, gap.stop, said)
             )
+
+    def _correct_citations(self, out: Rendering, layout: Layout) -> None:
+        thread, body = self._thread, out.body
+        # Only an event that is not ordinary can cite, and no line of one is marked as verbatim.
+        changeable = (line.position for line in body if not line.verbatim)
+        if not any(position is not None and thread[position].cites for position in changeable):
+            return
+        sent, clips = set(layout.positions()), layout.clips
+        lost = (p for p in count(self.first) if p not in sent or p in clips or thread[p].erased)
+        first_lost = next(lost)
+        intact = next(
+            (i for i, ln in enumerate(body) if (ln.position or 0) >= first_lost), len(body)
+        )
+        valid = self._dialect.with_valid_citations([line.message for line in body], intact)
+        for at, message in enumerate(valid):
+            if message is not body[at].message and (position := body[at].position) is not None:
+                body[at] = self._line(message, position)
+                # Reasoning later in the same message is signed over these citations too.
+                place = position - thread[position].reasons
+                out.checksums[place] = _checksum((message, out.checksums.get(place)))
 
     def _add_head(self, out: Rendering) -> None:
         thread, dialect, system = self._thread, self._dialect, self._fixed.system

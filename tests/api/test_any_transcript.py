@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from library_of_context import BudgetError
 from tests.support import modes, rules
-from tests.support.dialogue import call, filler, reply, results, user
+from tests.support.dialogue import call, citing, document, filler, reply, results, user
 from tests.support.threads import shown
 
 SIZES = st.sampled_from([10, 10, 40, 200, 900, 4000])
@@ -65,6 +65,8 @@ def test_every_request_is_valid_fits_and_keeps_the_task(library, mode, budget, m
             )
         elif move in ("turn", "interrupt"):
             messages = messages + reply(mode, value, [call()] * (move == "interrupt"), *thought)
+            if dialect == "anthropic" and move == "turn":
+                messages[-1]["content"].append(citing(prompt.messages))
         elif move == "edit":
             messages = (
                 messages[: max(i for i, m in enumerate(messages) if task in rules.text_of(m))]
@@ -88,3 +90,8 @@ def test_every_request_is_valid_fits_and_keeps_the_task(library, mode, budget, m
             budget = value
         if move in ("turn", "interrupt", "edit", "compact"):
             messages = [*messages, user(f"{(task := f'TASK {number}')} {value}", dialect)]
+            if dialect == "anthropic" and not thinks:
+                messages[-1]["content"] = [
+                    *rules.blocks(messages[-1]),
+                    document(filler(60, number)),
+                ]

@@ -103,6 +103,7 @@ def test_any_wrong_value_in_any_type_of_message_is_handled_or_clearly_refused(na
             if tidy := dialect.tidy(message):
                 dialect.tokens(tidy, count)
                 dialect.without_reasoning([tidy])
+                list(dialect.with_valid_citations([tidy, tidy], 0))
                 dialect.bridge(tidy, tidy, "Gap.")
                 for _, paired in dialect.pair([tidy]):
                     dialect.read(paired)

@@ -8,7 +8,7 @@ import struct
 from typing import NamedTuple
 
 from tests.support.modes import MODES, gateway_signature, is_user_turn
-from tests.support.rules import GEMINI_SIGNATURE, signature
+from tests.support.rules import GEMINI_SIGNATURE, blocks, signature
 
 DIALECTS = ("openai", "anthropic", "responses")  # those that the proxy serves
 ALL_DIALECTS = (*DIALECTS, "gemini", "bedrock")
@@ -153,6 +153,28 @@ def results(mode, outputs):
 def step(dialect, output, name="run", **arguments):
     made = call(name, **arguments)
     return reply(dialect, calls=[made]) + results(dialect, {made.id: output})
+
+
+def document(text, title=None):
+    source = {"type": "text", "media_type": "text/plain", "data": text}
+    return {"type": "document", "source": source, "title": title, "citations": {"enabled": True}}
+
+
+def citing(request):
+    """Anthropic's text block that quotes the opening of each text document in the request."""
+    shown = [block for m in request for block in blocks(m) if block["type"] == "document"]
+    citations = [
+        {
+            "type": "char_location",
+            "cited_text": each["source"]["data"][:20],
+            "document_index": number,
+            "document_title": each["title"],
+            "start_char_index": 0,
+            "end_char_index": 20,
+        }
+        for number, each in enumerate(shown)
+    ]
+    return {"type": "text", "text": "So it says.", **({"citations": citations} if shown else {})}
 
 
 def png(width, height, size=0):

@@ -97,6 +97,26 @@ def signature(thinking, earlier, system=None, tools=None):
     return hashlib.sha256(signed.encode()).hexdigest()
 
 
+def check_citations(messages):
+    """Sources are numbered along the request, each kind apart."""
+    shown = {"document": [], "search_result": []}
+    for block in (block for message in messages for block in blocks(message)):
+        for each in blocks(block) if block["type"] == "tool_result" else [block]:
+            shown.get(each["type"], []).append(each)
+        for citation in block.get("citations") or () if block["type"] == "text" else ():
+            kind = "document" if "document_index" in citation else "search_result"
+            require(citation[f"{kind}_index"] < len(shown[kind]), f"Invalid {kind} index")
+            source = shown[kind][citation[f"{kind}_index"]]
+            if citation["type"] == "char_location":
+                start, end = citation["start_char_index"], citation["end_char_index"]
+                there = source["source"]["data"][start:end]
+            elif citation["type"] == "search_result_location":
+                there = source["content"][citation["start_block_index"]]["text"]
+            else:
+                there = source.get("title") == citation["document_title"] and citation["cited_text"]
+            require(there == citation["cited_text"], "a citation of what its source does not say")
+
+
 def check_anthropic(messages, system=None, tools=None, signed=True):
     require(messages, "no messages")
     every = [block for message in messages for block in blocks(message)]
@@ -141,6 +161,7 @@ def check_anthropic(messages, system=None, tools=None, signed=True):
                 require(block["signature"] == wanted, STALE_THINKING)
     require(not waiting, "a call without its result")
     require(images <= 100, "too many images")
+    check_citations(messages)
     outside = [*(system if isinstance(system, list) else []), *(tools or [])]
     require(markers + sum("cache_control" in item for item in outside) <= 4, "too many markers")
 
