@@ -229,25 +229,6 @@ class Anthropic(Turns):
             return message
         return self.with_blocks(message, blocks)
 
-    def _markers(self, messages: Sequence[Json]) -> list[Json]:
-        blocks = (block for message in messages for block in self.blocks(message))
-        return [block["cache_control"] for block in blocks if block.get("cache_control")]
-
-    def keep_cache_markers(self, sent: list[Json], transcript: Sequence[Json]) -> list[Json]:
-        """Move a marker whose block was paged out: to the end, or if one is there, to the start.
-
-        The lost markers are the earliest, so long-lived ones still come before short-lived ones.
-        """
-        given = self._markers(transcript)
-        if not given or len(kept := self._markers(sent)) >= len(given):
-            return sent
-        at = 0 if kept else len(sent) - 1
-        *earlier, last = self.blocks(sent[at]) or [{"type": None}]
-        if last["type"] in (None, *_THINKING) or self._markers([sent[at]]):
-            return sent
-        marked = {**sent[at], "content": [*earlier, {**last, "cache_control": given[0]}]}
-        return [*sent[:at], marked, *sent[at + 1 :]]
-
     def tool(self, name: str, description: str, schema: Json) -> Json:
         return {"name": name, "description": description, "input_schema": schema}
 

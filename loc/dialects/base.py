@@ -13,7 +13,7 @@ from collections.abc import Iterator, Mapping, Sequence, Set
 from functools import cache, partial
 from typing import Any, ClassVar
 
-from library_of_context.dialects import media
+from library_of_context.dialects import caching, media
 from library_of_context.dialects.blocks import (
     MEDIA_BLOCKS,
     inline_media,
@@ -269,7 +269,7 @@ class Dialect(ABC):
             rest = {name: value for name, value in message.items() if name != part.path[0]}
             return self.attach(rest, after=marker)
         if isinstance(old, dict):
-            new = self.text_block(marker)
+            new = self.text_block(marker) | caching.own_markers(old)
         elif part.medium == "image":  # a field that must hold one, such as a screenshot
             prefix = "data:image/png;base64," if old.startswith("data:") else ""
             new = prefix + media.BLANK_PNG
@@ -345,5 +345,19 @@ class Dialect(ABC):
         """Each message, or a corrected copy. Nothing was taken from the first `intact` of them."""
         return iter(messages)
 
+    def marked(self, message: Json, marker: Json) -> Json | None:
+        """The message with a cache marker at its end, unless it cannot take one there."""
+        content = message.get(self.content_field)
+        blocks = [self.text_block(content)] if content and isinstance(content, str) else content
+        if not blocks or not isinstance(blocks, list) or message.get("role") == "assistant":
+            return None
+        return {**message, self.content_field: [*blocks[:-1], blocks[-1] | marker]}
+
     def keep_cache_markers(self, sent: list[Json], transcript: Sequence[Json]) -> list[Json]:
+        """The request, with the caller's markers back if their blocks were paged out."""
+        for marker in caching.lost_markers(sent, transcript):
+            for at in caching.places_for(marker, sent):
+                if marked := self.marked(sent[at], marker):
+                    sent = [*sent[:at], marked, *sent[at + 1 :]]
+                    break
         return sent

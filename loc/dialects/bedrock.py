@@ -3,7 +3,7 @@
 Converse serves many models. We keep to the order of turns that the strictest wants.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from library_of_context.dialects.blocks import inline_media, inner, objects, text_field
@@ -186,15 +186,11 @@ class Bedrock(Turns):
         placed, messages = super().head(system or [], leading, extra)
         return placed or system, messages
 
-    def keep_cache_markers(self, sent: list[Json], transcript: Sequence[Json]) -> list[Json]:
-        """If every cache point was paged out, the last one moves to the end of the request."""
-        given = [block for m in transcript for block in m["content"] if "cachePoint" in block]
-        if not given or any("cachePoint" in block for m in sent for block in m["content"]):
-            return sent
-        blocks = sent[-1]["content"]
+    def marked(self, message: Json, marker: Json) -> Json | None:
+        blocks = message["content"]
         if blocks[-1].keys() & {"document", "video", "reasoningContent"}:  # it cannot follow these
-            return sent
-        return [*sent[:-1], {**sent[-1], "content": [*blocks, given[-1]]}]
+            return None
+        return {**message, "content": [*blocks, marker]}
 
     def message(self, role: str, text: str) -> Json:
         return {"role": role, "content": [self.text_block(text)] if text else []}

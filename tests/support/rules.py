@@ -9,7 +9,7 @@ from library_of_context.tokenizers import _load
 THINKING = ("thinking", "redacted_thinking")
 _UNREAD = {
     *("type", "role", "signature", "cache_control", "source", "image_url", "encrypted_content"),
-    *("thoughtSignature", "inlineData", "cachePoint", "redactedContent"),
+    *("thoughtSignature", "inlineData", "cachePoint", "redactedContent", "prompt_cache_breakpoint"),
 }
 STALE_THINKING = (
     "Invalid `signature` in `thinking` block. The block is bound to a different conversation."
@@ -163,6 +163,8 @@ def check_anthropic(messages, system=None, tools=None, signed=True):
     require(images <= 100, "too many images")
     check_citations(messages)
     outside = [*(system if isinstance(system, list) else []), *(tools or [])]
+    lives = [b["cache_control"].get("ttl", "5m") for b in every if "cache_control" in b]
+    require(lives == sorted(lives), "a ttl='1h' cache_control block must not come after ttl='5m'")
     require(markers + sum("cache_control" in item for item in outside) <= 4, "too many markers")
 
 
