@@ -240,3 +240,13 @@ class Anthropic(Turns):
 
     def interrupted(self, call: Part) -> Json:
         return {**super().interrupted(call), "is_error": True}
+
+    def echoing(self, ours: Json, message: Json, part: Part) -> Json:
+        """A toolset's results name it. For some of its tools, only an error may be plain text."""
+        field = "id" if part.kind == "call" else "tool_use_id"
+        own = next(block for block in self.blocks(message) if block.get(field) == part.call_id)
+        if not (toolset := own.get("toolset_name")):
+            return ours
+        is_state = any(b.get("type") == "browser_state" for b in objects(own.get("content")))
+        failed = {"is_error": True} if is_state or own.get("is_error") else {}
+        return ours | {"toolset_name": toolset} | failed

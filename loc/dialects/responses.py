@@ -276,7 +276,7 @@ class Responses(OpenAI):
 
     def skeleton(self, message: Json) -> Json:
         kind = _type(message)
-        names = ("type", "call_id", "name", "role", "async")
+        names = ("type", "call_id", "name", "namespace", "role", "async")
         kept: Json = {key: message[key] for key in names if key in message}
         if kind == "reasoning":
             return kept

@@ -38,6 +38,10 @@ class Turns(Dialect):
         """The blocks that stand for one that now has these."""
         return [block]
 
+    def echoing(self, ours: Json, message: Json, part: Part) -> Json:
+        """Our block for a call or a result in `message`, with what it must repeat of that."""
+        return ours
+
     def interrupted(self, call: Part) -> Json:
         return self.result(call, INTERRUPTED)
 
@@ -81,7 +85,7 @@ class Turns(Dialect):
             at = int(result.path[-1])
             output = readable(self.block_parts(changed[index][at], (), "text"))
             changed[index][at] = self.text_block(TOOL_LABEL + output)
-        closers = [self.interrupted(call) for _, call in waiting]
+        closers = [self.echoing(self.interrupted(c), group[index], c) for index, c in waiting]
         speakers = [*map(self.speaker, group), ""]
         after = waiting[0][0] if waiting else 0
         at = next(i for i in range(after, len(speakers)) if speakers[i] != "assistant")
@@ -126,10 +130,10 @@ class Turns(Dialect):
         return system, []
 
     def skeleton(self, message: Json) -> Json:
-        blocks = [
-            self.bare_call(part) if part.kind == "call" else self.result(part, FORGOTTEN)
-            for part in self.read(message)[1]
-            if part.kind in ("call", "result")
-        ]
+        def emptied(part: Part) -> Json:
+            ours = self.bare_call(part) if part.kind == "call" else self.result(part, FORGOTTEN)
+            return self.echoing(ours, message, part)
+
+        blocks = [emptied(p) for p in self.read(message)[1] if p.kind in ("call", "result")]
         bare = self.message(self.speaker(message), FORGOTTEN)
         return {**bare, self.content_field: blocks} if blocks else bare

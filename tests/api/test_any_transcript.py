@@ -67,6 +67,8 @@ def test_every_request_is_valid_fits_and_keeps_the_task(library, mode, budget, m
             messages = messages + reply(mode, value, [call()] * (move == "interrupt"), *thought)
             if dialect == "anthropic" and move == "turn":
                 messages[-1]["content"].append(citing(prompt.messages))
+            elif dialect == "anthropic":
+                messages[-1]["content"][-1]["toolset_name"] = "computer"
         elif move == "edit":
             messages = (
                 messages[: max(i for i, m in enumerate(messages) if task in rules.text_of(m))]

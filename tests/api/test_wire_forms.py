@@ -176,6 +176,28 @@ def test_a_built_in_call_with_no_output_is_closed_with_its_own_type(library, mad
     assert "secret" not in shown(prompt)
 
 
+@pytest.mark.parametrize("lost", ["interrupted", "the call", "the result"])
+def test_what_stands_for_a_toolsets_call_or_result_names_the_toolset(library, lost):
+    calling, answering = step("anthropic", [{"type": "browser_state", "tabs": []}], "list_tabs")
+    for message in calling, answering:
+        message["content"][0]["toolset_name"] = "browser"
+    messages = [user("Go."), calling, *[answering] * (lost != "interrupted"), user("Stop.")]
+    prompt = govern(library, messages, "anthropic")
+    if lost != "interrupted":
+        governor(library).forget(prompt.recent_event_ids[1 + (lost == "the result")])
+        prompt = govern(library, messages, "anthropic")
+    (result,) = prompt.messages[2]["content"]
+    assert result["toolset_name"] == "browser"
+    assert result.get("is_error", False) == isinstance(result["content"], str)
+
+
+def test_a_forgotten_call_keeps_its_namespace(library):
+    calling, output = step("responses", "ok")
+    messages = [user("Go."), calling | {"namespace": "mcp__yard"}, output]
+    governor(library).forget(govern(library, messages, "responses").recent_event_ids[1])
+    assert govern(library, messages, "responses").messages[1]["namespace"] == "mcp__yard"
+
+
 @pytest.mark.parametrize(
     ("dialect", "messages"),
     [

@@ -161,6 +161,9 @@ def check_anthropic(messages, system=None, tools=None, signed=True):
                 require(block["signature"] == wanted, STALE_THINKING)
     require(not waiting, "a call without its result")
     require(images <= 100, "too many images")
+    toolsets = {b["id"]: b.get("toolset_name") for b in every if b["type"] == "tool_use"}
+    for result in (block for block in every if block["type"] == "tool_result"):
+        require(result.get("toolset_name") == toolsets[result["tool_use_id"]], "toolset_name")
     check_citations(messages)
     outside = [*(system if isinstance(system, list) else []), *(tools or [])]
     lives = [b["cache_control"].get("ttl", "5m") for b in every if "cache_control" in b]
