@@ -77,6 +77,10 @@ class Dialect(ABC):
         """How many of each medium a request may hold."""
         return self.family.media_limits
 
+    @property
+    def request_bytes(self) -> int:
+        return self.family.request_bytes
+
     # Reading
 
     @abstractmethod
@@ -181,6 +185,9 @@ class Dialect(ABC):
     def media_tokens(self, message: Json, part: Part) -> int:
         holder = value_at(message, part.path)
         return media.price(part.medium, holder, self.data_fields, self.family.prices)
+
+    def media_bytes(self, message: Json, part: Part) -> int:
+        return sum(len(text) for _, _, text in strings(value_at(message, part.path)))
 
     def system_tokens(self, system: Any, count: Counter) -> int:
         if isinstance(system, str) and system:

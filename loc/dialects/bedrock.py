@@ -38,6 +38,7 @@ _TOOL_CHANGES = ("toolAddition", "toolRemoval")
 _NO_OUTPUT = "[no output]"
 # These are given for a message, and some models apply them to the whole request.
 _MEDIA_LIMITS = {"image": 20, "document": 5}
+_REQUEST_BYTES = 20 * 10**6
 
 
 def _is_blank(block: Json) -> bool:
@@ -66,6 +67,10 @@ class Bedrock(Turns):
     @property
     def media_limits(self) -> Mapping[str, int]:
         return _MEDIA_LIMITS
+
+    @property
+    def request_bytes(self) -> int:
+        return _REQUEST_BYTES
 
     def read(self, message: Json) -> tuple[Role, list[Part]]:
         role = message.get("role")

@@ -9,7 +9,7 @@ Each leaves a reserve for those after it.
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from propcache.api import cached_property
 
@@ -50,6 +50,7 @@ class Situation:
     has_tools: bool = False
     is_last: bool = False  # nothing will be appended to this request, so it may fill the room
     protected: Set[int] = frozenset()  # sequences of events that are paid for already
+    media_limits: Mapping[str, int] = field(default_factory=dict)  # see `Item.media_load`
     drops_reasoning: bool = False  # even what the model's family wants kept
 
     @cached_property
@@ -247,11 +248,15 @@ class Draft:
 
     def _limit_media(self) -> None:
         """Keep the newest, up to half of the provider's limit, so that more can be appended."""
-        limits, sent = self._thread.dialect.media_limits, Counter[str]()
+        limits, sent = self._situation.media_limits, Counter[str]()
         for position in sorted(self.held, reverse=True) if limits else ():
             share = 1 if position in self._situation.newest else _OLDER_MEDIA
-            for index, part in reversed(self._thread[position].media):
-                if part.medium in limits and index not in self.held[position]:
-                    sent[part.medium] += 1
-                    if sent[part.medium] > share * limits[part.medium]:
-                        self.held[position] = self.held[position] | {index: Clip()}
+            item = self._thread[position]
+            for index, part in reversed(item.media):
+                if index in self.held[position]:
+                    continue
+                load = item.media_load(part)
+                if any(sent[n] + load[n] > share * limits[n] for n in load.keys() & limits.keys()):
+                    self.held[position] = self.held[position] | {index: Clip()}
+                else:
+                    sent.update(load)

@@ -23,6 +23,7 @@ from library_of_context.paging.layout import Layout
 from library_of_context.transcript.quotes import BLANKED
 
 LOOK_AROUND = 16  # events; how far from its call a result is looked for
+BYTES = "bytes"  # names a limit on all of a request's files, as a medium names one on their number
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,11 @@ class Item:
     def media(self) -> list[tuple[int, Part]]:
         """Each with its index in `clippable`."""
         return [(index, part) for index, part in enumerate(self.clippable) if part.kind == "media"]
+
+    def media_load(self, part: Part) -> dict[str, int]:
+        """What one file counts towards each of the provider's limits."""
+        size = self.dialect.media_bytes(self.message or self.given, part)
+        return {part.medium: 1, BYTES: size}
 
     @cached_property
     def carried_state(self) -> CarriedState:

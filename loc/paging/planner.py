@@ -31,7 +31,7 @@ from library_of_context.paging.items import (
 from library_of_context.paging.layout import Layout
 from library_of_context.paging.packing import trimmed
 from library_of_context.paging.render import Renderer, Rendering
-from library_of_context.paging.settings import Settings, room_left, too_large
+from library_of_context.paging.settings import Settings, media_limits, room_left, too_large
 from library_of_context.paging.survey import SCANNED_EVENTS, Survey
 from library_of_context.paging.view import View
 from library_of_context.text.words import ends, terms
@@ -76,6 +76,7 @@ class Planner:
         self._limit = int(budgets.total / settings.scale)
         self.room = room_left(self._render, settings)
         self.recent = budgets.recent_token_budget
+        self._media_limits = media_limits(thread, settings)
         self.user_turn = newest_user_turn(thread)
         newest_first = range(len(thread) - 1, -1, -1)
         last_result = next(
@@ -147,15 +148,13 @@ class Planner:
         return Paged(layout, rendering)
 
     def _has_too_much_media(self, layout: Layout) -> bool:
-        limits, clips = self.thread.dialect.media_limits, layout.clips
+        limits, clips, sent = self._media_limits, layout.clips, Counter[str]()
         positions = list(layout.positions()) if limits else []
-        sent = Counter[str](
-            part.medium
-            for position, item in zip(positions, self.thread.at(positions), strict=True)
-            for index, part in item.media
-            if index not in clips.get(position, ())
-        )
-        return any(sent[medium] > limit for medium, limit in limits.items())
+        for position, item in zip(positions, self.thread.at(positions), strict=True):
+            for index, part in item.media:
+                if index not in clips.get(position, ()):
+                    sent.update(item.media_load(part))
+        return any(sent[name] > limit for name, limit in limits.items())
 
     def _outgrows_window(self, layout: Layout, rendering: Rendering) -> bool:
         """`recent_token_budget` limits the turns before the current one."""
@@ -205,6 +204,7 @@ class Planner:
             read_tool=self._read_tool(kept.position for kept in self._ledger.in_force),
             has_tools=bool(fixed.tools) or any(k.reason == "tools" for k in self._ledger.in_force),
             is_last=self.settings.fill,
+            media_limits=self._media_limits,
             protected={event.sequence for event in fixed.protected},
         )
 

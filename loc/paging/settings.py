@@ -5,10 +5,12 @@ from dataclasses import dataclass, field
 
 from library_of_context.model.budgets import MIN_ROOM, Budgets
 from library_of_context.model.errors import BudgetError
+from library_of_context.paging.items import BYTES
 from library_of_context.paging.render import Fixed, Renderer, Rendering
 from library_of_context.paging.view import View
 
 _NEGLIGIBLE_TOKENS = 3  # an empty part takes this much for its frame, and an error leaves it out
+_BYTES_A_TOKEN = 8  # of text as JSON. English takes four or five, and an escaped character six.
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,16 @@ class Settings:
     focus: str | None = None
     team_ids: Sequence[str] = ()  # whose books may be recalled
     fill: bool = False  # nothing will follow, as when a host asks for a summary: use all the room
+    media_bytes: int | None = None  # the most for files, if less than the provider is known to take
+
+
+def media_limits(thread: View, settings: Settings) -> dict[str, int]:
+    """Files get the bytes that a full budget of text would leave, and at least half."""
+    if not (counts := thread.dialect.media_limits):
+        return {}
+    most = thread.dialect.request_bytes
+    for_files = max(most // 2, most - _BYTES_A_TOKEN * settings.budgets.total)
+    return {**counts, BYTES: min(for_files, settings.media_bytes or for_files)}
 
 
 def check_room(thread: View, settings: Settings) -> None:

@@ -201,3 +201,15 @@ def test_what_we_add_comes_after_anthropics_compaction_block(library, opening):
         before, _, after = json.dumps(prompt.messages).partition('"compaction"')
         assert "left-handed" in after and "<" not in before
     assert "red drawer" in shown(prompts[0]) or "fuse" not in str(opening)
+
+
+@pytest.mark.parametrize(("dialect", "megabytes"), [("anthropic", 32), ("bedrock", 20)])
+def test_no_request_has_more_bytes_than_the_provider_takes(library, dialect, megabytes):
+    messages = [user("Watch the screen.", dialect)]
+    for number in range(megabytes // 4 + 1):  # each takes four as base64
+        messages += step(dialect, "")
+        (block,), screen = messages[-1]["content"], picture(dialect, 3_000_000 + number)
+        block.get("toolResult", block)["content"] = [screen]
+    prompt = govern(library, messages, dialect, budget=100_000)
+    sent = json.dumps(prompt.messages, default=lambda data: base64.b64encode(data).decode())
+    assert 4e6 < len(sent) < megabytes * 1e6 and prompt.messages[-1] == messages[-1]
