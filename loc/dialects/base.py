@@ -141,7 +141,7 @@ class Dialect(ABC):
             if not isinstance(system, str | None):
                 raise InputError("`system` must be text or a list of text blocks.")
             return [system] if system else []
-        if not all(isinstance(block.get("text"), str) for block in system):
+        if not all(isinstance(inner(block, "text"), str) for block in system):
             raise InputError("`system` must be text or a list of text blocks.")
         return [block["text"] for block in system]
 

@@ -129,7 +129,7 @@ class Bedrock(Turns):
         return call_parts(call_id, name, call.get("input", {}), (*path, "input"))
 
     def system_texts(self, system: Any) -> list[str]:
-        if not isinstance(system, list):
+        if not isinstance(system, list) or objects(system) != system:
             return super().system_texts(system)
         return [text for _, field, text in strings(system) if field == "text"]
 

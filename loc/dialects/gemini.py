@@ -63,6 +63,10 @@ def _both(*names: str) -> tuple[str, ...]:
     return (*names, *map(_snake, names))
 
 
+def _is_content(value: Any) -> bool:
+    return isinstance(value, dict) and not value.keys().isdisjoint(("parts", "role"))
+
+
 class Gemini(Turns):
     name = "gemini"
     usual_family = GEMINI
@@ -78,7 +82,7 @@ class Gemini(Turns):
         """As the SDK does, join a run of bare strings and parts into one turn."""
 
         def speaker(each: Any) -> str | None:
-            if not isinstance(each, dict) or each.keys() & {"parts", "role"}:
+            if not isinstance(each, dict) or _is_content(each):
                 return None
             return "model" if _get(each, "functionCall") else "user"
 
@@ -155,10 +159,15 @@ class Gemini(Turns):
         files = self.content_parts(answer.get("parts"), (*path, field, "parts"), "output")
         return [Part("result", "", path, name, call_id, failed), *output, *files]
 
+    def _system_parts(self, system: Any) -> list[Any]:
+        """The SDK takes a content, or else a string, a part or a list of those."""
+        if _is_content(system):
+            system = system.get("parts")
+        return system if isinstance(system, list) else [system] if system else []
+
     def system_texts(self, system: Any) -> list[str]:
-        return super().system_texts(
-            objects(system.get("parts")) if isinstance(system, dict) else system
-        )
+        texts = (p if isinstance(p, str) else inner(p, "text") for p in self._system_parts(system))
+        return super().system_texts([self.text_block(text) for text in texts if text is not None])
 
     def media_tokens(self, message: Json, part: Part) -> int:
         resolution = _get(value_at(message, part.path), "mediaResolution")
@@ -200,9 +209,10 @@ class Gemini(Turns):
         return super().bridge(before, after, text)
 
     def head(self, system: Any, leading: list[Json], extra: str) -> tuple[Any, list[Json]]:
-        if isinstance(system, dict) and extra:
-            return {**system, "parts": self.joined(objects(system.get("parts")), "", extra)}, []
-        return super().head(system, leading, extra)
+        if not extra or isinstance(system, str | None):
+            return super().head(system, leading, extra)
+        parts = [*self._system_parts(system), self.text_block(extra)]
+        return {**system, "parts": parts} if _is_content(system) else parts, []
 
     def message(self, role: str, text: str) -> Json:
         parts = [self.text_block(text)] if text else []

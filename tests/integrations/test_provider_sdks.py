@@ -12,7 +12,7 @@ from google import genai
 from google.genai import types
 
 from tests.support import rules
-from tests.support.dialogue import call, filler, png
+from tests.support.dialogue import call, filler, png, user
 from tests.support.provider import Provider, Says
 
 BUDGET, STEPS = 5000, 30
@@ -73,6 +73,32 @@ def test_a_gemini_loop_keeps_its_signatures_and_its_bytes(provider, thread):
     assert_governed(provider, thread)
     sent = provider.seen[0].messages[0]["parts"][-1]["inlineData"]["data"]
     assert base64.urlsafe_b64decode(sent) == PICTURE
+
+
+@pytest.mark.parametrize(
+    "system",
+    [
+        ["Be brief.", "Be kind."],
+        ["Be brief.", types.Part(text="Be kind.")],
+        types.Part(text="Be brief.\nBe kind."),
+        {"text": "Be brief.\nBe kind."},
+        types.Content(parts=[types.Part(text="Be brief."), types.Part(text="Be kind.")]),
+    ],
+)
+def test_geminis_system_text_may_have_any_form_that_its_sdk_takes(provider, thread, system):
+    client = genai.Client(api_key="dummy", vertexai=False, http_options={"base_url": provider.url})
+    prompt = thread.govern(TASK, dialect="gemini", system=system)
+    config = {"system_instruction": prompt.system}
+    client.models.generate_content(model="m", contents=prompt.messages, config=config)
+    (seen,) = provider.seen
+    assert rules.text_of(seen.system) == "Be brief.\nBe kind.\nNever open the hatch."
+    assert seen.tokens <= prompt.token_count
+
+
+@pytest.mark.parametrize("dialect", ["anthropic", "bedrock"])
+def test_a_list_of_strings_is_no_system_text_elsewhere(thread, dialect):
+    with pytest.raises(ValueError, match="`system` must be"):
+        thread.govern([user(TASK, dialect)], dialect=dialect, system=["Be brief."])
 
 
 def test_a_bedrock_loop_keeps_its_reasoning_its_cache_point_and_its_bytes(provider, thread):
