@@ -18,6 +18,7 @@ from library_of_context.actors.session.fingerprints import Fingerprints
 from library_of_context.actors.session.history import History
 from library_of_context.actors.session.requests import RequestLog
 from library_of_context.dialects import DIALECTS, TEXT, Dialect, for_model, usage
+from library_of_context.dialects.refusals import Mend
 from library_of_context.model.budgets import Budgets
 from library_of_context.model.counting import Counter
 from library_of_context.model.errors import InputError
@@ -62,6 +63,8 @@ class PromptSpec:
     notes: Sequence[Note] = ()
     fill: bool = False
     model: str | None = None
+    mend: Mend | None = None
+    media_bytes: int | None = None
 
     @cached_property
     def target(self) -> Dialect:
@@ -95,7 +98,9 @@ class Prompts:
         fixed = Fixed(spec.system, spec.tools, protected, notes_text(spec.notes))
         focus = spec.focus if spec.focus and spec.focus.strip() else None
         scale = self._scale(spec.target, spec.count)
-        return Settings(spec.budgets, fixed, scale, focus, spec.team_ids, fill=spec.fill)
+        return Settings(
+            spec.budgets, fixed, scale, focus, spec.team_ids, spec.fill, spec.media_bytes, spec.mend
+        )
 
     def check(self, spec: PromptSpec) -> None:
         """Refuse a prompt that cannot be built, for a caller that must commit first."""
@@ -122,7 +127,8 @@ class Prompts:
         request = self._record(spec, paged, scale, tuple(system))
         aliases = self._aliases(view, paged, spec)
         # Only a change to a governed layout is waited for: the next request must repeat it.
-        durable = spec.dialect is not TEXT and paged.layout.checksums != previous.checksums
+        changed = bool(spec.mend) or paged.layout.checksums != previous.checksums
+        durable = spec.dialect is not TEXT and changed
         self._requests.keep(request, system, aliases, durable=durable)
         self._fingerprints.learn(aliases)
 

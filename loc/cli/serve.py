@@ -55,6 +55,11 @@ def _take_leader_lock(config: Config) -> leaders.LeaderLock | None:
 @click.option("--openai-upstream", metavar="URL", help="Proxy to it: https://api.openai.com/v1")
 @click.option("--anthropic-upstream", metavar="URL", help="Proxy to it: https://api.anthropic.com")
 @click.option(
+    "--gemini-upstream",
+    metavar="URL",
+    help="Proxy to it: https://generativelanguage.googleapis.com",
+)
+@click.option(
     "--proxy-budget",
     default=PROXY_BUDGET,
     type=TOKEN_BUDGET,
@@ -69,6 +74,7 @@ def serve(
     auth_token_file: Path | None,
     openai_upstream: str | None,
     anthropic_upstream: str | None,
+    gemini_upstream: str | None,
     proxy_budget: int,
     keep_secrets: bool,
 ) -> None:
@@ -78,9 +84,8 @@ def serve(
             raise InputError(
                 "The daemon listens on loopback only. Use 127.0.0.1, ::1 or localhost."
             )
-        openai, anthropic = (
-            upstream_url(u) if u else None for u in (openai_upstream, anthropic_upstream)
-        )
+        given = openai_upstream, anthropic_upstream, gemini_upstream
+        openai, anthropic, gemini = (upstream_url(url) if url else None for url in given)
     except InputError as error:
         raise click.UsageError(str(error)) from None
     token_file = auth_token_file or config.token_file
@@ -95,8 +100,8 @@ def serve(
             if number := getattr(signal, name, None):
                 signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
         proxy = None
-        if openai or anthropic:
-            upstreams = Upstreams(openai, anthropic)
+        if any(given):
+            upstreams = Upstreams(openai, anthropic, gemini)
             proxy = Proxy(runtime, token, upstreams, budget=proxy_budget, keep_secrets=keep_secrets)
         app = application(runtime, token, proxy, answer_hook=hooks.output)
         async with serving(app, host, port) as url:

@@ -1,13 +1,12 @@
 """Anthropic Messages."""
 
 import json
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from library_of_context.dialects.blocks import inner, is_compaction, objects, text_field
 from library_of_context.dialects.citations import Cited, Source, anthropic_cited, anthropic_sources
-from library_of_context.dialects.exchange import Endpoint, Overflow, Reply
+from library_of_context.dialects.exchange import Endpoint, Reply, RouteKind
 from library_of_context.dialects.families import CLAUDE
 from library_of_context.dialects.state import CarriedState, State
 from library_of_context.dialects.turns import Turns
@@ -29,33 +28,23 @@ _SERVER_RESULTS = tuple(
 # These blocks must go back word for word, so we look for no text inside them.
 _STATE = ("compaction", "tool_addition", "tool_removal", "mcp_tool_listing", "container_upload")
 _OTHER = ("search_result", "document", "tool_reference", "browser_state", "fallback")
-_TOO_LONG = re.compile(
-    r"prompt is too long(?:: (\d+) tokens \D{1,8}(\d+) maximum)?"
-    r"|exceed context limit: (\d+) \+ (\d+) \D{1,8}(\d+)"
-)
-
-
-def overflow(error: str) -> Overflow | None:
-    """Gateways pass these texts on in their own errors."""
-    found = _TOO_LONG.search(error.replace("\\u003e", ">"))
-    if not found:
-        return None
-    tokens, limit, input_, for_reply, window = (int(number or 0) for number in found.groups())
-    return Overflow(tokens or input_, limit or max(0, window - for_reply))
 
 
 class _Messages(Endpoint):
-    upstream, route, system_field = "anthropic", "messages", "system"
+    upstream, system_field = "anthropic", "system"
+    routes: ClassVar[Mapping[RouteKind, str]] = {
+        "turn": "messages",
+        "count": "messages/count_tokens",
+    }
     continuation_fields = ("thread",)
+    compaction_fields = ("compaction",)
 
-    def recognises(self, headers: Mapping[str, str]) -> bool:
-        return "anthropic-version" in headers or "x-api-key" in headers
+    def recognises(self, path: str, headers: Mapping[str, str]) -> bool:
+        has_headers = "anthropic-version" in headers or "x-api-key" in headers
+        return has_headers or path.startswith("messages")
 
     def reply_schema(self, body: Json) -> object:
         return inner(body, "output_config", "format")
-
-    def overflow(self, error: str) -> Overflow | None:
-        return overflow(error)
 
     def reply(self, events: list[Json]) -> Reply:
         message = events[0].get("message", events[0])

@@ -6,9 +6,9 @@ from typing import Any, ClassVar
 
 from library_of_context.dialects.base import FORGOTTEN
 from library_of_context.dialects.blocks import block_type, inner, objects, opaque, text_field
-from library_of_context.dialects.exchange import Endpoint, Overflow, Reply
+from library_of_context.dialects.exchange import Endpoint, Reply, RouteKind
 from library_of_context.dialects.families import CLAUDE, DEEPSEEK, Family, KeptReasoning
-from library_of_context.dialects.openai import OpenAI, overflow
+from library_of_context.dialects.openai import OpenAI
 from library_of_context.dialects.state import CarriedState, State
 from library_of_context.model.errors import InputError
 from library_of_context.model.parts import Part, Path, as_text, call_parts
@@ -61,16 +61,18 @@ def _with_text_images(message: Any) -> Any:
 
 
 class _Completions(Endpoint):
-    upstream, route = "openai", "chat/completions"
+    upstream = "openai"
+    # Azure puts a deployment or a version ahead of OpenAI's paths.
+    routes: ClassVar[Mapping[RouteKind, str]] = {"turn": "(?:.+/)?chat/completions"}
+
+    def recognises(self, path: str, headers: Mapping[str, str]) -> bool:
+        return path.startswith("chat/completions")
 
     def tools(self, body: Json) -> object:
         return body.get("tools") or body.get("functions") or []
 
     def reply_schema(self, body: Json) -> object:
         return inner(body, "response_format", "json_schema")
-
-    def overflow(self, error: str) -> Overflow | None:
-        return overflow(error)
 
     def reply(self, events: list[Json]) -> Reply:
         message: Json = {"role": "assistant", "content": ""}

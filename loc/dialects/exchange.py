@@ -2,9 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 from library_of_context.model.plain import Json
+
+# What a route does with a transcript: answer it, sum it up in its place, or count its tokens.
+RouteKind = Literal["turn", "compaction", "count"]
 
 
 class Reply(NamedTuple):
@@ -12,26 +15,32 @@ class Reply(NamedTuple):
     usage: Json | None = None
 
 
-class Overflow(NamedTuple):
-    """The provider refused a request as too long. Either number is 0 if it was not given."""
-
-    tokens: int
-    limit: int
-
-
 class Endpoint(ABC):
     upstream: ClassVar[str]  # whose base URL serves it
-    route: ClassVar[str]  # under /v1
+    routes: ClassVar[Mapping[RouteKind, str]]  # each matches a whole path, less its first step
     transcript_field: ClassVar[str] = "messages"
     system_field: ClassVar[str] = ""
     # With one of these, the provider holds the history and the request has only what is new.
     continuation_fields: ClassVar[tuple[str, ...]] = ()
     # With one of these, the provider holds a prompt, and a request needs no transcript.
     template_fields: ClassVar[tuple[str, ...]] = ()
+    # With one of these, a turn's route is asked for a compaction.
+    compaction_fields: ClassVar[tuple[str, ...]] = ()
 
-    def recognises(self, headers: Mapping[str, str]) -> bool:
+    @abstractmethod
+    def recognises(self, path: str, headers: Mapping[str, str]) -> bool:
         """Whether a request on some other route is meant for this upstream."""
-        return False
+
+    def transcript(self, body: Json) -> Any:
+        return body.get(self.transcript_field)
+
+    def system(self, body: Json) -> Any:
+        return body.get(self.system_field)
+
+    def with_transcript(self, body: Json, messages: list[Json], system: Any) -> Json:
+        """With no `system`, the body keeps its own."""
+        changed = {self.transcript_field: messages}
+        return body | changed | ({self.system_field: system} if system else {})
 
     def tools(self, body: Json) -> object:
         return body.get("tools") or []
@@ -43,7 +52,3 @@ class Endpoint(ABC):
     @abstractmethod
     def reply(self, events: list[Json]) -> Reply:
         """Put a reply together from its stream events. A whole response is one event."""
-
-    @abstractmethod
-    def overflow(self, error: str) -> Overflow | None:
-        """Read the text of an error response."""

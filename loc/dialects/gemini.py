@@ -1,17 +1,17 @@
-"""Gemini's generateContent. REST spells each field in camelCase, the Python SDK in snake_case.
+"""Gemini's generateContent.
 
 A part has no type: the field that it holds tells its kind. A thought signature sits on a part
 and must return on it, so signatures are never removed. They do not cover earlier turns.
 """
 
-import re
-from functools import cache
 from itertools import groupby
 from typing import Any
 
 from library_of_context.dialects import media
 from library_of_context.dialects.blocks import inline_media, inner, objects, text_field
 from library_of_context.dialects.families import GEMINI, GEMINI_IMAGE
+from library_of_context.dialects.gemini_endpoint import GenerateContent
+from library_of_context.dialects.gemini_fields import both_spellings, spelled, value_of
 from library_of_context.dialects.turns import Turns
 from library_of_context.model.counting import Fields
 from library_of_context.model.errors import InputError
@@ -45,38 +45,23 @@ _UNSIGNED = "skip_thought_signature_validator"  # the API's own stand-in for a s
 _ULTRA_IMAGE = 2240  # tokens, at the highest resolution
 
 
-@cache
-def _snake(name: str) -> str:
-    return re.sub("[A-Z]", lambda capital: f"_{capital[0].lower()}", name)
-
-
-def _spelled(holder: Json, name: str) -> str:
-    """The spelling that `holder` uses."""
-    return name if holder.get(name) is not None else _snake(name)
-
-
-def _get(holder: Any, name: str) -> Any:
-    return holder.get(_spelled(holder, name)) if isinstance(holder, dict) else None
-
-
-def _both(*names: str) -> tuple[str, ...]:
-    return (*names, *map(_snake, names))
-
-
 def _is_content(value: Any) -> bool:
     return isinstance(value, dict) and not value.keys().isdisjoint(("parts", "role"))
 
 
 class Gemini(Turns):
     name = "gemini"
+    endpoint = GenerateContent()
     usual_family = GEMINI
     content_field = "parts"
     known_types = frozenset(_RUN_BY_PROVIDER)
     fields = Fields(
-        unread=("role",), free_form=("args", "response"), signatures=_both("thoughtSignature")
+        unread=("role",),
+        free_form=("args", "response"),
+        signatures=both_spellings("thoughtSignature"),
     )
     inner_text_fields = ("code", "output")
-    binary_fields = _both("data", "thoughtSignature")
+    binary_fields = both_spellings("data", "thoughtSignature")
 
     def transcript(self, given: Any) -> Any:
         """As the SDK does, join a run of bare strings and parts into one turn."""
@@ -84,7 +69,7 @@ class Gemini(Turns):
         def speaker(each: Any) -> str | None:
             if not isinstance(each, dict) or _is_content(each):
                 return None
-            return "model" if _get(each, "functionCall") else "user"
+            return "model" if value_of(each, "functionCall") else "user"
 
         listed = plain(given) if isinstance(given, list | tuple) else [plain(given)]
         items = [self.text_block(e) if isinstance(e, str) else e for e in listed]
@@ -109,7 +94,7 @@ class Gemini(Turns):
         return self.role_of(speaker, parts), parts
 
     def block_parts(self, block: Json, path: Path, kind: Kind) -> list[Part]:
-        if _get(block, "functionCall") is not None and kind == "text":
+        if value_of(block, "functionCall") is not None and kind == "text":
             return self.call_parts(block, path)
         if self.is_result(block) and kind == "text":
             return self._result_parts(block, path)
@@ -118,16 +103,16 @@ class Gemini(Turns):
             if block.get("thought"):
                 return [Part("reasoning", digest(text), path)]
             return [Part(kind, text, (*path, "text"))]
-        if file := _get(block, "inlineData") or _get(block, "fileData"):
-            medium = media.medium_of_type(str(_get(file, "mimeType")))
-            source = str(_get(file, "data") or _get(file, "fileUri"))
+        if file := value_of(block, "inlineData") or value_of(block, "fileData"):
+            medium = media.medium_of_type(str(value_of(file, "mimeType")))
+            source = str(value_of(file, "data") or value_of(file, "fileUri"))
             stable = source.replace("-", "+").replace("_", "/")  # base64 has two alphabets
             return [Part("media", digest(stable), path, name=medium, medium=medium)]
         for name in _RUN_BY_PROVIDER:
-            if (content := _get(block, name)) is not None:
-                inside = self.inner_parts(content, (*path, _spelled(block, name)))
+            if (content := value_of(block, name)) is not None:
+                inside = self.inner_parts(content, (*path, spelled(block, name)))
                 return [Part("other", digest(content), path, name=name), *inside]
-        qualifiers = _both(*_QUALIFIERS)
+        qualifiers = both_spellings(*_QUALIFIERS)
         unknown = {k: v for k, v in block.items() if v is not None and k not in qualifiers}
         if not unknown:
             return []
@@ -138,14 +123,14 @@ class Gemini(Turns):
 
     def call_parts(self, call: Json, path: Path = ()) -> list[Part]:
         """`call` is a part, or the function call in it."""
-        if _get(call, "functionCall") is not None:
-            field = _spelled(call, "functionCall")
+        if value_of(call, "functionCall") is not None:
+            field = spelled(call, "functionCall")
             call, path = call[field], (*path, field)
         name = text_field(call, "name")
         return call_parts(str(call.get("id") or ""), name, call.get("args") or {}, (*path, "args"))
 
     def _result_parts(self, block: Json, path: Path) -> list[Part]:
-        field = _spelled(block, "functionResponse")
+        field = spelled(block, "functionResponse")
         answer, place = block[field], (*path, field, "response")
         name, response = text_field(answer, "name"), answer.get("response") or {}
         if not isinstance(response, dict):
@@ -170,21 +155,21 @@ class Gemini(Turns):
         return super().system_texts([self.text_block(text) for text in texts if text is not None])
 
     def media_tokens(self, message: Json, part: Part) -> int:
-        resolution = _get(value_at(message, part.path), "mediaResolution")
+        resolution = value_of(value_at(message, part.path), "mediaResolution")
         if part.medium != "image":
             return super().media_tokens(message, part)
         return _ULTRA_IMAGE if "ULTRA" in str(inner(resolution, "level")) else GEMINI_IMAGE
 
     def input_tokens(self, usage: Json) -> int | None:
         """It includes the cached part, and leaves out what the provider's own tools read."""
-        tokens: int | None = _get(usage, "promptTokenCount")
+        tokens: int | None = value_of(usage, "promptTokenCount")
         return tokens
 
     def is_result(self, block: Json) -> bool:
-        return _get(block, "functionResponse") is not None
+        return value_of(block, "functionResponse") is not None
 
     def is_reasoning(self, block: Json) -> bool:
-        return bool(block.get("thought")) and not _get(block, "thoughtSignature")
+        return bool(block.get("thought")) and not value_of(block, "thoughtSignature")
 
     def answers(self, result: Part, call: Part) -> bool:
         if result.call_id and call.call_id:
@@ -203,7 +188,7 @@ class Gemini(Turns):
     def bridge(self, before: Json | None, after: Json, text: str) -> list[Json]:
         """A turn with calls must follow the user's, or a turn of results."""
         after_user = before is not None and self.speaker(before) == "user"
-        calls = any(_get(block, "functionCall") for block in self.blocks(after))
+        calls = any(value_of(block, "functionCall") for block in self.blocks(after))
         if self.speaker(after) == "assistant" and not after_user and (calls or before is None):
             return [self.message("user", text)]
         return super().bridge(before, after, text)
@@ -243,7 +228,7 @@ class Gemini(Turns):
         return {"functionDeclarations": [function]}
 
     def tool_names(self, definition: Json) -> list[str]:
-        functions = objects(_get(definition, "functionDeclarations"))
+        functions = objects(value_of(definition, "functionDeclarations"))
         return [str(function.get("name")) for function in functions] or list(definition)
 
     def bare_call(self, call: Part) -> Json:

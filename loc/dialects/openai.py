@@ -1,12 +1,9 @@
 """What OpenAI's two formats share: results are messages of their own."""
 
-import re
 from collections.abc import Sequence, Set
 
-from library_of_context.dialects import anthropic
 from library_of_context.dialects.base import INTERRUPTED, TOOL_LABEL, Dialect, Paired
 from library_of_context.dialects.blocks import media_part
-from library_of_context.dialects.exchange import Overflow
 from library_of_context.dialects.families import GPT
 from library_of_context.model.counting import Fields
 from library_of_context.model.parts import Kind, Medium, Part, Path, strings, value_at
@@ -17,22 +14,6 @@ _LINKED_MEDIA: dict[str, Medium] = {
     **dict.fromkeys(("video_url", "input_video", "input_video_reference"), "video"),
     "audio_url": "audio",
 }
-_TOO_LONG = re.compile(r"context_length_exceeded|maximum context length|exceeds the context window")
-_LIMIT = re.compile(r"(?:maximum context length is|configured limit of) (\d+) tokens")
-_FOR_REPLY = re.compile(r"(\d+) in the completion")
-_COUNTED = re.compile(r"resulted in (\d+) tokens|(\d+) in the messages|has (\d+) input tokens")
-
-
-def overflow(error: str) -> Overflow | None:
-    def number(pattern: re.Pattern[str]) -> int:
-        found = pattern.search(error)
-        return int(next(filter(None, found.groups()))) if found else 0
-
-    if claude := anthropic.overflow(error):  # behind a gateway
-        return claude
-    if not _TOO_LONG.search(error):
-        return None
-    return Overflow(number(_COUNTED), max(0, number(_LIMIT) - number(_FOR_REPLY)))
 
 
 class OpenAI(Dialect):

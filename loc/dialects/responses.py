@@ -1,7 +1,7 @@
 """OpenAI Responses. A transcript is a flat list of items, of which few are messages."""
 
-from collections.abc import Iterator, Sequence, Set
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping, Sequence, Set
+from typing import Any, ClassVar, NamedTuple
 
 from msgspec.structs import replace
 
@@ -14,10 +14,10 @@ from library_of_context.dialects.blocks import (
     opaque,
     text_field,
 )
-from library_of_context.dialects.exchange import Endpoint, Overflow, Reply
+from library_of_context.dialects.exchange import Endpoint, Reply, RouteKind
 from library_of_context.dialects.families import CLAUDE, Family, family_named
 from library_of_context.dialects.media import BLANK_PNG
-from library_of_context.dialects.openai import OpenAI, overflow
+from library_of_context.dialects.openai import OpenAI
 from library_of_context.dialects.state import CarriedState, State
 from library_of_context.model.errors import InputError
 from library_of_context.model.parts import Part, call_parts, details, digest, replaced, strings
@@ -120,15 +120,20 @@ def is_one_pass(reply: Sequence[Json]) -> bool:
 
 
 class _Responses(Endpoint):
-    upstream, route, transcript_field, system_field = "openai", "responses", "input", "instructions"
+    upstream, transcript_field, system_field = "openai", "input", "instructions"
+    routes: ClassVar[Mapping[RouteKind, str]] = {
+        "turn": "(?:.+/)?responses",
+        "compaction": "(?:.+/)?responses/compact",
+        "count": "(?:.+/)?responses/input_tokens",
+    }
     continuation_fields = ("previous_response_id", "conversation")
     template_fields = ("prompt",)
 
+    def recognises(self, path: str, headers: Mapping[str, str]) -> bool:
+        return path.startswith("responses")
+
     def reply_schema(self, body: Json) -> object:
         return inner(body, "text", "format")
-
-    def overflow(self, error: str) -> Overflow | None:
-        return overflow(error)
 
     def reply(self, events: list[Json]) -> Reply:
         response = events[-1].get("response", events[-1])

@@ -90,7 +90,7 @@ class Planner:
     def base(self) -> tuple[Layout, bool]:
         """The layout to extend, and whether to recall anew: not for each step of a tool loop."""
         base = self.previous
-        if base.settings_hash != self.settings_hash:
+        if base.settings_hash != self.settings_hash or self.settings.mend == "layout":
             base = self._afresh(drops_reasoning=base.reasoning_from > 0)
         is_new_turn = self.user_turn >= base.length
         recalls_anew = bool(self.settings.focus) or is_new_turn or not self._looping
@@ -99,6 +99,8 @@ class Planner:
             base = replace(base, recalled=earlier)
         if self.settings.fill and base.cut_at:
             base = self._afresh(drops_reasoning=True)
+        if self.settings.mend == "reasoning":
+            base = replace(base, reasoning_from=len(self.thread))
         return base, recalls_anew
 
     def _afresh(self, *, drops_reasoning: bool) -> Layout:
@@ -169,6 +171,8 @@ class Planner:
     @cached_property
     def policy(self) -> Callable[[Situation], Layout]:
         """A caller who sets `recent_token_budget` gets a chat's window, while its turn fits."""
+        if self.settings.mend == "layout":  # the plainest: it has one gap, and no card
+            return chat.cut
         if self.settings.fill:  # a summary needs the user's words from all of the thread
             return agent.cut
         if not self._has_steps:
@@ -205,6 +209,7 @@ class Planner:
             has_tools=bool(fixed.tools) or any(k.reason == "tools" for k in self._ledger.in_force),
             is_last=self.settings.fill,
             media_limits=self._media_limits,
+            drops_reasoning=self.settings.mend == "reasoning",
             protected={event.sequence for event in fixed.protected},
         )
 

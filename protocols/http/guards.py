@@ -16,9 +16,11 @@ from library_of_context.log import log_defect
 from library_of_context.model.errors import ERROR_HEADER, InputError, LibraryError
 from library_of_context.model.plain import MAX_JSON_VALUES, Json, decoded, has_too_many_values
 from library_of_context.protocols.http.tokens import is_loopback
+from library_of_context.protocols.proxy.routes import MOUNTS
 
 T = TypeVar("T")
 _INLINE_BYTES = 256 * 2**10  # a larger body is parsed off the event loop
+_PROXIED = tuple(f"/{mount}/" for mount in MOUNTS)
 
 
 class HttpError(LibraryError):
@@ -105,7 +107,7 @@ def guards(token: str, *, has_proxy: bool) -> Middleware:
     @web.middleware
     async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
         try:
-            _check(request, token, proxied=has_proxy and request.path.startswith("/v1/"))
+            _check(request, token, proxied=has_proxy and request.path.startswith(_PROXIED))
             return await handler(request)
         except LibraryError as error:
             return _refusal(error)

@@ -9,7 +9,8 @@ from library_of_context.hosts.profile import SESSION_HEADER
 
 _OPENING_CHARS = 1000  # of a question; a warning against tools may come first
 
-Purpose = Literal["turn", "summary", "side call"]
+# A host asks the model for a summary. A compaction is the provider's own way to make one.
+Purpose = Literal["turn", "summary", "compaction", "side call"]
 
 
 class Identity(NamedTuple):

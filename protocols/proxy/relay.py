@@ -4,19 +4,20 @@ import ssl
 from collections.abc import AsyncIterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import NamedTuple
 from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
 import aiohttp
 from aiohttp import web
 from yarl import URL
 
+from library_of_context.dialects import refusals
 from library_of_context.model.errors import InputError, NotFoundError
 from library_of_context.protocols.http.guards import HttpError
 from library_of_context.protocols.http.tokens import is_loopback
 from library_of_context.protocols.proxy.replies import Tap
-from library_of_context.protocols.proxy.request import ROUTES
+from library_of_context.protocols.proxy.routes import provider_of
 
-_REFUSALS = (400, 413)  # the statuses under which providers report an overflow
 _ONE_HOP = {"connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade"}
 _OURS_TO_SET = {"host", "content-length", "content-encoding", "accept-encoding", "expect"}
 _TIMEOUT = aiohttp.ClientTimeout(sock_connect=30, sock_read=900)  # a model may think for minutes
@@ -28,13 +29,14 @@ class Upstreams:
 
     openai: URL | None = None
     anthropic: URL | None = None
+    gemini: URL | None = None
     chatgpt: URL | None = None  # in place of `openai`, for a request under a ChatGPT login
     environment: Mapping[str, str] = field(default_factory=dict)  # for HTTPS_PROXY and its kin
     tls: ssl.SSLContext | bool = True
 
     def base(self, provider: str, headers: Mapping[str, str]) -> URL | None:
-        if provider == "anthropic":
-            return self.anthropic and self.anthropic / "v1"
+        if provider != "openai":
+            return self.anthropic if provider == "anthropic" else self.gemini
         return self.chatgpt if self.chatgpt and "chatgpt-account-id" in headers else self.openai
 
     def network_proxy(self, target: URL) -> str | None:
@@ -70,12 +72,21 @@ def _unanswered(url: URL, error: Exception) -> HttpError:
     return HttpError(502, f"The upstream {url.origin()} did not answer ({type(error).__name__}).")
 
 
-async def read_refusal(upstream: aiohttp.ClientResponse) -> bytes:
-    """The body of a response that may report an overflow. Any other is left unread."""
-    try:
-        return await upstream.read() if upstream.status in _REFUSALS else b""
-    except (aiohttp.ClientError, TimeoutError) as error:
-        raise _unanswered(upstream.url, error) from None
+def upstream_path(provider: str, base: URL, asked: str) -> str:
+    """OpenAI's base URL ends with its version. Other SDKs add a path's first step themselves."""
+    root, mount = base.raw_path.rstrip("/"), "/" + asked.split("/")[1]
+    if (provider, mount) == ("openai", "/v1"):
+        return root + asked.removeprefix(mount)
+    return root.removesuffix(f"{mount}/v1").removesuffix(mount) + asked
+
+
+class Answer(NamedTuple):
+    response: aiohttp.ClientResponse
+    error: bytes  # its body, if that may tell of a refusal that can be mended; else it is unread
+
+    @property
+    def refusal(self) -> refusals.Refusal | None:
+        return refusals.refusal_in(self.error.decode(errors="replace"), self.response.status)
 
 
 class Relay:
@@ -92,17 +103,14 @@ class Relay:
         ) as self._session:
             yield
 
-    def target(self, request: web.Request, route: str) -> URL:
-        """The upstream URL. It never falls back to the other provider, which would get the key."""
-        endpoints = [endpoint for _, endpoint in ROUTES.values()]
-        meant = [each for each in endpoints if route.startswith(each.route)]
-        meant += [each for each in endpoints if each.recognises(request.headers)]
-        provider = (meant or endpoints)[0].upstream
+    def target(self, request: web.Request, mount: str, route: str) -> URL:
+        """The upstream URL. It never falls back to another provider, which would get the key."""
+        provider = provider_of(mount, route, request.headers)
         if (base := self._upstreams.base(provider, request.headers)) is None:
             raise NotFoundError(f"Start the daemon with `--{provider}-upstream` to use this route.")
         if {"", ".", ".."} & set(route.replace("\\", "/").split("/")):
             raise NotFoundError("That is not a provider's route.")
-        path = base.raw_path.rstrip("/") + request.rel_url.raw_path.removeprefix("/v1")
+        path = upstream_path(provider, base, request.rel_url.raw_path)
         query = request.raw_path.partition("?")[2]
         return URL.build(
             scheme=base.scheme,
@@ -122,9 +130,9 @@ class Relay:
         ]
         return [*passed, ("Accept-Encoding", "identity")]
 
-    async def send(self, request: web.Request, target: URL, body: bytes) -> aiohttp.ClientResponse:
+    async def send(self, request: web.Request, target: URL, body: bytes) -> Answer:
         try:
-            return await self._session.request(
+            response = await self._session.request(
                 request.method,
                 target,
                 data=body or None,
@@ -132,18 +140,20 @@ class Relay:
                 allow_redirects=False,
                 proxy=self._upstreams.network_proxy(target),
             )
+            is_refused = response.status in refusals.STATUSES
+            return Answer(response, await response.read() if is_refused else b"")
         except (aiohttp.ClientError, TimeoutError) as error:
             raise _unanswered(target, error) from None
 
     async def respond(
         self,
         request: web.Request,
-        upstream: aiohttp.ClientResponse,
-        already_read: bytes = b"",
+        answer: Answer,
         more_headers: Mapping[str, str] | None = None,
         tap: Tap | None = None,
     ) -> web.StreamResponse:
         """If the client leaves, this task is cancelled, and that closes the upstream connection."""
+        upstream, already_read = answer
         headers = [
             (name, value)
             for name, value in upstream.headers.items()

@@ -2,39 +2,47 @@
 
 import json
 import re
+from typing import Any
 
-from library_of_context.dialects.exchange import Endpoint, Overflow, Reply
+from library_of_context.dialects.exchange import Endpoint, Reply
+from library_of_context.dialects.refusals import Refusal, refusal_in
 
 _DATA = re.compile(rb"^data: ?(.*)$", re.MULTILINE)
+_JSON = re.compile(rb"\s*[{\[]")
 _MOST_BYTES = 32 * 2**20  # of a response that are kept to be read; all of it is relayed
+_UNREADABLE = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
 
 class Tap:
-    def __init__(self, endpoint: Endpoint, *, streamed: bool) -> None:
-        self._endpoint, self._streamed, self._data = endpoint, streamed, bytearray()
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._endpoint, self._data = endpoint, bytearray()
 
     def feed(self, chunk: bytes) -> None:
         if len(self._data) < _MOST_BYTES:
             self._data += chunk
 
-    def _events(self) -> list[bytes]:
-        texts = _DATA.findall(self._data) if self._streamed else [bytes(self._data)]
-        return [text for text in texts if text.strip() != b"[DONE]"]
+    def _events(self) -> list[Any]:
+        """The body tells its own form, as some back ends send no `Content-Type`."""
+        if _JSON.match(self._data):
+            whole = json.loads(self._data)
+            return whole if isinstance(whole, list) else [whole]  # Gemini may stream an array
+        texts = (text.strip() for text in _DATA.findall(self._data))
+        return [json.loads(text) for text in texts if text not in (b"", b"[DONE]")]
 
     def reply(self) -> Reply:
         """Nothing, for a response that broke off or that we cannot read. Nothing is lost by that:
         the host's next request holds the reply too.
         """
         try:
-            return self._endpoint.reply([json.loads(text) for text in self._events()])
-        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+            return self._endpoint.reply(self._events())
+        except _UNREADABLE:
             return Reply([])
 
-    def overflow(self) -> Overflow | None:
-        """A stream that began well may end in this error."""
+    def refusal(self) -> Refusal | None:
+        """A response that began well may end in one."""
         try:
-            last = json.loads(self._events()[-1])
-            error = last.get("response", last).get("error")
-        except (ValueError, LookupError, AttributeError, RecursionError):
+            last = self._events()[-1]
+            error = last if last.get("type") == "error" else last.get("response", last)["error"]
+        except _UNREADABLE:
             return None
-        return self._endpoint.overflow(json.dumps(error))
+        return refusal_in(json.dumps(error))

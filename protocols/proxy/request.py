@@ -11,7 +11,8 @@ from dataclasses import dataclass
 import msgspec
 
 from library_of_context import ops
-from library_of_context.dialects import PROVIDERS, Dialect
+from library_of_context.dialects import Dialect, for_model
+from library_of_context.dialects.blocks import objects
 from library_of_context.dialects.exchange import Endpoint
 from library_of_context.dialects.messages import read_message
 from library_of_context.hosts.profile import SESSION_HEADER
@@ -20,9 +21,9 @@ from library_of_context.model.limits import MAX_ID_CHARS
 from library_of_context.model.plain import Json
 from library_of_context.model.values import INSTRUCTION_ROLES, GovernedPrompt, check_id
 from library_of_context.protocols.proxy.identity import Purpose, identify, purpose_of
+from library_of_context.protocols.proxy.routes import Route
 
 _BUDGET_DIGITS = 9  # more than any budget has; `int` refuses a very long number in its own way
-ROUTES = {d.endpoint.route: (d, d.endpoint) for d in PROVIDERS if d.endpoint}
 
 
 @dataclass(frozen=True)
@@ -35,18 +36,12 @@ class ProxyRequest:
     question: list[Json]  # the host's own, which follows `op.messages`
     maybe_alone: bool  # it has no tools and no history
 
-    @property
-    def model(self) -> str:
-        return str(self.body.get("model"))
-
     def with_transcript(self, messages: list[Json], system: object = None) -> bytes:
         """The body to send. It is the client's own bytes if nothing has changed."""
         if messages == self.op.messages and system in (None, self.op.system):
             return self.data
-        changed: Json = {self.endpoint.transcript_field: [*messages, *self.question]}
-        if system:
-            changed[self.endpoint.system_field] = system
-        return msgspec.json.encode(self.body | changed)
+        body = self.endpoint.with_transcript(self.body, [*messages, *self.question], system)
+        return msgspec.json.encode(body)
 
     def governed(self, prompt: GovernedPrompt) -> bytes:
         return self.with_transcript(prompt.messages, prompt.system)
@@ -95,23 +90,41 @@ def _budget(headers: Mapping[str, str], default: int) -> int:
     return int(given)
 
 
+def _model(route: Route, body: Json) -> str | None:
+    given = body.get("model")
+    model = given if given and isinstance(given, str) else route.model
+    return model and model[:MAX_ID_CHARS]
+
+
+def without_reasoning(route: Route, body: Json) -> bytes | None:
+    """The body of a request that is not governed, less its reasoning. None if it has none."""
+    messages = route.dialect.transcript(route.endpoint.transcript(body))
+    if not isinstance(messages, list) or objects(messages) != messages:
+        return None
+    parts = [p for i, m in enumerate(messages) for p in read_message(route.dialect, m, i)[1]]
+    if not any(part.kind == "reasoning" for part in parts):
+        return None
+    bare = for_model(route.dialect, _model(route, body), messages).without_reasoning(messages)
+    return msgspec.json.encode(route.endpoint.with_transcript(body, [*filter(None, bare)], None))
+
+
 def read_request(
-    route: str, headers: Mapping[str, str], budget: int, data: bytes, body: Json
+    route: Route, headers: Mapping[str, str], budget: int, data: bytes, body: Json
 ) -> ProxyRequest | None:
     """None for a request with no transcript to govern."""
-    dialect, endpoint = ROUTES[route]
+    dialect, endpoint = route.dialect, route.endpoint
     identity = identify(headers, body)
     if continued := next((name for name in endpoint.continuation_fields if body.get(name)), None):
         raise InputError(
             f"With `{continued}` the provider holds the history, so it cannot be governed. "
             "Send the whole transcript instead."
         )
-    messages = dialect.transcript(body.get(endpoint.transcript_field))
+    messages = dialect.transcript(endpoint.transcript(body))
     if not messages and any(map(body.get, endpoint.template_fields)):
         return None
     if identity is None:
         raise InputError(f"Name the conversation in the `{SESSION_HEADER}` header.")
-    tools, schema, model = endpoint.tools(body), endpoint.reply_schema(body), body.get("model")
+    tools, schema = endpoint.tools(body), endpoint.reply_schema(body)
     fields = {
         "session_id": identity.session_id,
         "collection": headers.get("X-Library-Collection"),
@@ -120,15 +133,19 @@ def read_request(
         "remember": False,
         "dropped": headers.get("X-Library-Dropped"),
         "dialect": dialect.name,
-        "model": model[:MAX_ID_CHARS] if isinstance(model, str) and model else None,
+        "model": _model(route, body),
         "messages": messages,
-        "system": body.get(endpoint.system_field),
+        "system": endpoint.system(body),
         "tools": [*tools, schema] if schema and isinstance(tools, list) else tools,
     }
     check_id(SESSION_HEADER, identity.session_id)  # headers, unlike the body, may be broken text
     for name in "X-Library-Collection", "X-Library-User":
         check_id(name, headers.get(name, "default"))
     op = ops.parse(ops.Govern, fields, is_plain=True)
+    if route.kind == "compaction" or any(map(body.get, endpoint.compaction_fields)):
+        # The client may hold its newest turns back from it, and they are no edit.
+        op = msgspec.structs.replace(op, fill=True, dropped=op.dropped or "trimmed")
+        return ProxyRequest(endpoint, data, body, op, "compaction", [], maybe_alone=False)
     maybe_alone = identity.from_host and not tools and _only_opens(dialect, op.messages)
     at, words = _last_words(dialect, op.messages)
     purpose = purpose_of(headers, words if identity.from_host else "")

@@ -6,7 +6,7 @@ What the client sent goes upstream as it came, secrets included. What is stored 
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from aiohttp import web
 from msgspec.structs import replace
@@ -16,20 +16,27 @@ from library_of_context import ops
 from library_of_context.actors.runtime import Runtime
 from library_of_context.dialects import usage
 from library_of_context.dialects.exchange import Reply
+from library_of_context.dialects.refusals import Overflow, Refusal
 from library_of_context.model.errors import BudgetError, InputError, LibraryError
 from library_of_context.model.limits import MAX_TRANSCRIPT_BODY_BYTES
 from library_of_context.model.plain import Json
 from library_of_context.model.values import GovernedPrompt
 from library_of_context.protocols.http.guards import HttpError, parsed, read_body
 from library_of_context.protocols.proxy.identity import identify
-from library_of_context.protocols.proxy.overflow import Windows
-from library_of_context.protocols.proxy.relay import Relay, Upstreams, read_refusal
+from library_of_context.protocols.proxy.mending import Mender
+from library_of_context.protocols.proxy.relay import Answer, Relay, Upstreams
 from library_of_context.protocols.proxy.replies import Tap
-from library_of_context.protocols.proxy.request import ROUTES, ProxyRequest, read_request
+from library_of_context.protocols.proxy.request import ProxyRequest, read_request, without_reasoning
+from library_of_context.protocols.proxy.routes import MOUNTS, Route, route_of
 
 R = TypeVar("R")
-# These lie under a governed route and take its body, but are no turn of the thread.
-_SIDE_ROUTES = ("count_tokens", "input_tokens", "compact")
+_MENDED_HEADER = "X-Library-Mended"
+
+
+class _Attempt(NamedTuple):
+    prompt: GovernedPrompt
+    body: bytes
+    answer: Answer
 
 
 def _reported_tokens(reply: Reply) -> int | None:
@@ -56,33 +63,47 @@ class Proxy:
         """
         self._runtime, self._budget, self._redact = runtime, budget, not keep_secrets
         self._needs_identity, self._on_answered = needs_identity, on_answered
-        self._relay, self._windows = Relay(upstreams, token), Windows(runtime)
+        self._relay, self._mender = Relay(upstreams, token), Mender(runtime)
 
     def add_to(self, app: web.Application) -> None:
-        app.router.add_route("*", "/v1/{rest:.+}", self._handle)
+        for mount in MOUNTS:
+            app.router.add_route("*", f"/{mount}/{{rest:.+}}", partial(self._handle, mount))
         app.cleanup_ctx.append(self._relay.lifetime)
 
-    async def _handle(self, request: web.Request) -> web.StreamResponse:
+    async def _handle(self, mount: str, request: web.Request) -> web.StreamResponse:
         if request.headers.get("Upgrade", "").lower() == "websocket":
             raise HttpError(426, "A WebSocket cannot be governed. Turn it off in the client.")
-        route = request.match_info["rest"].rstrip("/")
-        target = self._relay.target(request, route)
+        path = request.match_info["rest"].rstrip("/")
+        target = self._relay.target(request, mount, path)
         data = await read_body(request, MAX_TRANSCRIPT_BODY_BYTES)
-        parent, _, last = route.rpartition("/")
+        if request.method != "POST" or (route := route_of(path)) is None:
+            return await self._relay.respond(request, await self._relay.send(request, target, data))
         proxied = None
-        if request.method == "POST" and route in ROUTES:
+        if route.kind == "count":
+            with suppress(InputError):  # it needs no identity, and the provider will judge the rest
+                proxied = await parsed(data, partial(self._read, route, request, data))
+        else:
             proxied = await parsed(data, partial(self._read, route, request, data))
             if proxied and await self._is_of_the_thread(proxied):
                 return await self._govern(request, target, proxied)
-        elif request.method == "POST" and parent in ROUTES and last in _SIDE_ROUTES:
-            with suppress(InputError):  # it needs no identity, and the provider will judge the rest
-                proxied = await parsed(data, partial(self._read, parent, request, data))
         if proxied:
             data = proxied.with_transcript(await self._about(ops.WithoutErased, proxied))
-        return await self._relay.respond(request, await self._relay.send(request, target, data))
+        return await self._pass_on(request, target, route, data)
+
+    async def _pass_on(
+        self, request: web.Request, target: URL, route: Route, data: bytes
+    ) -> web.StreamResponse:
+        """The client's own transcript. Its reasoning may have been signed over our requests."""
+        answer, headers = await self._relay.send(request, target, data), {}
+        if answer.refusal == "reasoning":
+            with suppress(InputError):
+                if bare := await parsed(data, partial(without_reasoning, route)):
+                    answer = await self._relay.send(request, target, bare)
+                    headers[_MENDED_HEADER] = "reasoning"
+        return await self._relay.respond(request, answer, headers)
 
     def _read(
-        self, route: str, request: web.Request, data: bytes, body: Json
+        self, route: Route, request: web.Request, data: bytes, body: Json
     ) -> ProxyRequest | None:
         if self._needs_identity or identify(request.headers, body):
             return read_request(route, request.headers, self._budget, data, body)
@@ -108,45 +129,51 @@ class Proxy:
             return not proxied.op.tools and not await self._about(ops.IsStranger, proxied)
         return True
 
-    async def _prompt(self, proxied: ProxyRequest) -> GovernedPrompt:
-        try:
-            op = self._windows.narrowed(proxied.op, proxied.model)
-            return await self._runtime.acall(replace(op, redact=self._redact))
-        except BudgetError:  # a budget that we lowered must not stop the thread for good
-            self._windows.forget(proxied.op, proxied.model)
-            raise
-
     async def _govern(
         self, request: web.Request, target: URL, proxied: ProxyRequest
     ) -> web.StreamResponse:
-        """A request that is refused as too long is cut and sent once more."""
-        prompt = await self._prompt(proxied)
-        for is_retry in False, True:
-            upstream = await self._relay.send(request, target, proxied.governed(prompt))
-            error = await read_refusal(upstream)
-            overflow = proxied.endpoint.overflow(error.decode(errors="replace"))
-            if overflow:
-                await self._windows.learn(proxied.op, proxied.model, prompt, overflow)
-            if is_retry or not overflow:
-                break
-            try:
-                prompt = await self._prompt(proxied)
-            except BudgetError:  # the client gets the provider's own error, which it may handle
-                break
-        tap = Tap(proxied.endpoint, streamed=upstream.content_type == "text/event-stream")
-        sizes = {
-            "X-Library-Tokens-Received": str(prompt.account["history_tokens"]),
-            "X-Library-Tokens-Sent": str(prompt.token_count),
-        }
+        """A request whose refusal we recognise is mended, and sent once more."""
+        op, headers = replace(proxied.op, redact=self._redact), dict[str, str]()
+
+        async def send(prompt: GovernedPrompt, body: bytes) -> _Attempt:
+            return _Attempt(prompt, body, await self._relay.send(request, target, body))
+
+        prompt = await self._mender.prompt(op)
+        attempt = await send(prompt, proxied.governed(prompt))
+        refusal = attempt.answer.refusal
+        if refusal and await self._learn(proxied, attempt, refusal):
+            with suppress(BudgetError):  # the client gets the provider's error, which it may handle
+                prompt = await self._mender.prompt(op)
+                if (body := proxied.governed(prompt)) != attempt.body:
+                    attempt = await send(prompt, body)
+                    headers[_MENDED_HEADER] = "tokens" if isinstance(refusal, Overflow) else refusal
+                    await self._learn(proxied, attempt, attempt.answer.refusal)
+        return await self._respond(request, proxied, attempt, headers)
+
+    async def _learn(self, proxied: ProxyRequest, sent: _Attempt, refusal: Refusal | None) -> bool:
+        """Whether there was anything to learn. A layout that we did not touch is the client's."""
+        if refusal is None or (refusal == "layout" and sent.body is proxied.data):
+            return False
+        await self._mender.learn(proxied.op, sent.prompt, len(sent.body), refusal)
+        return True
+
+    async def _respond(
+        self, request: web.Request, proxied: ProxyRequest, sent: _Attempt, headers: dict[str, str]
+    ) -> web.StreamResponse:
+        prompt, upstream, tap = sent.prompt, sent.answer.response, Tap(proxied.endpoint)
+        headers["X-Library-Tokens-Received"] = str(prompt.account["history_tokens"])
+        headers["X-Library-Tokens-Sent"] = str(prompt.token_count)
+        if upstream.ok and proxied.body.get("stream") and "Content-Type" not in upstream.headers:
+            headers["Content-Type"] = "text/event-stream"  # or aiohttp would call it binary
         try:
-            response = await self._relay.respond(request, upstream, error, sizes, tap)
+            response = await self._relay.respond(request, sent.answer, headers, tap)
         finally:
             reply = tap.reply() if upstream.ok else Reply([])
             self._follow(proxied, prompt, reply)
             if upstream.ok:
                 self._on_answered(prompt, _reported_tokens(reply))
-        if upstream.ok and not reply.messages and (overflow := tap.overflow()):
-            await self._windows.learn(proxied.op, proxied.model, prompt, overflow)
+        if upstream.ok and not reply.messages:
+            await self._learn(proxied, sent, tap.refusal())
         return response
 
     def _follow(self, proxied: ProxyRequest, prompt: GovernedPrompt, reply: Reply) -> None:
@@ -155,7 +182,7 @@ class Proxy:
             "collection": proxied.op.collection,
             "session_id": proxied.op.session_id,
             "dialect": proxied.op.dialect,
-            "messages": [] if proxied.question else reply.messages,
+            "messages": reply.messages if proxied.purpose == "turn" else [],
             "usage": reply.usage,
             "event_count": prompt.event_count,
             "redact": self._redact,

@@ -8,16 +8,23 @@ import anthropic
 import openai
 import pytest
 from aiohttp import web
+from google import genai
 
 from library_of_context.integrations.importers.compression import zstd
 from library_of_context.model.limits import MAX_BODY_BYTES
 from tests.support import rules
 from tests.support.dialogue import DIALECTS, call, filler, reply, results, step, user
 from tests.support.programs import Daemon, eventually, stored_bytes
-from tests.support.provider import ROUTES, Provider, Says
+from tests.support.provider import Provider, Says
 
 KEY = "dummy-provider-key"
 SCHEMA = {"type": "object", "properties": {"command": {"type": "string"}}}
+PATHS = {
+    "openai": "/v1/chat/completions",
+    "responses": "/v1/responses",
+    "anthropic": "/v1/messages",
+    "gemini": "/v1beta/models/m:generateContent",
+}
 TOOL = {"name": "run", "input_schema": SCHEMA}
 
 
@@ -26,7 +33,7 @@ def running(tmp_path_factory):
     database = tmp_path_factory.mktemp("proxy") / "library.sqlite"
     with Provider() as provider:
         upstreams = "--openai-upstream", f"{provider.url}/v1/", "--anthropic-upstream", provider.url
-        with Daemon(database, *upstreams) as daemon:
+        with Daemon(database, *upstreams, "--gemini-upstream", provider.url) as daemon:
             yield daemon, provider
 
 
@@ -56,6 +63,8 @@ def ask_with_sdk(daemon, dialect, streamed, headers):
     """A function from a transcript to the reply's items and call id, in the SDK's own objects."""
     options = {"api_key": KEY, "default_headers": headers, "max_retries": 0}
     client = openai.OpenAI(base_url=f"{daemon.url}/v1", **options)
+    if dialect == "azure":
+        client = openai.AzureOpenAI(azure_endpoint=daemon.url, api_version="2025-04-01", **options)
 
     def chat(messages):
         asked = {
@@ -95,33 +104,54 @@ def ask_with_sdk(daemon, dialect, streamed, headers):
             content = claude.messages.create(**asked).content
         return [{"role": "assistant", "content": content}], content[-1].id
 
-    return {"openai": chat, "responses": responses, "anthropic": messages_api}[dialect]
+    def generate_content(contents):
+        tools = [{"function_declarations": [{"name": "run", "parameters_json_schema": SCHEMA}]}]
+        config = {"system_instruction": "Be brief.", "tools": tools}
+        asked = {"model": "gemini-3-pro", "contents": contents, "config": config}
+        if streamed:  # as the SDK's own chats do, it keeps each chunk
+            chunks = list(google.models.generate_content_stream(**asked))
+        else:
+            chunks = [google.models.generate_content(**asked)]
+        return [chunk.candidates[0].content for chunk in chunks], chunks[-1].function_calls[0].id
+
+    if dialect == "gemini":
+        google = gemini_client(daemon, headers)
+        return generate_content
+    return {"responses": responses, "anthropic": messages_api}.get(dialect, chat)
 
 
-@pytest.mark.parametrize("dialect", DIALECTS)
-def test_the_official_sdks_run_a_200_step_loop_streamed_and_not(daemon, provider, dialect):
-    provider.window, provider.rate = 6000, 1.15 if dialect == "anthropic" else 1
+def gemini_client(daemon, headers):
+    options = {"base_url": daemon.url, "headers": headers}
+    return genai.Client(api_key=KEY, vertexai=False, http_options=options)
+
+
+@pytest.mark.parametrize("steps", [80, pytest.param(200, marks=pytest.mark.heavy)])
+@pytest.mark.parametrize("sdk", [*PATHS, "azure"])
+def test_the_official_sdks_run_a_long_loop_streamed_and_not(daemon, provider, sdk, steps):
+    dialect = "openai" if sdk == "azure" else sdk
+    provider.window, provider.rate = 6000, 1.15 if dialect in ("anthropic", "gemini") else 1
     provider.model = lambda seen: Says(
         "Next.", [call(command=f"check {len(provider.seen)}")], "Hmm."
     )
-    session = f"loop-{dialect}"
+    session = f"loop-{sdk}-{steps}"
     headers = {
         "X-Library-Token": daemon.token,
         "X-Library-Session": session,
         "X-Library-Budget": "6000",
     }
-    asks = [ask_with_sdk(daemon, dialect, streamed, headers) for streamed in (False, True)]
-    messages = [user("Audit the depots.")]
-    for number in range(200):
-        items, call_id = asks[number // 50 % 2](messages)
+    asks = [ask_with_sdk(daemon, sdk, streamed, headers) for streamed in (False, True)]
+    messages, stored = [user("Audit the depots.", dialect)], 0
+    for number in range(steps):
+        items, call_id = asks[4 * number // steps % 2](messages)
         messages += items + results(
             dialect, {call_id: filler(9000 if number % 50 == 9 else 100, number)}
         )
+        stored += 1 + (len(items) if dialect == "responses" else 1)
     assert not provider.refusals
     assert all("Audit the depots." in rules.text_of(seen.messages) for seen in provider.seen)
     pairs = itertools.pairwise(seen.messages for seen in provider.seen)
-    assert sum(new[: len(old)] == old for old, new in pairs) > 175
-    eventually(lambda: events(daemon, session) == len(messages) - 1)
+    assert 0.85 * steps < sum(new[: len(old)] == old for old, new in pairs) < steps - 2
+    eventually(lambda: events(daemon, session) == stored)
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)
@@ -301,11 +331,12 @@ def test_a_stream_is_relayed_as_it_comes_and_a_break_reaches_the_other_end(
 
 def long_run(dialect):
     steps = (item for number in range(30) for item in step(dialect, filler(300, number)))
-    return {"input" if dialect == "responses" else "messages": [user("Audit it."), *steps]}
+    field = {"responses": "input", "gemini": "contents"}.get(dialect, "messages")
+    return {field: [user("Audit it.", dialect), *steps]}
 
 
 @pytest.mark.parametrize(("rate", "budget"), [(2.2, 8000), (1.0, 100_000)], ids=["count", "budget"])
-@pytest.mark.parametrize(("path", "dialect"), list(ROUTES.items())[:3])
+@pytest.mark.parametrize(("dialect", "path"), PATHS.items())
 def test_a_request_refused_as_too_long_is_cut_and_sent_once_more(
     daemon, provider, path, dialect, rate, budget
 ):
@@ -349,6 +380,16 @@ def test_an_overflow_inside_a_stream_makes_the_clients_own_retry_smaller(daemon,
     assert any(retried() for _ in range(3))
 
 
+def test_a_stream_with_no_content_type_gives_its_reply_and_its_usage(daemon, provider):
+    provider.stream_type, provider.rate = "", 2
+    body = {"input": [user(filler(2000))], "stream": True}
+    first = send(daemon, "/v1/responses", body, X_Library_Session="untyped")
+    assert first.getheader("Content-Type") == "text/event-stream"
+    eventually(lambda: events(daemon, "untyped") == 2)
+    second = send(daemon, "/v1/responses", body, X_Library_Session="untyped")
+    assert int(second.getheader("X-Library-Tokens-Sent")) >= provider.seen[-1].tokens
+
+
 def test_a_streamed_compaction_is_stored_whole(daemon, provider):
     block = {"type": "compaction", "content": "So far: two depots.", "encrypted_content": "sealed"}
     provider.model = stream_of(
@@ -386,6 +427,7 @@ def test_an_upstream_that_is_down_or_not_configured_is_named(database):
     with Daemon(database, "--openai-upstream", provider.url) as daemon:
         body = {"messages": [user("Hi.")]}
         assert send(daemon, "/v1/chat/completions", body, X_Library_Session="s").status == 502
+        assert "--gemini-upstream" in send(daemon, PATHS["gemini"], body).value["error"]
         assert (
             "--anthropic-upstream"
             in send(daemon, "/v1/models", None, "GET", x_api_key=KEY).value["error"]

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from tests.support.modes import MODES, gateway_signature, is_user_turn
 from tests.support.rules import GEMINI_SIGNATURE, blocks, signature
 
-DIALECTS = ("openai", "anthropic", "responses")  # those that the proxy serves
+DIALECTS = ("openai", "anthropic", "responses")  # those whose text may be a plain string
 ALL_DIALECTS = (*DIALECTS, "gemini", "bedrock")
 _numbers = itertools.count(1)
 _names = {}  # by call id: Gemini's results repeat the name

@@ -13,12 +13,16 @@ from tests.support.cache import Cache
 from tests.support.modes import MODES
 
 ROUTES = {  # how a path ends
-    "/v1/chat/completions": "openai",
-    "/v1/responses": "responses",
+    "/chat/completions": "openai",
+    "/responses": "responses",
+    "/responses/compact": "responses",
     "/v1/messages": "anthropic",
+    "/v1/messages/count_tokens": "anthropic",
     ":generateContent": "gemini",
+    ":streamGenerateContent": "gemini",
     "/converse": "bedrock",
 }
+MOST_BYTES = 32_000_000
 
 
 @dataclass
@@ -69,6 +73,7 @@ def _chat(items, seen):
         {"role": "assistant"},
         *({"content": half} for half in _halves(message["content"] or "") if half),
     ]
+    deltas += ({key: value} for key, value in message.items() if key.startswith("reasoning"))
     for index, call in enumerate(message.get("tool_calls", ())):
         first, second = _halves(call["function"]["arguments"])
         deltas.append(
@@ -139,6 +144,8 @@ def _anthropic(items, seen):
                 {"type": "input_json_delta", "partial_json": h}
                 for h in _halves(json.dumps(block["input"]))
             ]
+        elif block["type"] == "compaction" or "citations" in block:
+            start, deltas = block, []
         else:
             key = block["type"]
             start = dict.fromkeys(block, "") | {"type": key}
@@ -165,10 +172,22 @@ def _anthropic(items, seen):
 
 def _gemini(items, seen):
     usage = {"promptTokenCount": seen.tokens, "cachedContentTokenCount": seen.cached}
-    return {
-        "candidates": [{"content": items[0], "finishReason": "STOP"}],
-        "usageMetadata": usage,
-    }, []
+    pieces = [
+        part | ({"text": half} if half else {})
+        for part in items[0]["parts"]
+        for half in (_halves(part["text"]) if "text" in part else [""])
+    ]
+    events = [{"candidates": [{"content": {"role": "model", "parts": [one]}}]} for one in pieces]
+    events[-1]["candidates"][0]["finishReason"], events[-1]["usageMetadata"] = "STOP", usage
+    candidate = {"content": items[0], "finishReason": "STOP"}
+    return {"candidates": [candidate], "usageMetadata": usage}, events
+
+
+def _compacted(seen):
+    """OpenAI keeps the user's messages, and seals the rest."""
+    kept = [{"type": "message", **item} for item in seen.messages if item.get("role") == "user"]
+    output = [*kept, {"type": "compaction", "id": "cmp1", "encrypted_content": "sealed"}]
+    return _responses(output, seen)[0] | {"object": "response.compaction"}
 
 
 def _bedrock(items, seen):
@@ -195,7 +214,8 @@ _TOO_LONG = {
     "resulted in {tokens} tokens.",
     "responses": "Your input exceeds the context window of this model.",
     "anthropic": "prompt is too long: {tokens} tokens > {window} maximum",
-    "gemini": "The input token count ({tokens}) exceeds the maximum allowed ({window}).",
+    "gemini": "The input token count ({tokens}) exceeds the maximum number of tokens allowed "
+    "({window}).",
     "bedrock": "Input is too long for requested model.",
 }
 
@@ -216,10 +236,12 @@ class Provider:
     def __init__(self, model=lambda seen: Says("Done."), *, window=None, rate=1.0, mode=None):
         self.model, self.window, self.rate, self.mode = model, window, rate, mode
         self.seen, self.refusals, self._cache = [], [], Cache()
+        self.most_bytes, self.too_long, self.stream_type = MOST_BYTES, None, "text/event-stream"
 
     def __enter__(self):
         self._loop = asyncio.new_event_loop()
         app = web.Application(client_max_size=2**28)
+        app.on_response_prepare.append(self._without_a_default_type)
         app.router.add_route("*", "/{rest:.*}", self._handle)
         self._runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=1)
         self._loop.run_until_complete(self._runner.setup())
@@ -235,6 +257,10 @@ class Provider:
         self._thread.join(10)
         self._loop.close()
 
+    async def _without_a_default_type(self, _, response):
+        if response.headers.get("Content-Type") == "":
+            del response.headers["Content-Type"]
+
     async def _handle(self, request):
         body = json.loads(await request.read() or "{}")
         dialect = next((ROUTES[end] for end in ROUTES if request.path.endswith(end)), None)
@@ -242,11 +268,18 @@ class Provider:
         self.seen.append(seen)
         if not (seen.dialect and seen.messages):
             return web.json_response({"data": [], "input_tokens": 1}, headers={"X-Side": "yes"})
+        if request.content_length > self.most_bytes:
+            self.refusals.append("request_too_large")
+            return web.json_response({"error": {"type": "request_too_large"}}, status=413)
         asked, mode = (seen.messages, seen.system, seen.tools), self.mode or dialect
         seen.tokens = int(self.rate * rules.size(*asked))
         try:
-            MODES[mode].check(*asked)
-            too_long = _TOO_LONG[dialect].format(tokens=seen.tokens, window=self.window)
+            asks_summary = [dialogue.user("Sum up.")] * ("compaction" in body)
+            MODES[mode].check([*seen.messages, *asks_summary], *asked[1:])
+            if request.path.endswith("count_tokens"):
+                return web.json_response({"input_tokens": seen.tokens})
+            too_long = self.too_long or _TOO_LONG[dialect]
+            too_long = too_long.format(tokens=seen.tokens, window=self.window)
             rules.require(seen.tokens <= (self.window or seen.tokens), too_long)
             uses_tools = dialect == "bedrock" and "'toolUse'" in str(seen.messages)
             rules.require(seen.tools or not uses_tools, "tool blocks with no toolConfig")
@@ -255,14 +288,19 @@ class Provider:
             return web.json_response(
                 {"error": {"type": "invalid_request_error", "message": str(error)}}, status=400
             )
+        if request.path.endswith("/compact"):
+            return web.json_response(_compacted(seen))
         seen.cached, seen.written = self._cache.use(seen)
         if not isinstance(says := self.model(seen), Says):
             return await says(request)
         items = says.items or dialogue.reply(mode, says.text, says.calls, says.thinking, asked)
         whole, events = _SHAPES[seen.dialect](items, seen)
-        if not body.get("stream"):
+        if request.path.endswith("streamGenerateContent"):
+            if request.query.get("alt") != "sse":
+                return web.json_response(events)
+        elif not body.get("stream"):
             return web.json_response(whole)
-        response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+        response = web.StreamResponse(headers={"Content-Type": self.stream_type})
         await response.prepare(request)
         for event in events:
             await response.write(_sse(event))

@@ -59,7 +59,7 @@ def _upstreams(host: Host) -> Upstreams:
             ) from None
     openai, anthropic = (url, None) if host.provider == "openai" else (None, url)
     chatgpt = upstream_url(host.chatgpt_upstream) if host.chatgpt_upstream else None
-    upstreams = Upstreams(openai, anthropic, chatgpt, host.environment, tls)
+    upstreams = Upstreams(openai, anthropic, chatgpt=chatgpt, environment=host.environment, tls=tls)
     upstreams.network_proxy(url)  # to refuse a bad setting now
     return upstreams
 
