@@ -1,8 +1,4 @@
-"""For LangChain's `create_agent` and for LangGraph nodes. Needs the `langchain` extra.
-
-Messages are governed in the Chat Completions format. Each carries the index of the caller's own
-message, which is what the model gets unless it had to change.
-"""
+"""For LangChain's `create_agent` and for LangGraph nodes. Needs the `langchain` extra."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
@@ -20,7 +16,6 @@ from langchain_core.messages import (
     BaseMessage,
     SystemMessage,
     convert_to_messages,
-    convert_to_openai_messages,
 )
 from langchain_core.runnables import Runnable, ensure_config
 from langchain_core.tools import StructuredTool
@@ -31,13 +26,14 @@ from library_of_context import GovernedPrompt, LibraryOfContext
 from library_of_context.api.governor import LibraryContextGovernor
 from library_of_context.dialects import CLAUDE_CHAT, DIALECTS
 from library_of_context.dialects.blocks import inner
+from library_of_context.dialects.refusals import refusal_in
+from library_of_context.integrations.langchain_messages import Conversion, as_chat
 from library_of_context.integrations.runs import HISTORY_TOOLS, REMEMBER, Threads, has_user, named
 from library_of_context.model.parts import strings
-from library_of_context.model.plain import Json, plain
+from library_of_context.model.plain import Json
 
 Request = ModelRequest[Any]
 Response = ModelResponse[Any]
-_SOURCE = "source_index"
 _MODEL_FIELDS = ("model_name", "base_model_id", "model_id", "model", "deployment_name")
 
 
@@ -63,14 +59,12 @@ class _Call:
     def __init__(self, request: Request) -> None:
         self._request = request
         self._own = [m for m in (request.system_message, *request.messages) if m is not None]
-        self._converted = [plain(convert_to_openai_messages([m])) for m in self._own]
+        self._conversion = Conversion(self._own)
         self._is_anthropic = any(c.__name__ == "ChatAnthropic" for c in type(request.model).__mro__)
         self.dialect = CLAUDE_CHAT if self._is_anthropic else "openai"
 
     def asked(self) -> Json:
-        messages = [
-            {**each, _SOURCE: index} for index, some in enumerate(self._converted) for each in some
-        ]
+        messages = self._conversion.messages
         tools = [_tool_definition(tool) for tool in self._request.tools]
         tools += _output_schemas(self._request.response_format)
         names = (named(name, self._request.model) for name in _MODEL_FIELDS)
@@ -78,23 +72,11 @@ class _Call:
         return {"messages": messages, "tools": tools, "dialect": self.dialect, "model": model}
 
     def governed(self, prompt: GovernedPrompt) -> Request:
-        sent: list[Any] = [self._restored(message) for message in prompt.messages]
+        sent: list[Any] = list(self._conversion.restored(prompt.messages))
         system = sent.pop(0) if isinstance(sent[0], SystemMessage) else None
         return self._request.override(
             system_message=system, messages=sent, model_settings=self._settings()
         )
-
-    def _restored(self, message: Json) -> BaseMessage:
-        index = message.pop(_SOURCE, None)
-        if index is not None and self._converted[index] == [message]:
-            return self._own[index]
-        (new,) = convert_to_messages([message])
-        if index is None or type(own := self._own[index]) is not type(new):
-            return new
-        changes: Json = {"content": new.content}  # the rest may hold a provider's signatures
-        if isinstance(new, AIMessage):
-            changes["tool_calls"] = new.tool_calls
-        return own.model_copy(update=changes)
 
     def _settings(self) -> Json:
         """Anthropic caches only when asked to. A caller who places markers knows better."""
@@ -112,8 +94,13 @@ class _Call:
         replies = [message for message in response.result if isinstance(message, AIMessage)][:1]
         usage = replies[0].usage_metadata if replies else None
         tokens = usage["input_tokens"] if usage else None
-        reply = convert_to_openai_messages(replies)
+        reply = [each for message in replies for each in as_chat(message)]
         return {"reply": reply, "dialect": self.dialect, "usage": tokens}
+
+
+def _refuses_reasoning(error: Exception) -> bool:
+    """As in a fork, whose thinking was signed over another thread's requests."""
+    return refusal_in(str(error)) == "reasoning"
 
 
 def _in_a_node(model: BaseChatModel, messages: Sequence[Any], tools: Sequence[Any]) -> Request:
@@ -194,7 +181,13 @@ class LibraryMiddleware(AgentMiddleware[Any, Any]):
     def _call_model(self, request: Request, handler: Callable[[Request], Response]) -> Response:
         governor, call = self._governor(), _Call(request)
         prompt = governor.govern(**call.asked())
-        response = handler(call.governed(prompt))
+        try:
+            response = handler(call.governed(prompt))
+        except Exception as error:
+            if not _refuses_reasoning(error):
+                raise
+            prompt = governor.govern(**call.asked(), mend="reasoning")
+            response = handler(call.governed(prompt))
         governor.record_reply(prompt, **call.outcome(response))
         return response
 
@@ -203,7 +196,13 @@ class LibraryMiddleware(AgentMiddleware[Any, Any]):
     ) -> Response:
         governor, call = self._governor(), _Call(request)
         prompt = await governor.agovern(**call.asked())
-        response = await handler(call.governed(prompt))
+        try:
+            response = await handler(call.governed(prompt))
+        except Exception as error:
+            if not _refuses_reasoning(error):
+                raise
+            prompt = await governor.agovern(**call.asked(), mend="reasoning")
+            response = await handler(call.governed(prompt))
         await governor.arecord_reply(prompt, **call.outcome(response))
         return response
 

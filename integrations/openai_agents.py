@@ -1,6 +1,6 @@
 """For the OpenAI Agents SDK. Needs the `openai-agents` extra."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from contextvars import ContextVar
 from typing import Any
 
@@ -14,18 +14,21 @@ from agents import (
     RunContextWrapper,
     handoff,
 )
+from agents.models.fake_id import FAKE_RESPONSES_ID
 from agents.models.openai_responses import Converter
 from agents.run import CallModelData, ModelInputData
 from agents.tool_context import ToolContext
 
 from library_of_context import GovernedPrompt, LibraryOfContext
 from library_of_context.api.governor import LibraryContextGovernor
-from library_of_context.dialects import DIALECTS
+from library_of_context.dialects import DIALECTS, for_model
+from library_of_context.dialects.chat import NO_REASONING
 from library_of_context.dialects.responses import is_one_pass
 from library_of_context.integrations.runs import HISTORY_TOOLS, REMEMBER, Threads, has_user, named
 from library_of_context.model.errors import InputError
 from library_of_context.model.plain import Json
 
+_RESPONSES = DIALECTS["responses"]
 Source = LibraryContextGovernor | LibraryOfContext
 # The governed call that this task is waiting on.
 _pending: ContextVar[list[tuple[LibraryContextGovernor, GovernedPrompt]]] = ContextVar("pending")
@@ -69,7 +72,23 @@ def _output_schemas(wanted: Any) -> list[Json]:
     output = wanted if isinstance(wanted, AgentOutputSchemaBase) else AgentOutputSchema(wanted)
     if output.is_plain_text():
         return []
-    return [DIALECTS["responses"].tool("output", "", output.json_schema())]
+    return [_RESPONSES.tool("output", "", output.json_schema())]
+
+
+def _with_reasoning(items: list[Json], given: list[Any]) -> Iterator[Json]:
+    """DeepSeek wants reasoning on every reply, and the SDK takes that from the item before it."""
+    is_wanted = for_model(_RESPONSES, None, given).family.reasoning_field
+    last_role = None
+    for item in items:
+        role = _RESPONSES.read(item)[0] if is_wanted else None
+        if role == "assistant" != last_role and item.get("type") != "reasoning":
+            summary = [{"type": "summary_text", "text": NO_REASONING}]
+            yield {"type": "reasoning", "id": FAKE_RESPONSES_ID, "summary": summary}
+        if role == "assistant" and isinstance(text := item.get("content"), str):
+            content = [{"type": "output_text", "text": text, "annotations": []}]
+            item = {**item, "type": "message", "id": FAKE_RESPONSES_ID, "content": content}
+        last_role = role
+        yield item
 
 
 def input_filter(
@@ -97,7 +116,7 @@ def input_filter(
         if not isinstance(agent.hooks, _StoresReply):
             agent.hooks = _StoresReply(agent.hooks)
         _pending.set([(thread, prompt)])
-        items: list[Any] = prompt.messages
+        items: list[Any] = list(_with_reasoning(prompt.messages, data.model_data.input))
         return ModelInputData(input=items, instructions=prompt.system)
 
     return governed

@@ -33,6 +33,8 @@ from library_of_context import GovernedPrompt, LibraryOfContext
 from library_of_context.api.governor import LibraryContextGovernor
 from library_of_context.dialects import CLAUDE_CHAT, DIALECTS
 from library_of_context.dialects.blocks import objects
+from library_of_context.dialects.chat import NO_REASONING
+from library_of_context.dialects.families import DEEPSEEK
 from library_of_context.dialects.media import medium_of_type
 from library_of_context.integrations.runs import HISTORY_TOOLS, REMEMBER, Threads, has_user, named
 from library_of_context.model.parts import digest
@@ -127,7 +129,17 @@ def _response(message: Json, own: ModelResponse) -> ModelResponse:
         made = calls.get(call["id"]) or ToolCallPart(function["name"], tool_call_id=call["id"])
         unchanged = made.args_as_json_str() == function["arguments"]
         parts.append(made if unchanged else replace(made, args=function["arguments"]))
+    if _thinks(own.parts) and not _thinks(
+        parts
+    ):  # OpenAI refuses an item's id without its reasoning
+        parts = [
+            replace(p, id=None) if isinstance(p, TextPart | ToolCallPart) else p for p in parts
+        ]
     return replace(own, parts=parts)
+
+
+def _thinks(parts: Sequence[Any]) -> bool:
+    return any(isinstance(part, ThinkingPart) for part in parts)
 
 
 class _Call:
@@ -167,7 +179,7 @@ class _Call:
             changed = index is None or message != self._messages[index]
             if message["role"] == "assistant":
                 own = source or ModelResponse([])
-                sent.append(_response(message, own) if changed else own)
+                sent.append(self._with_reasoning(_response(message, own)) if changed else own)
                 continue
             parts: list[Any] = list(self._request_parts(message, source)) if changed else [source]
             if sent and isinstance(sent[-1], ModelRequest):
@@ -180,6 +192,15 @@ class _Call:
         if not any("cache" in name for name in (*settings, *(self._request.model.settings or ()))):
             settings = {**settings, "cache": True}
         return replace(self._request, messages=sent, model_settings=settings)
+
+    def _with_reasoning(self, ours: ModelResponse) -> ModelResponse:
+        """A server that gives its reasoning in DeepSeek's field may want some on every reply."""
+        parts = (part for own, _ in self._sources for part in getattr(own, "parts", ()))
+        thoughts = (part for part in parts if isinstance(part, ThinkingPart))
+        like = next((part for part in thoughts if part.id == DEEPSEEK.reasoning_field), None)
+        if like is None or _thinks(ours.parts):
+            return ours
+        return replace(ours, parts=[replace(like, content=NO_REASONING), *ours.parts])
 
     def _request_parts(self, message: Json, source: Any) -> Iterator[Any]:
         content = message["content"]

@@ -10,9 +10,10 @@ from library_of_context.dialects.exchange import Endpoint, Reply, RouteKind
 from library_of_context.dialects.families import CLAUDE, DEEPSEEK, Family, KeptReasoning
 from library_of_context.dialects.openai import OpenAI
 from library_of_context.dialects.state import CarriedState, State
+from library_of_context.model.counting import Counter
 from library_of_context.model.errors import InputError
-from library_of_context.model.parts import Part, Path, as_text, call_parts
-from library_of_context.model.plain import Json
+from library_of_context.model.parts import Kind, Part, Path, as_text, call_parts
+from library_of_context.model.plain import Json, loads
 from library_of_context.model.values import Role
 
 ROLES: dict[str, Role] = {
@@ -34,7 +35,9 @@ _THINKING_FIELDS = (
     "reasoning",
     "thinking",
 )
-_NO_REASONING = "[none]"
+NO_REASONING = "[none]"  # for a server that wants some in every reply
+# LangChain repeats a call as a block, and may send the provider that one.
+_REPEATED_CALLS = ("function_call", "tool_call", "custom_tool_call")
 
 
 def _blocks(message: Json) -> list[Json]:
@@ -43,6 +46,19 @@ def _blocks(message: Json) -> list[Json]:
 
 def _is_thinking(block: Json) -> bool:
     return block_type(block) in _THINKING
+
+
+def _repeats(block: Json, call: Json) -> bool:
+    call_id = block.get("call_id") or block.get("id")
+    return block.get("type") in _REPEATED_CALLS and call_id == call.get("id")
+
+
+def _with_arguments(block: Json, arguments: Any) -> Json:
+    """A block that repeats a call, brought up to date with it."""
+    named = loads(arguments) if isinstance(arguments, str) else arguments
+    if block["type"] == "custom_tool_call":  # its text is the call's one argument
+        return block | {"input": as_text(next(iter(named.values())))}
+    return block | ({"args": named} if block["type"] == "tool_call" else {"arguments": arguments})
 
 
 def _is_signed_by_claude(detail: Json) -> bool:
@@ -99,7 +115,10 @@ class Chat(OpenAI):
     name = "openai"
     endpoint: ClassVar[Endpoint | None] = _Completions()
     # "None" is the name of a legacy `function_call`, which has no type. Frameworks add the rest.
-    known_types = frozenset(("refusal", "None", "compaction", *_THINKING))
+    known_types = frozenset(
+        ("refusal", "None", "compaction", "custom_tool_call_output", *_THINKING, *_REPEATED_CALLS)
+    )
+    inner_text_fields = ("output",)
 
     @property
     def kept_reasoning(self) -> KeptReasoning:
@@ -149,6 +168,11 @@ class Chat(OpenAI):
             files.append(Part("reasoning", detail=True))
         return role, parts + files
 
+    def block_parts(self, block: Json, path: Path, kind: Kind) -> list[Part]:
+        if block.get("type") in _REPEATED_CALLS:
+            return [opaque("other", block, path)]
+        return super().block_parts(block, path, kind)
+
     def call_parts(self, call: Json, path: Path = ()) -> list[Part]:
         # Ollama gives its arguments as an object, and its calls no id.
         unnamed = isinstance(inner(call, "function", "arguments"), dict) and not call.get("id")
@@ -171,6 +195,23 @@ class Chat(OpenAI):
         if result.name and not result.call_id:  # Ollama's, whose calls may have an id all the same
             return result.name == call.name
         return result.call_id == call.call_id
+
+    def tokens(self, message: Json, count: Counter) -> int:
+        if (calls := message.get("tool_calls")) and (blocks := _blocks(message)):
+            once = [block for block in blocks if not any(_repeats(block, call) for call in calls)]
+            message = {**message, "content": once}
+        return super().tokens(message, count)
+
+    def rewritten(self, message: Json, part: Part, text: str) -> Json:
+        changed = super().rewritten(message, part, text)
+        if part.path[0] != "tool_calls" or part.path[2] != "function" or not _blocks(changed):
+            return changed
+        call = changed["tool_calls"][part.path[1]]
+        arguments = call["function"]["arguments"]
+        blocks = [
+            _with_arguments(b, arguments) if _repeats(b, call) else b for b in _blocks(changed)
+        ]
+        return changed | {"content": blocks}
 
     def loaded_tools(self, transcript: Sequence[Json]) -> set[str]:
         """This format has no item for loading, so a tool counts from its first use."""
@@ -200,7 +241,7 @@ class Chat(OpenAI):
     def _with_reasoning_field(self, ours: Json) -> Json:
         """Some servers refuse a reply without it, and others a field that they do not know."""
         field = self.family.reasoning_field
-        return {field: _NO_REASONING, **ours} if field and ours["role"] == "assistant" else ours
+        return {field: NO_REASONING, **ours} if field and ours["role"] == "assistant" else ours
 
     def without_reasoning(self, group: Sequence[Json]) -> list[Json | None]:
         def stripped(message: Json) -> Json | None:

@@ -12,7 +12,7 @@ from anthropic import AsyncAnthropic
 from langchain.agents import create_agent
 from langchain.agents.structured_output import ProviderStrategy
 from langchain_anthropic import ChatAnthropic
-from langchain_core.messages import AIMessage, HumanMessage, SystemMessage
+from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
@@ -28,6 +28,7 @@ from library_of_context.integrations.langchain import LibraryMiddleware
 from library_of_context.integrations.openai_agents import history_tools, input_filter
 from library_of_context.integrations.pydantic_ai import LibraryCapability
 from tests.support import dialogue, rules
+from tests.support.modes import MODES
 from tests.support.provider import Provider, Says
 
 CLAUDE = "claude-sonnet-5"
@@ -80,11 +81,11 @@ def assert_thinking_lasts_between_cuts(provider):
     assert all(rules.blocks(seen.messages[-2])[0]["type"] == "thinking" for seen in extended[-3:])
 
 
-def langchain_model(provider, name="stand-in"):
+def langchain_model(provider, name="stand-in", **options):
     if name == CLAUDE:
         provider.rate = 1.55
         return ChatAnthropic(model=name, base_url=provider.url, api_key="dummy")
-    return ChatOpenAI(model=name, base_url=f"{provider.url}/v1", api_key="dummy")
+    return ChatOpenAI(model=name, base_url=f"{provider.url}/v1", api_key="dummy", **options)
 
 
 def converse(graph, awaited, opening=()):
@@ -142,6 +143,70 @@ def test_a_first_full_request_to_claude_fits_before_any_usage_is_known(library, 
     assert not provider.refusals
 
 
+@pytest.mark.parametrize("version", ["responses/v1", "v1"])
+@pytest.mark.parametrize("thinking", [10, 2 * BUDGET])
+def test_a_long_call_is_shortened_for_langchains_responses_api(
+    library, provider, version, thinking
+):
+    made = dialogue.call("write", text=dialogue.filler(7000))
+    provider.model = lambda _: Says("Writing.", [made], dialogue.filler(thinking))
+    model = langchain_model(provider, "gpt-5", use_responses_api=True, output_version=version)
+    memory, messages = LibraryMiddleware(library, "long", token_budget=BUDGET), [HumanMessage(TASK)]
+    messages += [memory.invoke(model, messages), ToolMessage("Written.", tool_call_id=made.id)]
+    memory.invoke(model, messages)
+    *_, said, calling, _ = provider.seen[-1].messages
+    assert not provider.refusals and "paged out" in calling["arguments"]
+    assert ("id" in said, "id" in calling) == (thinking == 10,) * 2, "ids go with their reasoning"
+
+
+def test_langchains_reasoning_content_is_counted(library, provider):
+    thought = AIMessage("So.", additional_kwargs={"reasoning_content": dialogue.filler(900)})
+    memory = LibraryMiddleware(library, "thought", token_budget=BUDGET)
+    memory.invoke(langchain_model(provider), [HumanMessage(TASK), thought, HumanMessage("Go on.")])
+    assert library.open_context_governor("thought").status()["last_prompt_tokens"] > 900
+
+
+def test_langchain_sends_no_citation_of_what_was_paged_out(library, provider):
+    def cites(seen):
+        return Says(items=[{"role": "assistant", "content": [dialogue.citing(seen.messages)]}])
+
+    provider.model, model, messages = cites, langchain_model(provider, CLAUDE), []
+    memory = LibraryMiddleware(library, "cited", token_budget=BUDGET)
+    for number in range(12):
+        messages.append(HumanMessage([dialogue.document(dialogue.filler(200, number), "A log")]))
+        messages.append(memory.invoke(model, messages))
+    assert not provider.refusals and "cited_text" in str(provider.seen[1].messages)
+    assert str(provider.seen[-1].messages).count("'document'") < 12
+
+
+def test_langchain_keeps_a_compaction_first_and_a_toolset_on_its_calls(library, provider):
+    summary = {"type": "compaction", "content": "Two logs are read.", "signature": "sealed"}
+    use = {"type": "tool_use", "id": "c1", "name": "type", "toolset_name": "computer"}
+    typed = {"text": dialogue.filler(2 * BUDGET)}
+    calling = AIMessage(
+        [use | {"input": typed}], tool_calls=[{"id": "c1", "name": "type", "args": typed}]
+    )
+    messages = [
+        AIMessage([summary]),
+        HumanMessage(TASK),
+        calling,
+        ToolMessage("OK", tool_call_id="c1"),
+    ]
+    memory = LibraryMiddleware(library, "summed", token_budget=BUDGET)
+    memory.invoke(langchain_model(provider, CLAUDE), messages)
+    assert not provider.refusals and str(provider.seen[0].messages).count("toolset_name") == 2
+
+
+def test_a_langchain_fork_is_retried_without_thinking_that_we_invalidated(library, provider):
+    library.open_context_governor("first").protect("Never open the hatch.")
+    provider.model = lambda _: Says("So.", thinking="Hmm.")
+    model, messages = langchain_model(provider, CLAUDE), []
+    for thread in "first", "fork", "fork":
+        messages.append(HumanMessage(f"Note {len(messages)}."))
+        messages.append(LibraryMiddleware(library, thread).invoke(model, messages))
+    assert (len(provider.refusals), len(provider.seen)) == (1, 4)
+
+
 def test_govern_takes_langchains_own_messages(governor, provider):
     prompt = governor.govern([SystemMessage("Be brief."), HumanMessage(TASK)])
     reply = langchain_model(provider).invoke(prompt.messages)
@@ -166,16 +231,19 @@ class CountsCalls(agents.AgentHooks):
 
 
 @pytest.mark.parametrize(
-    ("model", "streamed"),
+    ("model", "streamed", "mode"),
     [
-        (agents.OpenAIResponsesModel, False),
-        (agents.OpenAIResponsesModel, True),
-        (agents.OpenAIChatCompletionsModel, False),
+        (agents.OpenAIResponsesModel, False, "responses"),
+        (agents.OpenAIResponsesModel, True, "responses"),
+        (agents.OpenAIResponsesModel, False, "claude-responses"),
+        (agents.OpenAIChatCompletionsModel, False, "template"),
+        (agents.OpenAIChatCompletionsModel, False, "deepseek"),
     ],
 )
 def test_an_openai_agent_stays_within_budget_and_pages_its_past_in(
-    governor, provider, model, streamed
+    governor, provider, model, streamed, mode
 ):
+    provider.mode, provider.rate = mode, 1.55 if "claude" in mode else 1
     config = agents.RunConfig(call_model_input_filter=input_filter(governor), tracing_disabled=True)
     hooks = CountsCalls()
 
@@ -186,7 +254,7 @@ def test_an_openai_agent_stays_within_budget_and_pages_its_past_in(
                 instructions="Be brief.",
                 tools=[agents.function_tool(read_log), *history_tools(governor)],
                 handoffs=[agents.Agent("fitter")],
-                model=model("stand-in", client),
+                model=model(MODES[mode].model or "stand-in", client),
                 hooks=hooks,
             )
             session = agents.SQLiteSession("depot")
@@ -210,11 +278,23 @@ def pydantic_model(provider, kind):
         provider.rate = 1.55
         client = AsyncAnthropic(base_url=provider.url, api_key="dummy")
         return kind(CLAUDE, provider=AnthropicProvider(anthropic_client=client))
-    return kind("stand-in", provider=OpenAIProvider(f"{provider.url}/v1", "dummy"))
+    name = MODES[provider.mode].model if provider.mode else "stand-in"
+    return kind(name, provider=OpenAIProvider(f"{provider.url}/v1", "dummy"))
 
 
-@pytest.mark.parametrize("kind", [OpenAIChatModel, OpenAIResponsesModel, AnthropicModel])
-def test_a_pydantic_agent_keeps_its_history_and_sends_what_fits(library, governor, provider, kind):
+@pytest.mark.parametrize(
+    ("kind", "mode"),
+    [
+        (OpenAIChatModel, None),
+        (OpenAIChatModel, "deepseek"),
+        (OpenAIResponsesModel, None),
+        (AnthropicModel, None),
+    ],
+)
+def test_a_pydantic_agent_keeps_its_history_and_sends_what_fits(
+    library, governor, provider, kind, mode
+):
+    provider.mode = mode
     agent = pydantic_ai.Agent(
         pydantic_model(provider, kind),
         instructions="Be brief.",
