@@ -8,6 +8,7 @@ from library_of_context.dialects.base import FORGOTTEN
 from library_of_context.dialects.blocks import block_type, inner, objects, opaque, text_field
 from library_of_context.dialects.exchange import Endpoint, Reply, RouteKind
 from library_of_context.dialects.families import CLAUDE, DEEPSEEK, Family, KeptReasoning
+from library_of_context.dialects.gemini_fields import UNSIGNED
 from library_of_context.dialects.openai import OpenAI
 from library_of_context.dialects.state import CarriedState, State
 from library_of_context.model.counting import Counter
@@ -265,13 +266,16 @@ class Chat(OpenAI):
         kept: Json = {
             key: message[key] for key in ("role", "tool_call_id", "tool_name") if key in message
         }
-        calls = [
+        calls: list[Json] = [
             {"id": p.call_id, "type": "function", "function": {"name": p.name, "arguments": "{}"}}
             if p.call_id
             else {"function": {"name": p.name, "arguments": {}}}
             for p in self.read(message)[1]
             if p.kind == "call"
         ]
+        for ours, own in zip(calls, message.get("tool_calls") or (), strict=False):
+            if inner(own, "extra_content", "google", "thought_signature"):  # Gemini needs one
+                ours["extra_content"] = {"google": {"thought_signature": UNSIGNED}}
         return {**kept, "content": FORGOTTEN, **({"tool_calls": calls} if calls else {})}
 
     def tool(self, name: str, description: str, schema: Json) -> Json:

@@ -11,7 +11,7 @@ from library_of_context.dialects import media
 from library_of_context.dialects.blocks import inline_media, inner, objects, text_field
 from library_of_context.dialects.families import GEMINI, GEMINI_IMAGE
 from library_of_context.dialects.gemini_endpoint import GenerateContent
-from library_of_context.dialects.gemini_fields import both_spellings, spelled, value_of
+from library_of_context.dialects.gemini_fields import UNSIGNED, both_spellings, spelled, value_of
 from library_of_context.dialects.turns import Turns
 from library_of_context.model.counting import Fields
 from library_of_context.model.errors import InputError
@@ -41,7 +41,6 @@ _QUALIFIERS = (
     *("audioMetadata", "imageMetadata"),
 )
 _RESPONSE_DEPTH = 4  # the path of a whole response: parts, an index, functionResponse, response
-_UNSIGNED = "skip_thought_signature_validator"  # the API's own stand-in for a signature
 _ULTRA_IMAGE = 2240  # tokens, at the highest resolution
 
 
@@ -234,7 +233,7 @@ class Gemini(Turns):
     def bare_call(self, call: Part) -> Json:
         named = {"id": call.call_id} if call.call_id else {}
         function = {**named, "name": call.name, "args": {}}
-        return {"functionCall": function, "thoughtSignature": _UNSIGNED}
+        return {"functionCall": function, "thoughtSignature": UNSIGNED}
 
     def result(self, call: Part, text: str) -> Json:
         named = {"id": call.call_id} if call.call_id else {}

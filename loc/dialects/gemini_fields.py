@@ -6,6 +6,8 @@ from typing import Any
 
 from library_of_context.model.plain import Json
 
+UNSIGNED = "skip_thought_signature_validator"  # the API's own stand-in for a signature
+
 
 @cache
 def _snake(name: str) -> str:

@@ -191,6 +191,15 @@ def test_what_stands_for_a_toolsets_call_or_result_names_the_toolset(library, lo
     assert result.get("is_error", False) == isinstance(result["content"], str)
 
 
+def test_a_forgotten_call_of_gemini_in_chat_completions_still_has_a_signature(library):
+    calling, output = step("openai", "ok")
+    calling["tool_calls"][0]["extra_content"] = {"google": {"thought_signature": "sealed"}}
+    messages = [user("Go."), calling, output]
+    governor(library).forget(govern(library, messages, "openai").recent_event_ids[1])
+    (made,) = govern(library, messages, "openai").messages[1]["tool_calls"]
+    assert made["extra_content"]["google"]["thought_signature"] not in ("sealed", "")
+
+
 def test_a_forgotten_call_keeps_its_namespace(library):
     calling, output = step("responses", "ok")
     messages = [user("Go."), calling | {"namespace": "mcp__yard"}, output]
