@@ -151,6 +151,7 @@ def json_hooks(events: Sequence[str], handler: Json | None, ours: Callable[[Any]
             present = [each for group in groups for each in group["hooks"] if ours(each)]
             if handler and present:
                 present[0] |= handler
+                present[0].pop("args", None)  # earlier releases gave the command so
             elif handler:
                 _put(document, ["hooks", event], [*groups, {"hooks": [dict(handler)]}])
             elif present:

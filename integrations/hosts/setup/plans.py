@@ -76,7 +76,10 @@ def _claude_code(setup: Setup) -> Edits:
     common = (setup.project / (setup.git("--git-common-dir") or "")).resolve()
     root = common.parent if common.name == ".git" else setup.git("--show-toplevel") or setup.project
     keys = ["projects", Path(root).as_posix(), "mcpServers", NAME]
-    hooks = setup.hooks(lambda words: {"command": words[0], "args": words[1:]})
+    # Cursor reads these hooks too, and older Claude Codes. They ignore `args`, and would start a
+    # bare Python on the event. On Windows, Git Bash would misread the line.
+    shell = {"shell": "powershell"} if os.name == "nt" else {}
+    hooks = setup.hooks(lambda words: {"command": shell_line(words), **shell})
     files = {".claude/settings.local.json": hooks, "CLAUDE.local.md": setup.instructions()}
     return {user: edits.json_entry(keys, setup.server(type="stdio")), **setup.private(files)}
 
