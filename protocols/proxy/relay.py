@@ -8,6 +8,8 @@ from typing import NamedTuple
 from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
 import aiohttp
+import certifi
+import truststore
 from aiohttp import web
 from yarl import URL
 
@@ -23,6 +25,17 @@ _OURS_TO_SET = {"host", "content-length", "content-encoding", "accept-encoding",
 _TIMEOUT = aiohttp.ClientTimeout(sock_connect=30, sock_read=900)  # a model may think for minutes
 
 
+def default_tls(*, system: bool = True, bundled: bool = True) -> ssl.SSLContext:
+    """It trusts the operating system's store, where a company puts its own authority, and Mozilla's
+    list. Python's own default misses the first on macOS, and may have neither.
+    """
+    kind = truststore.SSLContext if system else ssl.SSLContext
+    context = kind(ssl.PROTOCOL_TLS_CLIENT)
+    if bundled:
+        context.load_verify_locations(certifi.where())
+    return context
+
+
 @dataclass(frozen=True)
 class Upstreams:
     """Each provider's base URL, as its client would be given it, and the way there."""
@@ -32,7 +45,7 @@ class Upstreams:
     gemini: URL | None = None
     chatgpt: URL | None = None  # in place of `openai`, for a request under a ChatGPT login
     environment: Mapping[str, str] = field(default_factory=dict)  # for HTTPS_PROXY and its kin
-    tls: ssl.SSLContext | bool = True
+    tls: ssl.SSLContext = field(default_factory=default_tls)
 
     def base(self, provider: str, headers: Mapping[str, str]) -> URL | None:
         if provider != "openai":

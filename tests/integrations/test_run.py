@@ -4,13 +4,17 @@ import json
 import os
 import signal
 import socket
+import ssl
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+import trustme
 from yarl import URL
 
+from library_of_context.integrations.hosts.running import claude_code
+from library_of_context.integrations.hosts.running.batch import command_for
 from library_of_context.integrations.hosts.running.claude_code import ClaudeCode
 from library_of_context.integrations.hosts.running.codex import Codex
 from library_of_context.model.errors import InputError
@@ -162,7 +166,75 @@ urllib.request.urlopen(urllib.request.Request(url + "/responses", b'{"input": "H
 
 
 def test_what_the_proxy_cannot_serve_is_refused_with_the_next_step():
-    with pytest.raises(InputError, match="CLAUDE_CODE_USE_BEDROCK"):
-        ClaudeCode([], {"CLAUDE_CODE_USE_BEDROCK": "1"})
+    for cloud in "BEDROCK", "MANTLE", "ANTHROPIC_AWS":
+        with pytest.raises(InputError, match=f"CLAUDE_CODE_USE_{cloud}"):
+            ClaudeCode([], {f"CLAUDE_CODE_USE_{cloud}": "1"})
     with pytest.raises(InputError, match="base_url"):
         Codex(["--oss"], {})
+
+
+@pytest.mark.parametrize(
+    ("environment", "value"),
+    [({}, "true"), ({"ENABLE_TOOL_SEARCH": "auto"}, None), (gateway("own")["env"], None)],
+)
+def test_tool_search_stays_as_it_would_be_without_us(environment, value, tmp_path):
+    launch = ClaudeCode([], environment).launch("http://127.0.0.1:1", "t0ken", tmp_path)
+    assert launch.variables.get("ENABLE_TOOL_SEARCH") == value
+
+
+def test_an_organisations_settings_are_honoured_or_else_run_refuses(tmp_path, monkeypatch):
+    monkeypatch.setattr(claude_code, "MANAGED_FOLDER", tmp_path)
+    saved(tmp_path / "managed-settings.json", {"env": {"HTTPS_PROXY": "http://proxy.test"}})
+    saved(from_the_server := Path.home() / ".claude/remote-settings.json", {})
+    assert ClaudeCode([], {"HTTPS_PROXY": ""}).environment["HTTPS_PROXY"] == "http://proxy.test"
+    saved(from_the_server, {"permissions": {"deny": ["Bash"]}})
+    with pytest.raises(InputError, match=r"remote-settings\.json"):
+        ClaudeCode([], {})
+    saved(tmp_path / "managed-settings.d/gateway.json", gateway("company"))
+    with pytest.raises(InputError, match=r"gateway\.json sets ANTHROPIC_BASE_URL"):
+        ClaudeCode([], {})
+
+
+@pytest.mark.parametrize(
+    ("trusted_by", "store", "status"),
+    [
+        ("NODE_EXTRA_CA_CERTS", "", 200),
+        ("SSL_CERT_FILE", "", 200),
+        ("SSL_CERT_FILE", "bundled", 502),
+    ],
+)
+def test_a_gateway_gets_the_client_certificate_if_its_own_is_trusted(trusted_by, store, status):
+    if trusted_by == "SSL_CERT_FILE" and sys.platform != "linux":
+        pytest.skip("only there does that file stand for the system's store")
+    authority, tls = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(tls)
+    authority.configure_trust(tls)
+    tls.verify_mode, client = ssl.CERT_REQUIRED, authority.issue_cert("ann.test")
+    files = {
+        trusted_by: authority.cert_pem,
+        "CLAUDE_CODE_CLIENT_CERT": client.cert_chain_pems[0],
+        "CLAUDE_CODE_CLIENT_KEY": client.private_key_pem,
+    }
+    variables = {name: str(saved(Path(name), pem.bytes())) for name, pem in files.items()}
+    with Provider(tls=tls) as provider:
+        variables |= {"ANTHROPIC_BASE_URL": provider.url, "CLAUDE_CODE_CERT_STORE": store}
+        done = cli(*RUN, env=with_claude(ASKS, **variables), stdin="Hello.", status=7)
+    assert json.loads(done.stdout)["status"] == status
+
+
+def test_a_client_certificate_that_cannot_be_read_is_named():
+    with pytest.raises(InputError, match="CLAUDE_CODE_CLIENT_CERT"):
+        ClaudeCode([], {"CLAUDE_CODE_CLIENT_CERT": "missing.pem"}).tls()
+
+
+def test_arguments_never_pass_through_a_batch_file(tmp_path):
+    arguments, node = ["-p", "100% of %PATH% & calc"], saved(tmp_path / "node.exe", "")
+
+    def command(line):
+        return command_for(str(saved(tmp_path / "host.CMD", f"@ECHO off\r\n{line}\r\n")), arguments)
+
+    script, program = (str(tmp_path / "host" / name) for name in ("cli.js", "host.exe"))
+    assert command(r'"%_prog%"  "%dp0%\host\cli.js" %*') == [str(node), script, *arguments]
+    assert command(r'"%dp0%\host\host.exe"   %*') == [program, *arguments]
+    with pytest.raises(InputError, match="batch file"):
+        command("other %*")

@@ -59,10 +59,20 @@ def test_the_registered_hook_records(host, project):
     set_up(host, project)
     file = ".codex/hooks.json" if host == "codex" else ".claude/settings.local.json"
     (handler,) = json.loads((project / file).read_bytes())["hooks"]["Stop"][0]["hooks"]
-    command = handler["command"] if host == "codex" else [handler["command"], *handler["args"]]
     event = {"session_id": "s", "hook_event_name": "Stop", "last_assistant_message": "Done."}
-    subprocess.run(command, shell=host == "codex", input=json.dumps(event).encode(), check=True)
+    subprocess.run(handler["command"], shell=True, input=json.dumps(event).encode(), check=True)
     assert texts(project / plans.FOLDER / "library.sqlite") == {"s": ["Done."]}
+
+
+def test_cursor_can_run_claude_codes_hook_and_it_does_nothing(project):
+    old = {"type": "command", "command": "python", "args": ["-m", "library_of_context", "hook"]}
+    file = saved(project / ".claude/settings.local.json", {"hooks": {"Stop": [{"hooks": [old]}]}})
+    set_up("claude-code", project)
+    (handler,) = json.loads(file.read_bytes())["hooks"]["Stop"][0]["hooks"]
+    event = {"conversation_id": "c", "hook_event_name": "stop", "is_background_agent": False}
+    given = json.dumps(event).encode("utf-8-sig")
+    done = subprocess.run(handler["command"], shell=True, input=given, capture_output=True)
+    assert (done.returncode, done.stdout) == (0, b"") and "args" not in handler
 
 
 @every_host
@@ -154,7 +164,7 @@ def test_a_dry_run_shows_the_changes_and_the_proxy_settings_and_writes_nothing(p
     before = contents(project)
     words = ["setup", "claude-code", "--dry-run", "--proxy", "--project", project]
     shown = cli("--db", "mine.sqlite", "--namespace", "shop", *words).stdout
-    assert all(text in shown for text in ("settings.local.json", "ANTHROPIC_BASE_URL", '"shop"'))
+    assert all(text in shown for text in ("settings.local.json", "ENABLE_TOOL_SEARCH", " shop "))
     assert str(tmp_path / "mine.sqlite") in shown and plans.FOLDER not in shown
     assert contents(project) == before
 

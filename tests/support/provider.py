@@ -233,7 +233,10 @@ class Provider:
     With a `mode`, it keeps to the rules of that server too.
     """
 
-    def __init__(self, model=lambda seen: Says("Done."), *, window=None, rate=1.0, mode=None):
+    def __init__(
+        self, model=lambda seen: Says("Done."), *, window=None, rate=1.0, mode=None, tls=None
+    ):
+        self._tls = tls
         self.model, self.window, self.rate, self.mode = model, window, rate, mode
         self.seen, self.refusals, self._cache = [], [], Cache()
         self.most_bytes, self.too_long, self.stream_type = MOST_BYTES, None, "text/event-stream"
@@ -245,8 +248,9 @@ class Provider:
         app.router.add_route("*", "/{rest:.*}", self._handle)
         self._runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=1)
         self._loop.run_until_complete(self._runner.setup())
-        self._loop.run_until_complete(web.TCPSite(self._runner, "127.0.0.1", 0).start())
-        self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
+        site = web.TCPSite(self._runner, "127.0.0.1", 0, ssl_context=self._tls)
+        self._loop.run_until_complete(site.start())
+        self.url = f"http{'s' * bool(self._tls)}://127.0.0.1:{self._runner.addresses[0][1]}"
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
         return self

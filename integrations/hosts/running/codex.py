@@ -69,7 +69,7 @@ def _configuration(arguments: Sequence[str], home: Path) -> Json:
 
 class Codex(Host):
     program, package, provider = "codex", "@openai/codex", "openai"
-    certificates_variable = "CODEX_CA_CERTIFICATE"
+    certificates_variables = ("CODEX_CA_CERTIFICATE", "SSL_CERT_FILE")
 
     def __init__(self, arguments: Sequence[str], environment: Mapping[str, str]) -> None:
         self._arguments, self.environment = arguments, environment

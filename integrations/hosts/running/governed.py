@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import ssl
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,6 +12,7 @@ from aiohttp.typedefs import Handler
 
 from library_of_context.actors.runtime import Runtime
 from library_of_context.hosts.profile import RUN_VARIABLE
+from library_of_context.integrations.hosts.running.batch import command_for
 from library_of_context.integrations.hosts.running.claude_code import ClaudeCode
 from library_of_context.integrations.hosts.running.codex import Codex
 from library_of_context.integrations.hosts.running.launch import Host
@@ -49,14 +49,7 @@ class TokenTotals:
 
 def _upstreams(host: Host) -> Upstreams:
     """We call the provider as the host would have: by its proxy, and trusting its authorities."""
-    url, tls = upstream_url(host.upstream), ssl.create_default_context()
-    if certificates := host.environment.get(host.certificates_variable):
-        try:
-            tls.load_verify_locations(certificates)
-        except OSError:
-            raise InputError(
-                f"{host.certificates_variable} must name a file of PEM certificates."
-            ) from None
+    url, tls = upstream_url(host.upstream), host.tls()
     openai, anthropic = (url, None) if host.provider == "openai" else (None, url)
     chatgpt = upstream_url(host.chatgpt_upstream) if host.chatgpt_upstream else None
     upstreams = Upstreams(openai, anthropic, chatgpt=chatgpt, environment=host.environment, tls=tls)
@@ -100,6 +93,6 @@ class GovernedRun:
         with TemporaryDirectory(prefix="library-of-context-") as folder:
             async with serving(app, "127.0.0.1", 0) as url:
                 launch = self._host.launch(url, token, Path(folder))
-                command = [self._executable, *launch.arguments]
+                command = command_for(self._executable, launch.arguments)
                 variables = launch.variables | {RUN_VARIABLE: self._name}
                 return await run_in_foreground(command, os.environ | variables)

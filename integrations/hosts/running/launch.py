@@ -1,11 +1,15 @@
 """What each host's module gives `run`, and what they share."""
 
+import ssl
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import ClassVar, NamedTuple
 
 from aiohttp import web
+
+from library_of_context.model.errors import InputError
+from library_of_context.protocols.proxy.relay import default_tls
 
 MCP_SERVER = "history"  # short, since every marker that names one of its tools repeats it
 
@@ -21,7 +25,8 @@ class Host(ABC):
     program: ClassVar[str]
     package: ClassVar[str]  # on npm
     provider: ClassVar[str]  # whose API the upstream speaks
-    certificates_variable: ClassVar[str]  # names a file of more authorities to trust
+    # The first of these that is set names a file of more authorities to trust.
+    certificates_variables: ClassVar[tuple[str, ...]]
 
     upstream: str  # the base URL that the host would have called
     chatgpt_upstream: str | None = None  # in its place, under a ChatGPT login
@@ -33,6 +38,20 @@ class Host(ABC):
     @abstractmethod
     def launch(self, url: str, token: str, private_folder: Path) -> Launch:
         """The token never goes in an argument, which every user of the machine can read."""
+
+    def authorities(self) -> ssl.SSLContext:
+        """Those that the host trusts without being given a file."""
+        return default_tls()
+
+    def tls(self) -> ssl.SSLContext:
+        """How the host would have secured its connection to the provider."""
+        context = self.authorities()
+        if name := next(filter(self.environment.get, self.certificates_variables), None):
+            try:
+                context.load_verify_locations(self.environment[name])
+            except OSError:
+                raise InputError(f"{name} must name a file of PEM certificates.") from None
+        return context
 
     def mended(self, request: web.Request) -> web.Request:
         """The request as the proxy expects it."""

@@ -2,6 +2,7 @@
 
 import shlex
 
+from library_of_context.integrations.hosts.running.claude_code import ON_WITH_ANTHROPIC
 from library_of_context.integrations.hosts.setup.commands import command, powershell_word
 from library_of_context.protocols.config import Config
 
@@ -15,6 +16,7 @@ _VARIABLES = {  # {} stands for the daemon's token
         "ANTHROPIC_BASE_URL": _URL,
         "ANTHROPIC_CUSTOM_HEADERS": "X-Library-Token: {}",
         "CLAUDE_CODE_GATEWAY_HINT_HEADERS": "1",
+        **ON_WITH_ANTHROPIC,
     },
     "codex": {"LIBRARY_OF_CONTEXT_TOKEN": "{}"},
 }
