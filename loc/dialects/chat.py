@@ -6,7 +6,8 @@ from typing import Any, ClassVar
 
 from library_of_context.dialects.base import FORGOTTEN
 from library_of_context.dialects.blocks import block_type, inner, objects, opaque, text_field
-from library_of_context.dialects.exchange import Endpoint, Reply, RouteKind
+from library_of_context.dialects.chat_endpoint import Completions
+from library_of_context.dialects.exchange import Endpoint
 from library_of_context.dialects.families import CLAUDE, DEEPSEEK, Family, KeptReasoning
 from library_of_context.dialects.gemini_fields import UNSIGNED
 from library_of_context.dialects.openai import OpenAI
@@ -77,44 +78,9 @@ def _with_text_images(message: Any) -> Any:
     return {**message, "images": images}
 
 
-class _Completions(Endpoint):
-    upstream = "openai"
-    # Azure puts a deployment or a version ahead of OpenAI's paths.
-    routes: ClassVar[Mapping[RouteKind, str]] = {"turn": "(?:.+/)?chat/completions"}
-
-    def recognises(self, path: str, headers: Mapping[str, str]) -> bool:
-        return path.startswith("chat/completions")
-
-    def tools(self, body: Json) -> object:
-        return body.get("tools") or body.get("functions") or []
-
-    def reply_schema(self, body: Json) -> object:
-        return inner(body, "response_format", "json_schema")
-
-    def reply(self, events: list[Json]) -> Reply:
-        message: Json = {"role": "assistant", "content": ""}
-        calls: dict[int, Json] = {}
-        choices = [c for event in events for c in event.get("choices") or () if not c.get("index")]
-        for delta in (choice.get("delta") or {} for choice in choices):
-            for key in "content", "refusal":
-                if delta.get(key):
-                    message[key] = message.get(key, "") + delta[key]
-            for piece in delta.get("tool_calls") or ():
-                kind = "custom" if piece.get("custom") else "function"
-                call = calls.setdefault(piece["index"], {"id": "", "type": kind, kind: {}})
-                call["id"] = piece.get("id") or call["id"]
-                for key, text in (piece.get(kind) or {}).items():
-                    call[kind][key] = call[kind].get(key, "") + (text or "")
-        if calls:
-            message["tool_calls"] = [*calls.values()]
-        usage = next((event["usage"] for event in reversed(events) if event.get("usage")), None)
-        finished = any(choice.get("finish_reason") for choice in choices)
-        return Reply([choices[-1].get("message") or message] if finished else [], usage)
-
-
 class Chat(OpenAI):
     name = "openai"
-    endpoint: ClassVar[Endpoint | None] = _Completions()
+    endpoint: ClassVar[Endpoint | None] = Completions()
     # "None" is the name of a legacy `function_call`, which has no type. Frameworks add the rest.
     known_types = frozenset(
         ("refusal", "None", "compaction", "custom_tool_call_output", *_THINKING, *_REPEATED_CALLS)
