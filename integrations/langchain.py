@@ -28,13 +28,19 @@ from library_of_context.dialects import CLAUDE_CHAT, DIALECTS
 from library_of_context.dialects.blocks import inner
 from library_of_context.dialects.refusals import refusal_in
 from library_of_context.integrations.langchain_messages import Conversion, as_chat
-from library_of_context.integrations.runs import HISTORY_TOOLS, REMEMBER, Threads, has_user, named
+from library_of_context.integrations.runs import (
+    HISTORY_TOOLS,
+    REMEMBER,
+    Threads,
+    has_user,
+    model_name,
+    named,
+)
 from library_of_context.model.parts import strings
 from library_of_context.model.plain import Json
 
 Request = ModelRequest[Any]
 Response = ModelResponse[Any]
-_MODEL_FIELDS = ("model_name", "base_model_id", "model_id", "model", "deployment_name")
 
 
 def _tool_definition(tool: Any) -> Json:
@@ -67,8 +73,7 @@ class _Call:
         messages = self._conversion.messages
         tools = [_tool_definition(tool) for tool in self._request.tools]
         tools += _output_schemas(self._request.response_format)
-        names = (named(name, self._request.model) for name in _MODEL_FIELDS)
-        model = next(filter(None, names), None)
+        model = model_name(self._request.model)
         return {"messages": messages, "tools": tools, "dialect": self.dialect, "model": model}
 
     def governed(self, prompt: GovernedPrompt) -> Request:

@@ -24,7 +24,14 @@ from library_of_context.api.governor import LibraryContextGovernor
 from library_of_context.dialects import DIALECTS, for_model
 from library_of_context.dialects.chat import NO_REASONING
 from library_of_context.dialects.responses import is_one_pass
-from library_of_context.integrations.runs import HISTORY_TOOLS, REMEMBER, Threads, has_user, named
+from library_of_context.integrations.runs import (
+    HISTORY_TOOLS,
+    REMEMBER,
+    Threads,
+    has_user,
+    model_name,
+    named,
+)
 from library_of_context.model.errors import InputError
 from library_of_context.model.plain import Json
 
@@ -111,7 +118,7 @@ def input_filter(
             dialect="responses",
             system=data.model_data.instructions,
             tools=[*definitions, *_output_schemas(agent.output_type)],
-            model=agent.model if isinstance(agent.model, str) else named("model", agent.model),
+            model=model_name(agent.model),
         )
         if not isinstance(agent.hooks, _StoresReply):
             agent.hooks = _StoresReply(agent.hooks)

@@ -36,7 +36,14 @@ from library_of_context.dialects.blocks import objects
 from library_of_context.dialects.chat import NO_REASONING
 from library_of_context.dialects.families import DEEPSEEK
 from library_of_context.dialects.media import medium_of_type
-from library_of_context.integrations.runs import HISTORY_TOOLS, REMEMBER, Threads, has_user, named
+from library_of_context.integrations.runs import (
+    HISTORY_TOOLS,
+    REMEMBER,
+    Threads,
+    has_user,
+    model_name,
+    named,
+)
 from library_of_context.model.parts import digest
 from library_of_context.model.plain import Json, plain
 
@@ -169,7 +176,7 @@ class _Call:
             tools.append(_CHAT.tool("output", output.description or "", output.json_schema))
         messages = [{**each, _SOURCE: index} for index, each in enumerate(self._messages)]
         asked = {"messages": messages, "tools": tools, "system": self._instructions or None}
-        return asked | {"dialect": self.dialect, "model": self._request.model.model_name or None}
+        return asked | {"dialect": self.dialect, "model": model_name(self._request.model)}
 
     def governed(self, prompt: GovernedPrompt) -> ModelRequestContext:
         sent: list[ModelMessage] = []

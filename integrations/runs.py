@@ -8,6 +8,9 @@ from library_of_context.api import history_tools
 from library_of_context.api.governor import LibraryContextGovernor
 from library_of_context.dialects import DIALECTS
 from library_of_context.model.errors import InputError
+from library_of_context.model.limits import MAX_ID_CHARS
+
+_MODEL_FIELDS = ("model_name", "base_model_id", "model_id", "model", "deployment_name")
 
 # Each is a name, a description and parameters.
 *HISTORY_TOOLS, REMEMBER = history_tools.definitions(DIALECTS["responses"], for_a_user=True)
@@ -24,6 +27,12 @@ def named(name: str, *sources: object) -> str | None:
         if value is not None:
             return str(value)
     return None
+
+
+def model_name(model: object) -> str | None:
+    """Of a framework's model, which may be the name itself. Each class has its own field for it."""
+    names = [model, *(getattr(model, field, None) for field in _MODEL_FIELDS)]
+    return next((name[:MAX_ID_CHARS] for name in names if name and isinstance(name, str)), None)
 
 
 class Threads:

@@ -31,7 +31,7 @@ from tests.support import dialogue, rules
 from tests.support.modes import MODES
 from tests.support.provider import Provider, Says
 
-CLAUDE = "claude-sonnet-5"
+CLAUDE, MANUAL = "claude-sonnet-5", MODES["manual-thinking"]
 BUDGET, STEPS = 3000, 16
 TASK = "Read the depot logs."
 
@@ -82,8 +82,8 @@ def assert_thinking_lasts_between_cuts(provider):
 
 
 def langchain_model(provider, name="stand-in", **options):
-    if name == CLAUDE:
-        provider.rate = 1.55
+    if name in (CLAUDE, MANUAL.model):
+        provider.rate, provider.mode = 1.55, None if name == CLAUDE else "manual-thinking"
         return ChatAnthropic(model=name, base_url=provider.url, api_key="dummy")
     return ChatOpenAI(model=name, base_url=f"{provider.url}/v1", api_key="dummy", **options)
 
@@ -99,7 +99,9 @@ def converse(graph, awaited, opening=()):
     assert len(state["messages"]) == len(opening) + 2 * STEPS + 6, "its own state stays whole"
 
 
-@pytest.mark.parametrize(("model", "awaited"), [("stand-in", True), (CLAUDE, False)])
+@pytest.mark.parametrize(
+    ("model", "awaited"), [("stand-in", True), (CLAUDE, False), (MANUAL.model, False)]
+)
 def test_a_langchain_agent_stays_within_budget_and_pages_its_past_in(
     library, governor, provider, model, awaited
 ):
@@ -277,7 +279,8 @@ def pydantic_model(provider, kind):
     if kind is AnthropicModel:
         provider.rate = 1.55
         client = AsyncAnthropic(base_url=provider.url, api_key="dummy")
-        return kind(CLAUDE, provider=AnthropicProvider(anthropic_client=client))
+        name = MANUAL.model if provider.mode else CLAUDE
+        return kind(name, provider=AnthropicProvider(anthropic_client=client))
     name = MODES[provider.mode].model if provider.mode else "stand-in"
     return kind(name, provider=OpenAIProvider(f"{provider.url}/v1", "dummy"))
 
@@ -289,6 +292,7 @@ def pydantic_model(provider, kind):
         (OpenAIChatModel, "deepseek"),
         (OpenAIResponsesModel, None),
         (AnthropicModel, None),
+        (AnthropicModel, "manual-thinking"),
     ],
 )
 def test_a_pydantic_agent_keeps_its_history_and_sends_what_fits(
@@ -311,7 +315,7 @@ def test_a_pydantic_agent_keeps_its_history_and_sends_what_fits(
     outputs = [p.content for m in history for p in m.parts if p.part_kind == "tool-return"]
     assert outputs[:STEPS] == [read_log(number) for number in range(STEPS)]
     assert "hatch" not in str(history)
-    if kind is AnthropicModel:
+    if kind is AnthropicModel and not mode:
         assert_thinking_lasts_between_cuts(provider)
 
 
