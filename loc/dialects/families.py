@@ -66,7 +66,7 @@ GPT = Family(
     r"\bgpt-|(?:^|/)o\d",
     Prices(_gpt_image, low_detail=_LOW_DETAIL),
     media_limits={"image": 500},
-    request_bytes=50 * _MB,
+    request_bytes=512 * _MB,
 )
 _CLAUDES = r"(?:claude|\b(?:opus|sonnet|haiku|fable|mythos)\b)"
 # Only models from Fable 5.1 and Opus 5.5 on check what came before their thinking. All from 4.7 on
@@ -95,7 +95,7 @@ GEMINI = Family(
     # A PDF page is 560 tokens and its text. Sound is 32 tokens a second at most.
     Prices(lambda width, height: GEMINI_IMAGE, pdf_page=1500, audio_bytes_a_token=125),
     media_limits={"image": 3000, "video": 10},
-    request_bytes=20 * _MB,
+    request_bytes=100 * _MB,
     margin=1.15,  # it spends a token on each digit, where tiktoken takes three at once
 )
 DEEPSEEK = replace(
