@@ -267,6 +267,8 @@ class Session(Actor):
             transcript=op.messages,
             notes=loaded.notes(),
             fill=op.fill,
+            mend=op.mend,
+            media_bytes=op.media_bytes,
             model=op.model,
         )
         given, splits = loaded.transcripts.sync(

@@ -69,7 +69,7 @@ def _shared_copy(history: History, event: Event) -> Book | None:
 
 def _proxied(last: Request | None, entry: ops.Entry, now: float) -> bool:
     """Whether the proxy has this message, or is about to. The host may have left it since."""
-    if not last or last.dialect == TEXT.name:
+    if not last or DIALECTS[last.dialect].name == TEXT.name:
         return False
     return moment(entry.occurred_at, now)[0] < last.at + _PROXY_SECONDS
 

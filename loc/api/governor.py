@@ -12,6 +12,7 @@ from library_of_context.api import history_tools
 from library_of_context.api.awaiting import blocking, perform
 from library_of_context.api.history_tools import HistoryCall
 from library_of_context.dialects import DIALECTS, NAMES, Dialect, binary
+from library_of_context.dialects.refusals import Mend
 from library_of_context.model.budgets import Budgets
 from library_of_context.model.counting import Counter
 from library_of_context.model.errors import ClosedError, InputError, NotFoundError
@@ -127,11 +128,15 @@ class LibraryContextGovernor:
         system: Any = None,
         tools: Sequence[Any] | None = None,
         dropped: Dropped | None = None,
+        model: str | None = None,
+        mend: Mend | None = None,
     ) -> GovernedPrompt:
         """Store what is new in a whole transcript, and return a request in the same dialect.
 
         `dropped` says why stored turns are missing from `messages`, where that cannot be told from
-        them: "edited" turns are in no later prompt, and "trimmed" ones can be recalled.
+        them: "edited" turns are in no later prompt, and "trimmed" ones can be recalled. `model`
+        names the model of this request, for a governor that was opened with none. `mend` says what
+        the provider refused in the last one: its "reasoning", or its "layout".
         """
         form = _dialect(dialect)
         as_json, had_bytes = binary.without_bytes(messages, form)
@@ -142,6 +147,8 @@ class LibraryContextGovernor:
             system=system,
             tools=tools,
             dropped=dropped,
+            model=self._thread.get("model") or model,
+            mend=mend,
         )
         if had_bytes:
             return replace(prompt, messages=binary.with_bytes(prompt.messages, form))

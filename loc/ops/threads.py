@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from library_of_context.dialects import DIALECTS
 from library_of_context.dialects import DialectName as DialectName
+from library_of_context.dialects.refusals import Mend
 from library_of_context.model.budgets import MIN_ROOM, Budgets
 from library_of_context.model.errors import InputError
 from library_of_context.model.limits import (
@@ -120,7 +121,7 @@ class Build(Budgeted[GovernedPrompt], frozen=True, kw_only=True):
 class Govern(Budgeted[GovernedPrompt], frozen=True, kw_only=True):
     messages: Annotated[list[Json], Meta(min_length=1, max_length=MAX_MESSAGES)]
     dialect: DialectName = "openai"
-    system: Text | list[Json] | Json | None = None
+    system: Text | list[Json | Text] | Json | None = None
     tools: list[Json] | None = None
     dropped: Annotated[
         Dropped | None, Meta(description="Why stored turns are missing from `messages`.")
@@ -129,6 +130,8 @@ class Govern(Budgeted[GovernedPrompt], frozen=True, kw_only=True):
     fill: Annotated[
         bool, Meta(description="Use the whole budget, as for a summary that nothing will follow.")
     ] = False
+    mend: Annotated[Mend | None, Meta(description="What the provider has just refused.")] = None
+    media_bytes: Annotated[int, Meta(ge=1, description="The most for its files.")] | None = None
 
     def check(self) -> None:
         DIALECTS[self.dialect].system_texts(self.system)

@@ -149,7 +149,7 @@ class View:
 
     def native(self, *positions: Iterable[int]) -> list[int]:
         """Those that may be sent in a provider's own form, and so may carry state; in order."""
-        if self.dialect is TEXT:
+        if self.dialect.name == TEXT.name:
             return []
         wanted = sorted(set().union(*positions))
         sequences = map(self.path.__getitem__, wanted)

@@ -10,6 +10,7 @@ product of v - m and q - m is v.q - v.m - q.m + m.m, and each v.m is kept betwee
 """
 
 import math
+from contextlib import suppress
 from functools import cache
 from types import ModuleType
 
@@ -52,7 +53,8 @@ def _signs(vectors: Array) -> Array:
 @cache
 def load_usearch() -> ModuleType:
     """Slow the first time. ONNX Runtime must be loaded first; `models/running.py` says why."""
-    load_onnxruntime()
+    with suppress(ModuleNotFoundError):  # it has no build for some platforms
+        load_onnxruntime()
     import usearch.index
 
     return usearch.index

@@ -48,8 +48,9 @@ def session(model: str | bytes) -> Any:
 def load(name: str) -> Embed:
     """`name` is a module beside this one, with the functions `download` and `load`."""
     model = import_module(f"{__package__}.{name}")
+    in_this_process = load_onnxruntime()  # first, so that nothing is downloaded if it is missing
     files = model.download()
-    embed: Embed = model.load(*files) if load_onnxruntime() else _InAChild(name).embed
+    embed: Embed = model.load(*files) if in_this_process else _InAChild(name).embed
     return embed
 
 
