@@ -33,7 +33,13 @@ def live(database):
 def exported(database, file):
     """Without what each database works out for itself."""
     cli("--db", database, "export", file)
-    return re.sub(r',"(indexed_at|key)":[\d.]+', "", Path(file).read_text()).splitlines()[1:]
+    lines = re.sub(r',"(indexed_at|key)":[\d.]+', "", Path(file).read_text()).splitlines()[1:]
+    return [line for line in lines if not line.startswith('{"type":"requests"')]
+
+
+def explained(database):
+    """The records of requests name texts by their keys, so they are compared by what they say."""
+    return cli("--db", database, "--embedder", "none", "inspect", "second", "--find", "4417").stdout
 
 
 def test_both_stores_give_the_same_prompts_and_a_library_moves_either_way(
@@ -46,6 +52,7 @@ def test_both_stores_give_the_same_prompts_and_a_library_moves_either_way(
     for target in postgres.new_database(), "back.sqlite":
         cli("--db", target, "--embedder", "none", "import", "library.jsonl")
         assert exported(target, "library.jsonl") == lines
+        assert explained(target) == explained(database)
 
 
 @pytest.mark.heavy
