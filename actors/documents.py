@@ -67,9 +67,6 @@ class Documents(Actor):
                 return caller_of(self._services.store, self._collection, op.call_id)
             case ops.Promote():
                 return retrying(partial(self._promote, op))
-            case ops.RestoreBooks():
-                books = tuple(replace(book, collection=self._collection) for book in op.books)
-                return len(self._shelve(ShelveBooks(self._collection, books, only_new=True)))
             case ops.Purge():
                 return len(self._erase(DeleteExpired(time.time())))
         raise unhandled(op)

@@ -204,7 +204,7 @@ class Views:
     async def flushed(self, op: ops.Flush) -> Json:
         """`flushed` and `status`."""
         flushed = await self._call(op)
-        status = ops.Status(collection=op.collection, session_id=op.session_id)
+        status = ops.Status(collection=op.collection, session_id=op.session_id, user_id=op.user_id)
         return {"flushed": flushed, "status": await self._call(status)}
 
     async def matches(self, op: ops.Search) -> dict[str, list[Match]]:

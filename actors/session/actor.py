@@ -22,6 +22,7 @@ from library_of_context.actors.session import (
     branch,
     importing,
     recording,
+    remembering,
     replies,
     restoring,
     results,
@@ -36,11 +37,10 @@ from library_of_context.model.books import visible
 from library_of_context.model.budgets import Budgets
 from library_of_context.model.corpus import CorpusKey
 from library_of_context.model.counting import Counter
-from library_of_context.model.errors import DeadlineError, InputError, LibraryError
+from library_of_context.model.errors import DeadlineError, LibraryError
 from library_of_context.model.limits import FRESHNESS_SECONDS
 from library_of_context.model.plain import Json
 from library_of_context.model.thread_state import ThreadState
-from library_of_context.model.users import Note
 from library_of_context.model.values import ContextScope, GovernedPrompt, Receipt, ThreadKey
 from library_of_context.paging import pager
 from library_of_context.store.lookup import by_record_id
@@ -163,7 +163,9 @@ class Session(Actor):
             case ops.Rewind():
                 return branch.rewind(history, op.event_id)
             case ops.KeepNote():
-                return self._keep_note(loaded, op, budgets, count)
+                return remembering.keep_note(loaded, op, budgets, count)
+            case ops.Hide():
+                return remembering.hide(services, loaded, op)
             case ops.Flush():
                 corpus, collection = CorpusKey.of_thread(self._key), self._key.collection
                 seen = visible(ContextScope, self._key.session_id, op.team_ids)
@@ -198,18 +200,6 @@ class Session(Actor):
             event = replies.stage(self._services.store, history, op, draft)
         history.commit()
         return Receipt(recording.public(history, event, count), history.watermarks())
-
-    def _keep_note(
-        self, loaded: LoadedThread, op: ops.KeepNote, budgets: Budgets, count: Counter
-    ) -> Note:
-        if (notebook := loaded.notebook()) is None:
-            raise InputError("The thread has no user to keep a note on. Give a `user_id`.")
-        if loaded.history.state.private:
-            raise InputError("This chat is private, so no note is kept from it.")
-        if loaded.erasures and not loaded.history.headers:
-            raise InputError("This chat was erased, so no note is kept from it.")
-        room = budgets.protected - recording.protected_tokens(loaded.history, count)
-        return notebook.remember(op.text, op.key, room, count)
 
     def _other(self, loaded: LoadedThread, op: ops.Op[Any], count: Counter) -> Any:
         history, store = loaded.history, self._services.store

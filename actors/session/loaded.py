@@ -55,7 +55,7 @@ class LoadedThread:
     def notes(self) -> tuple[Note, ...]:
         """They are read each time: any thread of the user's may change them."""
         notebook = self.notebook()
-        return notebook.read() if notebook else ()
+        return tuple(note for note in notebook.read() if not note.hidden) if notebook else ()
 
     @cached_property
     def transcripts(self) -> Transcripts:

@@ -55,6 +55,12 @@ class Users(Actor):
                 return memories.page(op)
             case ops.SearchMemories():
                 return memories.search(op)
+            case ops.HideMemory() if notebook.has(op.id):
+                notebook.hide(op.id)
+                return True
+            case ops.UnhideMemory() if notebook.has(op.id):
+                notebook.unhide(op.id, op.protected_token_budget, counter())
+                return True
             case ops.HideMemory() | ops.UnhideMemory():
                 memories.set_hidden(op.id, is_hidden=isinstance(op, ops.HideMemory))
                 return True

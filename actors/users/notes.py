@@ -3,6 +3,8 @@
 import time
 from collections.abc import Callable, Sequence
 
+from msgspec.structs import replace
+
 from library_of_context.actors.writer import Writes
 from library_of_context.model.users import Note, key_for, with_note
 from library_of_context.store.retrying import retrying
@@ -37,6 +39,21 @@ class Notebook:
         note = Note(key or key_for(text), text, time.time())
         self._change(lambda notes: with_note(notes, note, budget, count))
         return note
+
+    def hide(self, key: str) -> None:
+        self._change(
+            lambda notes: tuple(replace(n, hidden=True) if n.key == key else n for n in notes)
+        )
+
+    def unhide(self, key: str, budget: int, count: Callable[[str], int]) -> None:
+        def shown(notes: Notes) -> Notes:
+            found = next((note for note in notes if note.key == key), None)
+            return with_note(notes, replace(found, hidden=False), budget, count) if found else notes
+
+        self._change(shown)
+
+    def has(self, key: str) -> bool:
+        return any(note.key == key for note in self.read())
 
     def forget(self, key: str) -> bool:
         return self._change(lambda notes: tuple(note for note in notes if note.key != key)) < 0

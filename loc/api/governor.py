@@ -62,6 +62,8 @@ class LibraryContextGovernor:
         self._name = runtime, self._key  # the same for every governor of this thread
         if opened.user_id is not None and (stored := runtime.thread(self._key)):
             check_user(stored.user_id, opened.user_id)
+        if opened.private and runtime.thread(self._key):
+            runtime.call(opened)  # a thread that exists becomes private now, not at its next turn
 
     def __enter__(self) -> Self:
         return self
@@ -325,17 +327,20 @@ class LibraryContextGovernor:
     def history_tools(self, dialect: str = "openai") -> list[Any]:
         """Definitions of `search_history` and `read_history`, to add to the model's tools.
 
-        A user's thread also has `remember`.
+        A user's thread also has `forget`, and `remember` unless it is private.
         """
-        return history_tools.definitions(_dialect(dialect), for_a_user=self._has_user())
+        form, keeps_notes = _dialect(dialect), self._has_user() and not self._thread.get("private")
+        tools = history_tools.definitions(form, for_a_user=keeps_notes)
+        return [*tools, history_tools.forget_tool(form)] if self._has_user() else tools
 
     def _has_user(self) -> bool:
         return self._thread.get("user_id") is not None
 
     def _history_call(self, call: Any, dialect: str) -> HistoryCall | None:
-        """On a thread with no user, a tool named `remember` is the caller's own."""
+        """On a thread with no user, a tool named `remember` or `forget` is the caller's own."""
         asked = history_tools.read_call(_dialect(dialect), plain(call), self._budgets.total)
-        return None if asked and asked.kind is ops.KeepNote and not self._has_user() else asked
+        needs_a_user = asked and asked.kind in (ops.KeepNote, ops.Hide)
+        return None if needs_a_user and not self._has_user() else asked
 
     async def aanswer(self, call: Any, *, dialect: str = "openai") -> Any:
         """The result to append for a call of a history tool, or None for any other tool.

@@ -11,11 +11,11 @@ from library_of_context.model.plain import Json
 from library_of_context.model.tags import CLOSING, OPENING, defused, entry
 from library_of_context.model.users import Note
 from library_of_context.model.values import Match, Page
-from library_of_context.ops import KeepNote, Op, Read, Search
+from library_of_context.ops import Hide, KeepNote, Op, Read, Search
 from library_of_context.text.excerpts import quoted
 
 SEARCH, READ = "search_history", "read_history"
-REMEMBER = "remember"
+REMEMBER, FORGET = "remember", "forget"
 
 # A result grows with the budget, so that it is not itself shortened in the next request.
 _LEAST_RESULTS, _MOST_RESULTS, _BUDGET_A_RESULT = 2, 10, 2000
@@ -61,15 +61,30 @@ def definitions(dialect: Dialect, *, for_a_user: bool = False) -> list[Json]:
     return [*history, remember] if for_a_user else history
 
 
+def forget_tool(dialect: Dialect) -> Json:
+    return dialect.tool(
+        FORGET,
+        "When the user asks you to forget something, hide the message that said it from their "
+        f"other conversations. Find its id with {SEARCH}, and call this for each message or note.",
+        {
+            "type": "object",
+            "properties": {"id": {"type": "string", "description": "Or the key of a note."}},
+            "required": ["id"],
+        },
+    )
+
+
 class HistoryCall(NamedTuple):
     dialect: Dialect
     call: Part
-    kind: type[Op[list[Match] | Page | Note]]
+    kind: type[Op[list[Match] | Page | Note | bool]]
     fields: Json
 
-    def result(self, reply: list[Match] | Page | Note | Exception) -> Json:
+    def result(self, reply: list[Match] | Page | Note | bool | Exception) -> Json:
         if isinstance(reply, Exception):
             text = f"Error: {reply}"
+        elif isinstance(reply, bool):
+            text = "Hidden from the user's other conversations. They can restore or erase it."
         elif isinstance(reply, Note):
             text = f"Kept under the key {quoted(reply.key)}."
         elif isinstance(reply, Page):
@@ -130,4 +145,6 @@ def read_call(dialect: Dialect, call: Any, budget: int) -> HistoryCall | None:
     if head.name == REMEMBER:
         note = {"text": given.get("text"), "key": given.get("key") or None}
         return HistoryCall(dialect, head, KeepNote, note)
+    if head.name == FORGET:
+        return HistoryCall(dialect, head, Hide, {"id": given.get("id")})
     return None

@@ -85,6 +85,7 @@ class LibraryOfContext:
         *,
         collection: str | None = None,
         user_id: str | None = None,
+        private: bool = False,
         model: str | None = None,
         token_budget: int | None = None,
         recent_token_budget: int | None = None,
@@ -94,13 +95,17 @@ class LibraryOfContext:
         team_ids: Sequence[str] = (),
         tokenizer: str | Callable[[str], int] = "o200k_base",
     ) -> LibraryContextGovernor:
-        """By default a prompt may take 12,000 tokens, and its protected text a sixth of that."""
+        """By default a prompt may take 12,000 tokens, and its protected text a sixth of that.
+
+        A `private` thread draws on its user's memory, and no other thread draws on it.
+        """
         return LibraryContextGovernor(
             self._runtime,
             tokenizer,
             session_id=session_id,
             collection=collection,
             user_id=user_id,
+            private=private,
             model=model,
             token_budget=token_budget,
             recent_token_budget=recent_token_budget,
@@ -126,9 +131,10 @@ class LibraryOfContext:
             ops.ListThreads, user_id=user_id, limit=limit, before=before, collection=collection
         )
 
-    def open_reading_desk(self) -> ReadingDesk:
+    def open_reading_desk(self, *, user_id: str | None = None) -> ReadingDesk:
+        """A desk for a user's threads needs their `user_id`."""
         self._runtime.check_open()
-        return ReadingDesk(self._runtime)
+        return ReadingDesk(self._runtime, user_id)
 
     def shelve(
         self,
@@ -348,6 +354,12 @@ class LibraryOfContext:
     def forget_idle(self, days: float, *, collection: str | None = None) -> int:
         """Erase the threads in which nothing has occurred for that long, and count them."""
         return self._call(ops.ForgetIdle, days=days, collection=collection)
+
+    def forget_older_than(
+        self, days: float, *, user_id: str | None = None, collection: str | None = None
+    ) -> int:
+        """Erase the events that are older than that, of everyone or of one user, and count them."""
+        return self._call(ops.ForgetOlder, days=days, user_id=user_id, collection=collection)
 
     def stats(self, *, namespace: str | None = None) -> Json:
         return self._call(ops.Stats, collection=namespace)

@@ -27,6 +27,12 @@ def said_in(event: Event) -> Said:
     return Said("\n".join(filter(None, texts)).strip(), has_attachment)
 
 
+def makes_a_call(event: Event) -> bool:
+    if not (event.dialect and event.native):
+        return False
+    return any(part.kind == "call" for part in DIALECTS[event.dialect].read(event.native)[1])
+
+
 def speaker_label(role: str, name: str | None) -> str:
     return f"{role} {quoted(name)}" if name else role
 

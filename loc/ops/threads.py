@@ -198,6 +198,15 @@ class KeepNote(Budgeted[Note], frozen=True, kw_only=True):
         check_note(self.text, self.key)
 
 
+class Hide(Budgeted[bool], frozen=True, kw_only=True):
+    """Keep a message and its reply, or a note, from the user's other threads, for a model.
+
+    The turn in hand is hidden too, as the request to forget and its answer may repeat the text.
+    """
+
+    id: Annotated[Id, Meta(description="A message's id, from a search, or a note's key.")]
+
+
 class Search(Budgeted[list[Match]], frozen=True, kw_only=True):
     subject: Text
     max_results: HowMany = 8

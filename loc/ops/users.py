@@ -13,6 +13,7 @@ from library_of_context.ops.base import HowMany, Id, Op, R, Text, not_blank
 NoteKey = Annotated[
     Id, Meta(description="A short name, such as diet. One in use replaces that note.")
 ]
+NotesBudget = Annotated[int, Meta(ge=0, le=MAX_TOKEN_BUDGET, description="For all their notes.")]
 
 
 class UserOp(Op[R], frozen=True, kw_only=True):
@@ -28,7 +29,7 @@ def check_note(text: str, key: str | None) -> None:
 class Remember(UserOp[Note], frozen=True, kw_only=True):
     text: Text
     key: NoteKey | None = None
-    protected_token_budget: Annotated[int, Meta(ge=0, le=MAX_TOKEN_BUDGET)] = Budgets().protected
+    protected_token_budget: NotesBudget = Budgets().protected
 
     def check(self) -> None:
         check_note(self.text, self.key)
@@ -75,7 +76,7 @@ class HideMemory(OnAMemory, frozen=True, kw_only=True):
 
 
 class UnhideMemory(OnAMemory, frozen=True, kw_only=True):
-    pass
+    protected_token_budget: NotesBudget = Budgets().protected
 
 
 class EraseMemory(OnAMemory, frozen=True, kw_only=True):

@@ -184,6 +184,14 @@ TOOLS = [
         cooperative=False,
     ),
     Tool(
+        "library_context_forget",
+        "sets",
+        _thread(ops.Hide, "hidden"),
+        "When a user asks you to forget something, hide the message that said it, or a note, from "
+        "their other conversations. Nothing is erased. Find ids with library_context_search.",
+        cooperative=False,
+    ),
+    Tool(
         "library_notes",
         "reads",
         Binding(ops.ListNotes, "notes"),

@@ -24,6 +24,7 @@ from library_of_context.protocols.proxy.identity import Purpose, identify, purpo
 from library_of_context.protocols.proxy.routes import Route
 
 _BUDGET_DIGITS = 9  # more than any budget has; `int` refuses a very long number in its own way
+_TRUTH = {"true": True, "1": True, "false": False, "0": False}
 
 
 @dataclass(frozen=True)
@@ -90,6 +91,13 @@ def _budget(headers: Mapping[str, str], default: int) -> int:
     return int(given)
 
 
+def _is_private(headers: Mapping[str, str]) -> bool:
+    """A value that is not understood is refused: to pass it over would share the thread."""
+    if (given := headers.get("X-Library-Private", "false").lower()) not in _TRUTH:
+        raise InputError("`X-Library-Private` must be true or false.")
+    return _TRUTH[given]
+
+
 def _model(route: Route, body: Json) -> str | None:
     given = body.get("model")
     model = given if given and isinstance(given, str) else route.model
@@ -129,6 +137,7 @@ def read_request(
         "session_id": identity.session_id,
         "collection": headers.get("X-Library-Collection"),
         "user_id": headers.get("X-Library-User"),
+        "private": _is_private(headers),
         "token_budget": _budget(headers, budget),
         "remember": False,
         "dropped": headers.get("X-Library-Dropped"),
