@@ -21,11 +21,15 @@ from library_of_context.model.values import ContextRecord, ContextScope, Documen
 from library_of_context.store.lookup import caller_of, lookup
 from library_of_context.store.retrying import retrying
 from library_of_context.store.writes import DeleteBooks, DeleteExpired, ShelveBooks
-from library_of_context.text.chapters import PAGE_BREAK, chapters
+from library_of_context.text.chapters import Section, chapters, markup_of
 from library_of_context.tokenizers import counter
 
 _ID_CHARS = 24  # of a hash in hex: 96 bits do not collide. Stored ids depend on it.
 _MOST_CHAPTERS = 50_000  # of one document, which is stored in one transaction
+_TOO_MANY_CHAPTERS = (
+    f"That would make over {_MOST_CHAPTERS:,} chunks. Use larger ones, or less overlap."
+)
+_Chunked = ops.ShelveDocument | ops.ShelveSections
 
 
 def _derived_id(*values: object) -> str:
@@ -46,8 +50,11 @@ class Documents(Actor):
                 book = replace(book, expires_at=life and book.created_at + life)
                 return self._shelve(ShelveBooks(self._collection, (book,)))[0]
             case ops.ShelveDocument():
-                replaces = (op.shelf, op.source) if op.replace_edition else None
-                return self._shelve(ShelveBooks(self._collection, (*self._chapters(op),), replaces))
+                # Other text is split as it always was, so that the same text gives the same ids.
+                is_table = markup_of(op.source) == "csv"
+                return self._shelve_chapters(op, [Section(op.text, "csv" if is_table else None)])
+            case ops.ShelveSections():
+                return self._shelve_chapters(op, op.sections)
             case ops.GetBook():
                 found = self._lookup(op.book_id, op.shelves)
                 return found and found.record(counter())
@@ -71,7 +78,7 @@ class Documents(Actor):
                 return len(self._erase(DeleteExpired(time.time())))
         raise unhandled(op)
 
-    def _book(self, op: ops.Shelve | ops.ShelveDocument, book_id: str, text: str) -> Book:
+    def _book(self, op: ops.Shelve | _Chunked, book_id: str, text: str) -> Book:
         now = time.time()
         return Book(
             collection=self._collection,
@@ -86,24 +93,21 @@ class Documents(Actor):
             updated_at=now,
         )
 
-    def _chapters(self, op: ops.ShelveDocument) -> Iterable[Book]:
-        if counter()(op.text) > _MOST_CHAPTERS * (op.chapter_tokens - op.overlap_tokens):
-            raise InputError(
-                f"That would make over {_MOST_CHAPTERS:,} chunks. Use larger ones, or less overlap."
-            )
-        edition = self._collection, op.source, op.shelf, op.chapter_tokens, op.overlap_tokens
-        pages = op.text.split(PAGE_BREAK) if op.paged else [op.text]
-        texts = (
-            (number, text)
-            for number, page in enumerate(pages, 1)
-            for text in chapters(page, op.chapter_tokens, op.overlap_tokens, counter())
-        )
-        for index, (page, text) in enumerate(texts):
-            book_id = _derived_id(edition, index, text)
-            book = self._book(op, book_id, text)
-            place = {"chunk_index": index, "source": op.source}
-            if op.paged:
-                place["page"] = page
+    def _shelve_chapters(self, op: _Chunked, sections: Sequence[Section]) -> list[ContextRecord]:
+        replaces = (op.shelf, op.source) if op.replace_edition else None
+        books = tuple(self._chapters(op, sections))
+        return self._shelve(ShelveBooks(self._collection, books, replaces))
+
+    def _chapters(self, op: _Chunked, sections: Sequence[Section]) -> Iterable[Book]:
+        count, size, overlap = counter(), op.chapter_tokens, op.overlap_tokens
+        if sum(count(section.text) for section in sections) > _MOST_CHAPTERS * (size - overlap):
+            raise InputError(_TOO_MANY_CHAPTERS)
+        edition = self._collection, op.source, op.shelf, size, overlap
+        for index, (text, place) in enumerate(chapters(sections, size, overlap, count)):
+            if index == _MOST_CHAPTERS:  # short pages and repeated headers add to the estimate
+                raise InputError(_TOO_MANY_CHAPTERS)
+            book = self._book(op, _derived_id(edition, index, text), text)
+            place = {"chunk_index": index, "source": op.source, **place}
             yield replace(book, metadata=book.metadata | place)
 
     def _documents(self, shelves: Sequence[Shelf]) -> list[Document]:

@@ -11,7 +11,7 @@ from typing import Any, NotRequired, Protocol, TypedDict, TypeVar
 from msgspec.structs import asdict
 
 from library_of_context import ops
-from library_of_context.documents.reading import read_bytes
+from library_of_context.documents.reading import read_bytes, warnings_about
 from library_of_context.model.plain import Json
 from library_of_context.model.values import (
     Account,
@@ -211,18 +211,21 @@ class Views:
         """`matches`."""
         return {"matches": [m for m in await self._call(op) if not (self._brief and m.abandoned)]}
 
-    async def records(self, op: ops.ShelveDocument) -> Json:
+    async def records(self, op: ops.ShelveDocument | ops.ShelveSections) -> Json:
         """`count` and `records`."""
         records = await self._call(op)
         return {"count": len(records), "records": records}
 
     async def shelved_file(self, op: ops.ShelveFile) -> Json:
-        """`count`, `records`, and `scanned_pages`: those of a PDF that gave no text."""
+        """`count`, `records`, `warnings`, and `scanned_pages`: those of a PDF that are scans."""
         fields = asdict(op)
         contents = await asyncio.to_thread(read_bytes, fields.pop("data"), op.source)
-        fields |= {"text": contents.text, "paged": contents.paged, "replace_edition": True}
-        shelved = await self.records(await asyncio.to_thread(ops.parse, ops.ShelveDocument, fields))
-        return shelved | {"scanned_pages": contents.scanned_pages}
+        fields["sections"] = contents.sections
+        shelved = await self.records(await asyncio.to_thread(ops.parse, ops.ShelveSections, fields))
+        return shelved | {
+            "warnings": warnings_about(contents, op.source),
+            "scanned_pages": contents.scanned_pages,
+        }
 
     async def shelved(self, op: ops.Shelve) -> Json:
         return {"shelved": True, "book": _book(await self._call(op), [])}

@@ -13,7 +13,7 @@ from library_of_context.actors.system import RAM_BYTES, Options
 from library_of_context.api.desk import ReadingDesk
 from library_of_context.api.governor import LibraryContextGovernor
 from library_of_context.api.user import User
-from library_of_context.documents.reading import gaps, read_path
+from library_of_context.documents.reading import read_path, warnings_about
 from library_of_context.embedding import embedders
 from library_of_context.model.errors import EmbedderError, InputError
 from library_of_context.model.limits import RuntimeSettings
@@ -210,18 +210,17 @@ class LibraryOfContext:
         owner_session_id: str | None = None,
         team_id: str | None = None,
     ) -> list[ContextRecord]:
-        """Store a PDF, DOCX, HTML, RTF or text file in place of the source's earlier edition.
+        """Store a document, a spreadsheet, slides or text in place of its earlier edition.
 
-        The source defaults to the absolute path. ValueError for a file that gives no text.
+        The source defaults to the absolute path. ValueError for a file that gives no text, and a
+        warning for what was left out or may be misread.
         """
         self._runtime.check_open()
         contents = read_path(Path(path))
         records = self._call(
-            ops.ShelveDocument,
-            text=contents.text,
-            paged=contents.paged,
+            ops.ShelveSections,
+            sections=contents.sections,
             source=str(Path(path).resolve()) if source is None else source,
-            replace_edition=True,
             collection=collection,
             catalog=catalog,
             importance=importance,
@@ -231,7 +230,7 @@ class LibraryOfContext:
             owner_session_id=owner_session_id,
             team_id=team_id,
         )
-        if warning := gaps(contents, str(path)):
+        for warning in warnings_about(contents, str(path)):
             warnings.warn(warning, stacklevel=2)
         return records
 

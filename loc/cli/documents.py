@@ -11,9 +11,9 @@ from library_of_context import ops
 from library_of_context.cli.books import described
 from library_of_context.cli.common import call, print_json
 from library_of_context.cli.terminal import printable
+from library_of_context.documents.contents import Contents
 from library_of_context.documents.folders import files_in
-from library_of_context.documents.formats import Contents
-from library_of_context.documents.reading import gaps, read_path, read_stream
+from library_of_context.documents.reading import read_path, read_stream, warnings_about
 from library_of_context.model.errors import InputError
 from library_of_context.model.plain import Json
 from library_of_context.protocols.config import Config
@@ -26,9 +26,9 @@ def _warn(text: str) -> None:
 
 
 def _shelve(link: Link, contents: Contents, source: str, fields: Json) -> int:
-    given = {"text": contents.text, "paged": contents.paged, "source": source, **fields}
-    books = link.call(ops.parse(ops.ShelveDocument, given))
-    if warning := gaps(contents, source):
+    given = {"sections": contents.sections, "source": source, **fields}
+    books = link.call(ops.parse(ops.ShelveSections, given))
+    for warning in warnings_about(contents, source):
         _warn(warning)
     return len(books)
 
@@ -68,15 +68,16 @@ def _remove_deleted_files(link: Link, folder: str, files: dict[str, Path]) -> in
 def shelve_document(
     config: Config, /, path: Path, source: str | None, replace: bool, **fields: Any
 ) -> int:
-    """Store a PDF, DOCX, HTML, RTF or text file, a folder of them, or - for standard input.
+    """Store a file, a folder of them, or - for standard input.
 
+    It reads PDF, DOCX, ODT, RTF, XLSX, XLS, ODS, PPTX, ODP, EPUB, HTML, CSV and other text.
     A file replaces its earlier edition. In a folder, hidden files, links and what git ignores
     are left out.
     """
     piped, path = str(path) == "-", path.resolve()
     source = source or ("stdin" if piped else str(path))
     fields["replace_edition"] = replace or not piped
-    ops.parse(ops.ShelveDocument, {"text": "Are the options valid?", "source": source, **fields})
+    ops.parse(ops.ShelveSections, {"sections": (), "source": source, **fields})  # check the options
     with Link(config, "command") as link:
         if piped or not path.is_dir():
             contents = read_stream(sys.stdin.buffer, source) if piped else read_path(path)

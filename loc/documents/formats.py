@@ -13,7 +13,8 @@ import msgspec
 
 from library_of_context.model.errors import InputError
 from library_of_context.model.limits import MAX_TEXT_CHARS
-from library_of_context.text.chapters import PAGE_BREAK
+
+PAGE_BREAK = "\f"
 
 # For the parser's process, so that a hostile file cannot exhaust the machine.
 _MAX_MEMORY_BYTES = 2**30

@@ -15,8 +15,9 @@ from typing import BinaryIO
 import msgspec
 
 from library_of_context.documents import formats
-from library_of_context.documents.formats import Contents
+from library_of_context.documents.contents import Contents
 from library_of_context.model.errors import InputError
+from library_of_context.text.chapters import Section, markup_of
 
 MAX_FILE_BYTES = 256 * 2**20  # a long PDF with pictures; the text has its own limit
 _PARSE_SECONDS = 120  # thousands of pages take a few seconds
@@ -50,17 +51,21 @@ def read_stream(file: BinaryIO, name: str) -> Contents:
 def read_bytes(data: bytes | bytearray, name: str) -> Contents:
     try:
         kind = _format_of(data, PurePath(name).suffix.lower())
-        return formats.parse(kind, data) if kind == "text" else _parse_in_child(kind, data)
+        read = formats.parse(kind, data) if kind == "text" else _parse_in_child(kind, data)
     except InputError as error:
         raise _refusal(name, str(error)) from None
+    if not read.paged:
+        return Contents([Section(read.text, markup_of(name) if kind == "text" else "markdown")])
+    pages = enumerate(read.text.split(formats.PAGE_BREAK), 1)
+    return Contents([Section(text, page=n) for n, text in pages], read.scanned_pages)
 
 
-def gaps(contents: Contents, name: str) -> str:
+def warnings_about(contents: Contents, name: str) -> list[str]:
     """A warning about the pages that gave no text, if there are any."""
     if not (pages := contents.scanned_pages):
-        return ""
+        return []
     listed = ", ".join(map(str, pages[:_PAGES_NAMED])) + "…" * (len(pages) > _PAGES_NAMED)
-    return f"Pages of {name} hold pictures and no text, and were left out: {listed}."
+    return [f"Pages of {name} hold pictures and no text, and were left out: {listed}."]
 
 
 def _refusal(name: str, reason: str) -> InputError:
@@ -86,7 +91,7 @@ def _format_of(data: bytes | bytearray, suffix: str) -> str:
     return _BY_SUFFIX.get(suffix, "text")
 
 
-def _parse_in_child(kind: str, data: bytes | bytearray) -> Contents:
+def _parse_in_child(kind: str, data: bytes | bytearray) -> formats.Contents:
     try:
         done = subprocess.run(
             [sys.executable, "-P", "-m", formats.__name__, kind],
@@ -98,7 +103,7 @@ def _parse_in_child(kind: str, data: bytes | bytearray) -> Contents:
         raise InputError(f"reading it takes over {_PARSE_SECONDS} seconds. Split it") from None
     if done.returncode:  # native code ends its process when it is refused memory
         raise InputError(f"the {kind} reader crashed. It is damaged, or {formats.TOO_MUCH_MEMORY}")
-    reply: Contents | str = msgspec.json.decode(done.stdout, type=Contents | str)
+    reply: formats.Contents | str = msgspec.json.decode(done.stdout, type=formats.Contents | str)
     if isinstance(reply, str):
         raise InputError(reply)
     return reply

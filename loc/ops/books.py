@@ -22,6 +22,7 @@ from library_of_context.ops.base import (
     Text,
     not_blank,
 )
+from library_of_context.text.chapters import Section
 
 Source = Annotated[str, Meta(max_length=4096, description="Where the text is from.")]
 Filters = Annotated[Json, Meta(description="Metadata to match exactly; a list means any of.")]
@@ -82,15 +83,21 @@ class Chunking(Shelving[list[ContextRecord]], frozen=True, kw_only=True):
 class ShelveDocument(Chunking, frozen=True, kw_only=True):
     text: Text
     replace_edition: Annotated[bool, Meta(description="Drop this source's old chapters.")] = False
-    paged: bool = False  # form feeds part the text's pages
 
     def check(self) -> None:
         super().check()
         not_blank("text", self.text)
 
 
+class ShelveSections(Chunking, frozen=True, kw_only=True):
+    """What was read from a file."""
+
+    sections: tuple[Section, ...]
+    replace_edition: bool = True
+
+
 class ShelveFile(Chunking, frozen=True, kw_only=True):
-    """A front-end reads the file, which is slow, and sends the actors a `ShelveDocument`."""
+    """A front-end reads the file, which is slow, and sends the actors a `ShelveSections`."""
 
     data: Annotated[bytes, Meta(description="The file. The suffix of `source` is its own.")]
 

@@ -33,7 +33,6 @@ _INGEST = Binding(
     Views.records,
     {"catalog": "metadata", "chapter_tokens": "chunk_tokens", "replace_edition": "replace_source"},
     {"source": "api"},
-    hidden=("paged",),
 )
 _SHELVE_FILE = Binding(
     ops.ShelveFile, Views.shelved_file, {"catalog": "metadata", "chapter_tokens": "chunk_tokens"}

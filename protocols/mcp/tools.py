@@ -86,7 +86,7 @@ TOOLS = [
     Tool(
         "library_shelve_document",
         "replaces",
-        Binding(ops.ShelveDocument, Views.shelved_document, hidden=("paged",)),
+        Binding(ops.ShelveDocument, Views.shelved_document),
         "Save a long text as searchable chapters. When a source has changed, set replace_edition.",
     ),
     Tool(

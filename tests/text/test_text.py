@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from library_of_context.model.plain import mended_json, plain
 from library_of_context.paging.markers import kept_lines
 from library_of_context.recall.passages import passages
-from library_of_context.text.chapters import chapters
+from library_of_context.text.chapters import Section, chapters
 from library_of_context.text.excerpts import choose_ranges
 from tests.support.rules import tokens
 
@@ -18,7 +18,7 @@ TEXTS = st.lists(PIECES, min_size=1, max_size=300).map("".join)
 
 @given(text=TEXTS, size=st.integers(8, 200), overlap=st.floats(0, 0.95))
 def test_chapters_fit_and_hold_the_whole_text_in_order(text, size, overlap):
-    found = list(chapters(text, size, int(overlap * size), tokens))
+    found = [each for each, _ in chapters([Section(text)], size, int(overlap * size), tokens)]
     assert all(tokens(chapter) <= size and chapter in text for chapter in found)
     remaining = iter("".join(found))
     assert all(character in remaining for character in "".join(text.split()))
