@@ -25,6 +25,7 @@ from library_of_context.model.values import (
     WorkingSet,
 )
 from library_of_context.text.excerpts import around_match
+from library_of_context.text.locations import Location, in_context
 from library_of_context.text.words import terms
 
 R = TypeVar("R")
@@ -64,6 +65,7 @@ class Book(TypedDict):
     team_id: str | None
     content_hash: str
     trust: str
+    location: NotRequired[str]
     excerpt: NotRequired[str]
     excerpt_truncated: NotRequired[bool]
 
@@ -143,8 +145,12 @@ def _book(record: ContextRecord, words: list[str] | None) -> Book:
         "content_hash": record.content_hash,
         "trust": UNTRUSTED,
     }
+    if "markup" in record.metadata and (label := Location.of(record.text, record.metadata).label):
+        book["location"] = label
     if words is not None:
-        book["excerpt"] = around_match(record.text, words, _EXCERPT_CHARS)
+        excerpt = around_match(record.text, words, _EXCERPT_CHARS)
+        start = record.text.find(excerpt)
+        book["excerpt"] = in_context(record.text, record.metadata, start, start + len(excerpt))
         book["excerpt_truncated"] = len(record.text) > _EXCERPT_CHARS
     return book
 

@@ -11,9 +11,10 @@ from library_of_context.model.events import Event
 from library_of_context.model.refs import OtherEvent, Place
 from library_of_context.model.times import date_of
 from library_of_context.model.values import ContextScope, Match, Page, SearchHit, ThreadKey
-from library_of_context.paging.frames import Passage, day_of, page_of, short_name
+from library_of_context.paging.frames import Passage, day_of, location_of, page_of, short_name
 from library_of_context.store.lookup import event_of_user, lookup
 from library_of_context.store.store import Store
+from library_of_context.text.locations import in_context
 from library_of_context.tokenizers import counter
 
 _SCORE_DIGITS = 3  # a model may have to read the score, and more would tell it nothing
@@ -72,6 +73,8 @@ def as_match(passage: Passage, abandoned: Set[int]) -> Match:
         abandoned=False,
         source=short_name(source.source),
         page=page_of(source),
+        text=in_context(source.text, source.metadata, shown.ref.start, shown.ref.end),
+        location=location_of(source, shown.ref).label or None,
     )
 
 

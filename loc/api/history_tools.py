@@ -114,7 +114,7 @@ def _speaker(match: Match) -> str:
     if match.source is None:
         label = speaker_label(match.role, match.name)
         return f"{label}, in another chat" if match.session_id else label
-    return f"From {quoted(match.source)}" + (f", page {match.page}" if match.page else "")
+    return f"From {quoted(match.source)}" + (f", {match.location}" if match.location else "")
 
 
 def _framed(text: str) -> str:

@@ -13,7 +13,7 @@ from library_of_context.model.thread_state import spread
 from library_of_context.model.times import date_of
 from library_of_context.model.users import Note
 from library_of_context.model.values import ThreadKey
-from library_of_context.paging.frames import day_of, page_of, short_name
+from library_of_context.paging.frames import day_of, location_of, short_name
 from library_of_context.paging.view import Loaded
 from library_of_context.store.store import Store
 from library_of_context.store.values import Seen, ThreadChanges
@@ -85,7 +85,7 @@ class Sources:
                 name = f"Event {event.sequence} of another chat, {quoted(session_id)}"
                 about = f"{event.role} · {date_of(event.day)} · id {found.id}"
             else:
-                page = f", page {number}" if (number := page_of(found)) else ""
+                page = f", {label}" if (label := location_of(found).label) else ""
                 name = f"Book {quoted(short_name(found.source))}{page}"
                 about = f"{date_of(day_of(found))} · id {found.id}"
             index = self._add(name, about, found.id, _text(found), request, _NOT_RECALLED)

@@ -165,13 +165,17 @@ class Account(TypedDict):
     paged_out: list[Absence]
 
 
-class Citation(Value, frozen=True):
+class Citation(Value, frozen=True, omit_defaults=True):
     """A recalled passage of a book, under the marker that the prompt shows for it."""
 
     marker: str
     source: str
-    page: int | None
+    page: int | None  # a slide's number is also its page
     record_id: str
+    slide: int | None = None
+    sheet: str | None = None
+    rows: tuple[int, int] | None = None  # the first and the last, as the sheet numbers them
+    may_be_misread: bool = False
 
 
 class Document(Value, frozen=True):
@@ -222,6 +226,7 @@ class Match(Value, frozen=True):
     page: int | None = None
     session_id: str | None = None  # of another thread of the user; `event_id` is then a record id
     name: str | None = None  # of the speaker, in a chat of several
+    location: str | None = None  # in a document, such as 'slide 3' or 'sheet "May", rows 2-9'
 
 
 class Page(Value, frozen=True):

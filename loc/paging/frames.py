@@ -22,6 +22,7 @@ from library_of_context.model.times import DAY_SECONDS, date_of, day_at
 from library_of_context.model.values import Choice, Citation, Role
 from library_of_context.text.chapters import shared_length
 from library_of_context.text.excerpts import quoted
+from library_of_context.text.locations import Location, in_context
 
 SAME_DAY = "# Another chat\n"  # in place of a heading that would repeat the last one
 _LEAD_IN_CHARS = 200  # of a long message's opening and end, beside a passage from inside it
@@ -39,6 +40,13 @@ def _number(book: Book, name: str) -> int | None:
 
 def page_of(book: Book) -> int | None:
     return _number(book, "page")
+
+
+def location_of(book: Book, ref: Ref | None = None) -> Location:
+    """Of a range of the book, or of all of it."""
+    if book.origin:  # a message's metadata is its caller's own
+        return Location(page_of(book))
+    return Location.of(book.text, book.metadata, *((ref.start, ref.end) if ref else ()))
 
 
 def short_name(source: str, parts: int = 1) -> str:
@@ -81,6 +89,8 @@ def _text_of(ref: Ref, source: Event | Book) -> tuple[str, str, bool]:
     text = shown = whole[ref.start : ref.end]
     if isinstance(source, Event) and source.role == "user":
         shown = _with_its_lead_in(source, text)
+    elif isinstance(source, Book):
+        shown = in_context(whole, source.metadata, ref.start, ref.end)
     return text, shown, len(text) == len(whole)
 
 
@@ -109,7 +119,7 @@ class Passage(Struct, frozen=True, eq=False, gc=False):
         label: str
         if isinstance(source, Book):
             source_id, heading = source.id, _book_heading(source, short_name(source.source))
-            label = f"page {page}" if (page := page_of(source)) else "book"
+            label = location_of(source, ref).label or "book"
             role = source.metadata.get("role")
             label = str(role) if source.origin and role in get_args(Role) else label
         elif isinstance(source, OtherEvent):
@@ -165,8 +175,8 @@ class Frame:
         self.passages, self.markers = passages, markers
         self.text = frame(passages, markers, opening)
         self.citations = [  # what its markers stand for
-            Citation(f"[{number}]", book.source, page_of(book), book.id)
-            for number, book in enumerate(_citable(passages), markers + 1)
+            Citation(f"[{n}]", book.source, record_id=book.id, **location_of(book, ref)._asdict())
+            for n, (book, ref) in enumerate(_citable(passages), markers + 1)
         ]
         # Those that can be erased without this thread's hearing of it.
         self.outside = tuple(p.ref for p in passages if p.ref.kind != SourceKind.EVENT)
@@ -241,16 +251,22 @@ def _place_in(passage: Passage, earlier: Passage) -> tuple[int, int]:
     a, b = earlier.citable, passage.citable
     if not (a and b and 0 <= _chunk_index(earlier) < _chunk_index(passage)):
         return 0, 0
-    if (a.shelf, a.source, page_of(a)) != (b.shelf, b.source, page_of(b)):
+    if _section_of(a) != _section_of(b):
         return 0, 0
-    shift = len(a.text) - shared_length(a.text, b.text)
-    return earlier.ref.start - shift, earlier.ref.end - shift
+    lead_in = _number(b, "lead_in_chars") or 0  # which is no part of the overlap
+    shift = len(a.text) - shared_length(a.text, b.text[lead_in:]) - lead_in
+    start, end = earlier.ref.start - shift, earlier.ref.end - shift
+    return (start if start > lead_in else 0, end) if end > lead_in else (0, 0)
 
 
-def _citable(passages: Iterable[Passage]) -> list[Book]:
+def _section_of(book: Book) -> object:
+    return book.shelf, book.source, page_of(book), book.metadata.get("sheet")
+
+
+def _citable(passages: Iterable[Passage]) -> list[tuple[Book, Ref]]:
     if not (of_books := [passage for passage in passages if passage.citable]):
         return []
-    return [book for passage in _joined(of_books) if (book := passage.citable)]
+    return [(book, passage.ref) for passage in _joined(of_books) if (book := passage.citable)]
 
 
 def frame(passages: Iterable[Passage], markers: int = 0, opening: str = OPENING) -> str:
