@@ -1,0 +1,210 @@
+"""XLSX and XLS. They store a number and its format apart, and xlfmt gives what the cell shows."""
+
+import io
+import re
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+import xlrd
+from openpyxl.cell.rich_text import CellRichText
+from openpyxl.reader.strings import read_rich_text
+from openpyxl.styles.numbers import BUILTIN_FORMATS, is_date_format
+from openpyxl.utils import get_column_letter, range_boundaries
+from openpyxl.utils.escape import unescape
+from openpyxl.worksheet._reader import FORMULA_TAG, WorkSheetParser
+from openpyxl.xml.constants import SHEET_MAIN_NS
+from xlfmt import format_value
+
+from library_of_context.documents import marks
+from library_of_context.documents.contents import ENCRYPTED, Contents, Length
+from library_of_context.documents.packages import STREAMED, Package, attribute, text_of
+from library_of_context.documents.sheets import Sheet, as_contents
+from library_of_context.model.errors import InputError
+
+_MOST_COLUMNS = 16_384  # that a sheet can have
+_DIGITS = 15  # that Excel keeps of a number
+_SHIFTS = {"superscript": marks.RAISED, "subscript": marks.LOWERED}
+_XLS_SHIFTS = {1: marks.RAISED, 2: marks.LOWERED}
+_TRUE = ("1", "true")
+# A file holds only the id of a built-in format. How these dates look depends on the reader's
+# country, so they are given in the one order that nobody misreads.
+_BY_ID = {
+    **dict.fromkeys((14, *range(27, 32), 36, *range(50, 59)), "yyyy-mm-dd"),
+    **dict.fromkeys(range(32, 36), "h:mm:ss"),
+    22: "yyyy-mm-dd h:mm",
+    44: '"$"#,##0.00;"$"\\(#,##0.00\\);"$""-";@',  # openpyxl's lacks its semicolons
+    47: "mm:ss.0",
+}
+_DOT_IN_A_DATE = re.compile(r"(?<=[dmy])\.", re.IGNORECASE)
+# A thread is also stored as a plain comment, with a notice for older programs and no real author.
+_THREADED = re.compile(r"^\[.*?linkid=870924\s*\S*:", re.DOTALL)
+_MARGIN_CODES = re.compile(r'&(?:"[^"]*"|\d+|K[0-9A-F+-]{6}|[A-Z])')
+
+
+@cache
+def _format(format_id: int, stated: str | None) -> str:
+    code = stated or _BY_ID.get(format_id) or BUILTIN_FORMATS.get(format_id, "General")
+    return _DOT_IN_A_DATE.sub(r"\\.", code) if is_date_format(code) else code  # xlfmt drops them
+
+
+def _shown(value: Any, code: str, since_1904: bool) -> str:
+    if isinstance(value, str):
+        return value
+    if type(value) in (int, float) and code.lower() in ("general", "@"):
+        return f"{value:.{_DIGITS}g}"  # a narrow column would round it, or show 1.2E+11 for an id
+    try:
+        return str(format_value(value, code, since_1904))
+    except (ValueError, ArithmeticError):  # such as a date past the year 9999
+        return f"{value:.{_DIGITS}g}" if isinstance(value, float) else str(value)
+
+
+def _shifted(text: str, mark: str | None) -> str:
+    return mark + text + marks.LEVEL if mark else text
+
+
+class _Parser(WorkSheetParser):  # type: ignore[misc]
+    """openpyxl's streaming mode runs this, but passes on no merged or hidden cells."""
+
+    lacks_results = False
+
+    def parse_cell(self, element: Any) -> Any:
+        cell = super().parse_cell(element)
+        value = cell["value"]
+        if isinstance(value, CellRichText):
+            runs = ((str(run), getattr(run, "font", None)) for run in value)
+            shifted = (_shifted(text, font and _SHIFTS.get(font.vertAlign)) for text, font in runs)
+            value = marks.spelt_out("".join(shifted))
+        elif value is None and cell["data_type"] != "str" and element.find(FORMULA_TAG) is not None:
+            formula = self.parse_formula(element)
+            value, self.lacks_results = getattr(formula, "text", None) or str(formula), True
+        cell["value"] = unescape(value) if isinstance(value, str) else value
+        return cell
+
+
+def _xlsx_notes(package: Package, part: str, parser: _Parser, sheet: Sheet) -> Iterator[str]:
+    for comments in map(package.tree, package.linked(part, "comments")):
+        authors = {str(n): author.text for n, author in enumerate(comments.iter("{*}author"))}
+        for comment in comments.iter("{*}comment"):
+            author, cell = authors.get(comment.get("authorId", "")), comment.get("ref", "")
+            if range_boundaries(cell)[0] not in sheet.hidden_columns:
+                text, threaded = _THREADED.subn("", "".join(map(text_of, comment.iter("{*}t"))))
+                yield marks.comment(None if threaded else author, text, cell)
+    for drawing in map(package.tree, package.linked(part, "drawing")):
+        for box in drawing.iter("{*}txBody"):
+            lines = ("".join(map(text_of, line.iter("{*}t"))) for line in box.iter("{*}p"))
+            if text := " ".join(lines).strip():
+                yield f"Text box: {text}"
+    for kind in "Header", "Footer":
+        if margin := getattr(getattr(parser, "HeaderFooter", None), f"odd{kind}", None):
+            texts = (side.text or "" for side in (margin.left, margin.center, margin.right))
+            if text := " ".join(_MARGIN_CODES.sub("", " ".join(texts)).split()):
+                yield f"{kind}: {text}"
+
+
+class _Workbook:
+    def __init__(self, data: bytes) -> None:
+        self.package = package = Package(data, STREAMED)
+        main = package.main_part("xl/workbook.xml")
+        self.tree, self.parts = package.tree(main), package.parts_by_id(main)
+        if not self.tree.tag.startswith(f"{{{SHEET_MAIN_NS}"):
+            raise InputError("it is in the Strict variant of XLSX. Save it as an Excel Workbook")
+        self._since_1904 = attribute(self.tree.find("{*}workbookPr"), "date1904") in _TRUE
+        self.strings, self._formats = [], []
+        for part in package.linked(main, "sharedStrings"):
+            self.strings = read_rich_text(package.open(part))
+        for styles in map(package.tree, package.linked(main, "styles")):
+            custom = styles.iterfind("{*}numFmts/{*}numFmt")
+            codes = {each.get("numFmtId"): each.get("formatCode") for each in custom}
+            ids = (style.get("numFmtId", "0") for style in styles.iterfind("{*}cellXfs/{*}xf"))
+            self._formats = [_format(int(each), codes.get(each)) for each in ids]
+
+    def shown(self, value: Any, style: int) -> str:
+        code = self._formats[style] if style < len(self._formats) else "General"
+        return _shown(value, code, self._since_1904)
+
+
+def _fill_from_xlsx(sheet: Sheet, book: _Workbook, part: str) -> None:
+    with book.package.open(part) as stream:
+        parser = _Parser(stream, book.strings, data_only=True, rich_text=True)
+        for number, cells in parser.parse():
+            if parser.row_dimensions.pop(str(number), {}).get("hidden") in _TRUE:
+                sheet.hidden_rows.add(number)
+            for cell in cells:
+                if (value := cell["value"]) is not None:
+                    shown = book.shown(value, cell["style_id"] or 0)
+                    sheet.put(cell["row"], cell["column"], shown)
+    for span in parser.column_dimensions.values():
+        if span.get("hidden") in _TRUE:
+            last = min(int(span["max"]), _MOST_COLUMNS)
+            sheet.hidden_columns.update(range(int(span["min"]), last + 1))
+    if parser.merged_cells:
+        sheet.merged = [(m.min_col, m.min_row, m.max_row) for m in parser.merged_cells.mergeCell]
+    sheet.lacks_results = parser.lacks_results
+    sheet.notes += _xlsx_notes(book.package, part, parser, sheet)
+
+
+def _xlsx_sheets(data: bytes) -> Iterator[Sheet]:
+    book, length = _Workbook(data), Length()
+    for listed in book.tree.iterfind("{*}sheets/{*}sheet"):
+        sheet = Sheet(listed.get("name", ""), length, listed.get("state", "visible") != "visible")
+        if not sheet.hidden:
+            _fill_from_xlsx(sheet, book, book.parts[attribute(listed, "id") or ""])
+        yield sheet
+
+
+def read_xlsx(data: bytes) -> Contents:
+    return as_contents(_xlsx_sheets(data))
+
+
+def _xls_text(source: Any, row: int, column: int) -> str:
+    cell, book = source.cell(row, column), source.book
+    if cell.ctype == xlrd.XL_CELL_ERROR:
+        return str(xlrd.error_text_from_code[cell.value])
+    if runs := source.rich_text_runlist_map.get((row, column)):
+        text = cell.value[: runs[0][0]]
+        for (start, font), (end, _) in zip(runs, [*runs[1:], (None, None)], strict=True):
+            text += _shifted(
+                cell.value[start:end], _XLS_SHIFTS.get(book.font_list[font].escapement)
+            )
+        return marks.spelt_out(text)
+    format_id = book.xf_list[cell.xf_index].format_key
+    stated = getattr(book.format_map.get(format_id), "format_str", None)
+    code = _format(format_id, None if format_id in _BY_ID else stated)  # xlrd makes those up
+    value = bool(cell.value) if cell.ctype == xlrd.XL_CELL_BOOLEAN else cell.value
+    return _shown(value, code, bool(book.datemode))
+
+
+def _xls_sheets(book: Any) -> Iterator[Sheet]:
+    length = Length()
+    for source in book:
+        sheet = Sheet(source.name, length, hidden=bool(source.visibility))
+        for row in range(0 if sheet.hidden else source.nrows):
+            for column, value in enumerate(source.row_values(row)):
+                if value != "":
+                    sheet.put(row + 1, column + 1, _xls_text(source, row, column))
+        sheet.merged = [(left + 1, top + 1, end) for top, end, left, _ in source.merged_cells]
+        sheet.hidden_rows = {n + 1 for n, row in source.rowinfo_map.items() if row.hidden}
+        sheet.hidden_columns = {n + 1 for n, column in source.colinfo_map.items() if column.hidden}
+        for (row, column), note in source.cell_note_map.items():
+            if column + 1 not in sheet.hidden_columns:
+                cell = f"{get_column_letter(column + 1)}{row + 1}"
+                sheet.notes.append(marks.comment(note.author, note.text, cell))
+        yield sheet
+        book.unload_sheet(source.name)
+
+
+def read_xls(data: bytes) -> Contents:
+    try:
+        book = xlrd.open_workbook(
+            file_contents=data,
+            formatting_info=True,
+            on_demand=True,
+            ragged_rows=True,
+            logfile=io.StringIO(),
+        )
+    except xlrd.XLRDError as error:
+        if "encrypted" in str(error):
+            raise InputError(ENCRYPTED) from None
+        raise
+    return as_contents(_xls_sheets(book))
