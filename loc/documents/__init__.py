@@ -1,1 +1,1 @@
-"""Read files as people save them: plain text in a usual encoding, HTML, PDF, DOCX or RTF."""
+"""Read files as people save them: documents, spreadsheets, slides, web pages and plain text."""

@@ -72,7 +72,7 @@ def test_a_file_replaces_its_old_edition_unless_it_cannot_be_read(library, tmp_p
 
 
 def test_a_teams_document_is_listed_and_erased_only_for_that_team(library, tmp_path):
-    with pytest.warns(UserWarning, match="left out: 2"):
+    with pytest.warns(UserWarning, match="pictures, which were left out: 2"):
         path = written(tmp_path / "a.pdf", pdf("Rota", PICTURE))
         library.shelve_file(path, source="rota", scope="team", team_id="potters")
     assert not library.documents() and not library.delete_document("rota")
