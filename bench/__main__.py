@@ -432,5 +432,27 @@ def inspect(requests: int, cache: Path) -> Table:
     return inspecting(Talk(), requests, cache)
 
 
+@table()
+@numbers("--pages", "100,1000")
+@numbers("--rows", "10000,100000")
+def reading(pages: list[int], rows: list[int]) -> Table:
+    """Time and memory for reading and shelving long files. It needs the `test` extra."""
+    from bench.reading import reading
+
+    return reading(pages, rows)
+
+
+@table()
+@paths
+def readers(paths: list[Path]) -> Table:
+    """Words kept from the files in some folders, beside other readers that are installed.
+
+    The reference is the text that pdftotext finds, after LibreOffice has printed an office file.
+    """
+    from bench.reading import readers
+
+    return readers(paths)
+
+
 if __name__ == "__main__":
     main(prog_name="python -m bench")
