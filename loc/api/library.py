@@ -10,10 +10,11 @@ from typing import Any, Self, TypeVar
 from library_of_context import ops
 from library_of_context.actors.runtime import Runtime
 from library_of_context.actors.system import RAM_BYTES, Options
+from library_of_context.api import files
+from library_of_context.api.awaiting import blocking, perform
 from library_of_context.api.desk import ReadingDesk
 from library_of_context.api.governor import LibraryContextGovernor
 from library_of_context.api.user import User
-from library_of_context.documents.reading import read_path, warnings_about
 from library_of_context.embedding import embedders
 from library_of_context.model.errors import EmbedderError, InputError
 from library_of_context.model.limits import RuntimeSettings
@@ -38,6 +39,8 @@ class LibraryOfContext:
 
     It is the SQLite file at `sqlite_path`, by default data/library-of-context.sqlite, or the
     PostgreSQL database at `database_url`.
+
+    Each call that reads or writes has an awaitable form whose name starts with `a`.
     """
 
     def __init__(
@@ -76,8 +79,8 @@ class LibraryOfContext:
         """Finish waiting calls and close the database. False if it was closed already."""
         return bool(self._close())
 
-    def _call(self, kind: type[ops.Op[R]], **fields: Any) -> R:
-        return self._runtime.call(ops.parse(kind, fields))
+    async def _call(self, kind: type[ops.Op[R]], **fields: Any) -> R:
+        return await perform(self._runtime, ops.parse(kind, fields))
 
     def open_context_governor(
         self,
@@ -118,7 +121,7 @@ class LibraryOfContext:
     def user(self, user_id: str, *, collection: str | None = None) -> User:
         return User(self._runtime, user_id, collection)
 
-    def threads(
+    async def athreads(
         self,
         *,
         user_id: str | None = None,
@@ -127,16 +130,18 @@ class LibraryOfContext:
         collection: str | None = None,
     ) -> list[ThreadSummary]:
         """The newest activity first. `before` is the last item of the previous page."""
-        return self._call(
+        return await self._call(
             ops.ListThreads, user_id=user_id, limit=limit, before=before, collection=collection
         )
+
+    threads = blocking(athreads)
 
     def open_reading_desk(self, *, user_id: str | None = None) -> ReadingDesk:
         """A desk for a user's threads needs their `user_id`."""
         self._runtime.check_open()
         return ReadingDesk(self._runtime, user_id)
 
-    def shelve(
+    async def ashelve(
         self,
         text: str,
         *,
@@ -151,7 +156,7 @@ class LibraryOfContext:
         team_id: str | None = None,
     ) -> ContextRecord:
         """Store one book. An id that is in use replaces that book."""
-        return self._call(
+        return await self._call(
             ops.Shelve,
             text=text,
             book_id=book_id,
@@ -165,7 +170,9 @@ class LibraryOfContext:
             team_id=team_id,
         )
 
-    def shelve_document(
+    shelve = blocking(ashelve)
+
+    async def ashelve_document(
         self,
         text: str,
         *,
@@ -181,7 +188,7 @@ class LibraryOfContext:
         team_id: str | None = None,
     ) -> list[ContextRecord]:
         """Store a long text as overlapping books. It returns once they are stored."""
-        return self._call(
+        return await self._call(
             ops.ShelveDocument,
             text=text,
             source=source,
@@ -196,7 +203,9 @@ class LibraryOfContext:
             team_id=team_id,
         )
 
-    def shelve_file(
+    shelve_document = blocking(ashelve_document)
+
+    async def ashelve_file(
         self,
         path: str | os.PathLike[str],
         *,
@@ -215,12 +224,10 @@ class LibraryOfContext:
         The source defaults to the absolute path. ValueError for a file that gives no text, and a
         warning for what was left out or may be misread.
         """
-        self._runtime.check_open()
-        contents = read_path(Path(path))
-        records = self._call(
-            ops.ShelveSections,
-            sections=contents.sections,
-            source=str(Path(path).resolve()) if source is None else source,
+        return await files.shelve(
+            self._runtime,
+            Path(path),
+            source,
             collection=collection,
             catalog=catalog,
             importance=importance,
@@ -230,11 +237,10 @@ class LibraryOfContext:
             owner_session_id=owner_session_id,
             team_id=team_id,
         )
-        for warning in warnings_about(contents, str(path)):
-            warnings.warn(warning, stacklevel=2)
-        return records
 
-    def documents(
+    shelve_file = blocking(ashelve_file)
+
+    async def adocuments(
         self,
         *,
         collection: str | None = None,
@@ -242,11 +248,13 @@ class LibraryOfContext:
         team_ids: Sequence[str] = (),
     ) -> list[Document]:
         """The sources of the project's books, and of the named thread's and teams'."""
-        return self._call(
+        return await self._call(
             ops.ListDocuments, collection=collection, session_id=session_id, team_ids=team_ids
         )
 
-    def delete_document(
+    documents = blocking(adocuments)
+
+    async def adelete_document(
         self,
         source: str,
         *,
@@ -255,7 +263,7 @@ class LibraryOfContext:
         team_ids: Sequence[str] = (),
     ) -> bool:
         """Erase a source's books for good. False if none is visible."""
-        return self._call(
+        return await self._call(
             ops.DeleteDocument,
             source=source,
             collection=collection,
@@ -263,7 +271,9 @@ class LibraryOfContext:
             team_ids=team_ids,
         )
 
-    def consult(
+    delete_document = blocking(adelete_document)
+
+    async def aconsult(
         self,
         subject: str,
         *,
@@ -274,7 +284,7 @@ class LibraryOfContext:
         team_ids: Sequence[str] = (),
     ) -> list[SearchHit]:
         """Search the project's books and those of the listed teams, best first."""
-        return self._call(
+        return await self._call(
             ops.Consult,
             subject=subject,
             max_books=max_books,
@@ -284,7 +294,9 @@ class LibraryOfContext:
             team_ids=team_ids,
         )
 
-    def promote_book(
+    consult = blocking(aconsult)
+
+    async def apromote_book(
         self,
         book_id: str,
         *,
@@ -295,7 +307,7 @@ class LibraryOfContext:
         target_team_id: str | None = None,
     ) -> ContextRecord:
         """Copy a book, or an event by its `record_id`, to the project or a team."""
-        return self._call(
+        return await self._call(
             ops.Promote,
             book_id=book_id,
             target_scope=target_scope,
@@ -305,7 +317,9 @@ class LibraryOfContext:
             target_team_id=target_team_id,
         )
 
-    def get(
+    promote_book = blocking(apromote_book)
+
+    async def aget(
         self,
         record_id: str,
         *,
@@ -314,7 +328,7 @@ class LibraryOfContext:
         session_id: str | None = None,
         team_ids: Sequence[str] = (),
     ) -> ContextRecord | None:
-        return self._call(
+        return await self._call(
             ops.GetBook,
             book_id=record_id,
             collection=namespace,
@@ -323,7 +337,9 @@ class LibraryOfContext:
             team_ids=team_ids,
         )
 
-    def delete(
+    get = blocking(aget)
+
+    async def adelete(
         self,
         record_id: str,
         *,
@@ -333,7 +349,7 @@ class LibraryOfContext:
         team_ids: Sequence[str] = (),
     ) -> bool:
         """Erase a book for good. False if it is absent or not visible."""
-        return self._call(
+        return await self._call(
             ops.DeleteBook,
             book_id=record_id,
             collection=namespace,
@@ -342,34 +358,50 @@ class LibraryOfContext:
             team_ids=team_ids,
         )
 
-    def forget_thread(self, session_id: str, *, collection: str | None = None) -> bool:
+    delete = blocking(adelete)
+
+    async def aforget_thread(self, session_id: str, *, collection: str | None = None) -> bool:
         """Erase a thread for good, with its private books and all copies of its events."""
-        return self._call(ops.ForgetThread, session_id=session_id, collection=collection)
+        return await self._call(ops.ForgetThread, session_id=session_id, collection=collection)
 
-    def forget_collection(self, name: str) -> int:
+    forget_thread = blocking(aforget_thread)
+
+    async def aforget_collection(self, name: str) -> int:
         """Erase a collection's threads, users and books for good, and count the threads."""
-        return self._call(ops.ForgetCollection, name=name)
+        return await self._call(ops.ForgetCollection, name=name)
 
-    def forget_idle(self, days: float, *, collection: str | None = None) -> int:
+    forget_collection = blocking(aforget_collection)
+
+    async def aforget_idle(self, days: float, *, collection: str | None = None) -> int:
         """Erase the threads in which nothing has occurred for that long, and count them."""
-        return self._call(ops.ForgetIdle, days=days, collection=collection)
+        return await self._call(ops.ForgetIdle, days=days, collection=collection)
 
-    def forget_older_than(
+    forget_idle = blocking(aforget_idle)
+
+    async def aforget_older_than(
         self, days: float, *, user_id: str | None = None, collection: str | None = None
     ) -> int:
         """Erase the events that are older than that, of everyone or of one user, and count them."""
-        return self._call(ops.ForgetOlder, days=days, user_id=user_id, collection=collection)
+        return await self._call(ops.ForgetOlder, days=days, user_id=user_id, collection=collection)
 
-    def stats(self, *, namespace: str | None = None) -> Json:
-        return self._call(ops.Stats, collection=namespace)
+    forget_older_than = blocking(aforget_older_than)
 
-    def reembed(self) -> None:
+    async def astats(self, *, namespace: str | None = None) -> Json:
+        return await self._call(ops.Stats, collection=namespace)
+
+    stats = blocking(astats)
+
+    async def areembed(self) -> None:
         """Make the `embedder` that this library was opened with the database's own.
 
         Every text is then embedded again in the background, and is found by its words meanwhile.
         """
-        self._call(ops.Reembed)
+        await self._call(ops.Reembed)
 
-    def purge_expired(self) -> int:
+    reembed = blocking(areembed)
+
+    async def apurge_expired(self) -> int:
         """Erase the expired books of every collection, and count them."""
-        return self._call(ops.Purge)
+        return await self._call(ops.Purge)
+
+    purge_expired = blocking(apurge_expired)
