@@ -1,5 +1,9 @@
 """The actor that stores, fetches and deletes one collection's books. Searches never wait for it."""
 
+from library_of_context.model.values import ThreadKey
+from library_of_context.model.users import check_user
+from library_of_context.store.values import Seen, ThreadChanges
+from library_of_context.store.writes import ChangeThread, ShelveInThread
 import hashlib
 import time
 import uuid
@@ -43,12 +47,14 @@ class Documents(Actor):
         self._services, self._collection = services, collection
 
     def handle(self, op: ops.Op[Any]) -> Any:
+        if isinstance(op, ops.Looking) and op.session_id:
+            self._thread(op.session_id, op)
         match op:
             case ops.Shelve():
                 book = self._book(op, op.book_id or uuid.uuid4().hex, op.text)
                 life = op.shelf_life_seconds
                 book = replace(book, expires_at=life and book.created_at + life)
-                return self._shelve(ShelveBooks(self._collection, (book,)))[0]
+                return self._shelve_for(op, ShelveBooks(self._collection, (book,)))[0]
             case ops.ShelveDocument():
                 # Other text is split as it always was, so that the same text gives the same ids.
                 is_table = markup_of(op.source) == "csv"
@@ -96,7 +102,7 @@ class Documents(Actor):
     def _shelve_chapters(self, op: _Chunked, sections: Sequence[Section]) -> list[ContextRecord]:
         replaces = (op.shelf, op.source) if op.replace_edition else None
         books = tuple(self._chapters(op, sections))
-        return self._shelve(ShelveBooks(self._collection, books, replaces))
+        return self._shelve_for(op, ShelveBooks(self._collection, books, replaces))
 
     def _chapters(self, op: _Chunked, sections: Sequence[Section]) -> Iterable[Book]:
         count, size, overlap = counter(), op.chapter_tokens, op.overlap_tokens
@@ -123,7 +129,29 @@ class Documents(Actor):
         )
         return bool(ids and self._erase(DeleteBooks(self._collection, ids, op.shelves)))
 
-    def _shelve(self, write: ShelveBooks) -> list[ContextRecord]:
+    def _thread(
+        self, session_id: str, op: ops.Shelving[Any] | ops.Looking[Any] | ops.Promote
+    ) -> ThreadChanges:
+        """OtherUserError if it is not for this operation's user."""
+        key = ThreadKey(self._collection, session_id)
+        thread = self._services.store.changes(key, Seen()) or ThreadChanges()
+        check_user(thread.user_id, op.user_id, needs_no_user=op.as_operator)
+        return thread
+
+    def _shelve_for(self, op: ops.Shelving[Any], write: ShelveBooks) -> list[ContextRecord]:
+        if (session_id := op.owner_session_id) is None:
+            return self._shelve(write)
+
+        def attempt() -> list[ContextRecord]:
+            key, thread = ThreadKey(self._collection, session_id), self._thread(session_id, op)
+            if op.user_id is None:
+                return self._shelve(write)
+            binding = ChangeThread(key, thread.version, user_id=op.user_id)
+            return self._shelve(ShelveInThread(binding, write))
+
+        return retrying(attempt)
+
+    def _shelve(self, write: ShelveBooks | ShelveInThread) -> list[ContextRecord]:
         shelved = self._services.writer.commit(write)
         self._services.indexing.nudge()
         if shelved.replaced:
@@ -145,6 +173,10 @@ class Documents(Actor):
         store = self._services.store
         known = store.book(self._collection, op.book_id)
         shelves = visible([ContextScope.THREAD], op.source_session_id, ())
+        if op.source_session_id:
+            self._thread(op.source_session_id, op)
+        if known and known.shelf.scope == ContextScope.PERSONAL:
+            raise AccessError("A user's own document cannot be promoted. Shelve the file itself.")
         if known is None:  # the id may be an event's
             corpus = CorpusKey(self._collection, "history", op.source_session_id or "")
         else:

@@ -168,7 +168,7 @@ class Session(Actor):
                 return remembering.hide(services, loaded, op)
             case ops.Flush():
                 corpus, collection = CorpusKey.of_thread(self._key), self._key.collection
-                seen = visible(ContextScope, self._key.session_id, op.team_ids)
+                seen = history.shelves(op.team_ids)
                 shelves = [CorpusKey.of_shelf(collection, shelf) for shelf in seen]
                 return services.indexing.caught_up(corpus, op.timeout_seconds, shelves)
             case ops.RetryFailed():

@@ -42,7 +42,7 @@ def brief(store: Store, history: History, op: ops.Brief, recall: Recall) -> str:
         return _protected_and_card(history, op.max_bytes)
     state = history.state
     held = set(range(state.compacted + 1, len(history.headers) + 1)) | set(history.protected)
-    shelves = visible(ContextScope, history.key.session_id, ())
+    shelves = history.shelves()
     if not state.compacted and not stocked(store, history.key.collection, shelves):
         return ""
     found = recall.best(shelves, subject_of(op.subject, ()), 2 * _MOST_MATCHES, None, held)

@@ -40,7 +40,7 @@ class Desk:
         options = None if op.options == DeskOptions() else op.options
         if options != self._history.state.desk:  # they are stored, to outlive this actor
             self._history.append(state=replace(self._history.state, desk=options))
-        shelves = visible(ContextScope, op.session_id, op.team_ids)
+        shelves = self._history.shelves(op.team_ids)
         names = [name for name in dict.fromkeys(op.keep_open) if name not in op.leave_shelved]
         pins = [passage for name in names if (passage := self._recall.pinned(shelves, name))]
         share = (op.token_budget - _FRAME_TOKENS) // max(1, len(pins)) - _FRAME_TOKENS // 2

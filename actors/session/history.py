@@ -5,6 +5,8 @@ can be built on new events, and nothing is stored if it cannot be built. If the 
 the operation fails, the session drops this object and reads the thread again.
 """
 
+from library_of_context.model.values import ContextScope
+from library_of_context.model.books import Shelf, visible
 import time
 from array import array
 from collections.abc import Iterable, Sequence
@@ -75,6 +77,10 @@ class History:
     def user_id(self) -> str | None:
         """The user whose other threads and notes this operation may see."""
         return self._bound_to or self._acting_for
+
+    def shelves(self, team_ids: Sequence[str] = ()) -> tuple[Shelf, ...]:
+        """Those whose books this operation may see."""
+        return visible(ContextScope, self.key.session_id, team_ids, self.user_id)
 
     def act_for(self, user_id: str | None, *, binding: bool, needs_no_user: bool) -> None:
         """With `binding`, the next commit gives a thread that has no user to this one."""

@@ -80,7 +80,7 @@ class Recall:
         hits = self.past.own(query, rank, set()) + self.past.of_user(query, rank, None)
         found = list(self.past.read(hits))
         if op.with_books:
-            shelves = self.stocked(visible(ContextScope, op.session_id, op.team_ids))
+            shelves = self.stocked(self._history.shelves(op.team_ids))
             find = Find(shelves, query, op.max_results, not_from=op.session_id)
             found += self.read_books(self.start_finding(find)())
         found.sort(key=lambda passage: -passage.scores.total)

@@ -35,7 +35,7 @@ class RequestSearch:
         self, recall: Recall, history: History, last: Request | None, team_ids: Sequence[str]
     ) -> None:
         self._recall, self._history, self._last = recall, history, last
-        self._shelves = visible(ContextScope, history.key.session_id, team_ids)
+        self._shelves = history.shelves(team_ids)
         self._made: Query | None = None
 
     def find(self, wanted: Wanted | None) -> Found:

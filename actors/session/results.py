@@ -85,7 +85,7 @@ def read(store: Store, history: History, op: ops.Read) -> Page:
     collection, user_id = history.key.collection, history.user_id
     if user_id and (event := event_of_user(store, collection, user_id, op.event_id)):
         return Page.of(op.event_id, event.content, op.offset, op.max_chars)
-    shelves = visible(ContextScope, op.session_id, op.team_ids)
+    shelves = history.shelves(op.team_ids)
     if book := lookup(store, collection, op.event_id, shelves):
         return Page.of(book.id, book.text, op.offset, op.max_chars)
     raise NotFoundError(f"The thread has no event {op.event_id!r}. Find ids with a search.")

@@ -1,5 +1,6 @@
 """The actor for what spans threads: one user's notes and erasure, or a collection's erasures."""
 
+from library_of_context.model.corpus import CorpusKey
 import time
 from collections.abc import Iterator
 from contextlib import closing
@@ -95,10 +96,10 @@ class Users(Actor):
         erased: set[ThreadKey] = set()
 
         def attempt() -> None:
-            for key in self._threads(user_id, None):
-                self._eraser.erase_thread(key)
-                erased.add(key)
-            self._writer.commit(EraseUser(self._collection, user_id))
+            for name in self._store.sessions_of_user(CorpusKey.of_user(self._collection, user_id)):
+                if self._eraser.erase_thread(key := ThreadKey(self._collection, name)):
+                    erased.add(key)
+            self._eraser.uncache(self._writer.commit(EraseUser(self._collection, user_id)))
 
         retrying(attempt)
         self._eraser.finish()

@@ -1,5 +1,6 @@
 """The library: one open database, its books, and the way to its threads."""
 
+from collections import OrderedDict
 import os
 import warnings
 import weakref
@@ -31,6 +32,7 @@ from library_of_context.store.locations import chosen
 
 R = TypeVar("R")
 Scope = ContextScope | str
+_OPENED_THREADS = 10_000  # whose users are kept in mind: far more than await their first write
 
 
 class LibraryOfContext:
@@ -62,6 +64,8 @@ class LibraryOfContext:
         settings = runtime_settings or RuntimeSettings()
         options = Options(namespace, embedders.choice(embedder), redis_url, settings, ram_bytes)
         self._runtime = Runtime(chosen(sqlite_path, database_url), options)
+        # A book that is shelved for such a thread makes it that user's, as a message would.
+        self._opened_for: OrderedDict[tuple[str, str], str | None] = OrderedDict()
         # The runtime's own threads keep it alive, so this runs only on close or at exit.
         self._close = weakref.finalize(self._runtime, self._runtime.close)
         try:
@@ -80,7 +84,14 @@ class LibraryOfContext:
         return bool(self._close())
 
     async def _call(self, kind: type[ops.Op[R]], **fields: Any) -> R:
-        return await perform(self._runtime, ops.parse(kind, fields))
+        """The library's own calls are the operator's, and may name any user's thread."""
+        return await perform(self._runtime, ops.parse(kind, fields | {"as_operator": True}))
+
+    def _user_of(self, collection: str | None, session_id: str | None) -> str | None:
+        """For whom this thread was last opened here."""
+        if not isinstance(collection, str | None) or not isinstance(session_id, str):
+            return None  # the operation will say what is wrong
+        return self._opened_for.get((collection or self._runtime.namespace, session_id))
 
     def open_context_governor(
         self,
@@ -102,7 +113,7 @@ class LibraryOfContext:
 
         A `private` thread draws on its user's memory, and no other thread draws on it.
         """
-        return LibraryContextGovernor(
+        governor = LibraryContextGovernor(
             self._runtime,
             tokenizer,
             session_id=session_id,
@@ -117,6 +128,12 @@ class LibraryOfContext:
             memory_token_budget=memory_token_budget,
             team_ids=team_ids,
         )
+        key = collection or self._runtime.namespace, session_id
+        self._opened_for.pop(key, None)
+        self._opened_for[key] = user_id
+        if len(self._opened_for) > _OPENED_THREADS:
+            self._opened_for.popitem(last=False)
+        return governor
 
     def user(self, user_id: str, *, collection: str | None = None) -> User:
         return User(self._runtime, user_id, collection)
@@ -154,6 +171,7 @@ class LibraryOfContext:
         scope: Scope = "project",
         owner_session_id: str | None = None,
         team_id: str | None = None,
+        user_id: str | None = None,
     ) -> ContextRecord:
         """Store one book. An id that is in use replaces that book."""
         return await self._call(
@@ -168,6 +186,7 @@ class LibraryOfContext:
             scope=scope,
             owner_session_id=owner_session_id,
             team_id=team_id,
+            user_id=user_id or self._user_of(collection, owner_session_id),
         )
 
     shelve = blocking(ashelve)
@@ -186,6 +205,7 @@ class LibraryOfContext:
         scope: Scope = "project",
         owner_session_id: str | None = None,
         team_id: str | None = None,
+        user_id: str | None = None,
     ) -> list[ContextRecord]:
         """Store a long text as overlapping books. It returns once they are stored."""
         return await self._call(
@@ -201,6 +221,7 @@ class LibraryOfContext:
             scope=scope,
             owner_session_id=owner_session_id,
             team_id=team_id,
+            user_id=user_id or self._user_of(collection, owner_session_id),
         )
 
     shelve_document = blocking(ashelve_document)
@@ -218,6 +239,7 @@ class LibraryOfContext:
         scope: Scope = "project",
         owner_session_id: str | None = None,
         team_id: str | None = None,
+        user_id: str | None = None,
     ) -> list[ContextRecord]:
         """Store a document, a spreadsheet, slides or text in place of its earlier edition.
 
@@ -228,6 +250,7 @@ class LibraryOfContext:
             self._runtime,
             Path(path),
             source,
+            as_operator=True,
             collection=collection,
             catalog=catalog,
             importance=importance,
@@ -236,6 +259,7 @@ class LibraryOfContext:
             scope=scope,
             owner_session_id=owner_session_id,
             team_id=team_id,
+            user_id=user_id or self._user_of(collection, owner_session_id),
         )
 
     shelve_file = blocking(ashelve_file)

@@ -7,11 +7,14 @@ from typing import Any, TypeVar
 
 from library_of_context import ops
 from library_of_context.actors.runtime import Runtime
+from library_of_context.api import files
 from library_of_context.api.awaiting import blocking, off_the_loop, perform
 from library_of_context.model.users import Memory, Note
+from library_of_context.model.values import ContextRecord, ContextScope, Document
 from library_of_context.outputs import private_file
 
 R = TypeVar("R")
+_OWN = ContextScope.PERSONAL
 
 
 class User:
@@ -92,6 +95,28 @@ class User:
 
     erase = blocking(aerase)
 
+    async def ashelve_file(
+        self, path: str | os.PathLike[str], *, source: str | None = None
+    ) -> list[ContextRecord]:
+        """Store a file that all their chats see, and nobody else's, in place of its last edition.
+
+        The source, which citations show, defaults to the absolute path.
+        """
+        return await files.shelve(self._runtime, Path(path), source, scope=_OWN, **self._user)
+
+    shelve_file = blocking(ashelve_file)
+
+    async def adocuments(self) -> list[Document]:
+        return await self._call(ops.ListDocuments, scopes=[_OWN])
+
+    documents = blocking(adocuments)
+
+    async def adelete_document(self, source: str) -> bool:
+        """Erase one of their documents for good. False if they have none with that source."""
+        return await self._call(ops.DeleteDocument, source=source, scopes=[_OWN])
+
+    delete_document = blocking(adelete_document)
+
     async def aexport(self, path: str | os.PathLike[str]) -> None:
         """Write their threads, notes and books as a file that `import` restores."""
 
@@ -104,7 +129,7 @@ class User:
     export = blocking(aexport)
 
     async def aforget(self) -> int:
-        """Erase their threads, their notes, and the books that their threads own or promoted.
+        """Erase their threads, notes and documents, and what their threads own or promoted.
 
         Returns the number of threads.
         """

@@ -13,28 +13,55 @@ from library_of_context.model.plain import Json, copied
 from library_of_context.model.values import ContextRecord, ContextScope, ThreadKey
 
 
+_OWNER_CHARS = 32  # of a hash in hex: 128 bits do not collide. Stored shelves depend on it.
+
+
 class Shelf(NamedTuple):
     scope: ContextScope
-    owner: str = ""  # the session or the team
+    owner: str = ""  # the session, the team, or a hash of the user's id
 
     @classmethod
-    def of(cls, scope: ContextScope, session_id: str | None, team_id: str | None) -> "Shelf":
+    def of_user(cls, user_id: str) -> "Shelf":
+        """An emptied shelf keeps its name, which must not tell who was erased."""
+        owner = hashlib.sha256(user_id.encode()).hexdigest()[:_OWNER_CHARS]
+        return cls(ContextScope.PERSONAL, owner)
+
+    @classmethod
+    def of(
+        cls,
+        scope: ContextScope,
+        session_id: str | None,
+        team_id: str | None,
+        user_id: str | None = None,
+    ) -> "Shelf":
         for needed, name, given in (
             (ContextScope.THREAD, "owner_session_id", session_id),
             (ContextScope.TEAM, "team_id", team_id),
         ):
             if (scope == needed) != (given is not None):
                 raise InputError(f"Give `{name}` with the {needed} scope, and only with it.")
+        if scope == ContextScope.PERSONAL:
+            if user_id is None:
+                raise InputError("Give `user_id` with the personal scope.")
+            return cls.of_user(user_id)
+        if user_id is not None and scope != ContextScope.THREAD:
+            raise InputError(
+                f"Other users see the {scope} scope. Use the personal scope, or give no `user_id`."
+            )
         return cls(scope, session_id or team_id or "")
 
 
 def visible(
-    scopes: Iterable[ContextScope], session_id: str | None, team_ids: Sequence[str]
+    scopes: Iterable[ContextScope],
+    session_id: str | None,
+    team_ids: Sequence[str],
+    user_id: str | None = None,
 ) -> tuple[Shelf, ...]:
     owners = {
         ContextScope.PROJECT: [""],
         ContextScope.THREAD: [session_id] if session_id else [],
         ContextScope.TEAM: list(team_ids),
+        ContextScope.PERSONAL: [Shelf.of_user(user_id).owner] if user_id else [],
     }
     return tuple(dict.fromkeys(Shelf(scope, owner) for scope in scopes for owner in owners[scope]))
 

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from library_of_context.model.books import Shelf
 from library_of_context.model.values import ThreadKey
 
-Kind = Literal["history", "user", "project", "team", "thread"]  # the last three are shelves
+Kind = Literal["history", "user", "project", "team", "thread", "personal"]  # the last four: shelves
 
 
 class CorpusKey(NamedTuple):

@@ -49,6 +49,7 @@ class ContextScope(StrEnum):
     THREAD = "thread"
     PROJECT = "project"
     TEAM = "team"
+    PERSONAL = "personal"  # one user's, in all their threads
 
 
 class Value(msgspec.Struct, frozen=True):

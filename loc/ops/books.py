@@ -20,6 +20,7 @@ from library_of_context.ops.base import (
     R,
     Share,
     Text,
+    UserId,
     not_blank,
 )
 from library_of_context.text.chapters import Section
@@ -41,10 +42,13 @@ class Shelving(Op[R], frozen=True, kw_only=True):
     scope: ContextScope = ContextScope.PROJECT
     owner_session_id: Annotated[Id, Meta(description="With the thread scope only.")] | None = None
     team_id: Annotated[Id, Meta(description="With the team scope only.")] | None = None
+    user_id: Annotated[Id, Meta(description="With the personal scope, or a user's thread.")] | None = (
+        None
+    )
 
     @property
     def shelf(self) -> Shelf:
-        return Shelf.of(self.scope, self.owner_session_id, self.team_id)
+        return Shelf.of(self.scope, self.owner_session_id, self.team_id, self.user_id)
 
     def check(self) -> None:
         _ = self.shelf
@@ -103,16 +107,21 @@ class ShelveFile(Chunking, frozen=True, kw_only=True):
 
 
 class Looking(Op[R], frozen=True, kw_only=True):
-    """With no `scopes`: the project, and the session and teams that are named."""
+    """With no `scopes`: the project, and the session, teams and user that are named."""
 
     scopes: tuple[ContextScope, ...] | None = None
     session_id: Annotated[Id, Meta(description="Also look in this conversation.")] | None = None
     team_ids: Ids = ()
+    user_id: UserId | None = None
 
     @property
     def shelves(self) -> tuple[Shelf, ...]:
         scopes = ContextScope if self.scopes is None else self.scopes
-        return visible(scopes, self.session_id, self.team_ids)
+        return visible(scopes, self.session_id, self.team_ids, self.user_id)
+
+    def check(self) -> None:
+        if ContextScope.PERSONAL in (self.scopes or ()) and self.user_id is None:
+            raise InputError("Give `user_id` with the personal scope.")
 
 
 class Consult(Looking[list[SearchHit]], frozen=True, kw_only=True):
@@ -136,6 +145,7 @@ class DeleteBook(Looking[bool], frozen=True, kw_only=True):
     book_id: Id
 
     def check(self) -> None:
+        super().check()
         _not_an_event(self.book_id)
 
 
@@ -153,9 +163,10 @@ class Promote(Op[ContextRecord], frozen=True, kw_only=True):
     source_session_id: Id | None = None
     promoted_book_id: Id | None = None
     target_team_id: Id | None = None
+    user_id: UserId | None = None
 
     def check(self) -> None:
-        if self.target_scope == ContextScope.THREAD:
+        if self.target_scope not in (ContextScope.PROJECT, ContextScope.TEAM):
             raise InputError("`target_scope` must be project or team.")
         if (self.target_scope == ContextScope.TEAM) != (self.target_team_id is not None):
             raise InputError("Give `target_team_id` with the team scope, and only with it.")

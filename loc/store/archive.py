@@ -6,6 +6,7 @@ Format 2 has no records and no tombstones but those of threads. Format 1 has no 
 line either.
 """
 
+from library_of_context.model.books import Shelf
 from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import groupby
@@ -145,12 +146,13 @@ def _parsed(lines: Iterable[bytes]) -> Iterator[tuple[Line, int]]:
 def _chosen(
     sized: Iterable[tuple[Line, int]], collection: str | None, user_id: str | None
 ) -> Iterator[tuple[Line, int]]:
-    """A user's books are those of their threads, which come earlier in an export."""
+    """A user's books are their own, and those of their threads, which come earlier in an export."""
     theirs: set[tuple[str, str | None]] = set()
+    shelf = user_id and Shelf.of_user(user_id)
     for line, size in sized:
         home, name = _home((line, size))[1:]
         if isinstance(line, BookLine):
-            is_theirs = (home, line.book.session_id) in theirs
+            is_theirs = line.book.shelf == shelf or (home, line.book.session_id) in theirs
         elif isinstance(line, TombstonesLine):
             is_theirs = True  # they do not say whose they are
         else:

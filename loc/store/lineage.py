@@ -121,5 +121,7 @@ def cited_by(event: Event, user_id: str | None) -> Cited | None:
             with suppress(ValueError):
                 scope = ContextScope(given.get("scope", ContextScope.PROJECT))
                 shelf = Shelf(scope, given.get("owner_session_id") or given.get("team_id") or "")
+                if scope == ContextScope.PERSONAL:
+                    shelf = Shelf.of_user(given.get("user_id", ""))
                 cited.written.add(of_document(shelf, given.get("source", "")))
     return cited if any(cited) and not event.forgotten else None

@@ -57,6 +57,7 @@ class Store:
         self.unsealed = read(sql.corpora.unsealed)
         self.models = read(sql.outbox.models)
         self.next_job_in = read(sql.outbox.next_job_in)
+        self.sessions_of_user = read(sql.users.sessions)
         self.backlog = read(sql.outbox.backlog)
         self.waiting_texts = read(sql.outbox.waiting_texts)
         self.watermarks = read(sql.outbox.watermarks)
@@ -68,6 +69,7 @@ class Store:
             writes.ChangeThread: partial(threads.change_thread, sql),
             writes.EraseThread: partial(threads.erase_thread, sql),
             writes.ShelveBooks: partial(books.shelve_books, sql),
+            writes.ShelveInThread: partial(threads.shelve_in_thread, sql),
             writes.DeleteBooks: partial(books.delete_books, sql),
             writes.DeleteExpired: partial(books.delete_expired, sql),
             writes.SetNotes: partial(users.set_notes, sql),

@@ -85,6 +85,13 @@ class ShelveBooks(Write[Shelved], frozen=True):
     copied_from: tuple[CorpusKey, int] | None = None
 
 
+class ShelveInThread(Write[Shelved], frozen=True):
+    """A thread's own books. The change gives a thread that has no user to the one that it names."""
+
+    change: ChangeThread
+    books: ShelveBooks
+
+
 class DeleteBooks(Write[list[Book]], frozen=True):
     """Those that are on one of the shelves. Restoring an older export does not bring them back."""
 
@@ -108,8 +115,8 @@ class SetNotes(Write[None], frozen=True):
     notes: tuple[Note, ...]
 
 
-class EraseUser(Write[None], frozen=True):
-    """Their notes and their id. Stale while they have a thread."""
+class EraseUser(Write[list[Book]], frozen=True):
+    """Their notes, their own books and their id. Stale while they have a thread."""
 
     collection: str
     user_id: str

@@ -1,5 +1,6 @@
 """The HTTP routes."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from library_of_context import ops
@@ -40,6 +41,11 @@ _SHELVE_FILE = Binding(
 _IN_A_QUERY = {"scopes": "scope", "team_ids": "team_id"}
 _DOCUMENTS = Binding(ops.ListDocuments, "documents", _IN_A_QUERY)
 _DELETE_DOCUMENT = Binding(ops.DeleteDocument, "deleted", _IN_A_QUERY)
+_NOT_A_USERS = ("scope", "scopes", "owner_session_id", "session_id", "team_id", "team_ids")
+_PERSONAL = {"scopes": ["personal"]}
+_USERS_FILE = replace(_SHELVE_FILE, defaults={"scope": "personal"}, hidden=_NOT_A_USERS)
+_USERS_DOCUMENTS = Binding(ops.ListDocuments, "documents", {}, _PERSONAL, _NOT_A_USERS)
+_DELETE_USERS_DOCUMENT = Binding(ops.DeleteDocument, "deleted", {}, _PERSONAL, _NOT_A_USERS)
 _SEARCH_NAMES = {"max_books": "top_k", "catalog_filters": "filters"}
 _QUERY = Binding(
     ops.Consult,
@@ -108,6 +114,9 @@ ROUTES = [
     ),
     _post("/users/unhide", "Let other chats recall them again.", ops.UnhideMemory, "unhidden"),
     _post("/users/erase", "Erase a message and its reply.", ops.EraseMemory, "erased"),
+    Route("POST", "/users/shelve-file", "Store a file for one user.", _USERS_FILE, 201),
+    Route("POST", "/users/documents", "A user's own documents.", _USERS_DOCUMENTS),
+    Route("POST", "/users/delete-document", "Erase one of them.", _DELETE_USERS_DOCUMENT),
     _post("/users/export", "All that is stored of a user.", ops.ExportUser, "export"),
     _post("/users/forget", "Erase a user.", ops.ForgetUser, "threads"),
     _post("/collections/forget", "Erase a collection.", ops.ForgetCollection, "threads"),

@@ -1,5 +1,6 @@
 """What an export holds, and in which order. `archive.py` describes the format."""
 
+from library_of_context.model.books import Shelf
 import math
 from collections.abc import Iterable, Iterator
 
@@ -76,6 +77,8 @@ def _user(sql: Statements[Db], db: Db, user: CorpusKey, *, for_the_user: bool) -
         yield from _thread(sql, db, key)
     for key in keys:
         yield from map(BookLine, books.of_thread(sql, db, key))
+    shelf = CorpusKey.of_shelf(user.collection, Shelf.of_user(user.name))
+    yield from map(BookLine, sql.books.on_shelf(db, shelf))
     yield from _notes(sql, db, user.collection, [user.name])
     if not for_the_user:
         yield from _operators_own(sql, db, user.collection, keys)

@@ -1,5 +1,6 @@
 """Change a thread, and erase it or its events with all that was made from them."""
 
+from library_of_context.store.values import Shelved
 import math
 from collections.abc import Sequence
 
@@ -47,6 +48,11 @@ def change_thread(sql: Statements[Db], db: Db, write: writes.ChangeThread) -> Co
         return Committed(write.version + 1, thread.watermarks, [])
     copies = _erase_events(sql, db, write, thread)
     return Committed(write.version + 1, sql.outbox.watermarks(db, key), copies)
+
+
+def shelve_in_thread(sql: Statements[Db], db: Db, write: writes.ShelveInThread) -> Shelved:
+    change_thread(sql, db, write.change)
+    return books.shelve_books(sql, db, write.books)
 
 
 def _link_to_sources(

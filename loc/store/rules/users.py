@@ -1,5 +1,6 @@
 """Change a user's notes, and erase a user or a whole collection once its threads are gone."""
 
+from library_of_context.model.books import Shelf
 from collections.abc import Iterable
 
 from library_of_context.model.books import Book
@@ -36,8 +37,10 @@ def _erase(sql: Statements[Db], db: Db, user: CorpusKey) -> None:
     derived.bury(sql, db, user.collection, [lineage.of_user(user.name)])
 
 
-def erase_user(sql: Statements[Db], db: Db, write: writes.EraseUser) -> None:
+def erase_user(sql: Statements[Db], db: Db, write: writes.EraseUser) -> list[Book]:
     _erase(sql, db, CorpusKey.of_user(write.collection, write.user_id))
+    shelf = CorpusKey.of_shelf(write.collection, Shelf.of_user(write.user_id))
+    return books.erase(sql, db, write.collection, sql.books.on_shelf(db, shelf))
 
 
 def erase_collection(sql: Statements[Db], db: Db, write: writes.EraseCollection) -> list[Book]:
