@@ -1,9 +1,5 @@
 """The actor that stores, fetches and deletes one collection's books. Searches never wait for it."""
 
-from library_of_context.model.values import ThreadKey
-from library_of_context.model.users import check_user
-from library_of_context.store.values import Seen, ThreadChanges
-from library_of_context.store.writes import ChangeThread, ShelveInThread
 import hashlib
 import time
 import uuid
@@ -21,10 +17,18 @@ from library_of_context.model.corpus import CorpusKey
 from library_of_context.model.errors import AccessError, InputError, NotFoundError
 from library_of_context.model.events import sequence_in
 from library_of_context.model.plain import encode
-from library_of_context.model.values import ContextRecord, ContextScope, Document, Page
+from library_of_context.model.users import check_user
+from library_of_context.model.values import ContextRecord, ContextScope, Document, Page, ThreadKey
 from library_of_context.store.lookup import caller_of, lookup
 from library_of_context.store.retrying import retrying
-from library_of_context.store.writes import DeleteBooks, DeleteExpired, ShelveBooks
+from library_of_context.store.values import Seen, ThreadChanges
+from library_of_context.store.writes import (
+    ChangeThread,
+    DeleteBooks,
+    DeleteExpired,
+    ShelveBooks,
+    ShelveInThread,
+)
 from library_of_context.text.chapters import Section, chapters, markup_of
 from library_of_context.tokenizers import counter
 

@@ -33,7 +33,6 @@ from library_of_context.actors.session.prompts import PromptSpec
 from library_of_context.actors.session.request_search import RequestSearch
 from library_of_context.actors.session.status import status
 from library_of_context.dialects import DIALECTS
-from library_of_context.model.books import visible
 from library_of_context.model.budgets import Budgets
 from library_of_context.model.corpus import CorpusKey
 from library_of_context.model.counting import Counter
@@ -41,7 +40,7 @@ from library_of_context.model.errors import DeadlineError, LibraryError
 from library_of_context.model.limits import FRESHNESS_SECONDS
 from library_of_context.model.plain import Json
 from library_of_context.model.thread_state import ThreadState
-from library_of_context.model.values import ContextScope, GovernedPrompt, Receipt, ThreadKey
+from library_of_context.model.values import GovernedPrompt, Receipt, ThreadKey
 from library_of_context.paging import pager
 from library_of_context.store.lookup import by_record_id
 from library_of_context.store.retrying import retrying

@@ -8,11 +8,9 @@ from library_of_context import ops
 from library_of_context.actors.session.history import History
 from library_of_context.actors.session.recall import Recall
 from library_of_context.dialects import DIALECTS, TEXT
-from library_of_context.model.books import visible
 from library_of_context.model.counting import Counter
 from library_of_context.model.refs import SourceKind
 from library_of_context.model.tags import CLOSING, defused, entry
-from library_of_context.model.values import ContextScope
 from library_of_context.paging.card import Card
 from library_of_context.paging.frames import Passage, frame
 from library_of_context.paging.packing import pack

@@ -10,12 +10,11 @@ from library_of_context import ops
 from library_of_context.actors.session.history import History
 from library_of_context.actors.session.recall import Recall
 from library_of_context.actors.session.results import as_hits
-from library_of_context.model.books import visible
 from library_of_context.model.counting import Counter
 from library_of_context.model.desks import DeskOptions
 from library_of_context.model.refs import Ref
 from library_of_context.model.scores import Scores
-from library_of_context.model.values import ContextScope, SearchHit, WorkingSet
+from library_of_context.model.values import SearchHit, WorkingSet
 from library_of_context.paging.frames import Frame, Passage, frame
 from library_of_context.paging.packing import pack, trimmed
 from library_of_context.recall.subjects import stated

@@ -5,8 +5,6 @@ can be built on new events, and nothing is stored if it cannot be built. If the 
 the operation fails, the session drops this object and reads the thread again.
 """
 
-from library_of_context.model.values import ContextScope
-from library_of_context.model.books import Shelf, visible
 import time
 from array import array
 from collections.abc import Iterable, Sequence
@@ -18,12 +16,13 @@ from msgspec.structs import replace
 from library_of_context.actors.indexer import Indexing
 from library_of_context.actors.session.stored import StoredEvents
 from library_of_context.actors.writer import Writes
+from library_of_context.model.books import Shelf, visible
 from library_of_context.model.counting import MESSAGE_OVERHEAD
 from library_of_context.model.events import Event
 from library_of_context.model.exchanges import answers_to
 from library_of_context.model.thread_state import ThreadState, ranges, spread
 from library_of_context.model.users import check_user
-from library_of_context.model.values import ContextWatermarks, ThreadKey
+from library_of_context.model.values import ContextScope, ContextWatermarks, ThreadKey
 from library_of_context.store.store import Store
 from library_of_context.store.values import ThreadChanges
 from library_of_context.store.writes import ChangeThread, Pairs

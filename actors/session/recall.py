@@ -15,11 +15,11 @@ from library_of_context.actors.session.history import History
 from library_of_context.actors.session.past import Past
 from library_of_context.actors.session.queries import Queries
 from library_of_context.actors.session.results import as_hits, as_match
-from library_of_context.model.books import Shelf, visible
+from library_of_context.model.books import Shelf
 from library_of_context.model.plain import Json
 from library_of_context.model.refs import Ref, SourceKind
 from library_of_context.model.scores import Hit
-from library_of_context.model.values import ContextScope, Match, SearchHit
+from library_of_context.model.values import Match, SearchHit
 from library_of_context.paging.frames import Passage
 from library_of_context.recall import ranking
 from library_of_context.recall.subjects import Subject, stated

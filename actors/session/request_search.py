@@ -9,10 +9,9 @@ from propcache.api import cached_property
 from library_of_context.actors.search.shelves import Find
 from library_of_context.actors.session.history import History
 from library_of_context.actors.session.recall import Recall
-from library_of_context.model.books import Book, Shelf, visible
+from library_of_context.model.books import Book, Shelf
 from library_of_context.model.events import Event
 from library_of_context.model.refs import SourceKind
-from library_of_context.model.values import ContextScope
 from library_of_context.paging.frames import Passage
 from library_of_context.paging.layout import MEMORY
 from library_of_context.paging.recalling import Found, Wanted

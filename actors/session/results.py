@@ -5,12 +5,12 @@ from functools import partial
 
 from library_of_context import ops
 from library_of_context.actors.session.history import History
-from library_of_context.model.books import event_record, visible
+from library_of_context.model.books import event_record
 from library_of_context.model.errors import NotFoundError
 from library_of_context.model.events import Event
 from library_of_context.model.refs import OtherEvent, Place
 from library_of_context.model.times import date_of
-from library_of_context.model.values import ContextScope, Match, Page, SearchHit, ThreadKey
+from library_of_context.model.values import Match, Page, SearchHit, ThreadKey
 from library_of_context.paging.frames import Passage, day_of, location_of, page_of, short_name
 from library_of_context.store.lookup import event_of_user, lookup
 from library_of_context.store.store import Store

@@ -1,6 +1,5 @@
 """The actor for what spans threads: one user's notes and erasure, or a collection's erasures."""
 
-from library_of_context.model.corpus import CorpusKey
 import time
 from collections.abc import Iterator
 from contextlib import closing
@@ -12,6 +11,7 @@ from library_of_context.actors.services import Services
 from library_of_context.actors.users.memories import Memories
 from library_of_context.actors.users.notes import Notebook
 from library_of_context.actors.users.restoring import Restorer
+from library_of_context.model.corpus import CorpusKey
 from library_of_context.model.times import DAY_SECONDS
 from library_of_context.model.values import ThreadKey
 from library_of_context.store import archive

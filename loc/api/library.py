@@ -1,9 +1,9 @@
 """The library: one open database, its books, and the way to its threads."""
 
-from collections import OrderedDict
 import os
 import warnings
 import weakref
+from collections import OrderedDict
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self, TypeVar

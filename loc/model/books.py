@@ -12,7 +12,6 @@ from library_of_context.model.events import Event, record_id
 from library_of_context.model.plain import Json, copied
 from library_of_context.model.values import ContextRecord, ContextScope, ThreadKey
 
-
 _OWNER_CHARS = 32  # of a hash in hex: 128 bits do not collide. Stored shelves depend on it.
 
 

@@ -42,9 +42,9 @@ class Shelving(Op[R], frozen=True, kw_only=True):
     scope: ContextScope = ContextScope.PROJECT
     owner_session_id: Annotated[Id, Meta(description="With the thread scope only.")] | None = None
     team_id: Annotated[Id, Meta(description="With the team scope only.")] | None = None
-    user_id: Annotated[Id, Meta(description="With the personal scope, or a user's thread.")] | None = (
-        None
-    )
+    user_id: (
+        Annotated[Id, Meta(description="With the personal scope, or a user's thread.")] | None
+    ) = None
 
     @property
     def shelf(self) -> Shelf:

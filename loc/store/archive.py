@@ -6,7 +6,6 @@ Format 2 has no records and no tombstones but those of threads. Format 1 has no 
 line either.
 """
 
-from library_of_context.model.books import Shelf
 from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import groupby
@@ -17,7 +16,7 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from library_of_context import ops
-from library_of_context.model.books import Book
+from library_of_context.model.books import Book, Shelf
 from library_of_context.model.errors import InputError
 from library_of_context.model.events import Event
 from library_of_context.model.thread_state import ThreadState

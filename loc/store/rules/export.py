@@ -1,9 +1,9 @@
 """What an export holds, and in which order. `archive.py` describes the format."""
 
-from library_of_context.model.books import Shelf
 import math
 from collections.abc import Iterable, Iterator
 
+from library_of_context.model.books import Shelf
 from library_of_context.model.corpus import CorpusKey
 from library_of_context.model.values import ThreadKey
 from library_of_context.ops import Requests

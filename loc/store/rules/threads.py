@@ -1,6 +1,5 @@
 """Change a thread, and erase it or its events with all that was made from them."""
 
-from library_of_context.store.values import Shelved
 import math
 from collections.abc import Sequence
 
@@ -14,7 +13,7 @@ from library_of_context.model.values import ThreadKey
 from library_of_context.store import lineage, writes
 from library_of_context.store.rules import books, derived
 from library_of_context.store.statements import Db, Statements
-from library_of_context.store.values import Committed, LockedThread
+from library_of_context.store.values import Committed, LockedThread, Shelved
 
 
 def _advance(

@@ -1,9 +1,8 @@
 """Change a user's notes, and erase a user or a whole collection once its threads are gone."""
 
-from library_of_context.model.books import Shelf
 from collections.abc import Iterable
 
-from library_of_context.model.books import Book
+from library_of_context.model.books import Book, Shelf
 from library_of_context.model.corpus import CorpusKey
 from library_of_context.model.errors import StaleError
 from library_of_context.store import lineage, writes
