@@ -12,7 +12,7 @@ from typing import Any
 import anydoc
 
 from library_of_context.documents.contents import ENCRYPTED, Contents
-from library_of_context.documents.marks import TICKED, UNKNOWN, UNTICKED, spelt_out
+from library_of_context.documents.marks import TICKED, UNKNOWN, UNTICKED, escaped, spelt_out, struck
 from library_of_context.model.errors import InputError
 from library_of_context.text.chapters import Section
 from library_of_context.text.table_rows import header_length, markdown_table
@@ -70,8 +70,7 @@ class _Writer:
                 title = " ".join(self._inlines(block.content).split())
                 return title and f"{'#' * block.level} {title}"
             case "paragraph":
-                text = self._inlines(block.content).strip()
-                return re.sub(r"(?m)^(?=#+ |```|~~~)", r"\\", text)  # or it would pass for markup
+                return escaped(self._inlines(block.content).strip())
             case "list":
                 return "\n".join(self._items(block.list))
             case "table":
@@ -111,9 +110,9 @@ class _Writer:
 
     def _inlines(self, inlines: Iterable[anydoc.Inline]) -> str:
         pieces = []
-        for struck, run in groupby(inlines, _is_struck):
-            words = (text := "".join(map(self._inline, run))).strip()
-            pieces.append(text.replace(words, f"~~{words}~~") if struck and words else text)
+        for is_struck, run in groupby(inlines, _is_struck):
+            text = "".join(map(self._inline, run))
+            pieces.append(struck(text) if is_struck else text)
         return spelt_out("".join(pieces))
 
     def _inline(self, inline: Any) -> str:

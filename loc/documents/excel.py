@@ -18,13 +18,11 @@ from xlfmt import format_value
 
 from library_of_context.documents import marks
 from library_of_context.documents.contents import ENCRYPTED, Contents, Length
-from library_of_context.documents.packages import STREAMED, Package, attribute, text_of
-from library_of_context.documents.sheets import Sheet, as_contents
+from library_of_context.documents.packages import STREAMED, Package, attribute, one_line, text_of
+from library_of_context.documents.sheets import MOST_COLUMNS, Sheet, as_contents
 from library_of_context.model.errors import InputError
 
-_MOST_COLUMNS = 16_384  # that a sheet can have
 _DIGITS = 15  # that Excel keeps of a number
-_SHIFTS = {"superscript": marks.RAISED, "subscript": marks.LOWERED}
 _XLS_SHIFTS = {1: marks.RAISED, 2: marks.LOWERED}
 _TRUE = ("1", "true")
 # A file holds only the id of a built-in format. How these dates look depends on the reader's
@@ -73,7 +71,9 @@ class _Parser(WorkSheetParser):  # type: ignore[misc]
         value = cell["value"]
         if isinstance(value, CellRichText):
             runs = ((str(run), getattr(run, "font", None)) for run in value)
-            shifted = (_shifted(text, font and _SHIFTS.get(font.vertAlign)) for text, font in runs)
+            shifted = (
+                _shifted(text, font and marks.SHIFTS.get(font.vertAlign)) for text, font in runs
+            )
             value = marks.spelt_out("".join(shifted))
         elif value is None and cell["data_type"] != "str" and element.find(FORMULA_TAG) is not None:
             formula = self.parse_formula(element)
@@ -92,8 +92,7 @@ def _xlsx_notes(package: Package, part: str, parser: _Parser, sheet: Sheet) -> I
                 yield marks.comment(None if threaded else author, text, cell)
     for drawing in map(package.tree, package.linked(part, "drawing")):
         for box in drawing.iter("{*}txBody"):
-            lines = ("".join(map(text_of, line.iter("{*}t"))) for line in box.iter("{*}p"))
-            if text := " ".join(lines).strip():
+            if text := one_line(box):
                 yield f"Text box: {text}"
     for kind in "Header", "Footer":
         if margin := getattr(getattr(parser, "HeaderFooter", None), f"odd{kind}", None):
@@ -136,7 +135,7 @@ def _fill_from_xlsx(sheet: Sheet, book: _Workbook, part: str) -> None:
                     sheet.put(cell["row"], cell["column"], shown)
     for span in parser.column_dimensions.values():
         if span.get("hidden") in _TRUE:
-            last = min(int(span["max"]), _MOST_COLUMNS)
+            last = min(int(span["max"]), MOST_COLUMNS)
             sheet.hidden_columns.update(range(int(span["min"]), last + 1))
     if parser.merged_cells:
         sheet.merged = [(m.min_col, m.min_row, m.max_row) for m in parser.merged_cells.mergeCell]

@@ -6,6 +6,7 @@ Unicode sets these noncharacters aside for a program's own use, so no document h
 import re
 
 RAISED, LOWERED, LEVEL = "\ufdd0", "\ufdd1", "\ufdd2"  # `LEVEL` ends either of the others
+SHIFTS = {"superscript": RAISED, "subscript": LOWERED}  # by their names in DOCX and XLSX
 NEW_SLIDE = "\ufdd3"
 TICKED, UNTICKED = "☒", "☐"
 UNKNOWN = "\ufffd"  # stands for what could not be read
@@ -19,6 +20,16 @@ _READ_THE_SAME = re.compile(r"st|nd|rd|th|er|re|ème|[ºª]|[^\w+−–-]*")  # 
 def comment(author: str | None, text: str, on: str = "") -> str:
     about = f" on {on}" * bool(on) + f" by {author}" * bool(author and author.strip())
     return f"[Comment{about}: {' '.join(text.split())}]"
+
+
+def escaped(paragraph: str) -> str:
+    """So that none of its lines passes for a heading, or opens a code block."""
+    return re.sub(r"(?m)^(?=#+ |```|~~~)", r"\\", paragraph)
+
+
+def struck(text: str) -> str:
+    words = text.strip()
+    return text.replace(words, f"~~{words}~~") if words else text
 
 
 def _written(found: re.Match[str]) -> str:

@@ -8,12 +8,11 @@ from openpyxl.utils import get_column_letter
 from library_of_context.documents.contents import Contents, Length
 from library_of_context.documents.opendocument import OFFICE, TABLE, Styles, comment, paragraphs
 from library_of_context.documents.packages import STREAMED, Element, Package, remove
-from library_of_context.documents.sheets import Sheet, as_contents
+from library_of_context.documents.sheets import MOST_COLUMNS, Sheet, as_contents
 
 _STYLES, _SHEET = f"{OFFICE}automatic-styles", f"{TABLE}table"
 _ROW, _COLUMN, _CELL = (f"{TABLE}table-{name}" for name in ("row", "column", "cell"))
 _VALUES = [f"{OFFICE}{kind}value" for kind in ("", "date-", "time-", "boolean-", "string-")]
-_MOST_COLUMNS = 16_384  # that a sheet can have
 
 
 def _count(element: Element, what: str) -> int:
@@ -79,7 +78,7 @@ def _sheets(package: Package) -> Iterator[Sheet]:
         elif element.tag == _COLUMN:
             columns = range(column, column := column + _count(element, "columns-repeated"))
             if _is_hidden(element):
-                sheet.hidden_columns.update(columns[:_MOST_COLUMNS])
+                sheet.hidden_columns.update(columns[:MOST_COLUMNS])
         else:
             numbers = range(row, row := row + _count(element, "rows-repeated"))
             if not sheet.hidden:

@@ -79,6 +79,12 @@ def text_of(element: Element) -> str:
     return etree.tostring(element, method="text", encoding="unicode", with_tail=False)
 
 
+def one_line(element: Element) -> str:
+    """The paragraphs of a text box in XLSX or PPTX."""
+    lines = ("".join(map(text_of, line.iter("{*}t"))) for line in element.iter("{*}p"))
+    return " ".join(" ".join(lines).split())
+
+
 class Package:
     def __init__(self, data: bytes, limits: Limits = PARSED_WHOLE) -> None:
         self._archive = zipfile.ZipFile(io.BytesIO(data))

@@ -75,7 +75,7 @@ def _text(block: LayoutBlock) -> str:
     text = as_written(block.text or "")
     if block.kind == "list_item":
         return f"{'  ' * (block.level or 0)}{block.marker or '-'} {text}"
-    return re.sub(r"^(?=#+ |```|~~~)", r"\\", text)  # or it would pass for markup
+    return marks.escaped(text)
 
 
 def _in_margin(box: AnnotationRect | TextItem | None, page: ParsedPage) -> bool:

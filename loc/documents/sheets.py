@@ -9,6 +9,7 @@ from library_of_context.text.chapters import Section
 from library_of_context.text.excerpts import quoted
 from library_of_context.text.table_rows import header_length, is_figure, markdown_table, numbered
 
+MOST_COLUMNS = 16_384  # that a sheet can have
 _SAMPLED_ROWS = 50  # of a table, to find its header
 _BETWEEN_CELLS = " | "  # counts toward the limit on text, for empty cells too
 

@@ -7,7 +7,7 @@ from lxml import etree
 from library_of_context.documents import marks
 from library_of_context.documents.blocks import markdown
 from library_of_context.documents.contents import SCAN, Contents
-from library_of_context.documents.packages import Element, Package, attribute, surround, text_of
+from library_of_context.documents.packages import Element, Package, attribute, one_line, surround
 from library_of_context.model.errors import InputError
 from library_of_context.text.chapters import Section
 
@@ -36,10 +36,6 @@ def _text_box(text: str) -> Element:
     return shape
 
 
-def _text(element: Element) -> str:
-    return " ".join("".join(map(text_of, p.iter("{*}t"))) for p in element.iter("{*}p")).strip()
-
-
 def _mark_shifts(tree: Element) -> None:
     for properties in tree.iter("{*}rPr"):
         if shift := float(properties.get("baseline", "0").rstrip("%")):
@@ -49,7 +45,7 @@ def _mark_shifts(tree: Element) -> None:
 
 def _footers(slide: Element) -> Iterator[str]:
     for shape in slide.iter("{*}sp"):
-        if attribute(shape.find(".//{*}ph"), "type") == "ftr" and (text := _text(shape)):
+        if attribute(shape.find(".//{*}ph"), "type") == "ftr" and (text := one_line(shape)):
             yield f"Footer: {text}"
 
 
@@ -57,7 +53,7 @@ def _comments(package: Package, slide: str, authors: dict[str | None, str | None
     for part in package.linked(slide, "comments"):
         for comment in package.tree(part).iter("{*}cm", "{*}reply"):
             body = comment.find("{*}txBody")
-            text = comment.findtext("{*}text") if body is None else _text(body)
+            text = comment.findtext("{*}text") if body is None else one_line(body)
             yield marks.comment(authors.get(comment.get("authorId")), text or "")
 
 

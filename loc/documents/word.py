@@ -9,22 +9,8 @@ from library_of_context.documents import marks
 from library_of_context.documents.blocks import as_one_section, markdown
 from library_of_context.documents.contents import SCAN, Contents
 from library_of_context.documents.packages import Element, Package, attribute, remove, surround
+from library_of_context.documents.symbols import in_font, symbol
 from library_of_context.model.errors import InputError
-
-_SHIFTS = {"superscript": marks.RAISED, "subscript": marks.LOWERED}
-# In these fonts a letter's code stands for a symbol: `m` in Symbol is the μ of μg.
-_SYMBOLS = {
-    "Symbol": dict(
-        zip(
-            "abcdefghiklmnopqrstuwxyzDFGLPQSWY-\xa3\xb3\xb1\xb4\xb8\xb9\xbb\xb0\xae\xb7\xa5",
-            "αβχδεφγηικλμνοπθρστυωξψζΔΦΓΛΠΘΣΩΨ−≤≥±×÷≠≈°→•∞",
-            strict=True,
-        )
-    ),
-    "Wingdings": dict(zip("\xfe\xfd\x78\xa8\x6f\x71\xfc\xfb\xe0", "☑☒☒☐☐☐✓✗→", strict=True)),
-    "Wingdings 2": dict(zip("RST\xa3PO", "☑☒☒☐✓✗", strict=True)),
-}
-_PRIVATE_USE = 0xF000  # Word adds this to a symbol's code
 
 
 def _new(beside: Element, name: str, *children: Element, text: str | None = None) -> Element:
@@ -76,14 +62,10 @@ class _Styles:
         return self.of_style(paragraph_style, path)
 
 
-def _symbol(font: str | None, code: int) -> str:
-    return _SYMBOLS.get(font or "", {}).get(chr(code % _PRIVATE_USE), marks.UNKNOWN)
-
-
 def _spell_out_symbols(tree: Element) -> None:
-    for symbol in list(tree.iter("{*}sym")):
-        shown = _symbol(attribute(symbol, "font"), int(attribute(symbol, "char") or "0", 16))
-        _replace(symbol, _new(symbol, "t", text=shown))
+    for sign in list(tree.iter("{*}sym")):
+        shown = symbol(attribute(sign, "font"), int(attribute(sign, "char") or "0", 16))
+        _replace(sign, _new(sign, "t", text=shown))
     for hyphen in list(tree.iter("{*}noBreakHyphen")):
         _replace(hyphen, _new(hyphen, "t", text="-"))
     for foreign in list(tree.iter("{*}altChunk")):  # a file of another format, which Word inserts
@@ -128,19 +110,11 @@ def _apply_styles(tree: Element, styles: _Styles) -> None:
                     remove(text)
                 continue
             font = attribute(styles.of_run(run, style, "rFonts"), "ascii")
-            shift = _SHIFTS.get(attribute(styles.of_run(run, style, "vertAlign"), "val") or "")
+            shift = marks.SHIFTS.get(attribute(styles.of_run(run, style, "vertAlign"), "val") or "")
             for text in texts:
-                if font in _SYMBOLS:
-                    text.text = "".join(_in_symbol_font(font, c) for c in text.text or "")
+                text.text = in_font(font, text.text or "")
                 if shift:
                     surround(text, shift, marks.LEVEL)
-
-
-def _in_symbol_font(font: str, character: str) -> str:
-    is_code = character.isascii() and character.isalpha()
-    if is_code or _PRIVATE_USE <= ord(character) < _PRIVATE_USE + 256:
-        return _symbol(font, ord(character))
-    return character
 
 
 def _insert_comments(tree: Element, comments: dict[str | None, Element]) -> None:
