@@ -12,7 +12,7 @@ from typing import Any
 import anydoc
 
 from library_of_context.documents.contents import ENCRYPTED, Contents
-from library_of_context.documents.marks import TICKED, UNKNOWN, UNTICKED, escaped, spelt_out, struck
+from library_of_context.documents.marks import TICKED, UNTICKED, escaped, spelt_out, struck
 from library_of_context.model.errors import InputError
 from library_of_context.text.chapters import Section
 from library_of_context.text.table_rows import header_length, markdown_table
@@ -152,5 +152,4 @@ def markdown(data: bytes, kind: anydoc.Format) -> str:
 def as_one_section(text: str, margins: Iterable[str] = ()) -> Contents:
     """`margins` are the headers and footers, each of which is kept once."""
     text = "\n\n".join(filter(None, [text, *dict.fromkeys(margins)]))
-    warning = f"has symbols or parts that cannot be read, and may be misread at each {UNKNOWN}"
-    return Contents([Section(text, "markdown")], warnings=(warning,) * (UNKNOWN in text))
+    return Contents([Section(text, "markdown")])

@@ -20,6 +20,7 @@ from library_of_context.documents import marks
 from library_of_context.documents.contents import ENCRYPTED, Contents, Length
 from library_of_context.documents.packages import STREAMED, Package, attribute, one_line, text_of
 from library_of_context.documents.sheets import MOST_COLUMNS, Sheet, as_contents
+from library_of_context.documents.symbols import in_font
 from library_of_context.model.errors import InputError
 
 _DIGITS = 15  # that Excel keeps of a number
@@ -57,8 +58,15 @@ def _shown(value: Any, code: str, since_1904: bool) -> str:
         return f"{value:.{_DIGITS}g}" if isinstance(value, float) else str(value)
 
 
-def _shifted(text: str, mark: str | None) -> str:
-    return mark + text + marks.LEVEL if mark else text
+def _styled(text: str, font: str | None, shift: str | None) -> str:
+    text = in_font(font, text)
+    return shift + text + marks.LEVEL if shift else text
+
+
+def _xlsx_run(run: Any) -> str:
+    if isinstance(run, str):
+        return run
+    return _styled(run.text, run.font.rFont, marks.SHIFTS.get(run.font.vertAlign))
 
 
 class _Parser(WorkSheetParser):  # type: ignore[misc]
@@ -70,11 +78,7 @@ class _Parser(WorkSheetParser):  # type: ignore[misc]
         cell = super().parse_cell(element)
         value = cell["value"]
         if isinstance(value, CellRichText):
-            runs = ((str(run), getattr(run, "font", None)) for run in value)
-            shifted = (
-                _shifted(text, font and marks.SHIFTS.get(font.vertAlign)) for text, font in runs
-            )
-            value = marks.spelt_out("".join(shifted))
+            value = marks.spelt_out("".join(map(_xlsx_run, value)))
         elif value is None and cell["data_type"] != "str" and element.find(FORMULA_TAG) is not None:
             formula = self.parse_formula(element)
             value, self.lacks_results = getattr(formula, "text", None) or str(formula), True
@@ -162,10 +166,9 @@ def _xls_text(source: Any, row: int, column: int) -> str:
         return str(xlrd.error_text_from_code[cell.value])
     if runs := source.rich_text_runlist_map.get((row, column)):
         text = cell.value[: runs[0][0]]
-        for (start, font), (end, _) in zip(runs, [*runs[1:], (None, None)], strict=True):
-            text += _shifted(
-                cell.value[start:end], _XLS_SHIFTS.get(book.font_list[font].escapement)
-            )
+        for (start, index), (end, _) in zip(runs, [*runs[1:], (None, None)], strict=True):
+            font = book.font_list[index]
+            text += _styled(cell.value[start:end], font.name, _XLS_SHIFTS.get(font.escapement))
         return marks.spelt_out(text)
     format_id = book.xf_list[cell.xf_index].format_key
     stated = getattr(book.format_map.get(format_id), "format_str", None)

@@ -8,12 +8,15 @@ from collections.abc import Callable
 from importlib import import_module
 
 import msgspec
+from msgspec.structs import replace
 
 from library_of_context.documents.contents import Contents, Length
+from library_of_context.documents.marks import UNKNOWN
 from library_of_context.model.errors import InputError
 
 _MAX_MEMORY_BYTES = 2**30  # so that a hostile file cannot exhaust the machine
 TOO_MUCH_MEMORY = f"it needs over {_MAX_MEMORY_BYTES >> 20} MiB of memory. Split it"
+_UNREADABLE = f"has symbols or parts that cannot be read, and may be misread at each {UNKNOWN}"
 # The module that has each format's `read_...`. Only the one that is needed is imported.
 _MODULES = {
     "PDF": "pdf",
@@ -40,7 +43,10 @@ def checked(contents: Contents) -> Contents:
 def parse(kind: str, data: bytes) -> Contents:
     module = import_module(f"library_of_context.documents.{_MODULES[kind]}")
     read: Callable[[bytes], Contents] = getattr(module, f"read_{kind.lower()}")
-    return checked(read(data))
+    contents = read(data)
+    if any(UNKNOWN in each.text and not each.may_be_misread for each in contents.sections):
+        contents = replace(contents, warnings=(*contents.warnings, _UNREADABLE))
+    return checked(contents)
 
 
 def _main(kind: str) -> None:

@@ -16,6 +16,7 @@ from library_of_context.documents.packages import (
     text_of,
 )
 from library_of_context.documents.slides import as_slides
+from library_of_context.documents.symbols import in_font
 from library_of_context.model.errors import InputError
 
 _NAMESPACE = "{{urn:oasis:names:tc:opendocument:xmlns:{}:1.0}}"
@@ -46,8 +47,10 @@ class Styles:
         return self._styles.get(attribute(element, "style-name"), {}).get(name, "")
 
     def apply(self, tree: Element) -> None:
-        """Drop hidden text, and mark raised and lowered text."""
+        """Drop hidden text, spell out symbols, and mark raised and lowered text."""
         for element in list(tree.iter(f"{TEXT}span", f"{TEXT}p", f"{TEXT}h", f"{TEXT}section")):
+            if element.text:
+                element.text = in_font(self.get(element, "font-name"), element.text)
             if "none" in (self.get(element, "display"), element.get(f"{TEXT}display")):
                 remove(element)
             elif (shift := self.get(element, "text-position").partition(" ")[0]).strip("0%."):

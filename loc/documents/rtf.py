@@ -6,6 +6,7 @@ from typing import NamedTuple
 from library_of_context.documents import marks
 from library_of_context.documents.blocks import as_one_section, markdown
 from library_of_context.documents.contents import Contents
+from library_of_context.documents.symbols import in_font, symbol
 from library_of_context.model.errors import InputError
 
 _TOKEN = re.compile(
@@ -16,6 +17,11 @@ _TOKEN = re.compile(
     rb"|\\.",
     re.DOTALL,
 )
+_SYMBOL_FONT = re.compile(  # in the table of fonts
+    rb"\\f(\d{1,9})(?:\\[a-z]+\d*|\{[^{}]*\}|\s){0,20}+(Symbol|Wingdings(?: 2)?)[;{]"
+)
+_SYMBOL_FIELD = re.compile(rb'\{\\field\s*\{\\\*\\fldinst[\s{]*SYMBOL (\d+) \\\\f "([\w ]+)"')
+_WORDS = re.compile(rb"[\w\s.,]+")  # with no escape, and no `;` as a font's name has
 _SHIFTS = {b"super": marks.RAISED, b"up": marks.RAISED, b"sub": marks.LOWERED, b"dn": marks.LOWERED}
 _LABELS = {b"header": b"Header", b"footer": b"Footer", b"annotation": b"Comment"}
 _EMPTY_ASIDE = re.compile(r"(?:Header|Footer|Comment):")
@@ -26,8 +32,12 @@ class _Style(NamedTuple):
     deleted: bool = False
     hidden: bool = False
     shift: str = ""
+    font: bytes | None = None
 
-    def after(self, word: bytes, on: bool) -> "_Style":
+    def after(self, word: bytes, number: bytes | None) -> "_Style":
+        on = number != b"0"
+        if word == b"f":
+            return self._replace(font=number)
         if word == b"plain":
             return _Style()
         if word == b"deleted":
@@ -40,11 +50,18 @@ class _Style(NamedTuple):
 
 
 def _character(character: str) -> bytes:
-    return rb"{\uc0\u%d }" % (ord(character) - 2**16)  # RTF's numbers are signed
+    return rb"{\uc0\u%d }" % int.from_bytes(ord(character).to_bytes(2), signed=True)
+
+
+def _before_its_field(found: re.Match[bytes]) -> bytes:
+    """Word saves a symbol as a field that has no text."""
+    return _character(symbol(found[2].decode(), int(found[1]))) + found[0]
 
 
 def _rewritten(data: bytes) -> bytes:
     """anydoc skips headers, footers and comments, so they are moved behind the body."""
+    data = _SYMBOL_FIELD.sub(_before_its_field, data)
+    fonts = {number: name.decode() for number, name in _SYMBOL_FONT.findall(data)}
     body, asides = bytearray(), bytearray()
     style, at = _Style(), 0
     groups: list[tuple[_Style, bytearray]] = []
@@ -69,11 +86,15 @@ def _rewritten(data: bytes) -> bytes:
             at += max(0, int(token["number"] or 0))
             continue
         elif token["word"]:
-            style = style.after(token["word"], token["number"] != b"0")
+            style = style.after(token["word"], token["number"])
         elif token["text"] and (style.deleted or style.hidden):
             piece = b"{}"  # which still ends the control word before it
-        elif token["text"] and style.shift:
-            piece = _character(style.shift) + piece + _character(marks.LEVEL)
+        elif token["text"]:
+            if style.font in fonts and _WORDS.fullmatch(piece):
+                shown = in_font(fonts[style.font], re.sub("[\r\n]", "", piece.decode()))
+                piece = b"".join(map(_character, shown))
+            if style.shift:
+                piece = _character(style.shift) + piece + _character(marks.LEVEL)
         out += piece
     raise InputError("it is damaged, and ends too soon. Save or download it again")
 

@@ -8,6 +8,7 @@ from library_of_context.documents import marks
 from library_of_context.documents.blocks import markdown
 from library_of_context.documents.contents import SCAN, Contents
 from library_of_context.documents.packages import Element, Package, attribute, one_line, surround
+from library_of_context.documents.symbols import in_font
 from library_of_context.model.errors import InputError
 from library_of_context.text.chapters import Section
 
@@ -36,10 +37,13 @@ def _text_box(text: str) -> Element:
     return shape
 
 
-def _mark_shifts(tree: Element) -> None:
+def _apply_styles(tree: Element) -> None:
     for properties in tree.iter("{*}rPr"):
-        if shift := float(properties.get("baseline", "0").rstrip("%")):
-            for text in properties.itersiblings("{*}t"):
+        shift = float(properties.get("baseline", "0").rstrip("%"))
+        font, second = (attribute(properties.find(f), "typeface") for f in ("{*}latin", "{*}sym"))
+        for text in properties.itersiblings("{*}t"):
+            text.text = in_font(second, in_font(font, text.text or ""), letters=False)
+            if shift:
                 surround(text, marks.RAISED if shift > 0 else marks.LOWERED, marks.LEVEL)
 
 
@@ -69,7 +73,7 @@ def read_pptx(data: bytes) -> Contents:
     for part in slides:
         slide = package.tree(part)
         for each in part, *package.linked(part, "notesSlide"):
-            _mark_shifts(package.tree(each))
+            _apply_styles(package.tree(each))
         new_footers = [footer for footer in _footers(slide) if footer not in footers]
         footers.update(new_footers)
         hidden = [HIDDEN] * (slide.get("show") in ("0", "false"))

@@ -146,8 +146,8 @@ def read_docx(data: bytes) -> Contents:
     trees = [package.tree(part) for part in dict.fromkeys([document, *others])]
     for tree in trees:
         etree.strip_elements(tree, "{*}moveFrom", with_tail=False)
-        _apply_styles(tree, styles)
         _spell_out_symbols(tree)
+        _apply_styles(tree, styles)
         _spell_out_form_fields(tree)
         _unwrap_readings(tree)
     comments = {attribute(c, "id"): c for tree in trees for c in tree.iterchildren("{*}comment")}

@@ -149,3 +149,14 @@ def test_odp_slides_are_told_apart():
     page = f"<draw:page><draw:frame>{box}</draw:frame></draw:page>"
     data = documents.open_document("presentation", "".join(map(page.format, ["Kiln", "", "Glaze"])))
     assert text_in(data) == "Kiln\f\fGlaze"
+
+
+def test_a_letter_in_a_symbol_font_is_the_symbol_on_a_slide_and_in_a_cell():
+    def slide(use, font, text):
+        return shape(f'<a:r><a:rPr><a:{use} typeface="{font}"/></a:rPr><a:t>{text}</a:t></a:r>')
+
+    deck = pptx(slide("latin", "Symbol", "5 m"), slide("sym", "Symbol", "5 \uf06dg"))
+    assert text_in(deck) == "5 μ\f5 μg"
+    assert "misread" in read(pptx(slide("latin", "Wingdings", "A"))).warnings[0]
+    dose = CellRichText("5 ", TextBlock(InlineFont(rFont="Symbol"), "m"), "g")
+    assert lines_of(xlsx(May=[[dose]]))[1] == "| row 1 | 5 μg |"

@@ -62,6 +62,7 @@ RUNS = {
     "550": f"<w:del><w:r><w:delText>400</w:delText></w:r></w:del><w:ins>{run('550')}</w:ins>",
     "Fee ~~waived~~": run("Fee ")
     + run("secret", "<w:vanish/>")
+    + '<w:r><w:rPr><w:vanish/></w:rPr><w:sym w:font="Symbol" w:char="F06D"/></w:r>'
     + run("aside", '<w:rStyle w:val="Aside"/>')
     + run("waived", "<w:strike/>"),
     r"a_b * [c] <d> C:\e": run(r"a_b * [c] &lt;d> C:\e"),
@@ -119,6 +120,8 @@ RTF = {
     r"{\header Draft\par}{\headerf Draft\par}{\footer\par}Rent{\*\annotation When?} is due": (
         "Rent is due\n\nHeader: Draft\n\nComment: When?"
     ),
+    r"{\fonttbl{\f0 Segoe UI Symbol;}{\f1\fcharset2{\*\panose 05}Symbol;}}\f0 5 {\f1 m}g": "5 μg",
+    r'5 {\field{\*\fldinst SYMBOL 109 \\f "Symbol" \\s 12}{\fldrslt\f3}}g': "5 μg",
     r"{\pict\bin2 }}}Rent": "Rent",
 }
 
@@ -178,3 +181,12 @@ def test_odt_reads_as_it_is_shown():
     assert text_in(open_document("text", body, styles, page)) == (
         "# Dose\n\n10^6 cells [Comment by Ann: Sure?]\n\nHeader: Draft"
     )
+
+
+def test_a_letter_in_a_symbol_font_is_the_symbol_in_odt_too():
+    style = (
+        '<style:style style:name="S"><style:text-properties style:font-name="Symbol"/>'
+        "</style:style>"
+    )
+    body = '<text:p>5 <text:span text:style-name="S">m</text:span>g a day</text:p>'
+    assert text_in(open_document("text", body, style)) == "5 μg a day"
