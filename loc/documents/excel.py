@@ -35,7 +35,8 @@ _BY_ID = {
     44: '"$"#,##0.00;"$"\\(#,##0.00\\);"$""-";@',  # openpyxl's lacks its semicolons
     47: "mm:ss.0",
 }
-_DOT_IN_A_DATE = re.compile(r"(?<=[dmy])\.", re.IGNORECASE)
+_DOT_IN_A_DATE = re.compile(r'("[^"]*")|(?<=[dmy])\.', re.IGNORECASE)  # or quoted text, to skip it
+_ERA = re.compile(r"g+e+\b", re.IGNORECASE)  # a year as Japan or Taiwan counts it
 # A thread is also stored as a plain comment, with a notice for older programs and no real author.
 _THREADED = re.compile(r"^\[.*?linkid=870924\s*\S*:", re.DOTALL)
 _MARGIN_CODES = re.compile(r'&(?:"[^"]*"|\d+|K[0-9A-F+-]{6}|[A-Z])')
@@ -44,7 +45,11 @@ _MARGIN_CODES = re.compile(r'&(?:"[^"]*"|\d+|K[0-9A-F+-]{6}|[A-Z])')
 @cache
 def _format(format_id: int, stated: str | None) -> str:
     code = stated or _BY_ID.get(format_id) or BUILTIN_FORMATS.get(format_id, "General")
-    return _DOT_IN_A_DATE.sub(r"\\.", code) if is_date_format(code) else code  # xlfmt drops them
+    if not is_date_format(code):
+        return code
+    if _ERA.search(code):  # xlfmt would give 2024 as the year 24
+        return "yyyy-mm-dd"
+    return _DOT_IN_A_DATE.sub(lambda found: found[1] or "\\.", code)  # xlfmt drops a bare dot
 
 
 def _shown(value: Any, code: str, since_1904: bool) -> str:
@@ -53,7 +58,15 @@ def _shown(value: Any, code: str, since_1904: bool) -> str:
     if type(value) in (int, float) and code.lower() in ("general", "@"):
         return f"{value:.{_DIGITS}g}"  # a narrow column would round it, or show 1.2E+11 for an id
     try:
-        return str(format_value(value, code, since_1904))
+        text = str(format_value(value, code, since_1904)).strip()
+        is_negative = type(value) in (int, float) and value < 0
+        if (
+            is_negative
+            and re.search("[1-9]", text)
+            and text == format_value(-value, code, since_1904).strip()
+        ):
+            return f"-{text}"  # the sheet shows its sign by colour alone
+        return text
     except (ValueError, ArithmeticError):  # such as a date past the year 9999
         return f"{value:.{_DIGITS}g}" if isinstance(value, float) else str(value)
 
