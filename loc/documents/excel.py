@@ -71,15 +71,16 @@ def _shown(value: Any, code: str, since_1904: bool) -> str:
         return f"{value:.{_DIGITS}g}" if isinstance(value, float) else str(value)
 
 
-def _styled(text: str, font: str | None, shift: str | None) -> str:
+def _styled(text: str, font: str | None, shift: str | None, is_struck: bool) -> str:
     text = in_font(font, text)
+    text = marks.struck(text) if is_struck else text
     return shift + text + marks.LEVEL if shift else text
 
 
 def _xlsx_run(run: Any) -> str:
     if isinstance(run, str):
         return run
-    return _styled(run.text, run.font.rFont, marks.SHIFTS.get(run.font.vertAlign))
+    return _styled(run.text, run.font.rFont, marks.SHIFTS.get(run.font.vertAlign), run.font.strike)
 
 
 class _Parser(WorkSheetParser):  # type: ignore[misc]
@@ -127,17 +128,26 @@ class _Workbook:
             raise InputError("it is in the Strict variant of XLSX. Save it as an Excel Workbook")
         self._since_1904 = attribute(self.tree.find("{*}workbookPr"), "date1904") in _TRUE
         self.strings, self._formats = [], []
+        self._struck: set[int] = set()  # styles
         for part in package.linked(main, "sharedStrings"):
             self.strings = read_rich_text(package.open(part))
         for styles in map(package.tree, package.linked(main, "styles")):
             custom = styles.iterfind("{*}numFmts/{*}numFmt")
             codes = {each.get("numFmtId"): each.get("formatCode") for each in custom}
-            ids = (style.get("numFmtId", "0") for style in styles.iterfind("{*}cellXfs/{*}xf"))
-            self._formats = [_format(int(each), codes.get(each)) for each in ids]
+            lines = (font.find("{*}strike") for font in styles.iterfind("{*}fonts/{*}font"))
+            struck = {
+                n for n, x in enumerate(lines) if x is not None and x.get("val", "1") in _TRUE
+            }
+            for number, style in enumerate(styles.iterfind("{*}cellXfs/{*}xf")):
+                format_id = style.get("numFmtId", "0")
+                self._formats.append(_format(int(format_id), codes.get(format_id)))
+                if int(style.get("fontId", "0")) in struck:
+                    self._struck.add(number)
 
     def shown(self, value: Any, style: int) -> str:
         code = self._formats[style] if style < len(self._formats) else "General"
-        return _shown(value, code, self._since_1904)
+        text = _shown(value, code, self._since_1904)
+        return marks.struck(text) if style in self._struck else text
 
 
 def _fill_from_xlsx(sheet: Sheet, book: _Workbook, part: str) -> None:
@@ -181,13 +191,16 @@ def _xls_text(source: Any, row: int, column: int) -> str:
         text = cell.value[: runs[0][0]]
         for (start, index), (end, _) in zip(runs, [*runs[1:], (None, None)], strict=True):
             font = book.font_list[index]
-            text += _styled(cell.value[start:end], font.name, _XLS_SHIFTS.get(font.escapement))
+            shift = _XLS_SHIFTS.get(font.escapement)
+            text += _styled(cell.value[start:end], font.name, shift, font.struck_out)
         return marks.spelt_out(text)
-    format_id = book.xf_list[cell.xf_index].format_key
+    style = book.xf_list[cell.xf_index]
+    format_id = style.format_key
     stated = getattr(book.format_map.get(format_id), "format_str", None)
     code = _format(format_id, None if format_id in _BY_ID else stated)  # xlrd makes those up
     value = bool(cell.value) if cell.ctype == xlrd.XL_CELL_BOOLEAN else cell.value
-    return _shown(value, code, bool(book.datemode))
+    text = _shown(value, code, bool(book.datemode))
+    return marks.struck(text) if book.font_list[style.font_index].struck_out else text
 
 
 def _xls_sheets(book: Any) -> Iterator[Sheet]:

@@ -28,8 +28,9 @@ def escaped(paragraph: str) -> str:
 
 
 def struck(text: str) -> str:
+    """Text that has struck parts already stays as it is."""
     words = text.strip()
-    return text.replace(words, f"~~{words}~~") if words else text
+    return text.replace(words, f"~~{words}~~") if words and "~~" not in words else text
 
 
 def _written(found: re.Match[str]) -> str:

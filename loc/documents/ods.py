@@ -6,7 +6,15 @@ from lxml import etree
 from openpyxl.utils import get_column_letter
 
 from library_of_context.documents.contents import Contents, Length
-from library_of_context.documents.opendocument import OFFICE, TABLE, Styles, comment, paragraphs
+from library_of_context.documents.marks import struck
+from library_of_context.documents.opendocument import (
+    OFFICE,
+    TABLE,
+    TEXT,
+    Styles,
+    comment,
+    paragraphs,
+)
 from library_of_context.documents.packages import STREAMED, Element, Package, remove
 from library_of_context.documents.sheets import MOST_COLUMNS, Sheet, as_contents
 
@@ -23,12 +31,19 @@ def _is_hidden(element: Element) -> bool:
     return element.get(f"{TABLE}visibility", "visible") != "visible"
 
 
+def _is_struck(element: Element, styles: Styles) -> bool:
+    return styles.get(element, "text-line-through-style") not in ("", "none")
+
+
 def _text(cell: Element, sheet: Sheet, styles: Styles) -> str:
     """Programs other than a spreadsheet's may store only a value, or only a formula."""
     if len(cell) == 1 and not len(cell[0]):  # by far the most cells
         return cell[0].text or ""
     if len(cell):
         styles.apply(cell)
+        for span in cell.iter(f"{TEXT}span"):
+            if span.text and _is_struck(span, styles):
+                span.text = struck(span.text)
         return paragraphs(cell)
     if (value := next(filter(None, map(cell.get, _VALUES)), None)) is not None:
         return value
@@ -49,6 +64,7 @@ def _add_row(sheet: Sheet, row: Element, numbers: range, styles: Styles) -> None
                 )
             remove(note)
         if cell.tag == _CELL and (text := _text(cell, sheet, styles).strip()):
+            text = struck(text) if _is_struck(cell, styles) else text
             for number in numbers:
                 for each in columns:
                     sheet.put(number, each, text)

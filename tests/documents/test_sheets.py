@@ -3,9 +3,11 @@
 from datetime import date, datetime, time
 
 import pytest
+import xlwt
 from openpyxl.cell.rich_text import CellRichText, TextBlock
 from openpyxl.cell.text import InlineFont
 from openpyxl.comments import Comment
+from openpyxl.styles import Font
 from openpyxl.utils.datetime import CALENDAR_MAC_1904
 
 from library_of_context.model.errors import InputError
@@ -166,3 +168,37 @@ def test_a_letter_in_a_symbol_font_is_the_symbol_on_a_slide_and_in_a_cell():
     assert "misread" in read(pptx(slide("latin", "Wingdings", "A"))).warnings[0]
     dose = CellRichText("5 ", TextBlock(InlineFont(rFont="Symbol"), "m"), "g")
     assert lines_of(xlsx(May=[[dose]]))[1] == "| row 1 | 5 μg |"
+
+
+def striking_xlsx():
+    book = documents.workbook(
+        May=[[400, CellRichText(TextBlock(InlineFont(strike=True), "4"), "5")]]
+    )
+    book["May"]["A1"].font = Font(strike=True)
+    return saved(book)
+
+
+def striking_xls():
+    book, style = documents.old_workbook(May=[]), xlwt.easyxf("font: struck_out on")
+    book.get_sheet(0).write(0, 0, 400, style)
+    book.get_sheet(0).write_rich_text(0, 1, [("4", style.font), ("5", xlwt.Font())])
+    return saved(book)
+
+
+def striking_ods():
+    row = ods_row(
+        '<table:table-cell table:style-name="S"><text:p>400</text:p></table:table-cell>',
+        '<table:table-cell><text:p><text:span text:style-name="S">4</text:span>5</text:p>'
+        "</table:table-cell>",
+    )
+    style = '<style:text-properties style:text-line-through-style="solid"/>'
+    return documents.open_document(
+        "spreadsheet",
+        f'<table:table table:name="May">{row}</table:table>',
+        f'<style:style style:name="S">{style}</style:style>',
+    )
+
+
+@pytest.mark.parametrize("build", [striking_xlsx, striking_xls, striking_ods])
+def test_a_struck_cell_or_part_of_one_is_marked(build):
+    assert lines_of(build())[1] == "| row 1 | ~~400~~ | ~~4~~5 |"
