@@ -33,6 +33,7 @@ _BLOCKS = (
 )
 _HIDDEN = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden", re.IGNORECASE)
 _SHIFTED = re.compile(r"vertical-align\s*:\s*(su[pb])", re.IGNORECASE)
+_CLASS = re.compile(r"\.([\w-]+)\s*(?=,|$)")  # at the end of a selector
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_.-]*")  # HTML allows names that XML does not
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _SELF_CLOSED = re.compile(r"<(title|script|style|textarea|iframe)\b[^<>]*/>")  # XHTML has these
@@ -61,7 +62,31 @@ def _gather_strays(listed: Element) -> None:
             listed.addprevious(child)
 
 
-def _as_a_browser_shows_it(html: str) -> Element:
+def _shifting_classes(css: str) -> dict[str, str]:
+    """Google Docs and many books raise text by a class. anydoc heeds only other properties."""
+    classes: dict[str, str] = {}
+    for rule in css.split("}"):
+        selectors, _, style = rule.rpartition("{")
+        if shifted := _SHIFTED.search(style):
+            classes |= dict.fromkeys(_CLASS.findall(selectors), shifted[1].lower())
+    return classes
+
+
+def _acts_as(element: Element, classes: dict[str, str]) -> str:
+    """`sup` or `sub` if its style shifts it, and otherwise its own tag."""
+    if shifted := _SHIFTED.search(element.get("style", "")):
+        return shifted[1].lower()
+    own = element.get("class", "").split()
+    return next((classes[name] for name in own if name in classes), element.tag)
+
+
+def _is_hidden(element: Element) -> bool:
+    if element.get("hidden", "until-found") != "until-found":  # that one is only folded away
+        return True
+    return element.tag in _UNSEEN or bool(_HIDDEN.search(element.get("style", "")))
+
+
+def _as_a_browser_shows_it(html: str, shared_classes: dict[str, str]) -> Element:
     parser = etree.HTMLParser(
         encoding="utf-8", remove_comments=True, remove_pis=True, huge_tree=True
     )
@@ -70,9 +95,9 @@ def _as_a_browser_shows_it(html: str) -> Element:
         raise InputError("its tags nest too deep to be read whole. Save it as text")
     if page is None:
         return etree.Element("html")
+    classes = shared_classes | _shifting_classes("".join(map(text_of, page.iter("style"))))
     for element in list(page.iter()):
-        style = element.get("style", "")
-        if element.tag in _UNSEEN or element.get("hidden") is not None or _HIDDEN.search(style):
+        if _is_hidden(element):
             remove(element)
         elif element.tag in ("input", "select"):
             remove(element, _value(element))
@@ -81,9 +106,7 @@ def _as_a_browser_shows_it(html: str) -> Element:
         elif element.tag in _BLOCKS:
             element.tag = "div"
             etree.SubElement(element, "p")  # anydoc breaks the line only at one that holds a block
-        elif around := _AROUND.get(
-            str(m[1]).lower() if (m := _SHIFTED.search(style)) else element.tag
-        ):
+        elif around := _AROUND.get(_acts_as(element, classes)):
             surround(element, *around)
         elif not _NAME.fullmatch(element.tag):
             element.tag = element.tag.rpartition(":")[2] if element.tag.startswith("m:") else "span"
@@ -96,7 +119,7 @@ def _as_a_browser_shows_it(html: str) -> Element:
 def read_html(data: bytes) -> Contents:
     # Only its elements count: most of a saved page's bytes may be pictures.
     packages.check_size(0, packages.elements_in(data), packages.PARSED_WHOLE)
-    page = etree.tostring(_as_a_browser_shows_it(decoded(data)), encoding="utf-8")
+    page = etree.tostring(_as_a_browser_shows_it(decoded(data), {}), encoding="utf-8")
     return as_one_section(markdown(packages.zipped(_BOOK | {"page.xhtml": page}), "epub"))
 
 
@@ -113,6 +136,8 @@ def read_epub(data: bytes) -> Contents:
         if any(package.resolve("", each.get("URI", "")) in chapters for each in locked):
             raise InputError("it is encrypted against copying (DRM). Give a copy that is not")
     package.check(*chapters)
+    sheets = (package.read(name) for name in package.names if name.endswith(".css"))
+    classes = _shifting_classes(b"".join(sheets).decode(errors="replace"))
     for chapter in chapters:
-        package.edited[chapter] = _as_a_browser_shows_it(decoded(package.read(chapter)))
+        package.edited[chapter] = _as_a_browser_shows_it(decoded(package.read(chapter)), classes)
     return as_one_section(markdown(package.saved(), "epub"))

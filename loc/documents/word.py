@@ -1,5 +1,6 @@
 """DOCX. Before anydoc reads it, what that would drop or misread is rewritten as plain text."""
 
+import re
 from collections.abc import Iterator
 from copy import deepcopy
 
@@ -11,6 +12,9 @@ from library_of_context.documents.contents import SCAN, Contents
 from library_of_context.documents.packages import Element, Package, attribute, remove, surround
 from library_of_context.documents.symbols import in_font, symbol
 from library_of_context.model.errors import InputError
+
+_LEAST_RISE = 4  # half points; less only adjusts a line
+_EXPONENT = re.compile(r"[-−–+]?\d{1,3} ?")
 
 
 def _new(beside: Element, name: str, *children: Element, text: str | None = None) -> Element:
@@ -96,6 +100,14 @@ def _unwrap_readings(tree: Element) -> None:
         _replace(ruby, _new(ruby, "t", text=f"{word}({reading})"))
 
 
+def _is_raised_by_hand(position: Element | None, run: Element) -> bool:
+    """Whole lines are also moved up, to sit beside a picture, so only a lone figure counts."""
+    rise = attribute(position, "val") or ""
+    if not (rise.isdecimal() and int(rise) >= _LEAST_RISE):
+        return False
+    return bool(_EXPONENT.fullmatch(run.findtext("{*}t") or ""))
+
+
 def _apply_styles(tree: Element, styles: _Styles) -> None:
     for paragraph in list(tree.iter("{*}p")):
         style = attribute(paragraph.find("{*}pPr/{*}pStyle"), "val")
@@ -111,6 +123,8 @@ def _apply_styles(tree: Element, styles: _Styles) -> None:
                 continue
             font = attribute(styles.of_run(run, style, "rFonts"), "ascii")
             shift = marks.SHIFTS.get(attribute(styles.of_run(run, style, "vertAlign"), "val") or "")
+            if not shift and _is_raised_by_hand(styles.of_run(run, style, "position"), run):
+                shift = marks.RAISED
             for text in texts:
                 text.text = in_font(font, text.text or "")
                 if shift:

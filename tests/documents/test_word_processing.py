@@ -42,6 +42,7 @@ def form_field(data):
 RUNS = {
     "10^6 cells": run("10") + run("6", RAISED) + run(" cells"),
     "10^-12": run("10") + run("-", RAISED) + run("12", '<w:rStyle w:val="Up"/>'),
+    "10^7": run("10") + run("7", '<w:position w:val="8"/>'),
     "2^(n+1)": run("2") + run("n+1", RAISED),
     "1st H2O": run("1") + run("st", RAISED) + run(" H") + run("2", LOWERED) + run("O"),
     "101_2": run("101") + run("2", LOWERED),
@@ -134,6 +135,10 @@ def test_rtf_reads_as_it_is_shown(source):
 HTML = {
     "10<sup>6</sup> H<sub>2</sub>O": "10^6 H2O",
     '10<span style="vertical-align: super">6</span>': "10^6",
+    '<style>p{color:red}.c1{font-size:6pt;vertical-align:super}</style>10<b class="c0 c1">6</b>': (
+        "10^6"
+    ),
+    '<p hidden="until-found">Folded': "Folded",
     '<ol start="7"><li>a<li value="12">b<li>c</ol>': "7. a\n\n12. b\n13. c",
     '<ol type="I" start="4"><li>a</li><ol type="a"><li>b</ol></ol>': "IV. a\n  a. b",
     "<del>400</del> <ins>550</ins><p hidden>a<p style='display: none'>b": "~~400~~ 550",
@@ -190,3 +195,8 @@ def test_a_letter_in_a_symbol_font_is_the_symbol_in_odt_too():
     )
     body = '<text:p>5 <text:span text:style-name="S">m</text:span>g a day</text:p>'
     assert text_in(open_document("text", body, style)) == "5 μg a day"
+
+
+def test_a_books_style_sheet_may_raise_text():
+    sheet = {"a/book.css": "span.up,\n.note {\n  vertical-align: super;\n}"}
+    assert text_in(epub('<p>10<span class="up">6</span></p>', **sheet)) == "10^6"
