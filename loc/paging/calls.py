@@ -15,6 +15,7 @@ from propcache.api import cached_property
 
 from library_of_context.model.parts import Part
 from library_of_context.model.plain import has_too_many_values, nests_deeper
+from library_of_context.paging import shell
 from library_of_context.paging.items import Thread
 
 _FILE = re.compile(r"(?:\w*(?:path|file|filename|file_name)|uri)", re.IGNORECASE)
@@ -42,17 +43,7 @@ _REFUSAL = re.compile(
 _REFUSAL_CHARS = 120  # of a result; after these it may quote the file
 _PATCH_HEADER = re.compile(r"^\*\*\* (Add|Update|Delete) File: (.+)$", re.MULTILINE)
 
-_SHELL_PREFIX = re.compile(r"^\S*sh -l?c ")
-_HERE_DOCUMENT = re.compile(r"<<-? ?['\"]?(\w+)['\"]?([^\n]*)\n.*?(?:\n\1\b|\Z)", re.DOTALL)
-_SHELL_SEPARATOR = re.compile(r"&&|\|\||[;|\n]")
-_SHELL_FILE = re.compile(r"(?:[\w.~@-]*[/\\])*[\w.@-]*\.[A-Za-z]\w{0,9}|(?:[\w.~@-]*/)+[\w-]+")
-_REDIRECT = re.compile(r"(?<![\d&>-])(>>?|\btee -a|\btee) *['\"]?([^\s'\"&>]+)")
-_SHOWS_FILES = {"cat", "nl", "sed", "head", "tail", "bat", "less", "type", "Get-Content"}
-_EDITS_IN_PLACE = re.compile(r"\s*(?:sed|perl)\b.* -\w*i")
-_REPLACES_FILES = re.compile(r"\s*(?:rm|mv|git (?:checkout|restore|rm|mv)) ")
-_COMMAND_CHARS = 4000  # of a command, for finding its files
 _DEEPEST = 8  # levels; a value that nests deeper is data, and says nothing of the call
-_LONGEST_PATH = 400  # characters
 
 
 class Slot(NamedTuple):
@@ -114,22 +105,21 @@ class ToolCall:
     @cached_property
     def file(self) -> str:
         """The file that an argument names."""
-        paths = (text for text in self._texts(_FILE) if len(text) <= _LONGEST_PATH)
+        paths = (text for text in self._texts(_FILE) if len(text) <= shell.LONGEST_PATH)
         return "" if self.searches else next(paths, "")
 
     @cached_property
     def command(self) -> str:
         """The shell command, without the text of its here-documents."""
         commands = [] if self.file else self._texts(_COMMAND)
-        command = _SHELL_PREFIX.sub("", " ".join(commands))
-        return _HERE_DOCUMENT.sub(r"\2", command)[:_COMMAND_CHARS]
+        return shell.bare(" ".join(commands))
 
     @cached_property
     def _subject(self) -> str:
         """The file, or else the record of an application's own tool."""
         if self.file or self.command or self.searches or self.plans:
             return self.file
-        return next((text for text in self._texts(_RECORD) if len(text) <= _LONGEST_PATH), "")
+        return next((text for text in self._texts(_RECORD) if len(text) <= shell.LONGEST_PATH), "")
 
     @cached_property
     def changes(self) -> list[Change]:
@@ -137,7 +127,7 @@ class ToolCall:
             return []
         patched = [change for _, text in self._fields for change in _patched(text)]
         if patched or not self._subject:
-            return patched or list(_shell_changes(self.command))
+            return patched or [Change(*one) for one in shell.changes(self.command)]
         verbs = " ".join([self.name, *self._texts(_COMMAND), *self._texts(_MODE)])
         if old := self._texts(_OLD):
             before, after = ("\n".join(texts).splitlines() for texts in (old, self._texts(_NEW)))
@@ -169,7 +159,7 @@ class ToolCall:
         """The files whose text its output shows. An edit's result may show the edited lines."""
         if self.failed or self.seems_refused:
             return []
-        return [self._subject] if self._subject else list(_shell_reads(self.command))
+        return [self._subject] if self._subject else list(shell.reads(self.command))
 
     @property
     def reads_all(self) -> bool:
@@ -255,26 +245,3 @@ def _patched(text: str) -> Iterator[Change]:
     _, *found = _PATCH_HEADER.split(text)
     for verb, file, diff in zip(found[::3], found[1::3], found[2::3], strict=True):
         yield _diffed(file.strip(), diff)._replace(replaces_all=verb != "Update")
-
-
-def _shell_files(command: str) -> list[str]:
-    words = (word.strip("'\"") for word in command.split()[1:])
-    return [word for word in words if len(word) <= _LONGEST_PATH and _SHELL_FILE.fullmatch(word)]
-
-
-def _shell_reads(line: str) -> Iterator[str]:
-    for command in _SHELL_SEPARATOR.split(line):
-        writes = _REDIRECT.search(command) or _EDITS_IN_PLACE.match(command)
-        if not writes and _SHOWS_FILES.intersection(command.split()[:1]):
-            yield from _shell_files(command)
-
-
-def _shell_changes(line: str) -> Iterator[Change]:
-    if _EDITS_IN_PLACE.search(line):  # its script may hold any separator
-        yield from map(Change, _shell_files(line))
-    for command in _SHELL_SEPARATOR.split(line):
-        if _REPLACES_FILES.match(command):
-            yield from (Change(file, replaces_all=True) for file in _shell_files(command))
-        for how, file in _REDIRECT.findall(command):
-            if file != "/dev/null" and len(file) <= _LONGEST_PATH and _SHELL_FILE.fullmatch(file):
-                yield Change(file, replaces_all=how in (">", "tee"))
