@@ -17,7 +17,6 @@ appended to that step's result. That costs their own tokens, where a cut would c
 """
 
 import re
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -29,28 +28,12 @@ from library_of_context.paging.draft import Draft, Situation
 from library_of_context.paging.items import Thread, groups_back, leading
 from library_of_context.paging.layout import LEAD_IN, Clips, Layout, Quote
 from library_of_context.paging.shortening import MARKER_TOKENS, level
+from library_of_context.paging.sizes import AGENT, LAST_REQUEST, LEAST_FILL
 from library_of_context.paging.survey import Survey
 
-
-class _Sizes(NamedTuple):
-    """Shares of the room after a cut."""
-
-    request: float
-    latest_steps: float
-    card: float
-
-
-# The rest of the room is for appending: a smaller request loses files, and a larger one makes each
-# cut dearer. A step takes several times the tokens of its line on the card.
-_USUAL = _Sizes(request=0.37, latest_steps=0.05, card=0.03)
-_LAST_REQUEST = _Sizes(request=0.95, latest_steps=0.4, card=0.1)
 # Shares of the room.
-_USER_WORDS = 0.55  # at most; they usually take a tenth
-_AGREED = 0.25  # at most
-_OVERSIZED = 0.4  # for a newest step that cannot fit whole
 _TURN_RECALL, _STEP_RECALL = 0.1, 0.04  # small, as recalled text is not in the cache
 _PAGE_IN = 0.12  # at one step
-_LEAST_FILL = 0.2  # of what is free, when 1 to 4 alone pass the size after a cut
 # Tokens.
 _LEAST_CARD, _MOST_CARD = 150, 2000  # besides the to-dos and the quotes
 _MOST_RECALL = 4000  # recall gains little beyond this
@@ -80,11 +63,11 @@ def cut(situation: Situation) -> Layout:
     _take_newest(situation, survey, draft, chooser)
 
     # Steps 4 and 5 share what is left under `target`.
-    sizes = _LAST_REQUEST if situation.is_last else _USUAL
+    sizes = LAST_REQUEST if situation.is_last else AGENT
     for_card = min(max(int(sizes.card * room), _LEAST_CARD), _MOST_CARD)
     most = room - situation.for_recall - for_card
     target = min(most, int(sizes.request * room) - for_card)
-    target = max(target, draft.tokens + int(_LEAST_FILL * (most - draft.tokens)))
+    target = max(target, draft.tokens + int(LEAST_FILL * (most - draft.tokens)))
     for_steps = min(target, draft.tokens + int(sizes.latest_steps * room))
     stubbed = _take_latest_steps(survey, draft, chooser, for_steps)
 
@@ -144,7 +127,7 @@ def _clips(survey: Survey, chooser: Chooser, step: range) -> dict[int, Clips]:
 
 def _take_user_words(situation: Situation, survey: Survey, draft: Draft, chooser: Chooser) -> None:
     """Whole if they fit in their share. If not, the longest become excerpts."""
-    room = max(0, min(int(_USER_WORDS * situation.room), draft.spare))
+    room = max(0, min(int(AGENT.user_words * situation.room), draft.spare))
     limit = draft.tokens + room
     first, later = survey.user_turns[:1], survey.user_turns[1:]  # the first usually states the task
     positions = [*first, *reversed(later)][: room // MARKER_TOKENS]
@@ -176,7 +159,7 @@ def _take_user_words(situation: Situation, survey: Survey, draft: Draft, chooser
 
 
 def _take_agreed(situation: Situation, survey: Survey, draft: Draft) -> None:
-    limit = draft.tokens + min(int(_AGREED * situation.room), draft.spare)
+    limit = draft.tokens + min(int(AGENT.agreed * situation.room), draft.spare)
     for group in survey.agreed:
         if group != situation.newest and limit - draft.tokens > _LEAST_OF_A_MESSAGE:
             draft.take_within(group, limit - draft.tokens)
@@ -190,7 +173,7 @@ def _take_newest(situation: Situation, survey: Survey, draft: Draft, chooser: Ch
     if draft.size(newest) <= draft.free:
         draft.take(newest)
         return
-    room = min(draft.free, int(_OVERSIZED * situation.room))
+    room = min(draft.free, int(AGENT.oversized * situation.room))
     views = survey.views_of[newest]
     if views and all(
         view.files and len(view.passages) > 0 and not view.is_written for view in views

@@ -11,19 +11,16 @@ to, and then earlier turns up to a fifth of the room.
 from collections.abc import Sequence
 
 from library_of_context.model.counting import MESSAGE_OVERHEAD
+from library_of_context.paging import sizes
 from library_of_context.paging.draft import Draft, Situation
 from library_of_context.paging.layout import Layout
 
-# Shares of the room.
-_AFTER_CUT = 0.2
-_LAST_EXCHANGE = 0.5  # the window may pass its usual size for what the user is replying to
-_RECENT_AFTER_CUT = 0.6  # of `recent_token_budget`, so that the next turns can append
 _WORTH_SHOWING = 100  # tokens; a smaller excerpt is mostly its marker
 
 
 def recall_room(room: int, recent: int | None) -> int:
     """The most that recall is offered when a cut has to make room for it."""
-    window = _AFTER_CUT * room if recent is None else _RECENT_AFTER_CUT * recent
+    window = sizes.CHAT * room if recent is None else sizes.RECENT * recent
     return max(0, room - int(window))
 
 
@@ -47,7 +44,7 @@ def cut(situation: Situation) -> Layout:
     for group in turn:
         draft.take(group)
 
-    exchange = most if situation.recent else min(most, int(_LAST_EXCHANGE * situation.room))
+    exchange = most if situation.recent else min(most, int(sizes.LAST_EXCHANGE * situation.room))
     _take_window(situation, draft, usual, exchange)
     return draft.layout()
 
