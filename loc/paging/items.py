@@ -20,6 +20,7 @@ from library_of_context.model.parts import READABLE, Part, fingerprint
 from library_of_context.model.plain import Json
 from library_of_context.model.values import INSTRUCTION_ROLES, Role
 from library_of_context.paging.layout import Layout
+from library_of_context.text.outline import Outline
 from library_of_context.transcript.quotes import BLANKED
 
 LOOK_AROUND = 16  # events; how far from its call a result is looked for
@@ -80,6 +81,16 @@ class Item:
     def clippable(self) -> list[Part]:
         """Clips count along these, which are the same with or without reasoning."""
         return [part for part in self.parts if part.kind in (*READABLE, "media")]
+
+    @cached_property
+    def _outlines(self) -> dict[int, Outline]:
+        return {}
+
+    def outline(self, index: int) -> Outline:
+        """Of a part in `clippable`. It is kept, as each request that shows some of it needs it."""
+        if index not in self._outlines:
+            self._outlines[index] = Outline(self.clippable[index].text)
+        return self._outlines[index]
 
     @cached_property
     def media(self) -> list[tuple[int, Part]]:

@@ -26,6 +26,7 @@ class Clip(Struct, frozen=True, array_like=True):
     kept: CharRanges = ()
     outdated: bool = False  # a later step replaced some of the rest; otherwise there was no room
     unnumbered: bool = False  # a file's line numbers are given once for each range
+    outlined: bool = False  # the ranges are of the part's outline, and not of its own text
 
 
 Clips = dict[int, Clip]  # by index in `Item.clippable`; a part that is not listed is whole
@@ -37,6 +38,7 @@ class Quote(NamedTuple):
     position: int
     part: int  # its index in `Item.clippable`
     kept: CharRanges
+    outlined: bool = False  # as in a `Clip`
 
 
 class Span(Struct, frozen=True, array_like=True):

@@ -8,8 +8,10 @@ from library_of_context.paging import markers
 from library_of_context.paging.items import Item, Thread
 from library_of_context.paging.layout import Clip, Clips
 from library_of_context.text.excerpts import choose_ranges
+from library_of_context.text.selection import choose_units
 
 MARKER_TOKENS = 35  # about the most that a marker takes, so a shorter text is never clipped
+_HEADING_TOKENS = 50  # of an outline's excerpt, whose marker also gives its shape
 _SHRINK = 7 / 8  # at each attempt that is still too large
 _MEDIA_SHARE = 0.85  # media cannot be shortened, only left out, so it is served first
 
@@ -20,9 +22,8 @@ def _clipped(item: Item, clips: Clips, dialect: Dialect, read_tool: str) -> Json
         return message
     for index, clip in clips.items():
         if index < len(item.clippable):
-            part = item.clippable[index]
-            text = markers.shortened(part, clip, item.event.event_id, read_tool)
-            message = dialect.rewritten(message, part, text)
+            text = markers.shortened(item, index, clip, read_tool)
+            message = dialect.rewritten(message, item.clippable[index], text)
     return message
 
 
@@ -77,6 +78,12 @@ def excerpt_of(item: Item, index: int, tokens: int, terms: Sequence[str]) -> Cli
     part = item.clippable[index]
     if part.kind in ("argument", "arguments"):
         return Clip()
+    if tokens > _HEADING_TOKENS and (part.kind == "output" or item.event.role == "tool"):
+        outline = item.outline(index)
+        if (outline.is_data or outline.was_wrapped) and (
+            kept := choose_units(outline, tokens - _HEADING_TOKENS, terms, item.count)
+        ):
+            return Clip(kept, outlined=True)
     return Clip(choose_ranges(part.text, tokens - MARKER_TOKENS, terms, item.count))
 
 

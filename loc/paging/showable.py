@@ -18,7 +18,9 @@ def unshown(
 ) -> Iterator[Passage]:
     """Leave out those whose text is in a set of `texts`, or in an excerpt."""
     excerpts = [
-        part.text[start:end]
+        (
+            thread[position].outline(index) if index in clips and clips[index].outlined else part
+        ).text[start:end]
         for position, clips in layout.clips.items()
         for index, part in enumerate(thread[position].clippable)
         for start, end in (clips[index].kept if index in clips else [(0, len(part.text))])

@@ -5,10 +5,9 @@ So each number keeps its digits, a value that its host cut short is still read, 
 near the size of the text. Indentation goes, and a long string is unescaped and laid out in turn.
 """
 
-import json
 import re
 from array import array
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterator
 from itertools import accumulate
@@ -17,6 +16,7 @@ from typing import Literal
 from propcache.api import cached_property
 
 from library_of_context.text.chapters import natural_end
+from library_of_context.text.rarity import VALUES, Rarity, rarity
 from library_of_context.text.tables import table_in
 from library_of_context.text.unwrapping import STRING, unquoted, unwrapped
 
@@ -27,6 +27,7 @@ _PIECE_CHARS = 500  # of a broken line: a few sentences
 _LONG_FIELD = 1000  # characters; a longer string or value is laid out in its own right
 _MANY = 8  # members; with more, even plain values are records, and an object is a map of them
 _MOST_FIELDS = 200  # an object with more members is a map, whatever they are
+_SAMPLED, _ALIKE = 200, 20  # a log has most of such a sample in kinds of this many like lines
 _MOST_LEVELS = 12  # are opened, as each reads its text again
 _DEEPEST = 32  # levels of brackets; a deeper value is left as plain text
 
@@ -44,6 +45,7 @@ _VALUE_START = re.compile(
     r"""^[^\n\[{"]{0,200}+(?=\{\s*+(?:["']|\d+:)|\[\s*+(?:[\[{("']|[\w.]++\(|-?[\d.]++,))""",
     re.MULTILINE,
 )
+_NAME_OF_A_LIST = re.compile(r"""\b(\w{1,40})(?:["']\s?:\s?|=)[\[{]\Z""")
 _FIRST_KEY = re.compile(rf"\{{\s*+({STRING})")
 _LIST_OF_RECORDS = re.compile(r"\[\s*+(?:[\[{(]|[\w.]++\()")
 _INDENT = re.compile(rf"({STRING})|(,?)\s*?\n\s*+", re.DOTALL)
@@ -86,7 +88,7 @@ class Outline:
         self._lists = Counter[str]()  # how many of those stand under each key
         self._has_table = False
         self._add_text(said := unwrapped(result), TOP, 0)
-        self.was_wrapped = said is not result
+        self.was_wrapped = said != result
         self.starts = array("q", accumulate((len(line) + 1 for line in self._lines), initial=0))
         self._lines.append("")
         self.text = "\n".join(self._lines)
@@ -101,6 +103,17 @@ class Outline:
     def line_at(self, offset: int) -> int:
         return bisect_right(self.starts, offset) - 1
 
+    def is_record(self, line: int) -> bool:
+        return self.records_in(range(line, line + 1)) == 1
+
+    def records_in(self, lines: range) -> int:
+        return bisect_left(self.records, lines.stop) - bisect_left(self.records, lines.start)
+
+    @cached_property
+    def brackets(self) -> set[int]:
+        """The lines that open or close a value."""
+        return {*self.closers, *self.closers.values()}
+
     @cached_property
     def unit(self) -> Unit:
         """Records or rows, if they are most of the text."""
@@ -113,6 +126,19 @@ class Outline:
     def units(self) -> "range | array[int]":
         """Their lines."""
         return range(len(self)) if self.unit == "line" else self.records
+
+    @cached_property
+    def is_data(self) -> bool:
+        """Whether it is a value, a table or a log, and not prose or code."""
+        if self.unit != "line" or self.closers:
+            return True
+        sample = [self[line] for line in range(0, len(self), 1 + len(self) // _SAMPLED)]
+        forms = Counter(VALUES["line"].sub("_", line) for line in sample if line.strip())
+        return 2 * sum(count for count in forms.values() if count >= _ALIKE) > forms.total()
+
+    @cached_property
+    def rarity(self) -> Rarity:
+        return rarity(self.units, self.__getitem__, self.unit)
 
     @cached_property
     def shape(self) -> str:
@@ -212,9 +238,9 @@ class Outline:
                 self._add_string(text[start:inside], text[inside:stop], opener, level + 1)
             else:
                 self._add(_on_one_line(text[start:stop]), opener, is_record=holds_records)
-        if holds_records and (names := re.findall(r"\w{1,40}", label[-80:])):
+        if holds_records and (name := _NAME_OF_A_LIST.search(label)):
             own = sum(self.parents[line] == opener for line in self.records[before:])
-            self._lists[json.dumps(names[-1], ensure_ascii=False)] += own
+            self._lists[f'"{name[1]}"'] += own
         if closer := text[end : span.stop].strip():
             self.closers[opener] = self._add(_on_one_line(closer), parent)
 
