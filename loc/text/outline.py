@@ -106,6 +106,12 @@ class Outline:
     def is_record(self, line: int) -> bool:
         return self.records_in(range(line, line + 1)) == 1
 
+    def is_field(self, line: int) -> bool:
+        """Whether it is a whole member of an object, and no record."""
+        parent = self.parents[line]
+        is_member = parent in self.closers and self[parent].endswith(("{", "("))
+        return is_member and not (line in self.brackets or self.is_record(line))
+
     def records_in(self, lines: range) -> int:
         return bisect_left(self.records, lines.stop) - bisect_left(self.records, lines.start)
 

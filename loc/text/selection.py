@@ -8,7 +8,7 @@ a log's like lines one stands for all. A unit always comes with its header or it
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain, islice, zip_longest
+from itertools import chain, count, islice, zip_longest
 
 from library_of_context.text.excerpts import TROUBLE, CharRanges
 from library_of_context.text.outline import Outline
@@ -19,6 +19,7 @@ _NAMED_ONE_IN = 4  # and neither does one that over a quarter of them have
 _FIRST_NAMED = 3  # these go before all else
 _MOST_FIELDS = 20  # beside the records, such as a total or the next page
 _FIELD_CHARS = 200  # a longer one waits for its turn
+_SHORT_FIELD, _FIELDS_TOGETHER = 80, 10  # characters, and how many such fields make one unit
 _MOST_ERRORS = 20  # from each end
 _BLOCK_CHARS = 800  # to either side of a line, within which its paragraph or its item must end
 _GIVE_UP_AFTER = 20  # units in a row that are too large for the room left
@@ -42,10 +43,30 @@ def named(outline: Outline, terms: Sequence[str]) -> dict[int, float]:
     return dict(sorted(scores.items(), key=lambda pair: (-pair[1], pair[0])))
 
 
+def _fields(outline: Outline, line: int) -> range:
+    """Short fields go together with their neighbours, which often say what they are of."""
+
+    def is_with_it(other: int) -> bool:
+        return (
+            0 <= other < len(outline)
+            and outline.is_field(other)
+            and len(outline[other]) <= _SHORT_FIELD
+            and (other - outline.parents[line] - 1) // _FIELDS_TOGETHER
+            == (line - outline.parents[line] - 1) // _FIELDS_TOGETHER
+        )
+
+    if not is_with_it(line):
+        return range(line, line + 1)
+    start = next(n for n in count(line, -1) if not is_with_it(n - 1))
+    return range(start, next(n for n in count(line) if not is_with_it(n)))
+
+
 def _block(outline: Outline, line: int) -> range:
     """In plain text a record is a short paragraph, or a line with those indented under it."""
     if outline.is_record(line) or not outline[line].strip():
         return range(line, line + 1)
+    if outline.is_field(line):
+        return _fields(outline, line)
     at = outline.starts[line]
     before = range(line - 1, outline.line_at(at - _BLOCK_CHARS), -1)
     after = range(line + 1, min(len(outline), outline.line_at(at + _BLOCK_CHARS)))
