@@ -1,8 +1,10 @@
 """Tell what a tool call read or wrote, from the shape of its arguments.
 
 Hosts name their tools differently, so a tool's name is only a hint. An argument such as
-`file_path` or `doc_id` says what a call is about. With old and new text it is an edit, with other
-content a write, and with neither a read. Patches and shell commands name their files themselves.
+`file_path` or `doc_id` says what a call is about. With old and new text it is an edit, and with
+other content a write. Patches and shell commands name their files themselves.
+
+All of this is guesswork. It decides what is kept, and never how a call is said to have ended.
 """
 
 import re
@@ -17,9 +19,12 @@ from library_of_context.model.parts import Part
 from library_of_context.model.plain import has_too_many_values, nests_deeper
 from library_of_context.paging import shell
 from library_of_context.paging.items import Thread
+from library_of_context.text.outcomes import reads_as_refusal, reads_as_success
+from library_of_context.text.unwrapping import FAILED, unwrapped
 
-_FILE = re.compile(r"(?:\w*(?:path|file|filename|file_name)|uri)", re.IGNORECASE)
+_FILE = re.compile(r"\w*(?:path|(?<!pro)file|filename|file_name)|uri", re.IGNORECASE)
 _RECORD = re.compile(r"(?:\w+_)?(?:id|key|name|url|slug|title)|\w+Id|doc|document|page|note")
+_ID = re.compile(r"\w+_id|\w+Id")
 _OLD = re.compile(r"(?:old|search|find|original)_?(?:str|string|text|content|code)?", re.IGNORECASE)
 _NEW = re.compile(
     r"new\w*|\w*(?:contents?|text)|body|source|code|data|value|replace(?:ment)?", re.IGNORECASE
@@ -28,19 +33,32 @@ _DIFF = re.compile(r"diff|patch")
 _WRAPS_TEXT = re.compile(r"input|patch|diff|command|cmd|script")
 _COMMAND = re.compile(r"command|cmd|script|input")
 _QUERY = re.compile(r"pattern|query|regex|glob|search_term")
+_CODE_QUERY = re.compile(r"pattern|regex|glob")
 _LINES = re.compile(r"offset|limit|\w*range|\w*lines?\w*|start|end|pages?|cell\w*", re.IGNORECASE)
 _ADDS = re.compile(r"append|insert|add|edit|comment|reply", re.IGNORECASE)
 _OVERWRITES = re.compile(r"write|create|save|overwrite|put|set", re.IGNORECASE)
 _REMOVES = re.compile(r"delete|remove|undo", re.IGNORECASE)
-_TASK_TOOL = re.compile(r"task|to_?do|plan", re.IGNORECASE)
+_TASK_TOOL = re.compile(r"task|to_?do", re.IGNORECASE)
 _PROMPT = re.compile(r"prompt")  # a task for a subagent
 _MODE = re.compile(r"type|mode")
-_REFUSAL = re.compile(
-    r"(?<![\w/.-])(?:error|failed|invalid|rejected|denied|cannot|could not|not found|no replacement"
-    r"|doesn't want|already exists|exit(?:ed with)? code:? [1-9]\d*)(?![\w/-]|\.\w)",
-    re.IGNORECASE,
+_QUESTION = re.compile(r"questions?")
+# Words of a tool's name, or of its `command`.
+_NAME_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_LOOKS = re.compile(
+    r"read\w*|get|view|open|cat|show|load|fetch|retrieve|lookup|list|search|find|describe|browse"
+    r"|calculate|compute|think"
 )
-_REFUSAL_CHARS = 120  # of a result; after these it may quote the file
+_REWRITES = re.compile(r"(?:over)?write|save|put|set|update|edit\w*|patch|replace|delete|remove")
+_WRITES = re.compile(rf"{_REWRITES.pattern}|create|append|insert")
+_ASKS = re.compile(r"\b(?:ask|human|clarif\w+|elicit\w*|(?:prompt|confirm with) user|user input)\b")
+# A wrapper's arguments: the tool to call, and that tool's own arguments.
+_INNER_NAME = re.compile(r"(?:tool|function|action)(?:_?(?:name|slug))?|name", re.IGNORECASE)
+_INNER_ARGUMENTS = re.compile(r"(?:tool_?)?(?:param(?:eter)?s|arg(?:ument)?s|input)", re.IGNORECASE)
+_USER_ANSWER = re.compile(r"\buser (?:said|has answered|has approved|answered)", re.IGNORECASE)
+_ANSWER_CHARS = 400  # a result that relays the user's answer says so within these
+SHORT_CHARS = 400  # a result with no more is its own best summary
+# The names under which providers put a result's text. Any other is the tool's own.
+_PLAIN_FIELDS = "content", "text", "output", "json", "response"
 _PATCH_HEADER = re.compile(r"^\*\*\* (Add|Update|Delete) File: (.+)$", re.MULTILINE)
 
 _DEEPEST = 8  # levels; a value that nests deeper is data, and says nothing of the call
@@ -65,42 +83,100 @@ class Change(NamedTuple):
 class ToolCall:
     """A call with its result."""
 
-    name: str
+    tool: str  # as it was called, which may be a wrapper
     step: range  # the group that it is in
     arguments: list[Slot] = field(default_factory=list)
     outputs: list[Slot] = field(default_factory=list)
     answered_at: int | None = None
-    failed: bool = False
+    flagged: bool = False  # the provider's format marks the result as an error
 
     @cached_property
-    def values(self) -> dict[str, Any]:
+    def given(self) -> dict[str, Any]:
         """The arguments by name, with lists and objects decoded."""
         return {slot.part.name: _decoded(slot.part.text) for slot in self.arguments}
 
     @cached_property
-    def _fields(self) -> list[tuple[str, str]]:
+    def _inner(self) -> tuple[str, dict[str, Any]]:
+        given = self.given.items()
+        names = [v for k, v in given if _INNER_NAME.fullmatch(k) and isinstance(v, str)]
+        values = [v for k, v in given if _INNER_ARGUMENTS.fullmatch(k) and isinstance(v, dict)]
+        return (names[0], values[0]) if names and values else (self.tool, self.given)
+
+    @property
+    def name(self) -> str:
+        """Of the tool that did the work."""
+        return self._inner[0]
+
+    @property
+    def values(self) -> dict[str, Any]:
+        """That tool's arguments."""
+        return self._inner[1]
+
+    @cached_property
+    def fields(self) -> list[tuple[str, str]]:
+        """Each plain value of its arguments, under the nearest name."""
         return list(_leaves("", self.values))
 
     def _texts(self, names: re.Pattern[str]) -> list[str]:
-        return [text for name, text in self._fields if names.fullmatch(name)]
+        return [text for name, text in self.fields if names.fullmatch(name)]
+
+    @cached_property
+    def _words(self) -> list[str]:
+        """Those of its name, or else of a `command` such as "view" that goes with a file."""
+        names = (self.file and " ".join(self._texts(_COMMAND))) or self.name
+        return [word.lower() for word in _NAME_WORD.findall(names[:SHORT_CHARS])]
+
+    def _is_named(self, verbs: re.Pattern[str]) -> bool:
+        return any(map(verbs.fullmatch, self._words))
 
     @cached_property
     def output(self) -> str:
-        return "\n".join(slot.part.text for slot in self.outputs if slot.part.kind != "media")
+        """What the result says, without its envelope."""
+        parts = (slot.part for slot in self.outputs if slot.part.kind != "media")
+        return "\n".join(label(part) + unwrapped(part.text) for part in parts)
+
+    @property
+    def is_short(self) -> bool:
+        return len(self.output) <= SHORT_CHARS
+
+    @property
+    def failed(self) -> bool:
+        """Whether the result is marked as an error, by the provider's format or by MCP's."""
+        return self.flagged or self.output.startswith(FAILED)
 
     @cached_property
     def identity(self) -> tuple[str, ...]:
         """Equal for calls that ask the same."""
-        return self.name, *(slot.part.text for slot in self.arguments)
+        return self.tool, *(slot.part.text for slot in self.arguments)
 
-    @property
+    @cached_property
     def searches(self) -> bool:
         return bool(self._texts(_QUERY))
 
+    @cached_property
+    def is_coding(self) -> bool:
+        """Whether it is about files or commands, and is no tool of an application's own."""
+        return bool(self.file or self.command or self._texts(_CODE_QUERY) or self._patches)
+
     @property
+    def looks(self) -> bool:
+        """Whether its name says that it changes nothing, as a look-up does not."""
+        return self._is_named(_LOOKS) and not (self.changes or self._is_named(_WRITES))
+
+    @cached_property
     def plans(self) -> bool:
-        """Whether it is about the agent's own to-dos."""
-        return bool(_TASK_TOOL.search(self.name)) and not self._texts(_PROMPT)
+        """Whether it is about the agent's own to-dos, and not, say, a customer's plan."""
+        own_plan = "plan" in self._words and not self._texts(_ID)
+        return bool(own_plan or _TASK_TOOL.search(self.name)) and not self._texts(_PROMPT)
+
+    @cached_property
+    def asks_the_user(self) -> bool:
+        """Whether the result is what the user answered."""
+        is_named = _ASKS.search(" ".join(self._words)) or (
+            self._texts(_QUESTION) and not self.looks
+        )
+        relays = not self.shows or self.changes
+        return bool(is_named or (relays and _USER_ANSWER.search(self.output, 0, _ANSWER_CHARS)))
 
     @cached_property
     def file(self) -> str:
@@ -119,15 +195,25 @@ class ToolCall:
         """The file, or else the record of an application's own tool."""
         if self.file or self.command or self.searches or self.plans:
             return self.file
+        if not (self._is_named(_LOOKS) or self._is_named(_REWRITES) or self._texts(_OLD)):
+            return ""  # a refund names an order, but neither shows nor rewrites it
         return next((text for text in self._texts(_RECORD) if len(text) <= shell.LONGEST_PATH), "")
+
+    @cached_property
+    def _patches(self) -> list[Change]:
+        return [change for _, text in self.fields for change in _patched(text)]
+
+    @property
+    def files(self) -> list[str]:
+        """Those that its arguments or its patches name, however it ended."""
+        return [self.file] if self.file else [change.file for change in self._patches]
 
     @cached_property
     def changes(self) -> list[Change]:
         if self.failed:
             return []
-        patched = [change for _, text in self._fields for change in _patched(text)]
-        if patched or not self._subject:
-            return patched or [Change(*one) for one in shell.changes(self.command)]
+        if self._patches or not self._subject:
+            return self._patches or [Change(*one) for one in shell.changes(self.command)]
         verbs = " ".join([self.name, *self._texts(_COMMAND), *self._texts(_MODE)])
         if old := self._texts(_OLD):
             before, after = ("\n".join(texts).splitlines() for texts in (old, self._texts(_NEW)))
@@ -140,10 +226,19 @@ class ToolCall:
         surely = self.file or _OVERWRITES.search(verbs)
         return [Change(self._subject, replaces_all=bool(surely and not partly))]
 
-    @property
+    @cached_property
     def seems_refused(self) -> bool:
         """Most formats have no flag for a failed call. Then neither old nor new text is sure."""
-        return bool(self.changes and _REFUSAL.search(self.output, 0, _REFUSAL_CHARS))
+        is_a_notice = self.file and self.is_short and self.output.strip().count("\n") == 0
+        return bool(self.changes or is_a_notice) and reads_as_refusal(self.output)
+
+    @cached_property
+    def is_confirmed(self) -> bool:
+        """Whether it changed files, and its result says so. A shell says so by its silence."""
+        if self.answered_at is None or self.seems_refused or not (self.changes and self.is_coding):
+            return False
+        writes = self._is_named(_WRITES) or self._texts(_OLD) or not self.file
+        return bool(writes and (self.command or reads_as_success(self.output)))
 
     @cached_property
     def written(self) -> list[Slot]:
@@ -159,7 +254,15 @@ class ToolCall:
         """The files whose text its output shows. An edit's result may show the edited lines."""
         if self.failed or self.seems_refused:
             return []
-        return [self._subject] if self._subject else list(shell.reads(self.command))
+        if not self._subject:
+            return list(shell.reads(self.command))
+        return [self._subject] * bool(
+            self.looks or (self.file and (self.changes or not self.is_short))
+        )
+
+    @property
+    def looks_at_files(self) -> bool:
+        return bool(self.command or (self.file and self.looks))
 
     @property
     def reads_all(self) -> bool:
@@ -191,7 +294,7 @@ def calls_in(thread: Thread, step: range) -> list[ToolCall]:
                     call = pair[1]
                 else:
                     calls.append(call := ToolCall("", step))
-                call.answered_at, call.failed = position, part.failed
+                call.answered_at, call.flagged = position, part.failed
             elif index < len(item.clippable) and part is item.clippable[index]:
                 if call and (part.kind != "text" or not (item.calls or item.results)):
                     is_argument = part.kind in ("argument", "arguments")
@@ -203,6 +306,12 @@ def calls_in(thread: Thread, step: range) -> list[ToolCall]:
 
 def holds_new_text(argument: str) -> bool:
     return bool(_NEW.fullmatch(argument))
+
+
+def label(part: Part) -> str:
+    """Of a result that is an object, each field is a part, and means little without its name."""
+    name = part.path[-1] if part.path else ""
+    return f"{name}: " if isinstance(name, str) and name not in ("", *_PLAIN_FIELDS) else ""
 
 
 def _decoded(text: str) -> Any:

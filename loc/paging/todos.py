@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from library_of_context.paging.calls import ToolCall
+from library_of_context.text.outcomes import FAILURE
 
 _NEW_TASK_TITLES = ("content", "subject", "title")  # a call with one of these creates a task
 _TITLES = (*_NEW_TASK_TITLES, "step", "task", "text", "description")
@@ -52,13 +53,23 @@ def _listed(call: ToolCall) -> list[dict[str, Any]] | None:
     return None
 
 
+def _was_refused(call: ToolCall) -> bool:
+    return call.failed or bool(call.plans and FAILURE.match(call.output.lstrip('{" \n')))
+
+
+def is_listed(call: ToolCall) -> bool:
+    """Whether the list of to-dos tells what the call did."""
+    sets = _listed(call) is not None or _first(call.values, ("status", "plan", *_NEW_TASK_TITLES))
+    return bool(call.plans and sets) and not _was_refused(call)
+
+
 def open_todos(calls: Iterable[ToolCall]) -> list[Todo]:
     """What is still to do after these calls, which come oldest first."""
     todos: dict[str, Todo] = {}
     created = 0
     for call in calls:
         fields = call.values
-        if call.failed:
+        if _was_refused(call):
             continue
         if (listed := _listed(call)) is not None:
             todos = todos if fields.get("merge") == "true" else {}
