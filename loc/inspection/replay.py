@@ -285,5 +285,6 @@ class _Request:
         for quote in self._layout.quotes.get(place, ()):
             if not (item := self._view[quote.position]).event.forgotten:
                 start, end = quote.kept[0] if quote.kept else (0, 0)
-                text = self._sources.text(item.clippable[quote.part].text[start:end])
+                whole = item.outline(quote.part) if quote.outlined else item.clippable[quote.part]
+                text = self._sources.text(whole.text[start:end])
                 yield ShownPassage(item.event.sequence - 1, text, reason)

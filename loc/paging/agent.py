@@ -28,18 +28,20 @@ from library_of_context.paging.draft import Draft, Situation
 from library_of_context.paging.items import Thread, groups_back, leading
 from library_of_context.paging.layout import LEAD_IN, Clips, Layout, Quote
 from library_of_context.paging.shortening import MARKER_TOKENS, level
-from library_of_context.paging.sizes import AGENT, LAST_REQUEST, LEAST_FILL
+from library_of_context.paging.sizes import ACTING, CODING, LAST_REQUEST, AgentSizes
 from library_of_context.paging.survey import Survey
 
 # Shares of the room.
 _TURN_RECALL, _STEP_RECALL = 0.1, 0.04  # small, as recalled text is not in the cache
 _PAGE_IN = 0.12  # at one step
 # Tokens.
-_LEAST_CARD, _MOST_CARD = 150, 2000  # besides the to-dos and the quotes
+_LEAST_CARD, _MOST_CARD = 60, 2000  # besides the to-dos and the quotes
 _MOST_RECALL = 4000  # recall gains little beyond this
-_LEAST_OF_A_MESSAGE = 150  # when there are too many messages for this much each, the oldest go
 
+_VALUES_FILL = 0.65  # at most, of what is free; with more, the next cut follows at once
+_LIKELY = -2  # the least worth of a unit that may take a request past its usual size
 _WORTH_PAGING_IN = -0.9  # about a passage of a long file that has just been touched
+_LEAST_OF_A_MESSAGE = 150  # when there are too many messages for this much each, the oldest go
 _USER_ANSWER = re.compile(r"\buser (?:said|has answered|has approved|answered)", re.IGNORECASE)
 _ANSWER_CHARS = 400  # a result that relays the user's answer says so within these
 
@@ -53,49 +55,63 @@ def cut(situation: Situation) -> Layout:
     thread, room = situation.thread, situation.room
     survey = Survey(thread, range(situation.first, len(thread)))
     draft, chooser = Draft(situation), Chooser(survey)
+    sizes = LAST_REQUEST if situation.is_last else CODING if survey.is_coding else ACTING
 
     draft.take_state_and_user_turn()
     _take_user_words(situation, survey, draft, chooser)
     for_todos = sum(thread.count(f"{todo}\n") for todo in survey.todos)
     for_todos += _LEAST_CARD // 2  # for the card's own frame and heading
     for_todos = draft.set_aside(min(for_todos, draft.spare // 2))
-    _take_agreed(situation, survey, draft)
-    _take_newest(situation, survey, draft, chooser)
+    _take_agreed(situation, survey, draft, sizes)
+    _take_newest(situation, survey, draft, chooser, sizes)
 
-    # Steps 4 and 5 share what is left under `target`.
-    sizes = LAST_REQUEST if situation.is_last else AGENT
+    # All that follows shares what is left under `usual`. Some of it may go past that, up to `most`.
     for_card = min(max(int(sizes.card * room), _LEAST_CARD), _MOST_CARD)
     most = room - situation.for_recall - for_card
-    target = min(most, int(sizes.request * room) - for_card)
-    target = max(target, draft.tokens + int(LEAST_FILL * (most - draft.tokens)))
-    for_steps = min(target, draft.tokens + int(sizes.latest_steps * room))
+    usual = min(most, int(sizes.request * room) - for_card)
+    usual = max(usual, draft.tokens + int(sizes.least_fill * (most - draft.tokens)))
+    for_steps = min(usual, draft.tokens + int(sizes.latest_steps * room))
     stubbed = _take_latest_steps(survey, draft, chooser, for_steps)
 
-    chooser.count_as_shown(draft.held)
-    paged_out = [view for view in survey.files.views if view.slot.position not in draft.held]
-    in_place = [view for view in survey.files.views if view.call.step in stubbed]
-    draft.set_aside(chooser.choose([*paged_out, *in_place], target - draft.tokens))
-    free = draft.free
-    for step in stubbed:
-        draft.take(step, _clips(survey, chooser, step))
+    def up_to(share: float) -> int:
+        return min(int(share * room), most - draft.tokens)
 
     card = Card(survey, draft.held.keys(), situation.read_tool)
+    for_lines = card.for_steps(up_to(sizes.actions), usual - draft.tokens, thread.count)
+    draft.set_aside(for_lines)
+
+    free = most - draft.tokens
+    lasting = free + draft.size(situation.newest, draft.held)
+    for_values = draft.tokens + int(min(sizes.values * lasting, _VALUES_FILL * free))
+    chooser.count_as_shown(draft.held)
+    paged_out = [view for view in survey.files.views if view.slot.position not in draft.held]
+    views = [*paged_out, *(view for view in survey.files.views if view.call.step in stubbed)]
+    draft.set_aside(chooser.choose_whole(survey.asked_for(views), up_to(sizes.named_files)))
+    draft.set_aside(
+        chooser.choose(views, up_to(sizes.named_files), wanted=lambda passage: passage.is_asked_for)
+    )
+    draft.set_aside(chooser.choose(views, for_values - draft.tokens, _LIKELY))
+    draft.set_aside(chooser.choose(views, usual - draft.tokens))
+    free = draft.free
+    for step in stubbed:
+        draft.take(step, chooser.clips(step))
+
     quotes = chooser.quotes(paged_out)
-    entries = card.sized(for_todos + min(for_card, free), thread.count)
+    entries = card.sized(for_todos + min(for_card, free), thread.count, for_lines, quotes)
     return replace(
         draft.layout(), card=entries, quotes={LEAD_IN: quotes} if entries and quotes else {}
     )
 
 
 def page_in(thread: Thread, layout: Layout, room: int, free: int) -> tuple[Quote, ...]:
-    """Passages to append to the newest step of a request that extends the last one."""
+    """Passages to add to the newest message of a request that extends the last one."""
     if not layout.cut_at or not _turns_to_something(thread, layout):
         return ()
     survey = Survey(thread, range(leading(thread), len(thread)))
     chooser, clips = Chooser(survey), layout.clips
     quoted = (quote for quotes in layout.quotes.values() for quote in quotes)
     chooser.count_as_shown({p: clips.get(p, {}) for p in layout.positions()}, quoted)
-    views = [view for view in survey.files.views if view.files]
+    views = [view for view in survey.files.views if view.files and view.outline is None]
     chooser.choose(views, min(int(_PAGE_IN * room), free // 2), _WORTH_PAGING_IN)
     return chooser.quotes(views)
 
@@ -116,18 +132,9 @@ def _turns_to_something(thread: Thread, layout: Layout) -> bool:
     return bool(edited)
 
 
-def _clips(survey: Survey, chooser: Chooser, step: range) -> dict[int, Clips]:
-    """The step's calls and words stay whole, and its outputs keep the passages chosen."""
-    clips: dict[int, Clips] = {position: {} for position in step}
-    for view in survey.views_of[step]:
-        if not view.is_written and (clip := chooser.clip(view)):
-            clips[view.slot.position][view.slot.index] = clip
-    return clips
-
-
 def _take_user_words(situation: Situation, survey: Survey, draft: Draft, chooser: Chooser) -> None:
     """Whole if they fit in their share. If not, the longest become excerpts."""
-    room = max(0, min(int(AGENT.user_words * situation.room), draft.spare))
+    room = max(0, min(int(CODING.user_words * situation.room), draft.spare))
     limit = draft.tokens + room
     first, later = survey.user_turns[:1], survey.user_turns[1:]  # the first usually states the task
     positions = [*first, *reversed(later)][: room // MARKER_TOKENS]
@@ -151,35 +158,40 @@ def _take_user_words(situation: Situation, survey: Survey, draft: Draft, chooser
         if answers or any(part.kind == "text" and not is_from_host(part.text) for part in beside):
             clips = draft.clips_to_fit(step, 0)
             for position in (p for p in step if thread[p].results):
-                clips[position] = _clips(survey, chooser, step)[position]
+                clips[position] = chooser.clips(step)[position]
             for view in answers:
                 clips[view.slot.position].pop(view.slot.index, None)
             if draft.tokens + draft.size(step, clips) <= limit:
                 draft.take(step, clips)
 
 
-def _take_agreed(situation: Situation, survey: Survey, draft: Draft) -> None:
-    limit = draft.tokens + min(int(AGENT.agreed * situation.room), draft.spare)
-    for group in survey.agreed:
-        if group != situation.newest and limit - draft.tokens > _LEAST_OF_A_MESSAGE:
-            draft.take_within(group, limit - draft.tokens)
+def _take_agreed(situation: Situation, survey: Survey, draft: Draft, sizes: AgentSizes) -> None:
+    start, spare = draft.tokens, draft.spare
+    for number, group in enumerate(survey.agreed):
+        share = sizes.agreed_before if number else sizes.agreed
+        left = min(int(share * situation.room), spare) - (draft.tokens - start)
+        if group != situation.newest and left > _LEAST_OF_A_MESSAGE:
+            draft.take_within(group, left)
 
 
-def _take_newest(situation: Situation, survey: Survey, draft: Draft, chooser: Chooser) -> None:
+def _take_newest(
+    situation: Situation, survey: Survey, draft: Draft, chooser: Chooser, sizes: AgentSizes
+) -> None:
     """If it cannot fit: of files the best passages, and of other output its ends and errors."""
     newest = situation.newest
     if newest.start in draft.held or not newest:
         return
+    room = min(draft.free, int(sizes.oversized * situation.room))
+    views = survey.views_of[newest]
     if draft.size(newest) <= draft.free:
         draft.take(newest)
         return
-    room = min(draft.free, int(AGENT.oversized * situation.room))
-    views = survey.views_of[newest]
     if views and all(
-        view.files and len(view.passages) > 0 and not view.is_written for view in views
+        view.files and view.outline is None and view.passages and not view.is_written
+        for view in views
     ):
-        chooser.choose(views, room - draft.size(newest, _clips(survey, chooser, newest)))
-        clips = _clips(survey, chooser, newest)
+        chooser.choose(views, room - draft.size(newest, chooser.clips(newest)))
+        clips = chooser.clips(newest)
         if chooser.chosen and draft.size(newest, clips) <= draft.free:
             draft.take(newest, clips)
             return
@@ -195,7 +207,7 @@ def _take_latest_steps(survey: Survey, draft: Draft, chooser: Chooser, limit: in
             if any(slot.index in draft.held[slot.position] for slot in written):
                 break  # what an earlier step wrote would pass for the latest
             continue
-        clips = _clips(survey, chooser, step)
+        clips = chooser.clips(step)
         if draft.tokens + draft.size(step, clips) > limit:
             break
         draft.take(step, clips)

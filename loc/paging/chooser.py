@@ -1,22 +1,26 @@
 """Choose the passages that an agent is most likely to need, and write them out as quotes.
 
 A passage whose step is in the request is sent in its place there. Any other is quoted, under the
-name of its file and the id of its event, which takes a fraction of the tokens that its step would.
+name of its file or after its call, which takes a fraction of the tokens that its step would.
 """
 
 import math
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence, Set
 from itertools import groupby
 
-from library_of_context.model.tags import defused
 from library_of_context.paging import markers
-from library_of_context.paging.calls import calls_in
+from library_of_context.paging.calls import ToolCall, calls_in
 from library_of_context.paging.files import CallPassage, CallView
 from library_of_context.paging.items import Thread, group_at, leading
 from library_of_context.paging.layout import Clip, Clips, Quote
+from library_of_context.paging.quoting import stored, units_text
+from library_of_context.paging.steps import brief, described
 from library_of_context.paging.survey import Survey
 from library_of_context.paging.worth import Worth
+from library_of_context.text.excerpts import CharRanges
+from library_of_context.text.outline import Outline, tight
+from library_of_context.text.selection import GAP_TOKENS, framed, ranges_of
 
 _SHORT_CHARS = 200  # a shorter output is not worth a quote: the card says how it ended
 _KEPT_CHARS = 500  # a shorter output stays whole with its call, as a stub would save little
@@ -24,6 +28,8 @@ _HEADING_TOKENS, _GAP_TOKENS = 30, 6  # about what each quoted view and each pas
 _SHOWN_ALREADY = 0.8  # share of its lines; a passage with more is a repeat
 _GIVE_UP_AFTER = 20  # passages in a row that are too large for the room left
 _TITLE_CHARS = 160  # of a quote's heading, which may be a whole command
+_GAP_IN_A_VALUE = 3  # tokens
+_ID_TOKENS = 10  # of a step's id and its arrow
 
 
 class Chooser:
@@ -34,39 +40,80 @@ class Chooser:
 
     def count_as_shown(self, held: Mapping[int, Clips], quotes: Iterable[Quote] = ()) -> None:
         """What a request holds already is not chosen again."""
-        quoted: dict[tuple[int, int], list[tuple[int, int]]] = defaultdict(list)
+        quoted: dict[tuple[int, int, bool], list[tuple[int, int]]] = defaultdict(list)
         for quote in quotes:
-            quoted[quote.position, quote.part] += quote.kept
+            quoted[quote.position, quote.part, quote.outlined] += quote.kept
         for view in self._survey.files.views:
             position, index, _ = view.slot
-            kept = quoted[position, index]
-            if position in held:
-                clip = held[position].get(index)
-                kept += clip.kept if clip else [(0, len(view.text))]
+            is_outlined = view.outline is not None
+            kept = quoted[position, index, is_outlined]
+            if position in held and not (clip := held[position].get(index)):
+                kept.append((0, len(view.text)))
+            elif position in held and clip and clip.outlined == is_outlined:
+                kept += clip.kept
             for passage in view.passages if kept else ():
                 if any(start <= passage.start and passage.end <= end for start, end in kept):
                     self._lines[view.subject] |= passage.lines
 
-    def choose(self, views: Iterable[CallView], tokens: int, least: float = -math.inf) -> int:
+    def choose(
+        self,
+        views: Iterable[CallView],
+        tokens: int,
+        least: float = -math.inf,
+        wanted: Callable[[CallPassage], object] = bool,
+    ) -> int:
         """Take their passages within `tokens`, the best first. Returns the tokens taken."""
-        count, spent, failures = self._survey.thread.count, 0, 0
-        views = (v for v in views if len(v.text) > _SHORT_CHARS or (v.files and not v.confirms))
-        worths = {passage: self._worth(passage) for view in views for passage in view.passages}
+        spent = failures = 0
+        passages = (p for view in views if _is_worth_quoting(view) for p in view.passages)
+        worths = {passage: self._worth(passage) for passage in passages if wanted(passage)}
         for passage in sorted(worths, key=lambda passage: -worths[passage]):
             view, shown = passage.view, self._lines[passage.view.subject]
             if worths[passage] < least or failures == _GIVE_UP_AFTER:
                 break
             if _repeats(passage, shown) or self._echoes(passage):
                 continue
-            text = markers.LINE_NUMBER.sub("", passage.text) if view.numbers else passage.text
-            cost = count(text) + _GAP_TOKENS + (0 if view in self.chosen else _HEADING_TOKENS)
-            if spent + cost > tokens:
+            if spent + (cost := self._cost(passage)) > tokens:
                 failures += 1
                 continue
             self.chosen.setdefault(view, []).append(passage)
             shown |= passage.lines
             spent, failures = spent + cost, 0
         return spent
+
+    def choose_whole(self, files: Iterable[Sequence[CallView]], tokens: int) -> int:
+        """Take all that is still true of each file that fits. Returns the tokens taken."""
+        count, spent = self._survey.thread.count, 0
+        for views in files:
+            lines = {line for view in views for one in view.passages for line in one.lines}
+            if count("\n".join(sorted(lines))) <= tokens - spent:
+                spent += self.choose(views, tokens - spent)
+        return spent
+
+    def _cost(self, passage: CallPassage) -> int:
+        view, count = passage.view, self._survey.thread.count
+        if (outline := view.outline) is None:
+            text = markers.LINE_NUMBER.sub("", passage.text) if view.numbers else passage.text
+            return count(text) + _GAP_TOKENS + (0 if view in self.chosen else _HEADING_TOKENS)
+        heading = 0 if view in self.chosen else count(described(view.call)) + _ID_TOKENS
+        lines, shown = _lines_in(outline, passage), self._units(view)
+        is_apart = lines.start - 1 not in shown and lines.stop not in shown
+        new = "\n".join(outline[line] for line in sorted(framed(outline, lines) - shown))
+        gap = (_GAP_IN_A_VALUE if outline.is_one_value else GAP_TOKENS) * (
+            is_apart and len(lines) < len(outline)
+        )
+        return heading + gap + count(tight(outline, new)) + 1
+
+    def _units(self, view: CallView) -> set[int]:
+        """The lines of its outline that are chosen, with their headers and brackets."""
+        if (outline := view.outline) is None:
+            return set()
+        lines = (line for one in self.chosen.get(view, ()) for line in _lines_in(outline, one))
+        return framed(outline, lines)
+
+    def _kept(self, view: CallView) -> CharRanges:
+        if view.outline is not None:
+            return ranges_of(view.outline, self._units(view))
+        return _ranges(self.chosen.get(view, ()))
 
     def _echoes(self, passage: CallPassage) -> bool:
         """An edit's result may repeat what it wrote, which is better taken in one piece."""
@@ -76,15 +123,26 @@ class Chooser:
             v.is_written and _repeats(passage, v.lines) for v in others
         )
 
-    def clip(self, view: CallView) -> Clip | None:
+    def _clip(self, view: CallView) -> Clip | None:
         """How an output is sent in its place, with the passages chosen. None if it is whole."""
-        chosen = self.chosen.get(view, [])
-        if not view.outdated and (
-            len(chosen) == len(view.as_seen) or len(view.text) <= _KEPT_CHARS
-        ):
+        if len(view.slot.part.text) <= _KEPT_CHARS and not view.outdated:
             return None
-        kept = _ranges(chosen)
-        return Clip(kept, view.outdated, unnumbered=bool(kept and view.numbers))
+        kept, outline = self._kept(view), view.outline
+        if outline is None:
+            is_whole = len(self.chosen.get(view, ())) == len(view.as_seen) and not view.outdated
+            return None if is_whole else Clip(kept, view.outdated, bool(kept and view.numbers))
+        whole = ((0, len(view.text)),)
+        if not view.outdated and (kept == whole or 0 < len(view.text) <= _KEPT_CHARS):
+            return Clip(whole, outlined=True) if outline.was_wrapped else None
+        return Clip(kept, view.outdated, outlined=bool(kept))
+
+    def clips(self, step: range) -> dict[int, Clips]:
+        """The step's calls and words stay whole, and its outputs keep the passages chosen."""
+        clips: dict[int, Clips] = {position: {} for position in step}
+        for view in self._survey.views_of.get(step, ()):
+            if not view.is_written and (clip := self._clip(view)):
+                clips[view.slot.position][view.slot.index] = clip
+        return clips
 
     def quotes(self, views: Iterable[CallView]) -> tuple[Quote, ...]:
         """The views of each file together, oldest first."""
@@ -93,10 +151,23 @@ class Chooser:
             if view in self.chosen:
                 by_subject[view.subject].append(view)
         return tuple(
-            Quote(view.slot.position, view.slot.index, _ranges(self.chosen[view]))
+            Quote(view.slot.position, view.slot.index, self._kept(view), view.outline is not None)
             for same in by_subject.values()
             for view in same
         )
+
+
+def _is_worth_quoting(view: CallView) -> bool:
+    """The card gives a short result in full, on its step's line."""
+    if view.is_written and not view.call.is_coding:
+        return len(view.text) > _SHORT_CHARS
+    if view.outline is not None:
+        return not view.call.is_short
+    return len(view.text) > _SHORT_CHARS or bool(view.files and not view.confirms)
+
+
+def _lines_in(outline: Outline, passage: CallPassage) -> range:
+    return range(outline.line_at(passage.start), outline.line_at(passage.end - 1) + 1)
 
 
 def _repeats(passage: CallPassage, lines: Set[str]) -> bool:
@@ -111,30 +182,41 @@ def _ranges(passages: Iterable[CallPassage]) -> tuple[tuple[int, int], ...]:
     return tuple(kept)
 
 
-def quoted_text(thread: Thread, quotes: Sequence[Quote]) -> str:
-    """Each file under a heading. An event that has been erased since is left out."""
-    found = [(quote, *about) for quote in quotes for about in _about(thread, quote)]
-    lines = []
+def _call_of(thread: Thread, quote: Quote) -> ToolCall | None:
+    """None if the quoted event has been erased since."""
+    if thread[quote.position].event.forgotten:
+        return None
+    calls = calls_in(thread, group_at(thread, quote.position, leading(thread)))
+    holding = (c for c in calls for slot in (*c.arguments, *c.outputs) if slot[:2] == quote[:2])
+    return next(holding, None)
+
+
+def _about(call: ToolCall, quote: Quote) -> tuple[str, str]:
+    """What a quote is of, and how the agent came by it."""
+    files = [change.file for change in call.changes] or call.shows
+    title = ", ".join(dict.fromkeys(files)) or described(call) or "A tool"
+    if any(slot[:2] == quote[:2] for slot in call.arguments):
+        return title, "written" if call.is_confirmed else "sent"
+    return title, "read" if files else "printed"
+
+
+def _lines(thread: Thread, quotes: Sequence[Quote]) -> Iterator[str]:
+    found = [(quote, *_about(call, quote)) for quote in quotes if (call := _call_of(thread, quote))]
     for title, same in groupby(found, key=lambda one: one[1]):
-        lines.append(f"==> {title} <==")
+        yield stored(f"==> {brief(title, _TITLE_CHARS)} <==", opens_a_line=False)
         for quote, _, verb in same:
             item = thread[quote.position]
+            source = stored(f"[as {verb} in {item.event.event_id}]", opens_a_line=False)
+            if quote.outlined:
+                yield f"{source} {units_text(thread, quote)}"
+                continue
             text = item.clippable[quote.part].text
-            lines.append(f"[{verb} in {item.event.event_id}]")
-            lines += markers.kept_lines(
-                text, quote.kept, unnumbered=bool(markers.line_numbers(text))
+            yield source
+            yield from markers.kept_lines(
+                text, quote.kept, stored, unnumbered=bool(markers.line_numbers(text))
             )
-    return defused("\n".join(lines))
 
 
-def _about(thread: Thread, quote: Quote) -> Iterator[tuple[str, str]]:
-    """What a quote is of, and how the agent came by it."""
-    if thread[quote.position].event.forgotten:
-        return
-    for call in calls_in(thread, group_at(thread, quote.position, leading(thread))):
-        for slot in (*call.written, *call.outputs):
-            if slot[:2] == quote[:2]:
-                files = [change.file for change in call.changes] or call.shows
-                title = ", ".join(dict.fromkeys(files)) or " ".join(call.identity[:2]) or "A tool"
-                verb = "written" if slot in call.written else "read" if files else "printed"
-                yield " ".join(title[:_TITLE_CHARS].split()), f"as {verb}"
+def quoted_text(thread: Thread, quotes: Sequence[Quote]) -> str:
+    """Each file under a heading. An event that has been erased since is left out."""
+    return "\n".join(_lines(thread, quotes))

@@ -11,7 +11,7 @@ from itertools import pairwise
 from library_of_context.paging.items import Item
 from library_of_context.paging.layout import Clip
 from library_of_context.text.excerpts import CharRanges, quoted
-from library_of_context.text.outline import Outline, counted
+from library_of_context.text.outline import Outline, counted, tight
 
 LINE_NUMBER = re.compile(r"^ *(\d{1,7})[→\t]", re.MULTILINE)  # as `cat -n` and agents' tools write
 BEGINNING = "[The conversation begins.]"
@@ -31,9 +31,9 @@ def _handle(event_id: str, read_tool: str) -> str:
 
 
 def gap(events: int, last_id: str, read_tool: str) -> str:
-    if events == 1:
-        return f"[A message is paged out here: {_handle(last_id, read_tool)}]"
-    return f"[{events} messages are paged out here. The last is {_handle(last_id, read_tool)}]"
+    """As short as it can be, since one stands between any two of the user's messages."""
+    how = f"; see {read_tool}" if read_tool else ""
+    return f"[{counted(events, 'message')} paged out here, to id {quoted(last_id)}{how}]"
 
 
 def shortened(item: Item, index: int, clip: Clip, read_tool: str) -> str:
@@ -49,7 +49,9 @@ def shortened(item: Item, index: int, clip: Clip, read_tool: str) -> str:
         return f"[{state}: {size}, {handle}]"
     changed = ", some changed by later steps" if clip.outdated else ""
     if clip.outlined and clip.kept == ((0, len(item.outline(index).text)),):
-        return f"[whole, but unescaped and unindented: {handle}]\n{item.outline(index).text}"
+        outline = item.outline(index)
+        text = "\n".join(tight(outline, outline[line]) for line in range(len(outline)))
+        return f"[whole, but unescaped and respaced: {handle}]\n{text}"
     handle += BY_PATTERN if read_tool else ""
     if clip.outlined:
         outline = item.outline(index)
@@ -71,8 +73,10 @@ def line_numbers(text: str) -> list[str]:
     return numbers if 2 * rising > text.count("\n") else []
 
 
-def kept_lines(text: str, kept: CharRanges, *, unnumbered: bool) -> Iterator[str]:
-    """Each piece, with a marker in every gap.
+def kept_lines(
+    text: str, kept: CharRanges, shown: Callable[[str], str] = str, *, unnumbered: bool
+) -> Iterator[str]:
+    """Each piece as `shown` gives it, with a marker in every gap.
 
     Line numbers take about a third of a file's tokens, so only the first of a piece is given.
     """
@@ -84,21 +88,28 @@ def kept_lines(text: str, kept: CharRanges, *, unnumbered: bool) -> Iterator[str
             piece = LINE_NUMBER.sub("", piece)
         elif start > position:
             yield _GAP
-        yield piece.strip("\n")
+        yield shown(piece.strip("\n"))
         position = end
     if LINE_NUMBER.search(text, position) if unnumbered else position < len(text):
         yield _GAP
 
 
+def _gap_in(outline: Outline, lines: range) -> str:
+    records = outline.records_in(lines) if outline.unit != "line" else 0
+    return f"[… {counted(records or len(lines), outline.unit if records else 'line')} …]"
+
+
 def kept_units(
-    outline: Outline, kept: CharRanges, shown: Callable[[str], str] = str
+    outline: Outline,
+    kept: CharRanges,
+    shown: Callable[[str], str] = str,
+    gap: Callable[[Outline, range], str] = _gap_in,
 ) -> Iterator[str]:
     """Each piece as `shown` gives it, and in every gap how much is left out there."""
     position = 0
     for start, end in (*kept, (len(outline.text), len(outline.text))):
         if lines := range(outline.line_at(position), outline.line_at(start)):
-            records = outline.records_in(lines) if outline.unit != "line" else 0
-            yield f"[… {counted(records or len(lines), outline.unit if records else 'line')} …]"
+            yield gap(outline, lines)
         if start < end:
             yield shown(outline.text[start:end].removesuffix("\n"))
         position = end

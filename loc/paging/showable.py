@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from library_of_context.dialects import DIALECTS
 from library_of_context.model.events import Event
+from library_of_context.model.refs import SourceKind
 from library_of_context.paging.calls import calls_in
 from library_of_context.paging.frames import Passage, Words
 from library_of_context.paging.items import Thread, group_at
@@ -16,19 +17,25 @@ from library_of_context.paging.survey import Survey
 def unshown(
     passages: Iterable[Passage], thread: Thread, layout: Layout, texts: Sequence[Set[Words]]
 ) -> Iterator[Passage]:
-    """Leave out those whose text is in a set of `texts`, or in an excerpt."""
+    """Leave out those whose text is in a set of `texts` or in an excerpt.
+
+    Nor is data recalled that the request shows by its units, as a passage would cut through them.
+    """
     excerpts = [
-        (
-            thread[position].outline(index) if index in clips and clips[index].outlined else part
-        ).text[start:end]
+        part.text[start:end]
         for position, clips in layout.clips.items()
         for index, part in enumerate(thread[position].clippable)
+        if not (index in clips and clips[index].outlined)
         for start, end in (clips[index].kept if index in clips else [(0, len(part.text))])
     ]
+    outlined = [(p, i) for p, some in layout.clips.items() for i in some if some[i].outlined]
+    outlined += (quote[:2] for some in layout.quotes.values() for quote in some if quote.outlined)
+    by_units = {thread[p].event.sequence for p, i in outlined if thread[p].outline(i).is_data}
 
     def is_new(passage: Passage) -> bool:
         text = passage.text.strip()
         is_shown = any(passage.words in some for some in texts)
+        is_shown |= passage.ref.kind == SourceKind.EVENT and passage.ref.key in by_units
         return not (is_shown or any(text in excerpt for excerpt in excerpts))
 
     for passage in filter(is_new, passages):

@@ -48,6 +48,7 @@ _VALUE_START = re.compile(
 _NAME_OF_A_LIST = re.compile(r"""\b(\w{1,40})(?:["']\s?:\s?|=)[\[{]\Z""")
 _FIRST_KEY = re.compile(rf"\{{\s*+({STRING})")
 _LIST_OF_RECORDS = re.compile(r"\[\s*+(?:[\[{(]|[\w.]++\()")
+_SPACES = re.compile(rf"({STRING})|(?<=[,:\[{{])\s+|\s+(?=[\]}}])", re.DOTALL)
 _INDENT = re.compile(rf"({STRING})|(,?)\s*?\n\s*+", re.DOTALL)
 _FOREIGN_ESCAPES = re.compile(r"\\\\|((?:\\u(?!00[0-9]|202[89])[0-9a-f]{4})+)", re.IGNORECASE)
 
@@ -86,7 +87,7 @@ class Outline:
         self.closers: dict[int, int] = {}  # by the line that opens the bracket
         self.records = array("l")  # the lines that are whole records or rows
         self._lists = Counter[str]()  # how many of those stand under each key
-        self._has_table = False
+        self._has_table = self._has_text = False
         self._add_text(said := unwrapped(result), TOP, 0)
         self.was_wrapped = said != result
         self.starts = array("q", accumulate((len(line) + 1 for line in self._lines), initial=0))
@@ -141,6 +142,11 @@ class Outline:
         sample = [self[line] for line in range(0, len(self), 1 + len(self) // _SAMPLED)]
         forms = Counter(VALUES["line"].sub("_", line) for line in sample if line.strip())
         return 2 * sum(count for count in forms.values() if count >= _ALIKE) > forms.total()
+
+    @cached_property
+    def is_one_value(self) -> bool:
+        """Whether it is all one value in brackets, with no long string laid out as text."""
+        return self.closers.get(0) == len(self) - 1 and not self._has_text
 
     @cached_property
     def rarity(self) -> Rarity:
@@ -251,9 +257,16 @@ class Outline:
             self.closers[opener] = self._add(_on_one_line(closer), parent)
 
     def _add_string(self, key: str, string: str, parent: int, level: int) -> None:
-        opener = self._add(key + string[0], parent)
+        opener, self._has_text = self._add(key + string[0], parent), True
         self._add_text(unwrapped(unquoted(string.rstrip(", \n"))), opener, level)
         self.closers[opener] = self._add(string[0] + "," * string.endswith(","), parent)
+
+
+def tight(outline: Outline, text: str) -> str:
+    """Some lines of an outline. Those of a value lose the spaces between its members."""
+    if not outline.is_one_value:
+        return text
+    return _SPACES.sub(lambda found: found[1] or "", text)
 
 
 def counted(number: int, unit: str) -> str:

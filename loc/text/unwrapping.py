@@ -93,6 +93,10 @@ def _unwrapped(text: str, layers: int) -> tuple[str, bool]:
     return said, failed
 
 
+def is_wrapped(text: str) -> bool:
+    return bool(_ENVELOPE.match(text) or ("\\" in text and _ONE_STRING.fullmatch(text)))
+
+
 def unwrapped(text: str) -> str:
     """What a result says. Of an envelope, only empty fields and repeats are dropped."""
     said, failed = _unwrapped(text, _MOST_LAYERS)
