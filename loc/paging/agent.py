@@ -16,20 +16,17 @@ Between cuts, an agent that starts a to-do or returns to a file gets the best pa
 appended to that step's result. That costs their own tokens, where a cut would cost the cache.
 """
 
-import re
-
 from msgspec.structs import replace
 
-from library_of_context.hosts.wrappers import is_from_host
 from library_of_context.paging.calls import calls_in
 from library_of_context.paging.card import Card
 from library_of_context.paging.chooser import Chooser
 from library_of_context.paging.draft import Draft, Situation
 from library_of_context.paging.items import Thread, groups_back, leading
 from library_of_context.paging.layout import LEAD_IN, Clips, Layout, Quote
-from library_of_context.paging.shortening import MARKER_TOKENS, level
 from library_of_context.paging.sizes import ACTING, CODING, LAST_REQUEST, AgentSizes
 from library_of_context.paging.survey import Survey
+from library_of_context.paging.user_words import LEAST_OF_A_MESSAGE, take_user_words
 
 # Shares of the room.
 _TURN_RECALL, _STEP_RECALL = 0.1, 0.04  # small, as recalled text is not in the cache
@@ -41,9 +38,6 @@ _MOST_RECALL = 4000  # recall gains little beyond this
 _VALUES_FILL = 0.65  # at most, of what is free; with more, the next cut follows at once
 _LIKELY = -2  # the least worth of a unit that may take a request past its usual size
 _WORTH_PAGING_IN = -0.9  # about a passage of a long file that has just been touched
-_LEAST_OF_A_MESSAGE = 150  # when there are too many messages for this much each, the oldest go
-_USER_ANSWER = re.compile(r"\buser (?:said|has answered|has approved|answered)", re.IGNORECASE)
-_ANSWER_CHARS = 400  # a result that relays the user's answer says so within these
 
 
 def recall_room(room: int, *, looping: bool) -> int:
@@ -58,7 +52,7 @@ def cut(situation: Situation) -> Layout:
     sizes = LAST_REQUEST if situation.is_last else CODING if survey.is_coding else ACTING
 
     draft.take_state_and_user_turn()
-    _take_user_words(situation, survey, draft, chooser)
+    take_user_words(situation, survey, draft, chooser, int(sizes.user_words * room))
     for_todos = sum(thread.count(f"{todo}\n") for todo in survey.todos)
     for_todos += _LEAST_CARD // 2  # for the card's own frame and heading
     for_todos = draft.set_aside(min(for_todos, draft.spare // 2))
@@ -132,45 +126,12 @@ def _turns_to_something(thread: Thread, layout: Layout) -> bool:
     return bool(edited)
 
 
-def _take_user_words(situation: Situation, survey: Survey, draft: Draft, chooser: Chooser) -> None:
-    """Whole if they fit in their share. If not, the longest become excerpts."""
-    room = max(0, min(int(CODING.user_words * situation.room), draft.spare))
-    limit = draft.tokens + room
-    first, later = survey.user_turns[:1], survey.user_turns[1:]  # the first usually states the task
-    positions = [*first, *reversed(later)][: room // MARKER_TOKENS]
-    situation.thread.require(positions, around=1)
-    groups = [situation.group_at(p) for p in positions if p not in draft.held]
-    sizes = [draft.size(group) + MARKER_TOKENS for group in groups]  # with the gap after each
-    while sizes and level(sizes, room) < min(max(sizes), _LEAST_OF_A_MESSAGE):
-        del groups[-1], sizes[-1]
-    cap = level(sizes, room)
-    for group in groups:
-        draft.take_within(group, cap - draft.set_aside(MARKER_TOKENS))
-
-    thread = situation.thread
-    # A host may put the user's words beside a tool's result, or inside it.
-    for step in reversed(survey.steps[:-1]):
-        views = [view for view in survey.views_of[step] if view.call.changes or not view.files]
-        answers = [
-            v for v in views if not v.is_written and _USER_ANSWER.search(v.text, 0, _ANSWER_CHARS)
-        ]
-        beside = (part for p in step if thread[p].results for part in thread[p].parts)
-        if answers or any(part.kind == "text" and not is_from_host(part.text) for part in beside):
-            clips = draft.clips_to_fit(step, 0)
-            for position in (p for p in step if thread[p].results):
-                clips[position] = chooser.clips(step)[position]
-            for view in answers:
-                clips[view.slot.position].pop(view.slot.index, None)
-            if draft.tokens + draft.size(step, clips) <= limit:
-                draft.take(step, clips)
-
-
 def _take_agreed(situation: Situation, survey: Survey, draft: Draft, sizes: AgentSizes) -> None:
     start, spare = draft.tokens, draft.spare
     for number, group in enumerate(survey.agreed):
         share = sizes.agreed_before if number else sizes.agreed
         left = min(int(share * situation.room), spare) - (draft.tokens - start)
-        if group != situation.newest and left > _LEAST_OF_A_MESSAGE:
+        if group != situation.newest and left > LEAST_OF_A_MESSAGE:
             draft.take_within(group, left)
 
 

@@ -52,6 +52,7 @@ class Situation:
     protected: Set[int] = frozenset()  # sequences of events that are paid for already
     media_limits: Mapping[str, int] = field(default_factory=dict)  # see `Item.media_load`
     drops_reasoning: bool = False  # even what the model's family wants kept
+    sent_before: Sequence[int] = ()  # the positions that the last request held
 
     @cached_property
     def first(self) -> int:

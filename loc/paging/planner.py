@@ -211,6 +211,7 @@ class Planner:
             media_limits=self._media_limits,
             drops_reasoning=self.settings.mend == "reasoning",
             protected={event.sequence for event in fixed.protected},
+            sent_before=list(self.previous.positions()),
         )
 
     def cut(self, reason: str, for_recall: int = 0) -> Paged:
