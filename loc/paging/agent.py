@@ -22,11 +22,12 @@ from library_of_context.paging.calls import calls_in
 from library_of_context.paging.card import Card
 from library_of_context.paging.chooser import Chooser
 from library_of_context.paging.draft import Draft, Situation
-from library_of_context.paging.items import Thread, groups_back, leading
-from library_of_context.paging.layout import LEAD_IN, Clips, Layout, Quote
+from library_of_context.paging.items import LOOK_AROUND, Thread, groups_back, leading
+from library_of_context.paging.layout import LEAD_IN, Clip, Clips, Layout, Quote, joined, spans_of
 from library_of_context.paging.sizes import ACTING, CODING, LAST_REQUEST, AgentSizes
 from library_of_context.paging.survey import Survey
 from library_of_context.paging.user_words import LEAST_OF_A_MESSAGE, take_user_words
+from library_of_context.text.unwrapping import is_wrapped
 
 # Shares of the room.
 _TURN_RECALL, _STEP_RECALL = 0.1, 0.04  # small, as recalled text is not in the cache
@@ -35,6 +36,7 @@ _PAGE_IN = 0.12  # at one step
 _LEAST_CARD, _MOST_CARD = 60, 2000  # besides the to-dos and the quotes
 _MOST_RECALL = 4000  # recall gains little beyond this
 
+_WORTH_UNWRAPPING = 1500  # characters; a shorter result saves less than its marker takes
 _VALUES_FILL = 0.65  # at most, of what is free; with more, the next cut follows at once
 _LIKELY = -2  # the least worth of a unit that may take a request past its usual size
 _WORTH_PAGING_IN = -0.9  # about a passage of a long file that has just been touched
@@ -144,8 +146,9 @@ def _take_newest(
         return
     room = min(draft.free, int(sizes.oversized * situation.room))
     views = survey.views_of[newest]
-    if draft.size(newest) <= draft.free:
-        draft.take(newest)
+    clips = _unwrapped(situation.thread, newest) if draft.size(newest) > room else {}
+    if draft.size(newest, clips) <= draft.free:
+        draft.take(newest, clips)
         return
     if views and all(
         view.files and view.outline is None and view.passages and not view.is_written
@@ -157,6 +160,26 @@ def _take_newest(
             draft.take(newest, clips)
             return
     draft.take_within(newest, room)
+
+
+def _unwrapped(thread: Thread, positions: range) -> dict[int, Clips]:
+    """All that long results say, without envelopes, whose escapes may take half the tokens."""
+    clips: dict[int, Clips] = {position: {} for position in positions}
+    for position in positions:
+        item = thread[position]
+        for index, part in enumerate(item.clippable):
+            is_long = part.kind == "output" and len(part.text) > _WORTH_UNWRAPPING
+            if is_long and is_wrapped(part.text):
+                clips[position][index] = Clip(((0, len(item.outline(index).text)),), outlined=True)
+    return clips
+
+
+def with_results_unwrapped(thread: Thread, layout: Layout) -> Layout | None:
+    """The last request and the step since, for when that would fit only so. It spares a cut."""
+    new = range(layout.length, len(thread))
+    if not (0 < len(new) <= LOOK_AROUND and any((clips := _unwrapped(thread, new)).values())):
+        return None
+    return replace(layout, spans=joined([*layout.spans, *spans_of(clips)]), length=len(thread))
 
 
 def _take_latest_steps(survey: Survey, draft: Draft, chooser: Chooser, limit: int) -> list[range]:

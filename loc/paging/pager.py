@@ -11,6 +11,7 @@ The caller runs `plan`, searches for what the plan wants, and then runs `cut_for
 
 from typing import NamedTuple
 
+from library_of_context.paging import agent
 from library_of_context.paging.layout import Layout
 from library_of_context.paging.planner import Paged, Planner
 from library_of_context.paging.recalling import Found, Recalling, Wanted
@@ -34,7 +35,10 @@ def plan(thread: View, settings: Settings, previous: Layout, card: str | None = 
     base, recalls_anew = planner.base()
     thread.frames(base.recalled)  # first, so that little is repeated if they need their sources
     recalling = Recalling(planner, from_thread=recalls_anew)
-    if isinstance(paged := planner.extended(base, card), str):  # the reason for a cut
+    paged = planner.extended(base, card)
+    if isinstance(paged, str) and (unwrapped := agent.with_results_unwrapped(thread, base)):
+        paged = planner.extended(unwrapped, card)
+    if isinstance(paged, str):  # the reason for a cut
         paged = planner.cut(paged, recalling.memory_kept())
     if recalls_anew or recalling.chooses_memory(paged):
         return Plan(paged, recalling.wanted(paged), recalling, planner)
