@@ -101,14 +101,20 @@ def cut(situation: Situation) -> Layout:
 
 def page_in(thread: Thread, layout: Layout, room: int, free: int) -> tuple[Quote, ...]:
     """Passages to add to the newest message of a request that extends the last one."""
-    if not layout.cut_at or not _turns_to_something(thread, layout):
+    is_new_turn = thread.role(len(thread) - 1) == "user"
+    if not layout.cut_at or not (is_new_turn or _turns_to_something(thread, layout)):
         return ()
     survey = Survey(thread, range(leading(thread), len(thread)))
     chooser, clips = Chooser(survey), layout.clips
     quoted = (quote for quotes in layout.quotes.values() for quote in quotes)
     chooser.count_as_shown({p: clips.get(p, {}) for p in layout.positions()}, quoted)
-    views = [view for view in survey.files.views if view.files and view.outline is None]
-    chooser.choose(views, min(int(_PAGE_IN * room), free // 2), _WORTH_PAGING_IN)
+    tokens = min(int(_PAGE_IN * room), free // 2)
+    if is_new_turn:
+        views = [view for view in survey.files.views if view.outline is not None]
+        chooser.choose(views, tokens, wanted=lambda passage: passage.is_asked_for)
+    else:
+        views = [view for view in survey.files.views if view.files and view.outline is None]
+        chooser.choose(views, tokens, _WORTH_PAGING_IN)
     return chooser.quotes(views)
 
 

@@ -40,6 +40,8 @@ def plan(thread: View, settings: Settings, previous: Layout, card: str | None = 
         paged = planner.extended(unwrapped, card)
     if isinstance(paged, str):  # the reason for a cut
         paged = planner.cut(paged, recalling.memory_kept())
+    if recalls_anew and not paged.cut and base.length < len(thread) and planner.policy is agent.cut:
+        paged = planner.with_files_back(paged)
     if recalls_anew or recalling.chooses_memory(paged):
         return Plan(paged, recalling.wanted(paged), recalling, planner)
     if base.length < len(thread):

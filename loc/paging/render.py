@@ -303,7 +303,11 @@ class Renderer:
             outputs = [
                 part for part in self._dialect.read(line.message)[1] if part.kind == "output"
             ]
-            if quotes and outputs:
+            if quotes and self._thread.role(line.position) == "user":
+                text = markers.paged_in(quotes, layout.read_tool)
+                self._attach(out, at, "index_card", text)
+                out.checksums[line.position] = _checksum((text, out.checksums.get(line.position)))
+            elif quotes and outputs:
                 text = f"{outputs[-1].text}\n\n{markers.paged_in(quotes, layout.read_tool)}"
                 message = self._dialect.rewritten(line.message, outputs[-1], text)
                 out.body[at] = self._line(message, line.position)
