@@ -96,7 +96,7 @@ def kept_lines(
 
 def _gap_in(outline: Outline, lines: range) -> str:
     records = outline.records_in(lines) if outline.unit != "line" else 0
-    return f"[… {counted(records or len(lines), outline.unit if records else 'line')} …]"
+    return f"[… {counted(records or len(lines), outline.unit if records else 'line')} left out …]"
 
 
 def kept_units(

@@ -13,7 +13,7 @@ from itertools import chain, count, islice, zip_longest
 from library_of_context.text.excerpts import TROUBLE, CharRanges
 from library_of_context.text.outline import Outline
 
-GAP_TOKENS = 8  # about what the marker between two ranges takes
+GAP_TOKENS = 10  # about what the marker between two ranges takes
 _MOST_NAMED = 1000  # lines; a word that more have points at nothing,
 _NAMED_ONE_IN = 4  # and neither does one that over a quarter of them have
 _FIRST_NAMED = 3  # these go before all else

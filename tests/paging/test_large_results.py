@@ -28,7 +28,7 @@ def test_the_record_that_was_asked_for_is_whole_under_the_count(form):
     assert any(WANTED["id"] in line and WANTED["tracking"] in line for line in lines)
     assert all(("ORD-" in line) == ("TRK" in line) for line in lines)
     assert any("tracking" in line.lower() for line in lines)
-    gaps = re.findall(r"\[… (\d+) r\w+ …\]", "\n".join(lines))
+    gaps = re.findall(r"\[… (\d+) r\w+ left out …\]", "\n".join(lines))
     assert sum(map(int, gaps)) + sum("TRK" in line for line in lines) == 600
 
 
