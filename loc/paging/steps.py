@@ -91,6 +91,11 @@ def _line_of(found: re.Match[str]) -> str:
     return found.string[start or found.start() :].partition("\n")[0]
 
 
+def _exit_code(call: ToolCall) -> list[str]:
+    """The words in which a command's output gives one that is not 0."""
+    return _EXIT.findall(call.output, 0, SHORT_CHARS)[:1] if call.command else []
+
+
 def _gist(call: ToolCall) -> list[str]:
     """Of a command: its exit code, last error and last line. Of others: the start, and any sign."""
     output, end = call.output, call.output[-_OUTPUT_END:]
@@ -99,7 +104,7 @@ def _gist(call: ToolCall) -> list[str]:
         last = _WORDED_LINE.findall(end)[-1:]
         if errors and last and last[0].endswith(errors[0]):
             last = []
-        return [*_EXIT.findall(output, 0, SHORT_CHARS)[:1], *errors, *last]
+        return [*_exit_code(call), *errors, *last]
     later = output[_OUTCOME : _OUTCOME + _OUTPUT_END] + end
     signs = [_line_of(found) for found in [FAILURE.search(later)] if found]
     return [output, *(errors or signs or _STATUS.findall(later)[:1])]
@@ -126,7 +131,8 @@ def outcome(call: ToolCall, *, outdated: bool) -> str:
         errors = [] if call.shows else TROUBLE.finditer(output[-_OUTPUT_END:])
         said = [_line_of(found) for found in errors][-1:]
         said = [output] if not call.is_coding and FAILURE.search(output, 0, _OUTCOME) else said
-        return " ".join([size, *(brief(text, _OUTCOME) for text in said)])
+        said = [*_exit_code(call), *said]
+        return f"{size} {' … '.join(brief(text, _OUTCOME) for text in said)}".rstrip()
     return " … ".join(dict.fromkeys(brief(text, _OUTCOME) for text in _gist(call))).replace(
         "… …", "…"
     )
