@@ -40,14 +40,14 @@ def test_paged_out_at_a_cut_and_recalled_later(library, database):
 
 def test_the_middle_of_an_excerpt_was_never_sent_and_a_card_was(library, database):
     thread, messages = small(library, token_budget=3000, recent_token_budget=None), [user("Go.")]
-    messages += step("openai", f"{filler(5000, 1)}zebra crossing\n{filler(5000, 2)}", command="ls")
+    messages += step("openai", filler(10_000, 1), command="ls")
     prompts = [thread.govern(messages)]
     for number in range(12):
         messages += step("openai", filler(900, number + 3), command=f"make target{number}x")
         prompts.append(thread.govern(messages))
-    assert not any("zebra" in shown(prompt) for prompt in prompts)
+    assert not any("row 1 500 " in shown(prompt) for prompt in prompts)
     report = report_of(library, database)
-    answer = found(report, "zebra crossing")
+    answer = found(report, "row 1 500 holds")
     assert "0 of 13 requests" in answer and "request 1. Event 3 was excerpted (too large" in answer
     assert "held on the index card" in found(report, "run make target")
 
