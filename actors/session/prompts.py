@@ -16,8 +16,11 @@ from propcache.api import cached_property
 from library_of_context.actors.session.desk import Desk
 from library_of_context.actors.session.fingerprints import Fingerprints
 from library_of_context.actors.session.history import History
+from library_of_context.actors.session.meter import Meter
 from library_of_context.actors.session.requests import RequestLog
+from library_of_context.billing.catalogue import find_model
 from library_of_context.dialects import DIALECTS, TEXT, Dialect, for_model, usage
+from library_of_context.dialects.caching import marked_life
 from library_of_context.dialects.refusals import Mend
 from library_of_context.model.budgets import Budgets
 from library_of_context.model.counting import Counter
@@ -71,6 +74,11 @@ class PromptSpec:
         """The caller's dialect, under the rules of its model's family."""
         return for_model(self.dialect, self.model, self.transcript)
 
+    @cached_property
+    def cache_seconds(self) -> int:
+        known = find_model(self.model)
+        return marked_life(self.system, self.transcript) or (known.cache_seconds if known else 0)
+
 
 class Prompts:
     def __init__(
@@ -79,9 +87,10 @@ class Prompts:
         requests: RequestLog,
         fingerprints: Fingerprints,
         desk: Desk,
+        meter: Meter,
     ) -> None:
         self._requests, self._fingerprints = requests, fingerprints
-        self._history, self._desk = history, desk
+        self._history, self._desk, self._meter = history, desk, meter
         self._converted: Converted | None = None
         self._built: Request | None = None
         self._card = ""  # of that request; making it again would read many events
@@ -142,6 +151,7 @@ class Prompts:
         self, spec: PromptSpec, paged: Paged, scale: float, system: tuple[int, ...]
     ) -> Request:
         history = self._history
+        whole = history.tokens() + paged.rendering.outside_tokens
         return Request(
             at=time.time(),
             dialect=spec.target.key,
@@ -151,12 +161,15 @@ class Prompts:
             system=system,
             budget=spec.budgets.total,
             tokens=account.spending(paged.rendering, scale),
-            history_tokens=round(scale * (history.tokens() + paged.rendering.outside_tokens)),
+            history_tokens=round(scale * whole),
             abandoned=history.state.abandoned,
             cut=paged.cut,
             recalled=tuple(map(RecordedHit.of, (*paged.chosen, *paged.remembered))),
             missed=tuple(map(RecordedHit.of, paged.missed)),
             notes=tuple(note.updated_at for note in spec.notes),
+            model=spec.model,
+            cache_seconds=spec.cache_seconds,
+            history_count=whole,
         )
 
     def _prompt(
@@ -225,6 +238,7 @@ class Prompts:
         history, reported = self._history, usage.input_tokens(given)
         if (last := self._requests.last) is None:
             raise InputError("The thread has built no prompt yet, so there is no usage to report.")
+        self._meter.charge_turn(last, given)
         scale = self._scale(DIALECTS[last.dialect], count)
         if reported:
             counted = last.token_count - last.tokens["margin"]

@@ -5,12 +5,16 @@ A marker is one field, held here as an object of its own: Anthropic's `cache_con
 """
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
+from typing import Any
 
 from library_of_context.dialects.blocks import inner, objects
 from library_of_context.model.plain import Json
 
 BREAKPOINT = "prompt_cache_breakpoint"
+SHORT_LIFE_SECONDS, LONG_LIFE_SECONDS = 300, 3600  # of Claude's cache; each use renews it
 _FIELDS = ("cache_control", BREAKPOINT, "cachePoint")
+_MARKED_AMONG = 20  # messages; callers move their markers along with the end of the transcript
 
 
 def own_markers(block: Json) -> Json:
@@ -26,6 +30,17 @@ def markers_in(holder: Json) -> list[Json]:
 
 def _is_long_lived(marker: Json) -> bool:
     return any(inner(value, "ttl") == "1h" for value in marker.values())
+
+
+def marked_life(system: Any, transcript: Sequence[Json]) -> int | None:
+    """How many seconds the conversation stays cached, if Claude's markers say.
+
+    The newest marker decides, as it covers the most.
+    """
+    for holder in chain(reversed(transcript[-_MARKED_AMONG:]), reversed(objects(system))):
+        if found := [marker for marker in markers_in(holder) if BREAKPOINT not in marker]:
+            return LONG_LIFE_SECONDS if _is_long_lived(found[-1]) else SHORT_LIFE_SECONDS
+    return None
 
 
 def lost_markers(sent: Sequence[Json], transcript: Sequence[Json]) -> list[Json]:

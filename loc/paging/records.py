@@ -62,6 +62,9 @@ class Request(Struct, frozen=True, omit_defaults=True):
     # An earlier release built it. The same events are known to have been sent, but what we added
     # to them was worded otherwise.
     approximate: bool = False
+    model: str | None = None
+    cache_seconds: int = 0  # how long the provider keeps it cached; 0 if that is not known
+    history_count: int = 0  # `history_tokens` by our own count, with no margin
 
     @property
     def token_count(self) -> int:

@@ -1,0 +1,1 @@
+"""What requests cost: the models' prices, each request's charge, and the charge without us."""
