@@ -20,6 +20,7 @@ OTHER_STORES = {
     "test_agent.py": _REPEATED,
     "test_books.py": _REPEATED,
     "test_branches.py": _REPEATED,
+    "test_charges.py": _REPEATED,
     "test_derived_text.py": _REPEATED,
     "test_late_replies.py": _REPEATED,
     "test_moving.py": _REPEATED,

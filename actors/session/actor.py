@@ -233,6 +233,8 @@ class Session(Actor):
                     )
                     if op.usage:
                         loaded.prompts.report_usage(op.usage, count)
+                elif last := loaded.requests.last:  # the reply is late, and was paid for
+                    loaded.meter.charge_beside(op.usage, last.model, "other")
                 return None
         raise unhandled(op)
 

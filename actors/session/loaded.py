@@ -6,6 +6,7 @@ from library_of_context.actors.services import Services
 from library_of_context.actors.session.desk import Desk
 from library_of_context.actors.session.fingerprints import Fingerprints
 from library_of_context.actors.session.history import History
+from library_of_context.actors.session.meter import Meter
 from library_of_context.actors.session.prompts import Prompts
 from library_of_context.actors.session.recall import Recall
 from library_of_context.actors.session.requests import RequestLog
@@ -24,7 +25,10 @@ class LoadedThread:
         self.fingerprints = Fingerprints(services.store, key, self.history.headers)
         self.recall = Recall(services, self.history)
         self.desk = Desk(self.history, self.recall)
-        self.prompts = Prompts(self.history, self.requests, self.fingerprints, self.desk)
+        self.meter = Meter(services.store, services.writer, key)
+        self.prompts = Prompts(
+            self.history, self.requests, self.fingerprints, self.desk, self.meter
+        )
         self.erasures = 0
 
     def catch_up(self) -> bool:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, Protocol, TypeVar
 
+from library_of_context.billing.charges import Charge, Totals
 from library_of_context.model.books import Book, Shelf
 from library_of_context.model.corpus import CorpusKey
 from library_of_context.model.errors import StorageError
@@ -128,6 +129,17 @@ class RequestStatements(Protocol[D]):
     def system_texts(self, db: D, key: ThreadKey) -> dict[int, str]: ...
 
     def record_request(self, db: D, write: writes.RecordRequest) -> None: ...
+
+    def record_charge(self, db: D, write: writes.RecordCharge) -> None: ...
+
+    def charges(self, db: D, key: ThreadKey) -> list[tuple[int, Charge]]:
+        """All of a thread's, oldest first, each with the number of the request that it follows."""
+
+    def charges_since_last_turn(self, db: D, key: ThreadKey) -> list[Charge]:
+        """That turn's, and then the later ones."""
+
+    def totals(self, db: D, collection: str) -> dict[str, Totals]:
+        """By session, for each thread that has a charge."""
 
     def add_aliases(self, db: D, key: ThreadKey, pairs: writes.Pairs) -> None: ...
 

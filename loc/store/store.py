@@ -39,6 +39,9 @@ class Store:
         self.sessions = read(sql.events.sessions)
         self.requests = read(sql.requests.requests)
         self.system_texts = read(sql.requests.system_texts)
+        self.charges = read(sql.requests.charges)
+        self.charges_since_last_turn = read(sql.requests.charges_since_last_turn)
+        self.totals = read(sql.requests.totals)
         self.user_keys = read(sql.users.keys_of)
         self.notes = read(sql.users.notes)
         self.books_with_ids = read(sql.books.with_ids)
@@ -77,6 +80,7 @@ class Store:
             writes.EraseCollection: partial(users.erase_collection, sql),
             writes.RecordRequest: sql.requests.record_request,
             writes.RecordRequests: partial(threads.record_requests, sql),
+            writes.RecordCharge: sql.requests.record_charge,
             writes.ChangeTombstones: partial(derived.change_tombstones, sql),
             writes.AdoptModel: sql.outbox.adopt_model,
             writes.LeaseJobs: sql.outbox.lease_jobs,

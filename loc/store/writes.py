@@ -6,6 +6,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 from msgspec import Struct, field
 
+from library_of_context.billing.charges import Charge
 from library_of_context.model.books import Book, Shelf
 from library_of_context.model.corpus import CorpusKey
 from library_of_context.model.events import Event
@@ -64,6 +65,13 @@ class RecordRequest(Write[None], frozen=True):
 
 class RecordRequests(Write[None], frozen=True):
     each: tuple[RecordRequest, ...]
+
+
+class RecordCharge(Write[None], frozen=True):
+    """It goes with the thread's newest request. Dropped if the thread has no events."""
+
+    key: ThreadKey
+    charge: Charge
 
 
 class ChangeTombstones(Write[None], frozen=True):

@@ -30,4 +30,17 @@ CREATE TABLE @derived (
 CREATE INDEX derived_by_text ON @derived (collection, (corpus || ''));
 CREATE INDEX derived_due ON @derived (due) WHERE due;
 
+-- What each request cost. See billing/charges.py.
+CREATE TABLE @charges (
+    collection bytea,
+    corpus bytea,
+    number bigint GENERATED ALWAYS AS IDENTITY,
+    request bigint NOT NULL, -- the number of the thread's newest at the time
+    is_turn boolean NOT NULL,
+    paid float8, -- US dollars; NULL if the model's prices are not known
+    unmanaged float8, -- the same without us
+    record bytea NOT NULL,
+    PRIMARY KEY (collection, corpus, number)
+);
+
 -- A tombstone on the project's shelf now has the time of the erasure in `times`.

@@ -1,11 +1,12 @@
-"""Statements on the records that are kept of prompts."""
+"""Statements on the records that are kept of prompts, and of what they cost."""
 
 from collections.abc import Sequence
 
+from library_of_context.billing.charges import Charge, Totals, decode_charge, encode_charge
 from library_of_context.model.limits import KEPT_REQUESTS
 from library_of_context.model.values import ThreadKey
 from library_of_context.store import writes
-from library_of_context.store.postgres.corpora import AT, place
+from library_of_context.store.postgres.corpora import AT, digest, place
 from library_of_context.store.postgres.sql import Db
 
 _OLDEST = f"(SELECT number - {KEPT_REQUESTS} FROM thread)"
@@ -59,3 +60,41 @@ def requests(db: Db, key: ThreadKey) -> list[tuple[int, bytes]]:
 def system_texts(db: Db, key: ThreadKey) -> dict[int, str]:
     found = db.rows(f"SELECT hash, data FROM @system_texts WHERE {AT}", *place(key))
     return {digest: data.decode() for digest, data in found}
+
+
+def record_charge(db: Db, write: writes.RecordCharge) -> None:
+    """The lock on the thread's row keeps an erasure from passing the new row by."""
+    charge = write.charge
+    values = charge.purpose == "turn", charge.paid.dollars, charge.without.dollars
+    db.run(
+        f"""INSERT INTO @charges (collection, corpus, request, is_turn, paid, unmanaged, record)
+        SELECT $1, $2, requests, $3, $4::float8, $5::float8, $6 FROM @corpora
+        WHERE {AT} AND updated_at IS NOT NULL FOR UPDATE""",
+        *(*place(write.key), *values, encode_charge(charge)),
+    )
+
+
+def charges(db: Db, key: ThreadKey) -> list[tuple[int, Charge]]:
+    found = db.rows(f"SELECT request, record FROM @charges WHERE {AT} ORDER BY number", *place(key))
+    return [(number, decode_charge(record)) for number, record in found]
+
+
+def charges_since_last_turn(db: Db, key: ThreadKey) -> list[Charge]:
+    found = db.column(
+        f"""SELECT record FROM @charges WHERE {AT} AND number >= (
+            SELECT number FROM @charges WHERE {AT} AND is_turn ORDER BY number DESC LIMIT 1
+        ) ORDER BY number""",
+        *place(key),
+    )
+    return [*map(decode_charge, found)]
+
+
+def totals(db: Db, collection: str) -> dict[str, Totals]:
+    found = db.rows(
+        """SELECT name, count(*), count(*) - count(paid), coalesce(sum(paid), 0),
+            coalesce(sum(unmanaged), 0)
+        FROM @corpora JOIN @charges USING (collection, corpus) WHERE collection = $1
+        GROUP BY name""",
+        digest(collection),
+    )
+    return {name.decode(): Totals(*sums) for name, *sums in found}

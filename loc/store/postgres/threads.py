@@ -108,6 +108,7 @@ def empty(db: Db, key: ThreadKey) -> None:
         "outbox",
         "vectors",
         "requests",
+        "charges",
         "aliases",
     ):
         db.run(f"DELETE FROM @{table} WHERE {AT}", *at)

@@ -25,4 +25,16 @@ CREATE TABLE derived (
 CREATE INDEX derived_by_text ON derived (corpus, key);
 CREATE INDEX derived_due ON derived (due) WHERE due;
 
+-- What each request cost. See billing/charges.py.
+CREATE TABLE charges (
+    corpus INTEGER NOT NULL,
+    number INTEGER NOT NULL,
+    request INTEGER NOT NULL, -- the number of the thread's newest at the time
+    is_turn INTEGER NOT NULL,
+    paid REAL, -- US dollars; NULL if the model's prices are not known
+    unmanaged REAL, -- the same without us
+    record BLOB NOT NULL,
+    PRIMARY KEY (corpus, number)
+) WITHOUT ROWID;
+
 -- A tombstone with an empty session_id now has the time of the erasure in `times`.

@@ -1,7 +1,8 @@
-"""Statements on the records that are kept of prompts."""
+"""Statements on the records that are kept of prompts, and of what they cost."""
 
 from collections.abc import Sequence
 
+from library_of_context.billing.charges import Charge, Totals, decode_charge, encode_charge
 from library_of_context.model.corpus import CorpusKey
 from library_of_context.model.limits import KEPT_REQUESTS
 from library_of_context.model.values import ThreadKey
@@ -58,3 +59,40 @@ def system_texts(db: Db, key: ThreadKey) -> dict[int, str]:
         WHERE corpus = {ID_OF}"""
     found = db.execute(query, CorpusKey.of_thread(key))
     return {digest: rows.content(data) for digest, data in found}
+
+
+def record_charge(db: Db, write: writes.RecordCharge) -> None:
+    charge = write.charge
+    values = charge.purpose == "turn", charge.paid.dollars, charge.without.dollars
+    db.execute(
+        f"""INSERT INTO charges
+        SELECT id, (SELECT coalesce(max(number), 0) + 1 FROM charges WHERE corpus = corpora.id),
+            requests, ?, ?, ?, ?
+        FROM corpora WHERE {NAMED} AND updated_at IS NOT NULL""",
+        (*values, encode_charge(charge), *CorpusKey.of_thread(write.key)),
+    )
+
+
+def charges(db: Db, key: ThreadKey) -> list[tuple[int, Charge]]:
+    query = f"SELECT request, record FROM charges WHERE corpus = {ID_OF} ORDER BY number"
+    return [(n, decode_charge(record)) for n, record in db.execute(query, CorpusKey.of_thread(key))]
+
+
+def charges_since_last_turn(db: Db, key: ThreadKey) -> list[Charge]:
+    found = db.execute(
+        f"""SELECT record FROM charges WHERE corpus = {ID_OF} AND number >= (
+            SELECT number FROM charges WHERE corpus = {ID_OF} AND is_turn
+            ORDER BY number DESC LIMIT 1
+        ) ORDER BY number""",
+        2 * tuple(CorpusKey.of_thread(key)),
+    )
+    return [decode_charge(record) for (record,) in found]
+
+
+def totals(db: Db, collection: str) -> dict[str, Totals]:
+    found = db.execute(
+        """SELECT name, count(*), count(*) - count(paid), total(paid), total(unmanaged)
+        FROM corpora JOIN charges ON corpus = id WHERE collection = ? GROUP BY id""",
+        (collection,),
+    )
+    return {name: Totals(*sums) for name, *sums in found}

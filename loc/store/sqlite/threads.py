@@ -92,7 +92,7 @@ def empty(db: Db, key: ThreadKey) -> None:
     for table in "events", "system_texts":
         gone = all_rows(db, f"DELETE FROM {table} WHERE corpus = ? RETURNING slot", (corpus,))
         slots.erase(db, [slot for (slot,) in gone])
-    for table in "outbox", "vectors", "requests", "aliases":
+    for table in "outbox", "vectors", "requests", "charges", "aliases":
         db.execute(f"DELETE FROM {table} WHERE corpus = ?", (corpus,))
     corpora.drop_segments(db, corpus)
     db.execute(
