@@ -1,0 +1,72 @@
+"""Find the history that each host keeps of one project.
+
+A session belongs to the folder that it was started in, which its own records name. The names of a
+host's folders are not enough: Claude Code gives `my_app` and `my-app` the same one.
+"""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+from library_of_context.integrations.importers import files
+from library_of_context.integrations.importers.compression import unpacked
+from library_of_context.model.errors import InputError
+
+_OPENING_RECORDS = 1000  # a transcript may open with a run of bookkeeping, which names no folder
+
+
+def _is_within(folder: object, project: Path) -> bool:
+    """Subfolders count only in a git repository, and not if they are repositories themselves.
+
+    Otherwise a folder that holds many projects, such as the home folder, would get them all.
+    """
+    if not isinstance(folder, str) or not Path(folder).is_absolute():
+        return False
+    started = Path(os.path.realpath(folder))
+    if started == project:
+        return True
+    if not (started.is_relative_to(project) and (project / ".git").exists()):
+        return False
+    between = [started, *started.parents][: len(started.parts) - len(project.parts)]
+    return not any((each / ".git").is_dir() for each in between)  # a worktree's is a file
+
+
+def _started_in(path: Path) -> str | None:
+    with suppress(InputError, OSError), unpacked(path) as file:
+        for _, record in islice(files.of_lines(file, int), _OPENING_RECORDS):
+            match record:
+                case {"cwd": str(folder)} | {"payload": {"cwd": str(folder)}}:
+                    return folder
+    return None
+
+
+def _home(variable: str, usual: str) -> Path:
+    return Path(os.environ.get(variable) or Path.home() / usual)
+
+
+def _of_claude_code(project: Path) -> Iterator[Path]:
+    for path in _home("CLAUDE_CONFIG_DIR", ".claude").glob("projects/*/*.jsonl"):
+        if _is_within(_started_in(path), project):
+            yield path
+            yield from path.with_suffix("").glob("subagents/**/agent-*.jsonl")
+
+
+def _of_codex(project: Path) -> Iterator[Path]:
+    for folder in "sessions", "archived_sessions":
+        for path in _home("CODEX_HOME", ".codex").glob(f"{folder}/**/rollout-*.jsonl*"):
+            if _is_within(_started_in(path), project):
+                yield path
+
+
+_FINDERS: dict[str, Callable[[Path], Iterator[Path]]] = {
+    "claude-code": _of_claude_code,
+    "codex": _of_codex,
+}
+
+
+def history_of(project: Path) -> dict[str, list[Path]]:
+    """The files of the project's sessions and their subagents, for each host that has any."""
+    found = {host: sorted(find(project.resolve())) for host, find in _FINDERS.items()}
+    return {host: paths for host, paths in found.items() if paths}
