@@ -6,7 +6,7 @@ const UNTIL_A_CUT = [HELD.card, HELD.quoted, HELD.recalled, HELD.memory];
 class Finding {
   constructor(phrase) {
     const words = phrase.trim().split(/\s+/).map((word) => word.replace(/[\\^$.*+?()[\]{}|/]/g, "\\$&"));
-    this.pattern = new RegExp(words.join("\\s+"), "giu");
+    this.pattern = new RegExp(words.join(GAP), "giu");
     this.found = texts.map((text) => text.search(this.pattern) >= 0);
     this.sources = [...sources.keys()].filter((i) => sources[i].blocks.some((block) => this.found[block.text]));
     const rankOf = (block) => (this.found[block.text] ? KINDS.indexOf(block.kind) : 0);

@@ -15,6 +15,9 @@ from library_of_context.inspection.values import HELD, STATES, Form, Report, Sho
 from library_of_context.model.errors import InputError
 from library_of_context.model.thread_state import spread
 
+# What may stand between two words of a phrase: white space, its escape in JSON text, and the number
+# that a tool put before a line of a file. The page uses this pattern too.
+GAP = r"(?:(?:\n|\\n) *L?[0-9]{1,7}(?:[→\t|:]|\\t)|\s|\\[nrt])+"
 _RANKS = {kind: rank for rank, kind in enumerate(HELD, 1)}
 _WAYS = ["", *HELD.values()]
 _UNTIL_A_CUT = HELD["card"], HELD["quoted"], HELD["recalled"], HELD["memory"]
@@ -53,7 +56,7 @@ class Finding:
         if not phrase.strip():
             raise InputError("There is nothing to find. Give a word or a phrase.")
         self._report = report
-        self.pattern = re.compile(r"\s+".join(map(re.escape, phrase.split())), re.IGNORECASE)
+        self.pattern = re.compile(GAP.join(map(re.escape, phrase.split())), re.IGNORECASE)
         self._found = [bool(self.pattern.search(text)) for text in report.texts]
         self.sources = [
             index

@@ -9,7 +9,7 @@ import pytest
 from library_of_context import ops
 from library_of_context.inspection.finding import Finding
 from library_of_context.inspection.page import html
-from tests.support.dialogue import filler, step, user
+from tests.support.dialogue import call, filler, reply, step, user
 from tests.support.inspection import blocks_of, found, report_of
 from tests.support.threads import chatter, shown, small
 
@@ -152,3 +152,22 @@ def test_a_message_that_was_redacted_for_storage_is_marked(library, database):
     )
     assert "sent, but not stored" in missing(report := report_of(library, database), 0)
     assert "zebra123" not in html(report)
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        "    11→def fire(kiln):\n    12→\n    13→    return heat(1240)",
+        "    11\tdef fire(kiln):\n    12\t    return heat(1240)",
+        "11:def fire(kiln):\r\n12:    return heat(1240)",
+        r'{"output": "def fire(kiln):\n\treturn heat(1240)"}',
+    ],
+)
+def test_a_phrase_over_two_lines_is_found_however_a_tool_wrote_them(library, database, read):
+    messages = [user("Go."), *step("openai", read, "read", path="kiln.py")]
+    small(library).govern(messages)
+    for number in range(40):
+        messages += [*reply("openai", filler(200, number)), user(filler(200, number + 40))]
+    small(library).govern(messages)
+    answer = found(report_of(library, database), "fire(kiln):\n    return heat")
+    assert "1: held as a message." in answer and "Event 3 · tool" in answer
