@@ -1,41 +1,48 @@
 """Read a provider's message as labelled texts."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from library_of_context.dialects import DIALECTS
 from library_of_context.model.events import Event
-from library_of_context.model.parts import READABLE, Part, strings
+from library_of_context.model.parts import READABLE, Part, Path, strings
 from library_of_context.model.plain import Json
 
 Labelled = tuple[str, str]
+# Fields that hold no words for the model, unless they have a space: ids, types, seals and files.
+_BOOKKEEPING = re.compile(
+    r"role|\w*type|\w*id|name|namespace|status|phase|format|ttl|model|data|bytes"
+    r"|\w*signature|(?:encrypted|redacted)\w*",
+    re.IGNORECASE,
+)
 
 
-def _prose(message: Json, parts: Sequence[Part]) -> Iterator[Labelled]:
-    """Text that no part gives, such as reasoning. Signatures, ids and types have no spaces."""
+def _unread(message: Json, parts: Sequence[Part]) -> Iterator[tuple[Path, str, str]]:
+    """Text that no part gives, such as reasoning, or the name of a tool that a result loads."""
     read = {part.path for part in parts if part.kind in (*READABLE, "media")}
     holders = {path[:-1] for path in read}  # a call's arguments may be inside JSON text
     for path, field, text in strings(message):
-        is_read = path in holders or any(path[: end + 1] in read for end in range(len(path)))
-        if " " in text and not is_read:
-            yield field, text
+        if not text or (" " not in text and (text == "{}" or _BOOKKEEPING.fullmatch(field))):
+            continue
+        if not (path in holders or any(path[: end + 1] in read for end in range(len(path)))):
+            yield path, field, text
 
 
 def labelled(message: Json, parts: Sequence[Part]) -> list[Labelled]:
-    prose = list(_prose(message, parts))
+    unread = {path: (field, text) for path, field, text in _unread(message, parts)}
     found: list[Labelled] = []
     for part in parts:
-        if part.kind == "reasoning":
-            found += [("reasoning", text) for _, text in prose] or [("reasoning", "")]
-            prose = []
+        if part.kind in ("reasoning", "other"):
+            label = "reasoning" if part.kind == "reasoning" else part.name
+            inside = [path for path in unread if path[: len(part.path)] == part.path]
+            found += [(label, unread.pop(path)[1]) for path in inside] or [(label, "")]
         elif part.kind == "call":
             found.append((f"call {part.call_id}".strip(), part.name))
         elif part.kind == "result":
             found.append((f"{'failed ' * part.failed}result of {part.call_id or part.name}", ""))
-        elif part.kind in READABLE:
-            found.append((part.name, part.text))
         else:
-            found.append((part.name, ""))
-    return found + prose
+            found.append((part.name, part.text if part.kind in READABLE else ""))
+    return [*found, *unread.values()]
 
 
 def of_event(event: Event) -> list[Labelled]:

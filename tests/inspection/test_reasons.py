@@ -9,7 +9,7 @@ import pytest
 from library_of_context import ops
 from library_of_context.inspection.finding import Finding
 from library_of_context.inspection.page import html
-from tests.support.dialogue import call, filler, reply, step, user
+from tests.support.dialogue import MODES, call, filler, reply, results, step, user
 from tests.support.inspection import blocks_of, found, report_of
 from tests.support.threads import chatter, shown, small
 
@@ -171,3 +171,21 @@ def test_a_phrase_over_two_lines_is_found_however_a_tool_wrote_them(library, dat
     small(library).govern(messages)
     answer = found(report_of(library, database), "fire(kiln):\n    return heat")
     assert "1: held as a message." in answer and "Event 3 · tool" in answer
+
+
+@pytest.mark.parametrize("mode", ["anthropic", "responses", "gemini", "bedrock", "claude-chat"])
+@pytest.mark.parametrize("thought", ["窑的温度太高了", "1240"])
+def test_reasoning_is_shown_though_it_has_no_space(library, database, mode, thought):
+    dialect, made = MODES[mode].dialect, call("run")
+    messages = [user("Go.", dialect), *reply(mode, calls=[made], thinking=thought)]
+    small(library).govern(messages + results(dialect, {made.id: "Done."}), dialect=dialect)
+    report = report_of(library, database)
+    assert "1: held as a message." in found(report, thought)
+    assert {text for _, text in blocks_of(report, 0)} == {"Go.", thought, "run", "Done.", ""}
+
+
+def test_a_tool_that_a_result_loads_is_shown(library, database):
+    made, loaded = call("search"), [{"type": "tool_reference", "tool_name": "kiln_control"}]
+    messages = [user("Go.", "anthropic"), *reply("anthropic", calls=[made])]
+    small(library).govern(messages + results("anthropic", {made.id: loaded}), dialect="anthropic")
+    assert "1: held as a message." in found(report_of(library, database), "kiln_control")
