@@ -1,6 +1,6 @@
 """Follow what becomes of each event from request to request, and put it in words."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from itertools import pairwise
 
 from msgspec.structs import replace
@@ -9,7 +9,7 @@ from library_of_context.inspection.sources import Sources
 from library_of_context.inspection.values import Form
 from library_of_context.model.thread_state import Ranges, spread
 from library_of_context.paging import account
-from library_of_context.paging.items import sent_positions
+from library_of_context.paging.items import leading, sent_positions
 from library_of_context.paging.records import RecordedHit, Request
 from library_of_context.paging.view import View
 
@@ -18,6 +18,8 @@ _PROTECTED = Form("protected", "was sent as protected text")
 _NO_ROOM = Form("paged out", "may still have been in force, but had no room")
 _REWOUND = Form("rewound", "had been rewound, edited or regenerated away")
 _NOT_GIVEN = Form("absent", "was not in the transcript that the caller gave")
+_MARKED = Form("erased", "had been erased, so only a mark stood in its place")
+_UNSURE = Form("erased", "has been erased, and it is not known whether that was before or after")
 _SHORTENED = {"whole": "shortened", "excerpt": "excerpted", "stub": "stubbed"}
 
 
@@ -26,7 +28,7 @@ def newest_event(record: Request) -> int:
     return max([*(last for _, last in (*record.path, *record.abandoned)), *record.protected])
 
 
-def _held(record: Request, view: View) -> dict[int, Form]:
+def _held(record: Request, view: View, erased_since: Set[int]) -> dict[int, Form]:
     layout, path = record.layout, view.path
     forms = {path[position]: _NO_ROOM for position in layout.dropped}
     forms |= dict.fromkeys(record.protected, _PROTECTED)
@@ -36,7 +38,10 @@ def _held(record: Request, view: View) -> dict[int, Form]:
     clipped = {span.start: span.form for span in layout.spans if span.clips}
     for position in sent_positions(view, layout):
         why = reasons.get(view[position].event.event_id) if reasons else None
-        if why or position in clipped:
+        if view[position].event.forgotten and path[position] not in erased_since:
+            # A record does not say in which form the instructions that open a transcript were sent.
+            forms[path[position]] = _UNSURE if position < leading(view) else _MARKED
+        elif why or position in clipped:
             told = f"was {_SHORTENED[clipped.get(position, 'whole')]}"
             forms[path[position]] = Form(
                 "shortened", told + f" ({'; '.join(why)})" if why else told
@@ -60,9 +65,20 @@ class Forms:
         self._away: dict[int, Form] = {}
         self._away_runs: tuple[Ranges, Ranges] = (), ()
 
-    def follow(self, index: int, number: int, cut: str | None, record: Request, view: View) -> None:
-        """From request `index` on, the events that exist have the forms that `record` gives."""
-        held, newest = _held(record, view), max(self._newest, newest_event(record))
+    def follow(
+        self,
+        index: int,
+        number: int,
+        cut: str | None,
+        record: Request,
+        view: View,
+        erased_since: Set[int],
+    ) -> None:
+        """From request `index` on, the events that exist have the forms that `record` gives.
+
+        `erased_since` has the sequences of those that were still there when it was sent.
+        """
+        held, newest = _held(record, view, erased_since), max(self._newest, newest_event(record))
         changed = {sequence for sequence, _ in held.items() ^ self._held.items()}
         changed.update(range(self._newest + 1, newest + 1))
         if (runs := (_off_the_path(record.path, newest), record.abandoned)) != self._away_runs:

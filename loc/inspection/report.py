@@ -76,7 +76,9 @@ class _Gathering:
             for part in map(range, [run.start, *inside], [*inside, run.stop]):
                 self.add(part)
             return
-        self._forms.follow(run.start, self._numbers[run.start], records[0].cut, records[-1], view)
+        gone = {m.source + 1 for m in rebuilt.messages if m.source is not None and _has_gone(m)}
+        number, cut = self._numbers[run.start], records[0].cut
+        self._forms.follow(run.start, number, cut, records[-1], view, gone)
         messages = list(map(self.messages, rebuilt.messages))
         self.transcripts.append(ranges(messages))
         first_gone = next((at for at, m in enumerate(rebuilt.messages) if _has_gone(m)), math.inf)

@@ -5,7 +5,7 @@ that list. A request is named by its index too; only people see its number.
 """
 
 from collections.abc import Hashable
-from typing import Generic, Literal, NamedTuple, TypeVar
+from typing import Generic, Literal, NamedTuple, TypeVar, get_args
 
 from msgspec import Struct
 
@@ -66,8 +66,8 @@ class ShownMessage(NamedTuple):
 
 
 # The closer a source came to being sent whole, the better it explains a missing phrase.
-State = Literal["absent", "rewound", "paged out", "whole", "protected", "shortened"]
-STATES: tuple[State, ...] = ("absent", "rewound", "paged out", "whole", "protected", "shortened")
+State = Literal["absent", "rewound", "paged out", "erased", "whole", "protected", "shortened"]
+STATES: tuple[State, ...] = get_args(State)
 
 
 class Form(NamedTuple):

@@ -60,7 +60,7 @@ function showRequest() {
   const inState = (...states) => range(0, report.events - 1).filter((i) => states.includes(formOf(i)?.state));
   const missedEntry = (passage) => passageEntry(passage, `It ${texts[passage.reason]}.`);
   const shortenedEntry = (index) => runOfEvents({ first: index, last: index, key: formOf(index) });
-  const leftOut = runsOf(inState("paged out", "rewound", "absent"), formOf).reverse();
+  const leftOut = runsOf(inState("paged out", "rewound", "absent", "erased"), formOf).reverse();
   fill("reasons", [
     reasons("recalled", "Recalled and quoted", sent.flatMap(({ passages }) => passages), recalledEntry, "Nothing."),
     reasons("missed", "Near misses", request.missed, missedEntry, "Nothing else came close."),

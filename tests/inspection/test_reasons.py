@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from library_of_context import ops
-from library_of_context.inspection.finding import Finding
+from library_of_context.inspection.finding import Finding, form_in
 from library_of_context.inspection.page import html
 from tests.support.dialogue import MODES, call, filler, reply, results, step, user
 from tests.support.inspection import blocks_of, found, report_of
@@ -189,3 +189,16 @@ def test_a_tool_that_a_result_loads_is_shown(library, database):
     messages = [user("Go.", "anthropic"), *reply("anthropic", calls=[made])]
     small(library).govern(messages + results("anthropic", {made.id: loaded}), dialect="anthropic")
     assert "1: held as a message." in found(report_of(library, database), "kiln_control")
+
+
+@pytest.mark.parametrize("dialect", ["openai", "anthropic", "responses"])
+def test_a_request_after_an_erasure_held_only_the_mark(library, database, dialect):
+    thread, messages = small(library), [user(KILN, dialect)]
+    thread.govern(messages, dialect=dialect)
+    thread.forget(thread.events()[0].event_id)
+    thread.govern([*messages, *reply(dialect, "Noted."), user("Go.", dialect)], dialect=dialect)
+    report = report_of(library, database)
+    assert [form_in(report, report.sources[0], request).told for request in (0, 1)] == [
+        "was sent whole",
+        "had been erased, so only a mark stood in its place",
+    ]
