@@ -43,13 +43,12 @@ function sourceEntry(index) {
   return [quiet(sourceLink(index), ` · ${about}`), block && snippet(texts[block.text])];
 }
 
-function showAnswer(phrase) {
+function showAnswer() {
   const { finding } = state;
   byId("answer").hidden = !finding;
   if (!finding) return;
   const runs = finding.runs();
-  const named = [...sources.keys()].filter((i) => sources[i].id === phrase);
-  const found = [...new Set([...named, ...finding.sources])];
+  const found = [...new Set([...finding.named, ...finding.sources])];
   fill("verdict", [...verdict(runs), ...limits()]);
   fill("runs", runs.length ? [make("h3", {}, "Request by request"), pagedList(runs, runEntry, "plain")] : []);
   fill("results", found.length

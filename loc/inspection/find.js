@@ -8,9 +8,9 @@ class Finding {
     const words = phrase.trim().split(/\s+/).map((word) => word.replace(/[\\^$.*+?()[\]{}|/]/g, "\\$&"));
     this.pattern = new RegExp(words.join(GAP), "giu");
     this.found = texts.map((text) => text.search(this.pattern) >= 0);
-    this.sources = [...sources.keys()].filter((i) => sources[i].blocks.some((block) => this.found[block.text]));
-    const rankOf = (block) => (this.found[block.text] ? KINDS.indexOf(block.kind) : 0);
-    const ranks = messages.map(({ blocks }) => blocks.reduce((most, block) => Math.max(most, rankOf(block)), 0));
+    this.named = new Set([...sources.keys()].filter((i) => sources[i].id === phrase || sources[i].other_ids?.includes(phrase)));
+    this.sources = [...sources.keys()].filter((i) => this.named.has(i) || sources[i].blocks.some((block) => this.found[block.text]));
+    const ranks = messages.map((message) => this.rank(message));
     const best = report.transcripts.map((runs) => {
       const upTo = [0];
       for (const [first, last] of runs) {
@@ -18,10 +18,29 @@ class Finding {
       }
       return upTo;
     });
-    this.held = requests.map(({ head, transcript, length }) => {
-      const rank = Math.max(best[transcript][length], ...head.map((i) => ranks[i]));
-      return HELD[KINDS[rank]] ?? "";
-    });
+    const held = requests.map(({ head, transcript, length }) => Math.max(best[transcript][length], ...head.map((i) => ranks[i])));
+    for (const [request, kind] of this.sentByName()) held[request] = Math.max(held[request], KINDS.indexOf(kind));
+    this.held = held.map((rank) => HELD[KINDS[rank]] ?? "");
+  }
+
+  /** A marker or a card that only gives an event's id does not hold that event. */
+  rank({ blocks, passages }) {
+    let kinds = blocks.filter(({ text }) => this.found[text]).map(({ kind }) => kind);
+    if (this.named.size) {
+      const brought = passages.filter(({ source }) => this.named.has(source)).map(({ kind }) => kind);
+      kinds = [...kinds.filter((kind) => !ONLY_NAMING.includes(kind)), ...brought];
+    }
+    return kinds.reduce((most, kind) => Math.max(most, KINDS.indexOf(kind)), 0);
+  }
+
+  /** Each request that had an event with this id among its messages, and in what way. */
+  *sentByName() {
+    for (const source of [...this.named].map((i) => sources[i])) {
+      for (const [i, [start, form]] of source.forms.entries()) {
+        const kind = SENT_AS[forms[form].state], end = source.forms[i + 1]?.[0] ?? requests.length;
+        if (kind) for (let request = Math.max(start, source.since); request < end; request++) yield [request, kind];
+      }
+    }
   }
 
   /** From the first request that could have held it. The key of a run is how it was held. */
@@ -40,7 +59,7 @@ class Finding {
   }
 
   nearMiss(request, named) {
-    const passage = requests[request].missed.find(({ source, text }) => source !== null && this.found[text]);
+    const passage = requests[request].missed.find(({ source, text }) => source !== null && (this.found[text] || this.named.has(source)));
     return passage && [passage.source === named ? "It" : passage.source, ` ${texts[passage.reason]}.`];
   }
 

@@ -7,11 +7,11 @@ does the same in the page, and a test holds the two to the same sentences.
 import re
 from bisect import bisect_right
 from collections.abc import Iterator
-from itertools import accumulate, chain, groupby
+from itertools import accumulate, chain, groupby, pairwise
 from operator import itemgetter
 from typing import NamedTuple
 
-from library_of_context.inspection.values import HELD, STATES, Form, Report, ShownMessage, Source
+from library_of_context.inspection.values import HELD, STATES, Form, Kind, Report, ShownMessage, Source, State
 from library_of_context.model.errors import InputError
 from library_of_context.model.thread_state import spread
 
@@ -21,6 +21,8 @@ GAP = r"(?:(?:\n|\\n) *L?[0-9]{1,7}(?:[→\t|:]|\\t)|\s|\\[nrt])+"
 _RANKS = {kind: rank for rank, kind in enumerate(HELD, 1)}
 _WAYS = ["", *HELD.values()]
 _UNTIL_A_CUT = HELD["card"], HELD["quoted"], HELD["recalled"], HELD["memory"]
+ONLY_NAMING: tuple[Kind, ...] = ("marker", "unsure", "card")
+SENT_AS: dict[State, Kind] = {"whole": "own", "protected": "system", "shortened": "shortened"}
 # What to add when a source has the phrase, and a request with the source in this state does not.
 BUT = {
     "whole": ", but this part of it is not in the form that was sent",
@@ -38,6 +40,12 @@ class RequestRun(NamedTuple):
     held: str
 
 
+def pattern_of(phrase: str) -> re.Pattern[str]:
+    if not phrase.strip():
+        raise InputError("There is nothing to find. Give a word or a phrase.")
+    return re.compile(GAP.join(map(re.escape, phrase.split())), re.IGNORECASE)
+
+
 def form_in(report: Report, source: Source, request: int) -> Form:
     change = bisect_right(source.forms, request, key=itemgetter(0)) - 1
     return report.forms[source.forms[change][1]]
@@ -50,31 +58,46 @@ def messages_of(report: Report, request: int) -> list[ShownMessage]:
 
 
 class Finding:
-    """Case does not matter, and any white space matches any other."""
+    """Case does not matter, and any white space matches any other. The phrase may be an id."""
 
     def __init__(self, report: Report, phrase: str) -> None:
-        if not phrase.strip():
-            raise InputError("There is nothing to find. Give a word or a phrase.")
-        self._report = report
-        self.pattern = re.compile(GAP.join(map(re.escape, phrase.split())), re.IGNORECASE)
+        self._report, self.pattern = report, pattern_of(phrase)
         self._found = [bool(self.pattern.search(text)) for text in report.texts]
+        every = list(enumerate(report.sources))
+        self._named = {i for i, source in every if phrase.strip() in (source.id, *source.other_ids)}
         self.sources = [
             index
-            for index, source in enumerate(report.sources)
-            if any(self._found[block.text] for block in source.blocks)
+            for index, source in every
+            if index in self._named or any(self._found[block.text] for block in source.blocks)
         ]
-        ranks = [
-            max((_RANKS[b.kind] for b in message.blocks if self._found[b.text]), default=0)
-            for message in report.messages
-        ]
+        ranks = list(map(self._rank, report.messages))
         best = [
             list(accumulate(chain(*(ranks[a : b + 1] for a, b in runs)), max, initial=0))
             for runs in report.transcripts
         ]
-        self.held = [
-            _WAYS[max([best[sent.transcript][sent.length], *(ranks[m] for m in sent.head)])]
+        held = [
+            max([best[sent.transcript][sent.length], *(ranks[m] for m in sent.head)])
             for sent in report.requests
         ]
+        for request, kind in self._sent_by_name():
+            held[request] = max(held[request], _RANKS[kind])
+        self.held = [_WAYS[rank] for rank in held]
+
+    def _rank(self, message: ShownMessage) -> int:
+        """A marker or a card that only gives an event's id does not hold that event."""
+        kinds = [block.kind for block in message.blocks if self._found[block.text]]
+        if self._named:
+            kinds = [kind for kind in kinds if kind not in ONLY_NAMING]
+            kinds += (p.kind for p in message.passages if p.source in self._named)
+        return max(map(_RANKS.__getitem__, kinds), default=0)
+
+    def _sent_by_name(self) -> Iterator[tuple[int, Kind]]:
+        """Each request that had an event with this id among its messages, and in what way."""
+        report = self._report
+        for source in (report.sources[index] for index in self._named):
+            for (start, form), (end, _) in pairwise([*source.forms, (len(report.requests), 0)]):
+                if kind := SENT_AS.get(report.forms[form].state):
+                    yield from ((request, kind) for request in range(max(start, source.since), end))
 
     def runs(self) -> Iterator[RequestRun]:
         """From the first request that could have held it."""
@@ -94,7 +117,8 @@ class Finding:
         """`named` is the source that the sentence before this one is about."""
         report = self._report
         for passage in report.requests[request].missed:
-            if passage.source is not None and self._found[passage.text]:
+            matches = self._found[passage.text] or passage.source in self._named
+            if passage.source is not None and matches:
                 name = "It" if passage.source == named else report.sources[passage.source].name
                 return f"{name} {report.texts[passage.reason]}."
         return None

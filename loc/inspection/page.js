@@ -136,7 +136,7 @@ function search() {
   typing = null;
   const phrase = byId("search").value.trim();
   state.finding = phrase ? new Finding(phrase) : null;
-  showAnswer(phrase);
+  showAnswer();
   show();
   // In a narrow window the answer is above the rest, and may be out of sight.
   if (phrase && getComputedStyle(byId("answer")).position !== "sticky") byId("answer").scrollIntoView();

@@ -7,7 +7,7 @@ from string import Template
 
 import msgspec
 
-from library_of_context.inspection.finding import BUT, GAP
+from library_of_context.inspection.finding import BUT, GAP, ONLY_NAMING, SENT_AS
 from library_of_context.inspection.report import CACHE_READ, CACHE_WRITE
 from library_of_context.inspection.values import HELD, STATES, Report
 
@@ -25,6 +25,7 @@ def _digest(text: str) -> str:
 def html(report: Report) -> str:
     style, script = _asset("page.css"), "\n".join(map(_asset, _SCRIPTS))
     data = {"report": report, "HELD": HELD, "STATES": STATES, "BUT": BUT, "GAP": GAP}
+    data |= {"ONLY_NAMING": ONLY_NAMING, "SENT_AS": SENT_AS}
     return Template(_asset("page.html")).substitute(
         policy=f"default-src 'none'; style-src {_digest(style)}; script-src {_digest(script)}",
         style=style,

@@ -45,8 +45,12 @@ def labelled(message: Json, parts: Sequence[Part]) -> list[Labelled]:
     return [*found, *unread.values()]
 
 
-def of_event(event: Event) -> list[Labelled]:
-    """All of it, where `content` leaves out reasoning and the results of our own tools."""
-    if event.dialect and event.native:
-        return labelled(event.native, DIALECTS[event.dialect].read(event.native)[1])
-    return [("", event.content)]
+def of_event(event: Event) -> tuple[list[Labelled], list[str]]:
+    """Its texts, and the ids of the calls that it makes or answers.
+
+    These are all of its texts, where `content` leaves out reasoning and our own tools' results.
+    """
+    if not (event.dialect and event.native):
+        return [("", event.content)], []
+    parts = DIALECTS[event.dialect].read(event.native)[1]
+    return labelled(event.native, parts), [part.call_id for part in parts if part.call_id]

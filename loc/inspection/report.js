@@ -1,11 +1,11 @@
 "use strict";
 // The report, whose shape values.py describes. Its tuples come as arrays, and get their names here.
 
-const { report, HELD, STATES, BUT, GAP } = JSON.parse(document.getElementById("data").textContent);
+const { report, HELD, STATES, BUT, GAP, ONLY_NAMING, SENT_AS } = JSON.parse(document.getElementById("data").textContent);
 const { requests, sources, texts } = report;
 
 const asBlock = ([kind, label, text]) => ({ kind, label, text });
-const asPassage = ([source, text, reason, since]) => ({ source, text, reason, since });
+const asPassage = ([source, text, reason, since, kind]) => ({ source, text, reason, since, kind });
 const forms = report.forms.map(([state, told]) => ({ state, told }));
 const messages = report.messages.map(([role, source, blocks, passages]) => ({
   role,

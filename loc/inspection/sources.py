@@ -7,7 +7,7 @@ from library_of_context.inspection import reading
 from library_of_context.inspection.values import Block, Form, Pool, ShownPassage, Source
 from library_of_context.model.books import Book
 from library_of_context.model.errors import NotFoundError
-from library_of_context.model.events import Event
+from library_of_context.model.events import Event, record_id
 from library_of_context.model.refs import OtherEvent, Ref, SourceKind
 from library_of_context.model.thread_state import spread
 from library_of_context.model.times import date_of
@@ -52,6 +52,7 @@ class Sources:
             headers, self.all, {(kind, k): self._by_key.get(k) for k in outside for kind in kinds}
         )
 
+        self._session_id = key.session_id
         self.text, self.form = Pool[str](), Pool[Form]()
         rewound = set(spread(thread.state.abandoned))
         self.listed = [self._event(e, rewound=e.sequence in rewound) for e in self.all.values()]
@@ -61,7 +62,8 @@ class Sources:
         return Block("gone", what, self.text(""))
 
     def _event(self, event: Event, *, rewound: bool) -> Source:
-        blocks = [Block("own", label, self.text(text)) for label, text in reading.of_event(event)]
+        texts, call_ids = reading.of_event(event)
+        blocks = [Block("own", label, self.text(text)) for label, text in texts]
         about = [event.role, date_of(event.day), f"id {event.event_id}", *["rewound"] * rewound]
         return Source(
             name=f"Event {event.sequence}",
@@ -71,6 +73,7 @@ class Sources:
             since=0,
             forms=[],
             erased=event.forgotten,
+            other_ids=(record_id(self._session_id, event.sequence), *call_ids),
         )
 
     def _add(self, name: str, about: str, id_: str, text: str, since: int, form: Form) -> int:
@@ -99,7 +102,7 @@ class Sources:
             name, about = f"Note {quoted(note.key)}", "a note about the user"
             self._outside[note] = self._add(name, about, note.key, note.text, request, _NOT_A_NOTE)
         reason = self.text("A user's notes are in every request of theirs.")
-        return ShownPassage(self._outside[note], self.text(note.text), reason)
+        return ShownPassage(self._outside[note], self.text(note.text), reason, kind="notes")
 
     def is_gone(self, ref: Ref) -> bool:
         if ref.kind == SourceKind.EVENT:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 from library_of_context.inspection.finding import Finding
 from library_of_context.inspection.report import CACHE_READ, CACHE_WRITE
-from library_of_context.inspection.values import Report
+from library_of_context.inspection.values import Report, Source
 from library_of_context.model.thread_state import ranges
 
 _LATEST = 10  # requests that are listed, so that the summary fits on one screen
@@ -93,16 +93,24 @@ def _limits(report: Report) -> Iterator[str]:
         yield f"{approximate:,} of the requests are approximate: release 1.0.0 built them."
 
 
+def _snippet(
+    report: Report, source: Source, pattern: re.Pattern[str], highlight: Callable[[str], str]
+) -> str:
+    """The text around the phrase. Of a source that was found by its id, its beginning."""
+    texts = [report.texts[block.text] for block in source.blocks]
+    if not (match := next(filter(None, map(pattern.search, texts)), None)):
+        return _one_line(" ".join(texts).strip()[: 2 * _AROUND])
+    before = match.string[max(0, match.start() - _AROUND) : match.start()]
+    after = match.string[match.end() : match.end() + _AROUND]
+    return _one_line(before) + highlight(_one_line(match[0])) + _one_line(after)
+
+
 def found(report: Report, phrase: str, highlight: Callable[[str], str]) -> str:
     finding = Finding(report, phrase)
     lines = list(map(_one_line, [*_answer(report, finding), *_limits(report)]))
     if not finding.sources:
         lines.append("It is in no stored event, nor in a book or note that a request names.")
     for source in (report.sources[index] for index in finding.sources):
-        matches = (finding.pattern.search(report.texts[block.text]) for block in source.blocks)
-        match = next(filter(None, matches))
-        before = match.string[max(0, match.start() - _AROUND) : match.start()]
-        after = match.string[match.end() : match.end() + _AROUND]
-        shown = _one_line(before) + highlight(_one_line(match[0])) + _one_line(after)
-        lines += ["", _one_line(f"{source.name} · {source.about}"), f"  {shown}"]
+        lines += ["", _one_line(f"{source.name} · {source.about}")]
+        lines.append(f"  {_snippet(report, source, finding.pattern, highlight)}")
     return "\n".join(lines)

@@ -56,6 +56,7 @@ class ShownPassage(NamedTuple):
     text: int
     reason: int  # a text
     since: int | None = None  # the request that first recalled it, if that is known
+    kind: Kind = "recalled"  # of the block that holds it
 
 
 class ShownMessage(NamedTuple):
@@ -87,6 +88,7 @@ class Source(Struct, omit_defaults=True):
     since: int  # the first request that could have held it
     forms: list[tuple[int, int]]  # each change: the request, and the form from then on
     erased: bool = False
+    other_ids: tuple[str, ...] = ()  # an event's record id, and those of its calls and results
 
 
 class Sent(Struct, omit_defaults=True):

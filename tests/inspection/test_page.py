@@ -177,7 +177,9 @@ def test_a_thread_without_requests_can_be_read_and_searched(show, library, datab
 def test_the_page_answers_as_the_terminal_does(show, library, database, dialect):
     made = RandomThread(library, "thread", dialect, random.Random(3))
     page = show(report := report_of(library, database))
-    for phrase in ["paged out", "a.b*c", "NAÏVE  CAFÉ", *(made.phrase() for _ in range(8))]:
+    ids = [name for source in report.sources[1:4] for name in (source.id, *source.other_ids[1:])]
+    phrases = ["paged out", "a.b*c", "NAÏVE  CAFÉ", "today. The", *ids]
+    for phrase in [*phrases, *(made.phrase() for _ in range(8))]:
         page.fill("#search", phrase)
         page.press("#search", "Enter")
         told = page.locator("#verdict > *, #runs p").all_text_contents()

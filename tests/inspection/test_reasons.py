@@ -9,6 +9,7 @@ import pytest
 from library_of_context import ops
 from library_of_context.inspection.finding import Finding, form_in
 from library_of_context.inspection.page import html
+from library_of_context.model.events import record_id
 from tests.support.dialogue import MODES, call, filler, reply, results, step, user
 from tests.support.inspection import blocks_of, found, report_of
 from tests.support.threads import chatter, shown, small
@@ -202,3 +203,29 @@ def test_a_request_after_an_erasure_held_only_the_mark(library, database, dialec
         "was sent whole",
         "had been erased, so only a mark stood in its place",
     ]
+
+
+def test_an_id_of_an_event_or_a_call_finds_the_requests_that_held_it(library, database):
+    thread, made = small(library), call("run")
+    messages = [user("Go."), *reply("openai", calls=[made]), *results("openai", {made.id: KILN})]
+    thread.govern(messages)
+    for number in range(40):
+        messages += [*reply("openai", filler(200, number)), user(filler(200, number + 40))]
+    thread.govern(messages)
+    report = report_of(library, database)
+    for name in made.id, report.sources[2].id, record_id("thread", 3):
+        answer = found(report, name)
+        assert "1: held as a message." in answer and "Event 3 · tool" in answer
+        assert "2: not held. Event 3 was paged out at the cut in request 2" in answer
+
+
+def test_an_id_finds_the_requests_that_recalled_its_event_or_its_book(library, database):
+    thread = small(library, memory_token_budget=0)
+    library.shelve("The kiln is hot and blue.", book_id="manual")
+    thread.prepare(KILN, event_id="e-1")
+    chatter(thread)
+    thread.prepare("Thanks!")
+    thread.prepare(ASKED)
+    report = report_of(library, database)
+    assert Finding(report, "e-1").held == ["as a message", "", "by recall"]
+    assert Finding(report, "manual").held[2] == "by recall"
