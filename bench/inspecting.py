@@ -75,7 +75,7 @@ def _measure(folder: Path, requests: int, tab: Page) -> dict[str, tuple[float, f
         rare = " ".join(store.events(key, [1])[0].content.split()[:4])
         commands: dict[str, Callable[[], object]] = {
             "`--output`": lambda: file.write_text(html(gather(store, key)), encoding="utf-8"),
-            "`--find`": lambda: summary.found(gather(store, key), rare, str),
+            "`--find`": lambda: summary.found(gather(store, key, rare), rare, str),
         }
         times = {name: _ms(work, time.process_time) for name, work in commands.items()}
 

@@ -53,7 +53,7 @@ function showAnswer() {
   fill("runs", runs.length ? [make("h3", {}, "Request by request"), pagedList(runs, runEntry, "plain")] : []);
   fill("results", found.length
     ? [make("h3", {}, `Where it was said (${number(found.length)})`), pagedList(found, sourceEntry)]
-    : [quiet("It is in no stored event, nor in a book or note that a request names.")]);
+    : [quiet("It is not in this thread, nor in anything that a request recalled or nearly did. This page lacks the other books and the user's other chats: the command's --find option searches those too.")]);
 }
 
 function showChosenAnswer() {

@@ -11,7 +11,16 @@ from itertools import accumulate, chain, groupby, pairwise
 from operator import itemgetter
 from typing import NamedTuple
 
-from library_of_context.inspection.values import HELD, STATES, Form, Kind, Report, ShownMessage, Source, State
+from library_of_context.inspection.values import (
+    HELD,
+    STATES,
+    Form,
+    Kind,
+    Report,
+    ShownMessage,
+    Source,
+    State,
+)
 from library_of_context.model.errors import InputError
 from library_of_context.model.thread_state import spread
 

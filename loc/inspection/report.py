@@ -10,6 +10,7 @@ from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, takewhile
 
+from library_of_context.inspection import elsewhere
 from library_of_context.inspection.forms import Forms, newest_event, why_missed
 from library_of_context.inspection.replay import Replay
 from library_of_context.inspection.sources import Sources
@@ -141,16 +142,22 @@ def _outside_keys(records: Sequence[Request]) -> list[int]:
     return sorted({ref.key for ref in refs if ref.kind != SourceKind.EVENT})
 
 
-def gather(store: Store, key: ThreadKey) -> Report:
+def gather(store: Store, key: ThreadKey, phrase: str | None = None) -> Report:
+    """With a `phrase`, it also has the books and other chats' events in which that is found."""
     kept = store.requests(key)  # first, so that they name no event that is not read
     records = [decode_request(record) for _, record in kept]
-    sources = Sources(store, key, _outside_keys(records))
+    sources = Sources(store, key, _outside_keys(records), [record.at for record in records])
     gathering = _Gathering(sources, [number for number, _ in kept], records)
     for run in _runs(records):
         gathering.add(run)
     newest = list(accumulate(map(newest_event, records), max))
     for sequence in sources.all:
         sources.listed[sequence - 1].since = bisect_left(newest, sequence)
+    if phrase is not None:
+        named = {source.id for source in sources.listed[len(sources.all) :]}
+        for found, form in elsewhere.matches(store, key, sources.user_id, phrase):
+            if found.id not in named:
+                sources.add_outside(found, form)
     return Report(
         session=key.session_id,
         collection=key.collection,

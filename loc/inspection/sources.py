@@ -1,9 +1,10 @@
 """The stored texts that a thread's requests were made from, as they are now."""
 
 import time
+from bisect import bisect_left
 from collections.abc import Sequence
 
-from library_of_context.inspection import reading
+from library_of_context.inspection import elsewhere, reading
 from library_of_context.inspection.values import Block, Form, Pool, ShownPassage, Source
 from library_of_context.model.books import Book
 from library_of_context.model.errors import NotFoundError
@@ -23,15 +24,16 @@ _NOT_RECALLED = Form("absent", "was not recalled")
 _NOT_A_NOTE = Form("absent", "was not among the user's notes")
 
 
-def _text(found: Book | OtherEvent) -> str:
-    return found.text if isinstance(found, Book) else found.event.content
-
-
 class Sources:
     """`loaded` has all that the renderer may ask for."""
 
-    def __init__(self, store: Store, key: ThreadKey, outside: Sequence[int]) -> None:
-        """`outside` holds keys of books and of other threads' events, which never coincide."""
+    def __init__(
+        self, store: Store, key: ThreadKey, outside: Sequence[int], times: Sequence[float]
+    ) -> None:
+        """`outside` holds keys of books and of other threads' events, which never coincide.
+
+        `times` are those of the requests.
+        """
         thread = store.changes(key, Seen()) or ThreadChanges()
         if not thread.length:
             raise NotFoundError(
@@ -41,7 +43,7 @@ class Sources:
         headers = store.headers(key, 1, thread.length)
         self.all = {e.sequence: e for e in store.events(key, list(range(1, thread.length + 1)))}
         self.system = store.system_texts(key)
-        user_id = thread.user_id
+        self.user_id = user_id = thread.user_id
         self.notes = store.notes(key.collection, user_id).notes if user_id else ()
         books = store.books(key.collection, outside, time.time())
         others = store.user_events(key.collection, outside)
@@ -52,7 +54,7 @@ class Sources:
             headers, self.all, {(kind, k): self._by_key.get(k) for k in outside for kind in kinds}
         )
 
-        self._session_id = key.session_id
+        self._session_id, self._times = key.session_id, times
         self.text, self.form = Pool[str](), Pool[Form]()
         rewound = set(spread(thread.state.abandoned))
         self.listed = [self._event(e, rewound=e.sequence in rewound) for e in self.all.values()]
@@ -81,20 +83,24 @@ class Sources:
         self.listed.append(Source(name, about, id_, blocks, since, [(0, self.form(form))]))
         return len(self.listed) - 1
 
+    def add_outside(self, found: Book | OtherEvent, form: Form) -> int:
+        if isinstance(found, OtherEvent):
+            event, session_id = found.event, found.thread.session_id
+            name = f"Event {event.sequence} of another chat, {quoted(session_id)}"
+            about = f"{event.role} · {date_of(event.day)} · id {found.id}"
+            stored_at = event.created_at
+        else:
+            page = f", {label}" if (label := location_of(found).label) else ""
+            name = f"Book {quoted(short_name(found.source))}{page}"
+            about, stored_at = f"{date_of(day_of(found))} · id {found.id}", found.updated_at
+        since = bisect_left(self._times, stored_at)
+        return self._add(name, about, found.id, elsewhere.text_of(found), since, form)
+
     def _listed_at(self, found: Book | OtherEvent, request: int) -> int:
         if found.key not in self._outside:
-            if isinstance(found, OtherEvent):
-                event, session_id = found.event, found.thread.session_id
-                name = f"Event {event.sequence} of another chat, {quoted(session_id)}"
-                about = f"{event.role} · {date_of(event.day)} · id {found.id}"
-            else:
-                page = f", {label}" if (label := location_of(found).label) else ""
-                name = f"Book {quoted(short_name(found.source))}{page}"
-                about = f"{date_of(day_of(found))} · id {found.id}"
-            index = self._add(name, about, found.id, _text(found), request, _NOT_RECALLED)
-            self._outside[found.key] = index
+            self._outside[found.key] = self.add_outside(found, _NOT_RECALLED)
         source = self.listed[index := self._outside[found.key]]
-        source.since = min(source.since, request)
+        source.since = min(source.since, request)  # a moved thread has a later time of storing
         return index
 
     def note(self, note: Note, request: int) -> ShownPassage:
@@ -117,6 +123,6 @@ class Sources:
         if ref.kind == SourceKind.EVENT:
             source, text = ref.key - 1, self.all[ref.key].content
         elif found := self._by_key.get(ref.key):
-            source, text = self._listed_at(found, request), _text(found)
+            source, text = self._listed_at(found, request), elsewhere.text_of(found)
         shown = "" if self.is_gone(ref) else text[ref.start : ref.end]
         return ShownPassage(source, self.text(shown), self.text(reason), since)

@@ -109,7 +109,7 @@ def found(report: Report, phrase: str, highlight: Callable[[str], str]) -> str:
     finding = Finding(report, phrase)
     lines = list(map(_one_line, [*_answer(report, finding), *_limits(report)]))
     if not finding.sources:
-        lines.append("It is in no stored event, nor in a book or note that a request names.")
+        lines.append("It is not in this thread, in its books or in its user's other chats.")
     for source in (report.sources[index] for index in finding.sources):
         lines += ["", _one_line(f"{source.name} · {source.about}")]
         lines.append(f"  {_snippet(report, source, finding.pattern, highlight)}")

@@ -1,5 +1,6 @@
 """Each reason for which a request can lack a phrase, and each thing that can go missing later."""
 
+import asyncio
 import re
 import shutil
 from pathlib import Path
@@ -148,9 +149,8 @@ def test_what_the_first_release_sent_is_shown_as_approximate(open_library, datab
 
 
 def test_a_message_that_was_redacted_for_storage_is_marked(library, database):
-    library._call(
-        ops.Govern, session_id="thread", messages=[user("PASSWORD=zebra123")], redact=True
-    )
+    messages = [user("PASSWORD=zebra123")]
+    asyncio.run(library._call(ops.Govern, session_id="thread", messages=messages, redact=True))
     assert "sent, but not stored" in missing(report := report_of(library, database), 0)
     assert "zebra123" not in html(report)
 
@@ -229,3 +229,31 @@ def test_an_id_finds_the_requests_that_recalled_its_event_or_its_book(library, d
     report = report_of(library, database)
     assert Finding(report, "e-1").held == ["as a message", "", "by recall"]
     assert Finding(report, "manual").held[2] == "by recall"
+
+
+@pytest.mark.parametrize(
+    ("private", "hidden", "why"),
+    [
+        (False, False, "was not recalled: it was neither among the best matches nor a near miss"),
+        (True, False, "is in a private chat, which no other chat draws on"),
+        (False, True, "is hidden from the user's other chats"),
+    ],
+)
+def test_what_was_never_recalled_is_found_in_another_chat(library, database, private, hidden, why):
+    library.open_context_governor("his", user_id="bob").record("user", "Mine fires at 1240 too.")
+    library.open_context_governor("first", user_id="ann", private=private).record("user", KILN)
+    if hidden:
+        library.user("ann").hide(record_id("first", 1))
+    small(library, user_id="ann", memory_token_budget=0).prepare("Explain decorators.")
+    answer = found(report_of(library, database, phrase="at 1240"), "at 1240")
+    assert f'did not hold it. Event 1 of another chat, "first" {why}.' in answer
+    assert "Mine" not in answer and "1240" not in html(report_of(library, database))
+
+
+def test_a_book_that_was_never_recalled_is_found_from_when_it_was_shelved(library, database):
+    small(library).prepare("Explain decorators.")
+    library.shelve(KILN, source="kiln.md")
+    library.shelve("Ours fires at 1240.", scope="thread", owner_session_id="another")
+    small(library).prepare("And generators?")
+    answer = found(report_of(library, database, phrase="at 1240"), "at 1240")
+    assert 'is request 2. Book "kiln.md" was not recalled' in answer and "Ours" not in answer

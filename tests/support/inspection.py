@@ -14,10 +14,10 @@ from tests.support.dialogue import call, reply, results, user
 _SUBJECTS = ("kiln", "Harbour", "ledger (v2)", "naïve café", "倉庫", "orchard", "a.b*c")
 
 
-def report_of(library, database, name="thread"):
+def report_of(library, database, name="thread", phrase=None):
     library.close()
     with closing(open_store(location(database), read_only=True)) as store:
-        return gather(store, ThreadKey("default", name))
+        return gather(store, ThreadKey("default", name), phrase)
 
 
 def found(report, phrase):
