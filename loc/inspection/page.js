@@ -93,7 +93,7 @@ function keepAddress() {
     ...(requests.length && { request: requests[state.request].number }),
     ...(state.view === "thread" && placeOf(state.source ?? 0)),
   };
-  history.replaceState(null, "", link(place).href);
+  history.replaceState(history.state, "", link(place).href);
 }
 
 function choose(index) {
@@ -111,6 +111,7 @@ function reveal(node, within = node) {
 
 function followAddress() {
   const place = new URLSearchParams(location.hash.slice(1));
+  keepPhrase();
   if (requests.length && place.has("request")) {
     state.request = clamp(place.get("request") - requests[0].number, 0, requests.length - 1);
   }
@@ -131,12 +132,22 @@ function followAddress() {
   }
 }
 
+/** The phrase is kept for a reload, but not in the address, which may be passed on. */
+function keepPhrase() {
+  history.replaceState({ phrase: byId("search").value.trim() }, "");
+}
+
+function find(phrase) {
+  state.finding = phrase ? new Finding(phrase) : null;
+  showAnswer();
+}
+
 function search() {
   clearTimeout(typing);
   typing = null;
   const phrase = byId("search").value.trim();
-  state.finding = phrase ? new Finding(phrase) : null;
-  showAnswer();
+  keepPhrase();
+  find(phrase);
   show();
   // In a narrow window the answer is above the rest, and may be out of sight.
   if (phrase && getComputedStyle(byId("answer")).position !== "sticky") byId("answer").scrollIntoView();
@@ -182,4 +193,5 @@ if (requests.length) {
   for (const id of ["overview", "explained", "to-request", "picked"]) byId(id).hidden = true;
   byId("no-requests").hidden = false;
 }
+find((byId("search").value = history.state?.phrase ?? ""));
 followAddress();

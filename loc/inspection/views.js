@@ -33,11 +33,11 @@ function runOfEvents({ first, last, key: { told } }) {
   return [line(name), quiet(`${first === last ? "It" : "Each"} ${told}.`)];
 }
 
-function reasons(id, title, entries, show, none) {
+function reasons(id, title, entries, show, none, count = entries.length) {
   // In a single column the lists come first, and would push the messages out of sight.
   const beside = getComputedStyle(byId("reasons").parentNode).display === "grid";
   const open = unfolded.get(id) ?? (beside && entries.length <= OPEN_UP_TO);
-  const heading = make("summary", { onclick: () => unfolded.set(id, !fold.open) }, `${title} (${number(entries.length)})`);
+  const heading = make("summary", { onclick: () => unfolded.set(id, !fold.open) }, `${title} (${number(count)})`);
   const fold = make("details", { id, open }, heading, entries.length ? pagedList(entries, show) : quiet(none));
   return fold;
 }
@@ -60,12 +60,12 @@ function showRequest() {
   const inState = (...states) => range(0, report.events - 1).filter((i) => states.includes(formOf(i)?.state));
   const missedEntry = (passage) => passageEntry(passage, `It ${texts[passage.reason]}.`);
   const shortenedEntry = (index) => runOfEvents({ first: index, last: index, key: formOf(index) });
-  const leftOut = runsOf(inState("paged out", "rewound", "absent", "erased"), formOf).reverse();
+  const leftOut = inState("paged out", "rewound", "absent", "erased");
   fill("reasons", [
     reasons("recalled", "Recalled and quoted", sent.flatMap(({ passages }) => passages), recalledEntry, "Nothing."),
     reasons("missed", "Near misses", request.missed, missedEntry, "Nothing else came close."),
     reasons("shortened", "Shortened", inState("shortened"), shortenedEntry, "Every message was sent whole."),
-    reasons("left-out", "Left out", leftOut, runOfEvents, "Every event was sent."),
+    reasons("left-out", "Left out", runsOf(leftOut, formOf).reverse(), runOfEvents, "Every event was sent.", leftOut.length),
   ]);
 }
 

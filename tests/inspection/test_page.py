@@ -2,72 +2,29 @@
 
 import random
 import re
-import shutil
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from library_of_context import LibraryOfContext
+from library_of_context.inspection.finding import form_in
 from library_of_context.inspection.page import html
-from tests.support.dialogue import filler
-from tests.support.inspection import RandomThread, found, report_of
+from tests.support.browsers import NARROWEST, OVERFLOW, chromium_tab, needs_chromium, showing
+from tests.support.inspection import MARKUP, RandomThread, found, report_of
 from tests.support.threads import chatter, small
 
-CHROMIUM = next(
-    filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None
-)
-MARKUP = '</script><img src="x" onerror="document.title=1"><!-- $data'
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")
+pytestmark = needs_chromium
 
 
 @pytest.fixture(scope="module")
 def tab():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM).new_page()
+    with chromium_tab() as tab:
+        yield tab
 
 
 @pytest.fixture
 def show(tab, tmp_path):
-    """Open a report. No page may complain, fetch anything or make an element of stored text."""
-    complaints, file = [], tmp_path / "page.html"
-    listeners = {
-        "pageerror": lambda error: complaints.append(error),
-        "console": lambda message: complaints.append(message.text),
-        "request": lambda asked: asked.url.startswith(file.as_uri()) or complaints.append(asked),
-    }
-
-    def open_(report, address="", width=1400):
-        file.write_text(html(report), encoding="utf-8")
-        tab.set_viewport_size({"width": width, "height": 800})
-        tab.goto(file.as_uri() + address)
-        return tab
-
-    for name, listener in listeners.items():
-        tab.on(name, listener)
-    yield open_
-    for name, listener in listeners.items():
-        tab.remove_listener(name, listener)
-    assert (complaints, tab.locator("img").count()) == ([], 0)
-
-
-@pytest.fixture(scope="module")
-def report(tmp_path_factory):
-    """Request 1 is told of the kiln, 2 has lost it, 3 recalls it, and 4 carries that over."""
-    database = tmp_path_factory.mktemp("page") / "library.sqlite"
-    with LibraryOfContext(database, embedder="none") as library:
-        library.open_context_governor(MARKUP, user_id="ann").record("user", "Our kiln is blue.")
-        library.user("ann").remember("Likes tea.", key="drink")
-        thread = small(library, user_id="ann")
-        thread.prepare(f"The kiln fires at 1240 degrees. {MARKUP}")
-        chatter(thread, 70)
-        thread.prepare("Thanks!")
-        thread.prepare("How hot is our kiln?")
-        thread.commit("A secret.", event_id="secret")
-        thread.prepare("Thanks!")
-        thread.record("tool", f"{filler(3000, 1)}zebra crossing\n{filler(3000, 2)}")
-        thread.build_prompt()
-        thread.forget("secret")
-        return report_of(library, database)
+    with showing(tab, tmp_path / "page.html") as open_:
+        yield lambda report, *place, **size: open_(html(report), *place, **size)
 
 
 def test_a_phrase_is_traced_by_keyboard(show, report):
@@ -125,6 +82,8 @@ def test_an_excerpt_links_to_its_whole_event_and_the_link_opens_it_again(show, r
     expect(page.locator("#events mark")).to_be_in_viewport()
     assert page.url.endswith("#request=5&event=76")
     page.reload()
+    expect(page.locator("#search")).to_have_value("zebra crossing")
+    expect(page.locator("#events mark")).to_be_in_viewport()
     expect(page.locator("#source-75")).to_contain_text("In request 5 it was excerpted")
     page.locator("#number").fill("2")
     page.locator("#number").press("Enter")
@@ -132,7 +91,7 @@ def test_an_excerpt_links_to_its_whole_event_and_the_link_opens_it_again(show, r
 
 
 def test_results_go_on_and_search_is_at_hand_in_a_narrow_window(show, report):
-    page = show(report, "#event=60", width=380)
+    page = show(report, "#event=60", width=NARROWEST)
     expect(page.locator("#search")).to_be_in_viewport()
     page.fill("#search", "north depot")
     expect(page.locator("#verdict h2")).to_be_in_viewport()
@@ -140,7 +99,17 @@ def test_results_go_on_and_search_is_at_hand_in_a_narrow_window(show, report):
         page.locator("#results button").click()
         expect(page.locator("#results li")).to_have_count(count)
     expect(page.locator("#results button")).to_be_hidden()
-    assert page.evaluate("document.documentElement.scrollWidth") <= 380
+    assert page.evaluate(OVERFLOW) == 0
+    page.get_by_role("link", name="As sent", exact=True).click()
+    expect(page.locator("#title")).to_be_visible()
+    assert page.evaluate(OVERFLOW) == 0
+
+
+def test_the_events_that_were_left_out_are_counted_one_by_one(show, report):
+    states = [form_in(report, source, 1).state for source in report.sources[:72]]
+    left_out = show(report, "#request=2").locator("#left-out summary")
+    assert states.count("paged out") > 50
+    expect(left_out).to_have_text(f"Left out ({states.count('paged out')})")
 
 
 def test_each_chart_has_its_own_legend_in_both_colour_schemes(show, report):

@@ -11,6 +11,7 @@ from library_of_context.store.locations import location
 from library_of_context.store.opening import open_store
 from tests.support.dialogue import call, reply, results, user
 
+MARKUP = '</script><img src="x" onerror="document.title=1"><!-- $data'
 _SUBJECTS = ("kiln", "Harbour", "ledger (v2)", "naïve café", "倉庫", "orchard", "a.b*c")
 
 
