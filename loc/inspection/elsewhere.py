@@ -40,9 +40,9 @@ def _other_events(store: Store, key: ThreadKey, user_id: str) -> Iterator[tuple[
                     yield OtherEvent(other, event, key=0), _why_not(changes.state, event.sequence)
 
 
-def _books(store: Store, key: ThreadKey) -> Iterator[tuple[Book, str]]:
+def _books(store: Store, key: ThreadKey, user_id: str | None) -> Iterator[tuple[Book, str]]:
     """A request's record does not name its teams, so their books are left out."""
-    for shelf in visible(ContextScope, key.session_id, team_ids=()):
+    for shelf in visible(ContextScope, key.session_id, (), user_id):
         keys = store.book_keys(CorpusKey.of_shelf(key.collection, shelf))
         for first in range(0, len(keys), _READ_TOGETHER):
             books = store.books(key.collection, keys[first : first + _READ_TOGETHER], time.time())
@@ -59,7 +59,7 @@ def matches(
     """Each with the reason why a request that does not name it lacks it."""
     pattern = pattern_of(phrase)
     every: Iterator[tuple[Book | OtherEvent, str]]
-    every = chain(_other_events(store, key, user_id) if user_id else (), _books(store, key))
+    every = chain(_other_events(store, key, user_id) if user_id else (), _books(store, key, user_id))
     matching = (
         (found, Form("absent", why))
         for found, why in every
