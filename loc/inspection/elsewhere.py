@@ -59,7 +59,9 @@ def matches(
     """Each with the reason why a request that does not name it lacks it."""
     pattern = pattern_of(phrase)
     every: Iterator[tuple[Book | OtherEvent, str]]
-    every = chain(_other_events(store, key, user_id) if user_id else (), _books(store, key, user_id))
+    every = chain(
+        _other_events(store, key, user_id) if user_id else (), _books(store, key, user_id)
+    )
     matching = (
         (found, Form("absent", why))
         for found, why in every
