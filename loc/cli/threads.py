@@ -54,7 +54,7 @@ def threads(config: Config, as_json: bool, user_id: str | None, collection: str 
 def inspect(config: Config, session: str, output: Path | None, phrase: str | None) -> None:
     """Show what the model saw in each request of a thread, and why."""
     with closing(open_store(config.database, read_only=True)) as store:
-        found = gather(store, ThreadKey(config.namespace, session))
+        found = gather(store, ThreadKey(config.namespace, session), phrase)
     if phrase is not None:
         click.echo(summary.found(found, phrase, partial(click.style, reverse=True)))
     elif output is None:
