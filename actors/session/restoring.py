@@ -41,13 +41,14 @@ def _sorted(
 ) -> _Sorted:
     offered = {event.event_id: event for event in op.events}
     stored = {event.event_id: event for event in history.stored.find_all([*offered])}
-    erased_at = max(erased.values(), default=-math.inf)
+    # What was said elsewhere since then waits too. Restored alone, it would come before the rest.
+    began_before = op.began_at <= max(erased.values(), default=-math.inf)
     # Earlier releases left no time of an erasure, but only the ids.
     untimed = {} if erased or op.erased_too else store.tombstones(history.key)
     found = _Sorted([], [], {}, [], [])
     for name, event in offered.items():
         if (old := stored.get(name)) is None:
-            is_erased = event.created_at <= erased_at or id_fingerprint(name) in untimed
+            is_erased = began_before or id_fingerprint(name) in untimed
             (found.blocked if is_erased else found.new).append(event)
         elif old.fingerprint != event.fingerprint:
             found.conflicts.append(event)

@@ -122,6 +122,7 @@ class RestoreThread(ThreadOp[Imported], frozen=True, kw_only=True):
     events: tuple[Event, ...] = ()
     state: ThreadState = ThreadState()  # of the whole
     erased_too: bool = False
+    began_at: float = 0.0  # when the first event of the whole thread was stored
     is_last: bool = False  # only that part has the next two
     aliases: tuple[tuple[int, int], ...] = ()
     tombstones: tuple[tuple[int, int], ...] = ()

@@ -184,7 +184,9 @@ def _home(sized: tuple[Line, int]) -> tuple[str, str, str]:
     return "thread", line.collection, line.session_id
 
 
-def _operation(batch: list[Line], states: States, **fields: Any) -> ops.Op[ops.Imported]:
+def _operation(
+    batch: list[Line], states: States, began_at: float | None, **fields: Any
+) -> ops.Op[ops.Imported]:
     match last := batch[-1]:
         case BookLine():
             books = [line.book for line in batch if isinstance(line, BookLine)]
@@ -199,6 +201,7 @@ def _operation(batch: list[Line], states: States, **fields: Any) -> ops.Op[ops.I
         case RequestsLine():
             return ops.parse(ops.RestoreRequests, fields | asdict(last), is_plain=True)
     fields |= {
+        "began_at": began_at,
         "session_id": last.session_id,
         "user_id": last.user_id,
         "as_operator": True,
@@ -221,12 +224,14 @@ def restoring(
     """`states` come from `check_whole`. A thread's own line goes with its last events."""
     for (_, home, _), sized in groupby(_chosen(_parsed(lines), collection, user_id), _home):
         batch: list[Line] = []
-        size = 0
+        size, began_at = 0, None
         for line, length in sized:
+            if began_at is None and isinstance(line, EventLine):
+                began_at = line.event.created_at
             is_full = len(batch) >= _BATCH_RECORDS or size > _BATCH_BYTES
             if is_full and not isinstance(line, ThreadLine):
-                yield _operation(batch, states, collection=home, erased_too=erased_too)
+                yield _operation(batch, states, began_at, collection=home, erased_too=erased_too)
                 batch, size = [], 0
             batch.append(line)
             size += length
-        yield _operation(batch, states, collection=home, erased_too=erased_too)
+        yield _operation(batch, states, began_at, collection=home, erased_too=erased_too)

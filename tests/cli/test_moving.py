@@ -66,6 +66,19 @@ def test_a_move_back_is_blocked_aloud_and_can_be_done_on_purpose(filled):
         assert small(library, "chat", user_id="ann").govern(resent).event_count == 2
 
 
+def test_a_thread_that_went_on_elsewhere_comes_back_in_order(filled):
+    export(filled, "out.jsonl")
+    restore("b.sqlite", "out.jsonl")
+    with opened(filled) as library:
+        library.forget_collection("acme")
+    with opened("b.sqlite") as library:
+        small(library, "chat", user_id="ann").record("user", "One more thing.")
+    export("b.sqlite", "back.jsonl")
+    assert restore(filled, "back.jsonl", status=1)["new_events"] == 0
+    restore(filled, "back.jsonl", "--restore-erased")
+    assert contents(filled) == contents("b.sqlite")
+
+
 def test_a_move_keeps_the_records_of_requests_though_keys_change(filled):
     with opened("b.sqlite") as library:
         library.shelve("Somebody else's secret.", collection="acme", scope="team", team_id="x")
