@@ -410,6 +410,17 @@ def crashes(kills: int, postgres_kills: int, power_cuts: int, seed: int) -> Tabl
 
 
 @table()
+@number("--steps", 100_000)
+@click.option("--release", type=click.Choice(["2.0.0"]), help="Test that in place of this code.")
+def overlaps(steps: int, release: str | None) -> Table:
+    """Run users' calls in overlapping order, and count what was lost, revived or leaked."""
+    from bench.overlaps.table import overlaps
+
+    with places.scratch() as folder:
+        return overlaps(folder, steps, release)
+
+
+@table()
 @number("--threads", 5000)
 @number("--events", 100_000, "In all those threads together.")
 @number("--large", 2000, "Requests of 1 MB.", least=0)

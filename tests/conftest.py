@@ -24,6 +24,7 @@ OTHER_STORES = {
     "test_derived_text.py": _REPEATED,
     "test_late_replies.py": _REPEATED,
     "test_moving.py": _REPEATED,
+    "test_overlaps.py": _REPEATED,
     "test_upgrade_from_2.py": _REPEATED,
     "test_erasure.py": _REPEATED,
     "test_events.py": _REPEATED,
