@@ -19,6 +19,7 @@ def overlaps(folder: Path, steps: int, version: str | None) -> Table:
     else:
         found = dict(tally(folder, steps))
     done = found.pop("Steps")
-    rows = [["Steps", done], ["Faults", sum(found.values())], *map(list, sorted(found.items()))]
+    counts = {"Steps": done, "Faults": sum(found.values()), **dict(sorted(found.items()))}
+    rows = [{"What": name, "Count": count} for name, count in counts.items()]
     title = "Turns, erasures, exports and imports in overlapping order"
-    return Table("overlaps", title, ["", "Count"], rows, failed=bool(found) and not version)
+    return Table("overlaps", title, rows, failed=bool(found) and not version)
