@@ -33,6 +33,7 @@ from library_of_context.actors.session.prompts import PromptSpec
 from library_of_context.actors.session.request_search import RequestSearch
 from library_of_context.actors.session.status import status
 from library_of_context.dialects import DIALECTS
+from library_of_context.dialects.plain import words_in
 from library_of_context.model.budgets import Budgets
 from library_of_context.model.corpus import CorpusKey
 from library_of_context.model.counting import Counter
@@ -85,7 +86,7 @@ class Session(Actor):
     def _attempt(self, op: ops.Op[Any], count: Counter) -> Any:
         loaded = self._loaded or LoadedThread(self._services, self._key)
         if isinstance(op, ops.Prepare | ops.Build):  # first, as all else can be done meanwhile
-            loaded.recall.queries.expect(op.focus or getattr(op, "user_message", ""))
+            loaded.recall.queries.expect(op.focus or words_in(getattr(op, "user_message", "")))
         while not loaded.catch_up():
             loaded = LoadedThread(self._services, self._key)
         self._loaded = loaded

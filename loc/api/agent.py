@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 
 from library_of_context import ops
 from library_of_context.api.awaiting import blocking
-from library_of_context.api.governor import LibraryContextGovernor
+from library_of_context.api.governor import Content, LibraryContextGovernor
 from library_of_context.api.turns_in_progress import alone, alone_async
+from library_of_context.dialects.plain import words_in
 from library_of_context.model.errors import InputError, NotFoundError, OtherUserError
 from library_of_context.model.values import GovernedPrompt
 
@@ -34,7 +35,7 @@ def _whole(reply: object) -> str:
 
 class _Ask(NamedTuple):
     turn_id: str | None
-    message: str | None  # None to regenerate
+    message: Content | None  # None to regenerate
     options: dict[str, Any]
 
 
@@ -65,22 +66,25 @@ class GovernedTextAgent:
 
     def turn(
         self,
-        user_message: str,
+        user_message: Content,
         *,
         turn_id: str | None = None,
+        name: str | None = None,
         focus: str | None = None,
         protected: bool = False,
         strict_freshness: bool = False,
     ) -> str:
         options = {"focus": focus, "protected": protected, "strict_freshness": strict_freshness}
-        return self._run(_Ask(turn_id, user_message, options))
+        return self._run(_Ask(turn_id, user_message, options | {"name": name}))
 
-    async def aturn(self, user_message: str, *, turn_id: str | None = None, **options: Any) -> str:
+    async def aturn(
+        self, user_message: Content, *, turn_id: str | None = None, **options: Any
+    ) -> str:
         """As `turn`. A `call_model` that is not a coroutine function runs in another thread."""
         return await self._arun(_Ask(turn_id, user_message, options))
 
     def stream(
-        self, user_message: str, *, turn_id: str | None = None, **options: Any
+        self, user_message: Content, *, turn_id: str | None = None, **options: Any
     ) -> Iterator[str]:
         """As `turn`, piece by piece. If the stream breaks or is closed, what came is stored
         with `metadata["interrupted"]`, and the turn is left unfinished.
@@ -88,7 +92,7 @@ class GovernedTextAgent:
         return self._stream(_Ask(turn_id, user_message, options))
 
     def astream(
-        self, user_message: str, *, turn_id: str | None = None, **options: Any
+        self, user_message: Content, *, turn_id: str | None = None, **options: Any
     ) -> AsyncIterator[str]:
         """As `stream`, for a `call_model` that gives an async iterator."""
         return self._astream(_Ask(turn_id, user_message, options))
@@ -133,7 +137,7 @@ class GovernedTextAgent:
             receipt = await self.context._call(ops.RecordReply, content=content, **fields)
         except (NotFoundError, OtherUserError):  # the question was erased, so nothing is stored
             return content
-        return receipt.event.content or content
+        return words_in(receipt.event.content) or content
 
     async def _afinish(self, begun: _Begun, reply: object) -> str:
         return await self._astore(begun, _whole(reply), event_id=begun.reply_id)

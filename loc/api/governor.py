@@ -29,6 +29,7 @@ from library_of_context.model.values import (
 
 R = TypeVar("R")
 When = datetime | str | None
+Content = str | Sequence[Mapping[str, Any]]  # text, or Chat Completions parts such as an image
 
 
 def _dialect(name: str) -> Dialect:
@@ -83,8 +84,9 @@ class LibraryContextGovernor:
 
     async def aprepare(
         self,
-        user_message: str,
+        user_message: Content,
         *,
+        name: str | None = None,
         focus: str | None = None,
         system_prompt: str = "",
         metadata: Mapping[str, Any] | None = None,
@@ -98,6 +100,7 @@ class LibraryContextGovernor:
         prompt = await self._call(
             ops.Prepare,
             user_message=user_message,
+            name=name,
             focus=focus,
             system_prompt=system_prompt,
             metadata=metadata,
@@ -189,9 +192,10 @@ class LibraryContextGovernor:
 
     async def acommit(
         self,
-        content: str,
+        content: Content,
         *,
         role: str = "assistant",
+        name: str | None = None,
         metadata: Mapping[str, Any] | None = None,
         importance: float | None = None,
         protected: bool | None = None,
@@ -207,6 +211,7 @@ class LibraryContextGovernor:
             ops.Record,
             content=content,
             role=role,
+            name=name,
             metadata=metadata,
             importance=importance,
             protected=protected,
@@ -223,8 +228,9 @@ class LibraryContextGovernor:
     async def arecord(
         self,
         role: str,
-        content: str,
+        content: Content,
         *,
+        name: str | None = None,
         metadata: Mapping[str, Any] | None = None,
         importance: float | None = None,
         protected: bool | None = None,
@@ -236,6 +242,7 @@ class LibraryContextGovernor:
             ops.Record,
             role=role,
             content=content,
+            name=name,
             metadata=metadata,
             importance=importance,
             protected=protected,

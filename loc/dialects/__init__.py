@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal
 
-from library_of_context.dialects import anthropic, bedrock, chat, gemini, responses
+from library_of_context.dialects import anthropic, bedrock, chat, gemini, plain, responses
 from library_of_context.dialects.base import Dialect
 from library_of_context.dialects.families import FAMILIES, family_named
 from library_of_context.model.plain import Json
@@ -16,11 +16,11 @@ _PROVIDERS: tuple[type[Dialect], ...] = (
     gemini.Gemini,
     bedrock.Bedrock,
 )
-_FORMATS: tuple[type[Dialect], ...] = (*_PROVIDERS, chat.PlainText)
+_FORMATS: tuple[type[Dialect], ...] = (*_PROVIDERS, plain.PlainText)
 _EACH = [form(family) for form in _FORMATS for family in FAMILIES]
 DIALECTS: dict[str, Dialect] = {dialect.key: dialect for dialect in _EACH}
 PROVIDERS = [DIALECTS[form.name] for form in _PROVIDERS]
-TEXT = DIALECTS[chat.PlainText.name]
+TEXT = DIALECTS[plain.PlainText.name]
 CLAUDE_CHAT = "openai-claude"  # for a caller who knows that it calls Claude, but not which
 NAMES = (*(form.name for form in _PROVIDERS), CLAUDE_CHAT)  # those that a caller may ask for
 

@@ -1,7 +1,7 @@
-"""OpenAI Chat Completions, Ollama's variant of it, and the plain text that any chat API accepts."""
+"""OpenAI Chat Completions, and Ollama's variant of it."""
 
 from base64 import b64encode
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from library_of_context.dialects.base import FORGOTTEN
@@ -255,17 +255,3 @@ class Chat(OpenAI):
     def result(self, call: Part, text: str) -> Json:
         answered = {"tool_call_id": call.call_id} if call.call_id else {"tool_name": call.name}
         return {"role": "tool", **answered, "content": text}
-
-
-class PlainText(Chat):
-    """`prepare` and `build_prompt`: every message is a role and a string."""
-
-    name = "text"
-    endpoint = None
-
-    @property
-    def media_limits(self) -> Mapping[str, int]:
-        return {}
-
-    def message(self, role: str, text: str) -> Json:
-        return {"role": role, "content": text}

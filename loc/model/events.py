@@ -13,6 +13,7 @@ from library_of_context.model.times import day_at
 from library_of_context.model.values import INSTRUCTION_ROLES, Role
 
 DEFAULT_IMPORTANCE, _INSTRUCTION_IMPORTANCE = 0.5, 0.85  # an instruction ranks a little higher
+PLAIN_DIALECT = "text"  # of what `prepare` and `record` store with parts or a name
 _SESSION_DIGEST_CHARS = 12  # in a record id, which callers keep, so this cannot change
 _RECORD_ID = re.compile(r"event:([0-9a-f]{12}):([0-9]{1,15})")
 
@@ -53,13 +54,13 @@ class EventHeader(NamedTuple):
     role: str
     parent: int
     fingerprint: int
-    native: bool
+    native: bool  # it came in a transcript, in a provider's own form
     forgotten: bool
     tokens: int | None
 
     @classmethod
     def of(cls, event: Event) -> "EventHeader":
-        native = event.dialect is not None
+        native = event.dialect not in (None, PLAIN_DIALECT)
         return cls(
             event.role, event.parent, event.fingerprint, native, event.forgotten, event.tokens
         )

@@ -10,6 +10,7 @@ from library_of_context.model.plain import convert
 MAX_ID_CHARS = 512  # room for a path or a URL, and small enough for any database's index
 MAX_TEXT_CHARS = 16_000_000  # about 4M tokens: twice the largest budget
 MAX_MESSAGE_BYTES = 64 * 2**20  # one provider message with its media; Anthropic takes 32 MB
+MAX_PARTS = 1000  # of one message; providers take at most 600 images in a request
 MAX_MESSAGES = 200_000  # in one transcript; this bounds the time that aligning it takes
 # Filters keep metadata in memory, so long text belongs in the content.
 MAX_METADATA_BYTES = 256 * 2**10

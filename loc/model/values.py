@@ -64,7 +64,7 @@ class ContextEvent(Value, frozen=True):
     session_id: str
     sequence: int
     role: str
-    content: str
+    content: str | list[Json]  # parts, if it was stored with them
     metadata: Json
     importance: float
     protected: bool
@@ -73,6 +73,7 @@ class ContextEvent(Value, frozen=True):
     created_at: float
     occurred_at: float
     indexed_at: float | None
+    name: str | None = None  # who spoke
 
 
 class ContextWatermarks(Value, frozen=True):

@@ -7,18 +7,21 @@ from msgspec.structs import replace
 
 from library_of_context.dialects import DIALECTS
 from library_of_context.dialects import DialectName as DialectName
+from library_of_context.dialects.plain import check_parts, words_in
 from library_of_context.dialects.refusals import Mend
 from library_of_context.model.budgets import MIN_ROOM, Budgets
 from library_of_context.model.errors import InputError
 from library_of_context.model.limits import (
     MAX_ID_CHARS,
     MAX_MESSAGES,
+    MAX_PARTS,
     MAX_TOKEN_BUDGET,
     MIN_TOKEN_BUDGET,
 )
 from library_of_context.model.plain import Json
 from library_of_context.model.users import Note
 from library_of_context.model.values import (
+    INSTRUCTION_ROLES,
     ContextEvent,
     Dropped,
     GovernedPrompt,
@@ -26,6 +29,7 @@ from library_of_context.model.values import (
     Page,
     Receipt,
     Role,
+    check_id,
 )
 from library_of_context.ops.base import (
     HowMany,
@@ -43,6 +47,21 @@ from library_of_context.ops.users import NoteKey, check_note
 
 When = Annotated[str, Meta(max_length=64, description="When it happened, in ISO 8601.")]
 EventId = Annotated[Id, Meta(description="Makes a retry safe: the same id is stored once.")]
+Content = Annotated[
+    Text | Annotated[list[Json], Meta(min_length=1, max_length=MAX_PARTS)],
+    Meta(description="Text, or Chat Completions parts such as an image."),
+]
+Speaker = Annotated[Id, Meta(description="Who spoke, in a chat of several.")]
+
+
+def _check_message(field: str, content: Content, name: str | None, *, may_be_blank: bool) -> None:
+    if name is not None:
+        check_id("name", name)
+    if isinstance(content, list):
+        check_parts(field, content)
+        may_be_blank |= any(part["type"] != "text" for part in content)
+    if not may_be_blank:
+        not_blank(field, words_in(content))
 
 
 class Budgeted(ThreadOp[R], frozen=True, kw_only=True):
@@ -72,8 +91,9 @@ class Writing(Budgeted[R], frozen=True, kw_only=True):
 
 
 class Record(Writing[Receipt], frozen=True, kw_only=True):
-    content: Text
+    content: Content
     role: Role = "assistant"
+    name: Speaker | None = None
     metadata: Json | None = None
     importance: Share | None = None
     protected: bool | None = None
@@ -82,8 +102,9 @@ class Record(Writing[Receipt], frozen=True, kw_only=True):
     last_asked: Id | None = None  # a governor's guess at `reply_to`, which holds while unanswered
 
     def check(self) -> None:
-        if self.role != "tool":
-            not_blank("content", self.content)
+        _check_message("content", self.content, self.name, may_be_blank=self.role == "tool")
+        if self.role in INSTRUCTION_ROLES and (self.name or isinstance(self.content, list)):
+            raise InputError(f"A {self.role} message is text alone, with no parts and no `name`.")
         if self.reply_to and self.role not in ("assistant", "tool"):
             raise InputError("`reply_to` goes only with the role assistant or tool.")
 
@@ -99,7 +120,8 @@ class Protect(Writing[Receipt], frozen=True, kw_only=True):
 
 
 class Prepare(Writing[GovernedPrompt], frozen=True, kw_only=True):
-    user_message: Text
+    user_message: Content
+    name: Speaker | None = None
     focus: Annotated[Text, Meta(description="What to recall, if not the message.")] | None = None
     system_prompt: Text = ""
     metadata: Json | None = None
@@ -109,7 +131,7 @@ class Prepare(Writing[GovernedPrompt], frozen=True, kw_only=True):
     strict_freshness: bool = False
 
     def check(self) -> None:
-        not_blank("user_message", self.user_message)
+        _check_message("user_message", self.user_message, self.name, may_be_blank=False)
 
 
 class Build(Budgeted[GovernedPrompt], frozen=True, kw_only=True):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from library_of_context.model.corpus import CorpusKey
-from library_of_context.model.events import Event, EventHeader
+from library_of_context.model.events import PLAIN_DIALECT, Event, EventHeader
 from library_of_context.model.refs import OtherEvent
 from library_of_context.model.thread_state import Ranges
 from library_of_context.model.users import ThreadSummary, Visibility, title_of
@@ -27,6 +27,7 @@ _FIELDS = f"data, {', '.join(rows.EVENT_COLUMNS)}"
 _SESSION = "(SELECT name FROM @corpora WHERE collection = $1 AND corpus = events.corpus)"
 _OLDER = "NOT forgotten AND least(occurred_at, created_at) < $3::float8"
 _USER_ID = "(SELECT name FROM @corpora WHERE collection = $1 AND corpus = thread.of_user)"
+_IS_NATIVE = f"coalesce(dialect <> '{PLAIN_DIALECT}', FALSE)"
 
 
 def _event(row: Sequence[Any]) -> Event:
@@ -69,7 +70,7 @@ def changes(db: Db, key: ThreadKey, since: Seen) -> ThreadChanges | None:
 
 def headers(db: Db, key: ThreadKey, first: int, last: int) -> list[EventHeader]:
     found = db.rows(
-        f"""SELECT role, parent, fingerprint, dialect IS NOT NULL, forgotten, tokens
+        f"""SELECT role, parent, fingerprint, {_IS_NATIVE}, forgotten, tokens
         FROM @events WHERE {AT} AND sequence BETWEEN $3 AND $4 ORDER BY sequence""",
         *(*place(key), first, last),
     )

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from library_of_context.model.corpus import CorpusKey
-from library_of_context.model.events import Event, EventHeader
+from library_of_context.model.events import PLAIN_DIALECT, Event, EventHeader
 from library_of_context.model.refs import OtherEvent
 from library_of_context.model.thread_state import Ranges, ThreadState
 from library_of_context.model.users import ThreadSummary, Visibility, title_of
@@ -21,6 +21,7 @@ _FIELDS = f"data, {', '.join(rows.EVENT_COLUMNS)}"
 _EVENTS = "events JOIN slots ON slots.id = slot"
 _OLDER = "NOT forgotten AND min(occurred_at, created_at) < ?"
 _WITH_THREADS = f"{_EVENTS} JOIN corpora ON corpora.id = corpus"
+_IS_NATIVE = f"coalesce(dialect <> '{PLAIN_DIALECT}', FALSE)"
 
 
 def select(db: Db, key: ThreadKey, where: str, *values: Any) -> Iterator[Event]:
@@ -66,7 +67,7 @@ def changes(db: Db, key: ThreadKey, since: Seen) -> ThreadChanges | None:
 
 def headers(db: Db, key: ThreadKey, first: int, last: int) -> list[EventHeader]:
     found = db.execute(
-        f"""SELECT role, parent, fingerprint, dialect IS NOT NULL, forgotten, tokens
+        f"""SELECT role, parent, fingerprint, {_IS_NATIVE}, forgotten, tokens
         FROM events WHERE corpus = {ID_OF} AND sequence BETWEEN ? AND ? ORDER BY sequence""",
         (*CorpusKey.of_thread(key), first, last),
     )
