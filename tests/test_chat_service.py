@@ -14,9 +14,11 @@ from pathlib import Path
 
 import psutil
 import pytest
+from playwright.sync_api import expect
 
+from tests.support.browsers import chromium_tab, needs_chromium
 from tests.support.programs import PATIENCE, cli, eventually, stored_bytes
-from tests.support.provider import Provider
+from tests.support.provider import Provider, Says
 from tests.test_docs import blocks
 
 PAGE = "docs/chat-service.md"
@@ -43,6 +45,7 @@ def serving(command, provider):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     Path("app.py").write_text(blocks(PAGE, "python")[0], encoding="utf-8")
+    Path("memory.html").write_text(blocks(PAGE, "html")[0], encoding="utf-8")
     environment = os.environ | {"OPENAI_API_KEY": "dummy", "OPENAI_BASE_URL": f"{provider.url}/v1"}
     words = [sys.executable, "-m", *shlex.split(command.replace("8000", str(port)))]
     with Path("log").open("w") as log:
@@ -127,3 +130,46 @@ def test_turns_land_on_either_worker_while_commands_export_and_forget(command):
         assert call(1, "DELETE", "/account") == {"chats_erased": 2}
         assert call(0, "GET", "/chats") == [] and b"Bruno" not in stored_bytes(DATABASE)
         assert not provider.refusals
+
+
+@needs_chromium
+def test_the_memory_page_shows_and_changes_what_new_chats_get():
+    command = blocks(PAGE, "sh")[0].splitlines()[0]
+    with (
+        Provider(lambda seen: Says(f"Reply {len(provider.seen)}.")) as provider,
+        serving(command, provider) as (server, port),
+        chromium_tab() as page,
+    ):
+        workers_of(server, port)
+        page.set_extra_http_headers({"X-User": "ann"})
+        remembered, hidden = page.locator("#remembered li"), page.locator("#hidden li")
+
+        def in_a_new_chat(message, incognito=True):
+            page.goto(f"http://127.0.0.1:{port}/")
+            page.get_by_label("Incognito").set_checked(incognito)
+            page.get_by_label("Message").fill(message)
+            page.get_by_role("button", name="Send").click()
+            expect(page.get_by_role("status")).to_contain_text("Reply", timeout=1000 * PATIENCE)
+            return json.dumps(provider.seen[-1].body["messages"])
+
+        in_a_new_chat("My dog is called <b>Bruno</b>.", incognito=False)
+        assert "Bruno" in in_a_new_chat("Is warfarin bad for my dog?")
+        expect(remembered).to_contain_text(["My dog is called <b>Bruno</b>."])
+        expect(remembered).to_have_count(1)
+
+        remembered.get_by_role("button", name="Hide").click()
+        expect(hidden).to_have_count(1)
+        prompt = in_a_new_chat("What is my dog called?")
+        assert "Bruno" not in prompt and "warfarin" not in prompt
+        hidden.get_by_role("button", name="Restore").click()
+        remembered.get_by_role("button", name="Erase").click()
+        expect(page.locator("li")).to_have_count(0)
+        assert b"Bruno" not in stored_bytes(DATABASE)
+
+        Path("my lease.txt").write_text("The lease ends on 9 Floreal.")
+        page.get_by_label("Upload").set_input_files("my lease.txt")
+        expect(page.locator("#documents li")).to_contain_text(["my lease.txt"])
+        assert "Floreal" in in_a_new_chat("When does my lease end?")
+        page.get_by_role("button", name="Delete").click()
+        expect(page.locator("li")).to_have_count(0)
+        assert b"Floreal" not in stored_bytes(DATABASE)
