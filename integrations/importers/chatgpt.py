@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 
+from library_of_context.integrations.importers.chatgpt_markup import as_shown
 from library_of_context.integrations.importers.found import Found, Ignored, Records, Said, Skipped
+from library_of_context.integrations.importers.rewinds import branch_to
 from library_of_context.integrations.importers.times import iso_time
 from library_of_context.model.plain import Json
 from library_of_context.ops import Entry
@@ -20,18 +22,14 @@ def _text(content: Json) -> str:
     return "\n".join(text for text in texts if isinstance(text, str))
 
 
-def _on_show(nodes: dict[str, Json], last: object) -> list[str]:
-    branch: dict[str, None] = {}
+def _on_show(nodes: dict[str, Json], last: object) -> dict[str, None]:
     name = last if isinstance(last, str) and last in nodes else next(reversed(nodes), "")
-    while name in nodes and name not in branch:
-        branch[name] = None
-        name = str(nodes[name].get("parent"))
-    return list(reversed(branch))
+    return branch_to(name, {each: str(node.get("parent")) for each, node in nodes.items()})
 
 
 def _conversation(place: str, session_id: str, record: Json) -> Iterator[Found]:
     nodes = {name: node for name, node in record["mapping"].items() if isinstance(node, dict)}
-    shown = dict.fromkeys(_on_show(nodes, record.get("current_node")))
+    shown = _on_show(nodes, record.get("current_node"))
     when = iso_time(record.get("create_time"))
     for name in shown | nodes:
         match message := nodes[name].get("message"):
@@ -43,8 +41,9 @@ def _conversation(place: str, session_id: str, record: Json) -> Iterator[Found]:
                 yield Ignored(place)
             case {"author": {"role": role}, "content": dict(content)}:
                 when = iso_time(message.get("create_time")) or when
+                text = _text(content)
                 entry = Entry(
-                    message={"role": role, "content": _text(content)},
+                    message={"role": role, "content": text if role == "user" else as_shown(text)},
                     event_id=name,
                     occurred_at=when,
                     abandoned=name not in shown,

@@ -1,12 +1,21 @@
-"""Find the records of a host's transcript that the user has rewound.
+"""Find the records of a transcript that the user has rewound.
 
-Both hosts only ever append, so a rewind shows after the turns that it takes back. Each function
-here reads a whole file, before its messages are read, and returns the places of those records.
+Claude Code and Codex only ever append, so a rewind shows after the turns that it takes back. Their
+functions read a whole file, before its messages are read, and return the places of those records.
 """
 
 from library_of_context.dialects.blocks import inner
 from library_of_context.integrations.importers import claude_code, codex
 from library_of_context.integrations.importers.found import Records
+
+
+def branch_to(name: str, parents: dict[str, str]) -> dict[str, None]:
+    """In an exported tree of messages, those that lead from the root to this one, in order."""
+    branch: dict[str, None] = {}
+    while name in parents and name not in branch:
+        branch[name] = None
+        name = parents[name]
+    return dict.fromkeys(reversed(branch))
 
 
 def _is_claude_code_prompt(record: dict[str, object]) -> bool:
