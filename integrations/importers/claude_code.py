@@ -15,7 +15,10 @@ _BY_THE_HOST = ("isMeta", "isCompactSummary", "isApiErrorMessage")
 
 
 def recognises(record: Json) -> bool:
-    return "sessionId" in record and "type" in record and "role" not in record
+    """A session that was left at once has only bookkeeping, which names no session."""
+    if "role" in record or "type" not in record or isinstance(record.get("message"), str):
+        return False
+    return not record.keys().isdisjoint(("sessionId", "leafUuid", "isSnapshotUpdate"))
 
 
 def thread_of(session_id: str, agent_id: object) -> str:

@@ -1,4 +1,4 @@
-"""The JSON records of a file: one document, one to a line, or those of a ChatGPT zip."""
+"""The JSON records of a file: one document, one to a line, or those of an exported zip."""
 
 import json
 import re

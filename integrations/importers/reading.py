@@ -1,9 +1,9 @@
 """Read the records that hosts keep of their conversations.
 
 `files.py` turns a file into JSON records, and the first record that a reader recognises decides the
-format. The reader turns records into entries. A coding agent's file is read twice, first to find
-the turns that were rewound. `read` then checks each entry, and gives it an id or an occurrence
-number by which a second import knows it.
+format. The reader turns records into entries. A file of Claude Code or Codex is read twice, first
+to find the turns that were rewound. `read` then checks each entry, and gives it an id or an
+occurrence number by which a second import knows it.
 """
 
 import hashlib
@@ -18,14 +18,19 @@ from msgspec.structs import replace
 from library_of_context.dialects import DIALECTS
 from library_of_context.integrations.importers import (
     chatgpt,
+    claude_ai,
     claude_code,
     codex,
+    copilot,
     files,
+    gemini_cli,
+    opencode,
     plain,
     rewinds,
 )
 from library_of_context.integrations.importers.compression import unpacked
 from library_of_context.integrations.importers.entries import Checker
+from library_of_context.integrations.importers.finding import is_within
 from library_of_context.integrations.importers.found import Found, Ignored, Records, Said, Skipped
 from library_of_context.model.errors import InputError
 from library_of_context.model.parts import readable
@@ -34,6 +39,10 @@ from library_of_context.ops.transfer import nth_id
 _LINES_SUFFIXES = {".jsonl", ".ndjson"}
 _ID_CHARS = 12  # of a hash in hex; a second import must give the same ids, so this cannot change
 _LOOKAHEAD = 1000  # records; a transcript may open with a run of bookkeeping
+_FORMATS = (
+    "a session of Claude Code, Codex, Gemini CLI, OpenCode or Copilot CLI, an export of ChatGPT "
+    "or Claude.ai, or a list of messages with `role` and `content`, as JSON in UTF-8"
+)
 
 
 def _suffixes(path: Path) -> set[str]:
@@ -43,7 +52,8 @@ def _suffixes(path: Path) -> set[str]:
 def looks_like_one(path: Path) -> bool:
     """By its name alone. A suffix may be followed by another, such as .zst or .bak."""
     is_metadata = path.name.endswith(".meta.json")  # Claude Code keeps one beside each subagent's
-    return not is_metadata and bool(_suffixes(path) & {".json", ".zip", *_LINES_SUFFIXES})
+    is_json = bool(_suffixes(path) & {".json", ".zip", *_LINES_SUFFIXES})
+    return (is_json and not is_metadata) or path.match(opencode.DATABASES)
 
 
 def _with_rewinds(found: Iterator[Found], rewound: set[str]) -> Iterator[Found]:
@@ -62,6 +72,14 @@ def _host_reader(record: object, path: Path) -> Callable[[Records], Iterator[Fou
     if codex.recognises(record):
         rewound = rewinds.of_codex(_looked_ahead(path))
         return lambda records: _with_rewinds(codex.read(records, plain.thread_name(path)), rewound)
+    if gemini_cli.recognises(record):
+        return lambda records: gemini_cli.read(records, path)
+    if copilot.recognises(record):
+        return lambda records: copilot.read(records, plain.thread_name(path))
+    if opencode.recognises(record):
+        return opencode.read
+    if claude_ai.recognises(record):
+        return claude_ai.read
     return chatgpt.read if chatgpt.recognises(record) else None
 
 
@@ -83,13 +101,17 @@ def _by_format(records: Records, path: Path) -> Iterator[Found] | None:
                 return reader(_flattened(every))
         if plain.recognises(record):
             return plain.read(every, path)
+    if opening:
+        raise InputError(f"its format is not one that we read. Give {_FORMATS}")
     return None
 
 
 @contextmanager
-def _opened(path: Path, progress: files.Progress) -> Iterator[Records]:
+def _opened(path: Path, progress: files.Progress, project: Path | None = None) -> Iterator[Records]:
     with unpacked(path) as file:
-        if path.suffix.lower() == ".zip":
+        if file.peek(len(opencode.SQLITE_HEADER)).startswith(opencode.SQLITE_HEADER):
+            yield opencode.of_database(path, lambda at: not project or is_within(at, project))
+        elif path.suffix.lower() == ".zip":
             yield files.of_zip(file, path.stat().st_size, progress)
         else:
             as_lines = bool(_suffixes(path) & _LINES_SUFFIXES)
@@ -102,7 +124,7 @@ def _looked_ahead(path: Path) -> Records:
         yield from _flattened(records)
 
 
-def _found(path: Path, progress: files.Progress) -> Iterator[Found]:
+def _found(path: Path, progress: files.Progress, project: Path | None) -> Iterator[Found]:
     damaged: list[Skipped] = []
 
     def sound(records: Records) -> Records:
@@ -112,12 +134,13 @@ def _found(path: Path, progress: files.Progress) -> Iterator[Found]:
             else:
                 yield place, record
 
-    with _opened(path, progress) as records:
+    with _opened(path, progress, project) as records:
         if (found := _by_format(sound(records), path)) is None:
-            why = f" ({damaged[0].place}: {damaged[0].reason})" if damaged else ""
+            if not damaged:
+                raise InputError("it is empty")
+            first = damaged[0]
             raise InputError(
-                f"it holds no conversation{why}. Give a Claude Code transcript, a Codex rollout, "
-                "a ChatGPT export, or a JSON list of messages with `role` and `content`, in UTF-8"
+                f"none of it can be read ({first.place}: {first.reason}). Give {_FORMATS}"
             )
         yield from found
     yield from damaged
@@ -129,14 +152,17 @@ def read(
     into: str | None = None,
     keep_secrets: bool = False,
     progress: files.Progress = int,
+    project: Path | None = None,
 ) -> Iterator[Found]:
     """Every entry is fit to be stored, and marked so that it is stored once.
+
+    From a database that holds many projects' sessions, only those of `project` are read, if given.
 
     Raises InputError, with a reason that lacks the path, for a file that is not a transcript.
     """
     checker = Checker(keep_secrets=keep_secrets)
     counts: Counter[tuple[str, int | str]] = Counter()
-    for found in _found(path, progress):
+    for found in _found(path, progress, project):
         if not isinstance(found, Said):
             yield found
             continue

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import sqlite3
 from contextlib import closing
 
 from library_of_context.integrations.importers.importer import Importer
@@ -75,7 +76,130 @@ CODEX = [
     codex_said("user", "yes"),
     codex_said("user", "yes"),
 ]
+
+
+def gemini(kind, content, **more):
+    return {"id": f"m{next(_numbers)}", "timestamp": WHEN, "type": kind, "content": content, **more}
+
+
+_ASKED = {"id": "t1", "name": "Bash", "args": {"command": "cat boat"}}
+_ANSWER = {"functionResponse": {"id": "t1", "name": "Bash", "response": {"output": "Petrel"}}}
+_LOOKING = gemini("gemini", "Looking.", thoughts=[{"subject": "Hm."}])
+GEMINI = [
+    {"sessionId": "s1", "projectHash": "ab", "kind": "main"},
+    gemini("user", [{"text": "<session_context>It is Friday.</session_context>"}]),
+    gemini("user", [{"text": "Check the café's boat."}]),
+    {"$set": {"lastUpdated": WHEN}},
+    _LOOKING,
+    _LOOKING | {"toolCalls": [_ASKED | {"result": [_ANSWER]}]},
+    gemini("user", [_ANSWER]),
+    gemini("info", "An update is ready."),
+    gemini("gemini", "It is Petrel.\n"),
+    {"$patch": {"updates": [{"id": _LOOKING["id"], "toolCalls": [{"id": "t1", "result": "…"}]}]}},
+    gemini("user", [{"text": "yes"}]),
+    gemini("user", "yes"),
+]
+
+
+def copilot(kind, agent=None, **data):
+    head = {"type": kind, "id": f"e{next(_numbers)}", "timestamp": WHEN, "data": data}
+    return head | ({"agentId": agent} if agent else {})
+
+
+COPILOT = [
+    copilot("session.start", sessionId="s1"),
+    copilot("user.message", content="Check the café's boat.", transformedContent="<now/>Check"),
+    copilot("system.message", content="You are a terminal assistant."),
+    copilot("user.message", content="How to read a boat's papers.", source="skill-boats"),
+    copilot(
+        "assistant.message",
+        content="Looking.",
+        toolRequests=[{"toolCallId": "t1", "name": "Bash", "arguments": {"command": "cat boat"}}],
+    ),
+    copilot("tool.execution_start", toolCallId="t1"),
+    copilot("tool.execution_complete", toolCallId="t1", success=True, result={"content": "Petrel"}),
+    copilot("assistant.message", content="It is Petrel.\n", toolRequests=[]),
+    copilot("user.message", content="yes"),
+    copilot("user.message", content="yes"),
+]
 TRANSCRIPTS = {"claude-code": CLAUDE, "codex": CODEX}
+LOGS = {**TRANSCRIPTS, "gemini": GEMINI, "copilot": COPILOT}
+
+
+def opencode(role, *parts, **more):
+    info = {"id": f"m{next(_numbers):06}", "role": role, "time": {"created": 1741944600000}}
+    listed = [{"type": "text", "text": part} if isinstance(part, str) else part for part in parts]
+    return {"info": info | more, "parts": listed}
+
+
+_STEP = {"status": "completed", "input": {"command": "cat boat"}, "output": "Petrel"}
+OPENCODE = {
+    "info": {"id": "s1"},
+    "messages": [
+        opencode(
+            "user", "Check the café's boat.", {"type": "text", "text": "A file.", "synthetic": True}
+        ),
+        opencode(
+            "assistant",
+            {"type": "reasoning", "text": "Hm."},
+            "Looking.",
+            {"type": "tool", "tool": "Bash", "callID": "t1", "state": _STEP},
+        ),
+        opencode("assistant", "It is Petrel.\n"),
+        opencode("user", {"type": "compaction"}),
+        opencode("assistant", "A summary.", summary=True),
+        opencode("user", "yes"),
+        opencode("user", "yes"),
+        opencode("assistant", {"type": "text", "text": "Then I wi", "time": {"start": 1}}),
+    ],
+}
+
+
+def opencode_database(path, *sessions):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with closing(sqlite3.connect(path)) as database, database:
+        database.executescript("""
+            PRAGMA journal_mode = WAL;
+            CREATE TABLE session (id, parent_id, directory, revert, time_created);
+            CREATE TABLE message (id, session_id, data, time_created);
+            CREATE TABLE part (id, message_id, data);
+        """)
+        for session in sessions:
+            info = session["info"]
+            revert = json.dumps(info["revert"]) if "revert" in info else None
+            row = info["id"], info.get("parentID"), info.get("directory"), revert
+            database.execute("INSERT INTO session VALUES (?, ?, ?, ?, 1)", row)
+            for message in reversed(session["messages"]):
+                head = dict(message["info"])
+                row = (name := head.pop("id")), info["id"], json.dumps(head)
+                database.execute("INSERT INTO message VALUES (?, ?, ?, 1)", row)
+                rows = [(n, name, json.dumps(part)) for n, part in enumerate(message["parts"])]
+                database.executemany("INSERT INTO part VALUES (?, ?, ?)", reversed(rows))
+    return path
+
+
+def claude_ai(sender, *content, **more):
+    listed = [{"type": "text", "text": b} if isinstance(b, str) else b for b in content]
+    head = {"uuid": f"m{next(_numbers)}", "sender": sender, "created_at": WHEN}
+    return {**head, "text": "This block is not supported.", "content": listed, **more}
+
+
+CLAUDE_AI = {
+    "uuid": "s1",
+    "chat_messages": [
+        claude_ai("human", "Check the café's boat."),
+        claude_ai(
+            "assistant",
+            {"type": "thinking", "thinking": "Hm."},
+            "Looking.",
+            {"type": "tool_use", "name": "Bash", "input": {"command": "cat boat"}},
+            {"type": "tool_result", "content": [{"type": "text", "text": "Petrel", "uuid": "b"}]},
+            "It is Petrel.\n",
+        ),
+        claude_ai("human", "yes"),
+        claude_ai("human", text="yes"),
+    ],
+}
 SAID = [
     "Check the café's boat.",
     "Looking.",

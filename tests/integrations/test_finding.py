@@ -1,12 +1,15 @@
 """Finding the history that hosts keep of one project."""
 
 import gzip
+import hashlib
 import json
 from pathlib import Path
 
 import pytest
 
 from library_of_context.integrations.importers.finding import history_of
+from tests.integrations import samples
+from tests.support.programs import cli
 
 
 def write(path, *records):
@@ -57,3 +60,49 @@ def test_a_moved_home_and_a_compressed_rollout_are_found(project, tmp_path, monk
     packed.write_bytes(gzip.compress(rollout.read_bytes()))
     rollout.write_bytes(b"\xff not a rollout")
     assert history_of(project) == {"claude-code": [moved], "codex": [packed]}
+
+
+def gemini(name, folder):
+    home = Path.home() / ".gemini" / "tmp" / name
+    samples.saved(home / ".project_root", str(folder))
+    head = {"sessionId": name, "projectHash": "ab"}
+    return write(home / "chats" / "session-1.jsonl", head, samples.gemini("user", f"About {name}."))
+
+
+def copilot(name, folder):
+    path = Path.home() / ".copilot" / "session-state" / name / "events.jsonl"
+    start = samples.copilot("session.start", sessionId=name, context={"cwd": str(folder)})
+    return write(path, start, samples.copilot("user.message", content=f"About {name}."))
+
+
+def opencode(name, folder):
+    messages = [samples.opencode("user", f"About {name}.")]
+    return {"info": {"id": name, "directory": str(folder)}, "messages": messages}
+
+
+def test_an_early_gemini_chat_is_found_by_the_hash_of_its_folder(project):
+    hashed = hashlib.sha256(str(project).encode()).hexdigest()
+    chat = write(Path.home() / ".gemini" / "tmp" / hashed / "chats" / "session-1.json")
+    assert history_of(project) == {"gemini": [chat]}
+
+
+def test_import_with_no_path_takes_this_projects_sessions_and_no_others(project, monkeypatch):
+    other = project.with_name("other")
+    for host in claude_code, gemini, copilot:
+        host(host.__name__, project)
+        host(f"other-{host.__name__}", other)
+    path = Path.home() / ".local" / "share" / "opencode" / "opencode.db"
+    samples.opencode_database(path, opencode("other", other), opencode("opencode", project))
+    monkeypatch.chdir(project)
+    done = cli("--embedder", "none", "import")
+    assert "Found 1 file of gemini." in done.stderr
+    assert samples.texts(project / ".library-of-context" / "library.sqlite") == {
+        name: [f"About {name}."] for name in ("claude_code", "gemini", "copilot", "opencode")
+    }
+    assert (project / ".library-of-context" / ".gitignore").exists()
+
+
+def test_import_with_no_history_says_so_and_creates_nothing(tmp_path):
+    done = cli("import", status=1)
+    assert "No session of" in done.stderr
+    assert not list(tmp_path.iterdir())

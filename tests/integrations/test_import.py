@@ -22,9 +22,9 @@ from tests.support.programs import cli, cli_json, stored_bytes
 CHAT = [dialogue.user("The café opens at nine."), {"role": "assistant", "content": "Noted."}]
 
 
-@pytest.mark.parametrize("host", samples.TRANSCRIPTS)
+@pytest.mark.parametrize("host", samples.LOGS)
 def test_a_transcript_comes_in_once_under_its_own_id_and_times(host, database, tmp_path):
-    path = saved(tmp_path / "any name.jsonl", samples.TRANSCRIPTS[host])
+    path = saved(tmp_path / "any name.jsonl", samples.LOGS[host])
     first, second = imported(database, path), imported(database, path)
     assert texts(database) == {"s1": samples.SAID}
     assert {event.occurred_at for event in stored(database)["s1"]} == {1741944600}
@@ -32,9 +32,9 @@ def test_a_transcript_comes_in_once_under_its_own_id_and_times(host, database, t
     assert (second.new_events, second.duplicates) == (0, 7)
 
 
-@pytest.mark.parametrize("host", samples.TRANSCRIPTS)
+@pytest.mark.parametrize("host", samples.LOGS)
 def test_a_half_written_last_line_waits_for_the_next_import(host, database, tmp_path):
-    whole = samples.jsonl(samples.TRANSCRIPTS[host])
+    whole = samples.jsonl(samples.LOGS[host])
     tally = imported(database, saved(tmp_path / "a.jsonl", whole[:-9]))
     assert (tally.new_events, tally.skipped) == (6, 1)
     assert imported(database, saved(tmp_path / "a.jsonl", whole)).new_events == 1

@@ -30,6 +30,7 @@ WORDS = [
     *("sessionId", "agentId", "isSidechain", "timestamp", "tool_calls", "output", "input"),
     *("user", "assistant", "tool", "system", "tool_use", "tool_result", "function_call", "root"),
     *("response_item", "agent_message", "call_id", "parts", "image", "document", "source", "data"),
+    *("$rewindTo", "$patch", "removeIds", "gemini", "result", "parent_message_uuid", "attachments"),
     *("", " ", "\0", "\ud83e", "x" * 600, samples.TOKEN, "0001-01-01", "9999-12-31T23:59-23:59"),
     *('{"a": "\\ud83e"}', '{"a": 1e999}', "[" * 3000, '{"a":' * 900 + "1" + "}" * 900),
 ]
@@ -43,6 +44,10 @@ SEEDS = [
     samples.CLAUDE,
     samples.CODEX,
     samples.CHATGPT,
+    samples.GEMINI,
+    samples.COPILOT,
+    [samples.OPENCODE],
+    [samples.CLAUDE_AI],
     *([dialogue.user("Go."), *dialogue.step(name, "ok", a=1)] for name in dialogue.DIALECTS),
     [{"system": "Be brief.", "messages": [dialogue.user("Go.") | {"timestamp": samples.WHEN}]}],
 ]
