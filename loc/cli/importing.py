@@ -1,19 +1,22 @@
 """`import`: bring in history that was recorded elsewhere."""
 
 import sys
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Never
 
 import click
+from click.core import ParameterSource
 from tqdm import tqdm
 
 from library_of_context.cli.common import print_json, whose
 from library_of_context.cli.terminal import printable
+from library_of_context.integrations.hosts.setup import plans
+from library_of_context.integrations.importers.finding import history_of
 from library_of_context.integrations.importers.importer import Importer, files_under
 from library_of_context.model.errors import InputError
 from library_of_context.model.values import check_id
-from library_of_context.protocols.config import Config
 from library_of_context.protocols.link import Link
 
 
@@ -46,8 +49,19 @@ def _explain(importer: Importer) -> None:
         _warn("Not all of the export is in this database. Keep the export and its source.")
 
 
+def _files_of(project: Path) -> list[Path]:
+    if not (found := history_of(project)):
+        raise InputError(
+            f"No session of Claude Code, Codex, Gemini CLI, OpenCode or Copilot CLI was started in "
+            f"{project}. Run this in the project's top folder, or give the path of a file."
+        )
+    for host, paths in found.items():
+        _warn(f"Found {len(paths)} {'file' if len(paths) == 1 else 'files'} of {host}.")
+    return [path for paths in found.values() for path in paths]
+
+
 @click.command("import")
-@click.argument("path", type=click.Path(exists=True, path_type=Path))
+@click.argument("path", required=False, type=click.Path(exists=True, path_type=Path))
 @click.option("--share", is_flag=True, help="Let the project's other threads recall what was said.")
 @click.option("--session", "session_id", metavar="ID", help="Put it all in this one thread.")
 @click.option("--keep-secrets", is_flag=True, help="Do not replace credentials with a marker.")
@@ -55,10 +69,10 @@ def _explain(importer: Importer) -> None:
     "--restore-erased", is_flag=True, help="From an export, also restore what was erased here."
 )
 @whose
-@click.pass_obj
+@click.pass_context
 def import_(
-    config: Config,
-    path: Path,
+    context: click.Context,
+    path: Path | None,
     share: bool,
     session_id: str | None,
     keep_secrets: bool,
@@ -66,16 +80,24 @@ def import_(
     user_id: str | None,
     collection: str | None,
 ) -> int:
-    """Import a file or a folder of history.
+    """Import this project's earlier sessions, or a file or a folder of history.
 
-    It reads Claude Code transcripts, Codex rollouts, a ChatGPT export, lists of messages, and
-    what `export` wrote. A second run adds only what is new. From an export, --user and --collection
-    choose what is restored; for other files, they say whose the threads become.
+    With no PATH, it finds the sessions that Claude Code, Codex, Gemini CLI, OpenCode and Copilot
+    CLI had in this folder. Without --db, they go into the folder's own database.
+
+    A PATH may also be an export of ChatGPT or Claude.ai, a list of messages, or what `export`
+    wrote. A second run adds only what is new. From our own export, --user and --collection choose
+    what is restored; for other files, they say whose the threads become.
     """
     if session_id is not None:
         check_id("--session", session_id)
-    if not (sizes := {file: file.stat().st_size for file in files_under(path)}):
+    config, project = context.obj, Path.cwd().resolve()
+    found = files_under(path) if path else _files_of(project)
+    if not (sizes := {file: file.stat().st_size for file in found}):
         raise InputError(f"{path} holds no .json, .jsonl or .zip file. Give another folder.")
+    if not path and context.find_root().get_parameter_source("db") is ParameterSource.DEFAULT:
+        config = replace(config, database=plans.project_database(project))
+        plans.keep_out_of_git(config.database.parent)
     with (
         Link(config, "command") as link,
         tqdm(
@@ -91,6 +113,7 @@ def import_(
             user_id=user_id,
             collection=collection,
             erased_too=restore_erased,
+            project=None if path else project,
         )
         for file, size in sizes.items():
             end = bar.n + size
