@@ -67,7 +67,10 @@ def apart_from_the_user(tmp_path, tmp_path_factory, monkeypatch):
     home = tmp_path_factory.mktemp("home")
     for name in "HOME", "USERPROFILE":
         monkeypatch.setenv(name, str(home))
-    for name in "CODEX_HOME", "CLAUDE_CONFIG_DIR", "XDG_STATE_HOME":
+    for name in (
+        *("CODEX_HOME", "CLAUDE_CONFIG_DIR", "GEMINI_CLI_HOME", "COPILOT_HOME"),
+        *("OPENCODE_DB", "XDG_DATA_HOME", "XDG_STATE_HOME"),
+    ):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.chdir(tmp_path)
     before = set(threading.enumerate())

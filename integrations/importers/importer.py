@@ -64,12 +64,13 @@ class Importer:
         user_id: str | None = None,
         collection: str | None = None,
         erased_too: bool = False,
+        project: Path | None = None,
     ) -> None:
         self._user_id, self._collection = user_id, collection
         self._call, self._warn = call, warn
         self._share, self._session_id, self._keep_secrets = share, session_id, keep_secrets
         self._threads: set[tuple[str | None, str]] = set()
-        self._erased_too = erased_too
+        self._erased_too, self._project = erased_too, project
         self._of_others: set[tuple[str | None, str | None]] = (
             set()
         )  # threads that are another user's here
@@ -145,7 +146,11 @@ class Importer:
         size, skipped = 0, 0
         try:
             for found in reading.read(
-                path, into=self._session_id, keep_secrets=self._keep_secrets, progress=progress
+                path,
+                into=self._session_id,
+                keep_secrets=self._keep_secrets,
+                progress=progress,
+                project=self._project,
             ):
                 if isinstance(found, Said):
                     full = len(batch) >= _BATCH_ENTRIES or size >= _BATCH_BYTES
