@@ -365,6 +365,20 @@ def users(
 
 
 @table()
+@numbers("--chats", "50,5000", "Of one user.")
+@number("--turns", 60)
+@chat
+@distinct
+@cache
+def memories(chats: list[int], turns: int, chat: list[Path], distinct: int, cache: Path) -> Table:
+    """A page of memories and a new chat's first prompt, as a user's chats grow."""
+    from bench.memories import memories
+
+    with places.scratch() as folder:
+        return memories(folder, Talk(chat, distinct), cache, chats, turns)
+
+
+@table()
 @numbers("--processes", "1,2")
 @number("--seconds", 10, "For each number of processes.")
 @chat

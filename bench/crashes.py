@@ -11,6 +11,7 @@ from pathlib import Path
 from tqdm import trange
 
 from bench.ledger import FAULTS, Hashed, Ledger, work
+from bench.operations import perform
 from bench.places import DATABASE
 from bench.power import power_cuts
 from bench.report import Table
@@ -101,7 +102,7 @@ def crash(
     finally:
         crew.stop()
     with LibraryOfContext(database, embedder=Hashed()) as library:
-        library._call(ops.Settle, timeout_seconds=_PATIENCE_SECONDS)
+        perform(library, ops.Settle, timeout_seconds=_PATIENCE_SECONDS)
         unindexed = library.stats()["sqlite"]["pending_embeddings"]
     faults |= crew.ledger.faults(database) + Counter({"Left unindexed": unindexed})
     counts = {"Failures": kills, "Acknowledged writes": sum(crew.ledger.next_of.values())}

@@ -7,6 +7,7 @@ from itertools import islice
 from pathlib import Path
 
 import library_of_context
+from bench.operations import perform
 from bench.places import DATABASE, filled
 from bench.talk import Talk
 from bench.vectors import CachedModel
@@ -19,7 +20,7 @@ _BATCH = 2000
 
 def settle(library: LibraryOfContext) -> None:
     """Wait until the model has loaded and everything is indexed."""
-    if not library._call(ops.Settle, timeout_seconds=3600):
+    if not perform(library, ops.Settle, timeout_seconds=3600):
         raise RuntimeError("Indexing did not finish.")
 
 
@@ -42,7 +43,7 @@ def database(
             for name, length in threads.items():
                 entries = ({"message": turn.message} for turn in islice(turns, length))
                 while batch := list(islice(entries, _BATCH)):
-                    library._call(ops.Ingest, session_id=name, entries=batch)
+                    perform(library, ops.Ingest, session_id=name, entries=batch)
             with ThreadPoolExecutor(8) as writers:
                 for _ in writers.map(
                     lambda n, turn: bool(library.shelve(turn.text, book_id=f"book-{n}")),

@@ -12,6 +12,7 @@ from typing import Any
 import apsw
 
 from bench.ledger import FAULTS, Hashed, Ledger, work
+from bench.operations import perform
 from bench.places import DATABASE
 from library_of_context import LibraryError, LibraryOfContext, ops
 
@@ -103,7 +104,7 @@ def _faults_of(copy: Path, files: dict[str, bytearray], ledger: Ledger) -> Count
         (copy / name).write_bytes(image)
     try:
         with LibraryOfContext(copy / DATABASE, embedder=Hashed()) as library:
-            settled = library._call(ops.Settle, timeout_seconds=60)
+            settled = perform(library, ops.Settle, timeout_seconds=60)
         return ledger.faults(copy / DATABASE) + Counter({"Left unindexed": not settled})
     except LibraryError:
         return Counter({"Failed checks": 1})

@@ -9,6 +9,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
+from bench.operations import perform
 from bench.report import Table
 from bench.talk import Talk
 from library_of_context import LibraryOfContext, ops
@@ -25,7 +26,7 @@ def _turns_a_second(
         said = (f"{text} {n}" for n, text in enumerate(cycle(texts)))
         roles = islice(cycle(("user", "assistant")), _EVENTS)
         entries = [{"message": {"role": role, "content": next(said)}} for role in roles]
-        library._call(ops.Ingest, session_id=name, entries=entries)
+        perform(library, ops.Ingest, session_id=name, entries=entries)
         thread = library.open_context_governor(name)
 
         def turn() -> None:

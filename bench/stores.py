@@ -11,6 +11,7 @@ from pathlib import Path
 from statistics import median
 
 from bench.filling import settle
+from bench.operations import perform
 from bench.places import DATABASE, scratch
 from bench.report import Row, Table, percentiles
 from bench.servers import Bouncer, Postgres, Relay, through
@@ -29,7 +30,7 @@ def _fill(database: Path | str, talk: Talk, cache: Path, threads: int, events: i
     with LibraryOfContext(database, embedder=CachedModel(cache)) as library:
         for number in range(threads):
             entries = [{"message": turn.message} for turn in talk.history(events)]
-            library._call(ops.Ingest, session_id=f"thread-{number}", entries=entries)
+            perform(library, ops.Ingest, session_id=f"thread-{number}", entries=entries)
         settle(library)
 
 

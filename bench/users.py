@@ -7,6 +7,7 @@ from pathlib import Path
 from statistics import median
 
 from bench.filling import THREAD, database, settle
+from bench.operations import perform
 from bench.places import DATABASE
 from bench.report import Row, Table
 from bench.talk import Talk
@@ -20,12 +21,12 @@ _OTHERS_EVENTS = 4  # each other user has one short chat
 _BLOCK = _EVENTS_A_CHAT // 2  # turns in a chat, and then in the long thread
 
 
-def _add_chats(folder: Path, talk: Talk, cache: Path, owners: dict[str, str], events: int) -> None:
+def add_chats(folder: Path, talk: Talk, cache: Path, owners: dict[str, str], events: int) -> None:
     turns = talk.history(len(owners) * events)
     with LibraryOfContext(folder / DATABASE, embedder=CachedModel(cache)) as library:
         for session_id, user_id in owners.items():
             entries = [{"message": turn.message} for turn in islice(turns, events)]
-            library._call(ops.Ingest, session_id=session_id, user_id=user_id, entries=entries)
+            perform(library, ops.Ingest, session_id=session_id, user_id=user_id, entries=entries)
         settle(library)
 
 
@@ -57,10 +58,10 @@ def _measure(folder: Path, talk: Talk, turns: int) -> Row:
 
 def users(talk: Talk, cache: Path, chats: int, others: int, turns: int) -> Table:
     with database(cache, talk, events=chats * _EVENTS_A_CHAT) as folder:
-        _add_chats(folder, talk, cache, {f"chat-{n}": _USER for n in range(chats)}, _EVENTS_A_CHAT)
+        add_chats(folder, talk, cache, {f"chat-{n}": _USER for n in range(chats)}, _EVENTS_A_CHAT)
         rows = [{"Other users": 0, **_measure(folder, talk, turns)}]
         crowd = {f"other-{n}": f"user-{n}" for n in range(others)}
-        _add_chats(folder, talk, cache, crowd, _OTHERS_EVENTS)
+        add_chats(folder, talk, cache, crowd, _OTHERS_EVENTS)
         rows.append({"Other users": others, **_measure(folder, talk, turns)})
     notes = [
         f"The user has {chats} chats of {_EVENTS_A_CHAT} events, and the long thread as many "

@@ -1,3 +1,4 @@
+import asyncio
 import json
 import random
 from contextlib import closing
@@ -192,7 +193,7 @@ def test_an_erased_word_is_in_no_segment(open_library, database):
 
     def sealed():
         """The first segment, and whether it finds the word."""
-        library._call(ops.Settle, timeout_seconds=60)
+        assert asyncio.run(library._call(ops.Settle, timeout_seconds=60))
         corpus, index = CorpusKey.of_thread(thread._key), Index(of_books=False)
         with closing(open_store(location(database))) as store:
             index.add_segment(data := store.outline(corpus, VERSION).segments[0].data)
