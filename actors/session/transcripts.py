@@ -136,11 +136,16 @@ class Transcripts:
         (messages, parsed, splits), resumed = self._take_in(dialect, messages, keep=False)
         known, headers = self._fingerprints.known, self._history.headers
 
+        marks = [one.seen.fingerprint for one in parsed]
+        erased = {
+            mark
+            for mark in set(marks)
+            if any(headers[s - 1].forgotten for s in known.get(mark, ()) if s != OURS)
+        }
+
         def cleared(index: int) -> Json:
-            mark = parsed[index].seen.fingerprint
-            same = (headers[s - 1] for s in known.get(mark, ()) if s != OURS)
-            erased = index in resumed.erased or any(header.forgotten for header in same)
-            return dialect.skeleton(messages[index]) if erased else messages[index]
+            is_erased = index in resumed.erased or marks[index] in erased
+            return dialect.skeleton(messages[index]) if is_erased else messages[index]
 
         return rejoined([*map(cleared, range(len(messages)))], splits)
 

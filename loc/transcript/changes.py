@@ -1,6 +1,7 @@
 """What a transcript changes in its thread: the events that are new, and the new path."""
 
 from collections.abc import Container, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -73,6 +74,12 @@ def changes_by(
 
     echoing = {call for one in parsed for call in one.echoing_calls}
     matched = set(alignment.matched)
+
+    @cache  # thousands of messages may be the same
+    def was_erased(fingerprint: int) -> bool:
+        same = thread.known.get(fingerprint, set()) - matched
+        return any(headers[sequence - 1].forgotten for sequence in same)
+
     drafts: list[Event] = []
     copies: list[tuple[int, int]] = []
     path = resumed.path[: alignment.unchanged]
@@ -86,9 +93,8 @@ def changes_by(
             draft = draft_of(dialect, message, one, when, count, echoing, redact=redact)
             draft = replace(draft, parent=parent)
             # An erased message that comes again stays erased, unless it was just typed.
-            same = thread.known.get(one.fingerprint, set()) - matched
             resent = one.distinctive or index < len(seen) - 1
-            erased = resent and any(headers[s - 1].forgotten for s in same)
+            erased = resent and was_erased(one.fingerprint)
             drafts.append(emptied(draft) if erased or index in resumed.erased else draft)
             sequence = len(headers) + len(drafts)
             given[sequence] = message
