@@ -12,6 +12,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
+from cachetools import TTLCache
+
 from library_of_context.actors.base import Actor, Mailbox, Message, new_future, settle, wait
 from library_of_context.actors.embedding.calls import PROBE
 from library_of_context.actors.embedding.client import Embeddings
@@ -36,6 +38,7 @@ _BATCH_CHARS = 2_000_000  # bounds the memory of one lease
 _GATHER_SECONDS = 0.12
 _LOADING_SECONDS = 0.02  # between looks at a model that is loading
 _POLL_SECONDS = 1  # between looks for the jobs of processes that embed nothing
+_SEALS_KEPT, _JUST_SECONDS = 1000, 10  # of segments that were built; a sweep revisits far sooner
 _LEASE_SECONDS = 5  # a restart after a kill catches up within `flush`'s default timeout
 _RENEW_SECONDS = 1  # between renewals, so that a lease survives a few that are late
 _BACKOFF_SECONDS = 0.1  # before a failed job's second attempt; it then doubles
@@ -71,7 +74,8 @@ class Indexer(Actor):
         self._awaited: list[CorpusKey] = []
         self._leased: tuple[Job, ...] = ()
         self._resumed = False
-        self._next_look = 0.0
+        self._next_look = self._resting_until = 0.0
+        self._just_sealed = TTLCache[tuple[CorpusKey, int], bool](_SEALS_KEPT, _JUST_SECONDS)
         self._about_to_read: Future[None] = new_future()
 
     def handle(self, message: _Work) -> Future[None]:
@@ -193,7 +197,7 @@ class Indexer(Actor):
 
     def _seal_if_due(self, has_more: bool) -> bool:
         """In a long backlog, a look for a segment that is ready passes all those that are not."""
-        if has_more and time.monotonic() < self._next_look:
+        if time.monotonic() < max(self._next_look if has_more else 0, self._resting_until):
             return False
         if not (sealed := self._seal()):
             self._next_look = time.monotonic() + _POLL_SECONDS
@@ -203,6 +207,11 @@ class Indexer(Actor):
         """Build one segment, if one is ready, with the vectors of the store's model."""
         if (place := self._store.unsealed(VERSION)) is None:
             return False
+        if self._just_sealed.pop((place.corpus, place.first), False):
+            # An erasure has destroyed it again, and more may follow, as when old chats are swept.
+            self._resting_until = time.monotonic() + _POLL_SECONDS
+            return False
+        self._just_sealed[place.corpus, place.first] = True
         current = next((model for model in self._store.models() if model.current), None)
         model, dimensions = (current.id, len(current.probe) // 2) if current else (0, 0)
         cursor, texts, vectors = self._store.texts_in(place.corpus, place, model)
