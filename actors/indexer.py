@@ -75,7 +75,8 @@ class Indexer(Actor):
         self._leased: tuple[Job, ...] = ()
         self._resumed = False
         self._next_look = self._resting_until = 0.0
-        self._just_sealed = TTLCache[tuple[CorpusKey, int], bool](_SEALS_KEPT, _JUST_SECONDS)
+        self._just_sealed: TTLCache[tuple[CorpusKey, int], bool]
+        self._just_sealed = TTLCache(_SEALS_KEPT, _JUST_SECONDS)
         self._about_to_read: Future[None] = new_future()
 
     def handle(self, message: _Work) -> Future[None]:

@@ -106,7 +106,8 @@ class Recogniser:
     def _recognised(self, role: str, parts: Sequence[Part]) -> Parsed:
         """A prompt or a reply that a hook recorded goes by the fingerprint of the hook's form."""
         parsed = parse(role, parts)
-        if role in INSTRUCTION_ROLES or self._has_had(parsed.seen.fingerprint):
+        is_empty = not (self._history.headers or self._tombstones)
+        if is_empty or role in INSTRUCTION_ROLES or self._has_had(parsed.seen.fingerprint):
             return parsed
         if (part := only_text(role, parts)) and (
             mark := next(filter(self._has_had, recorded_as(role, part)), None)

@@ -113,7 +113,10 @@ class Chat(OpenAI):
         role = ROLES.get(text_field(message, "role"))
         if role is None:
             raise InputError(f"`role` must be one of {', '.join(ROLES)}")
-        content, files = message.get("content"), self.extra_media(message, "tool_calls")
+        content = message.get("content")
+        if isinstance(content, str) and len(message) == 2 and role != "tool":  # most are so
+            return role, [Part("text", content, ("content",))]
+        files = self.extra_media(message, "tool_calls")
         if message["role"] == "tool":
             call_id, name = message.get("tool_call_id", ""), message.get("tool_name", "")
             result = Part("result", name=str(name), call_id=str(call_id))

@@ -36,7 +36,7 @@ def split_at_wrappers(text: str) -> list[tuple[int, int, bool]]:
 
 
 def own_words(text: str) -> str:
-    parts = split_at_wrappers(text)
+    parts = split_at_wrappers(text) if "<" in text else []
     if not any(wrapper for _, _, wrapper in parts):
         return text
     return "\n".join(
