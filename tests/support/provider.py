@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from aiohttp import web
 
 from tests.support import dialogue, rules
-from tests.support.cache import Cache
+from tests.support.cache import Cache, dollars
 from tests.support.modes import MODES
 
 ROUTES = {  # how a path ends
@@ -23,6 +23,7 @@ ROUTES = {  # how a path ends
     "/converse": "bedrock",
 }
 MOST_BYTES = 32_000_000
+CHARS_A_TOKEN = 4  # of a reply
 
 
 @dataclass
@@ -35,6 +36,9 @@ class Seen:
     tokens: int = 0
     cached: int = 0  # of those, read from the cache
     written: int = 0
+    written_1h: int = 0  # of those
+    output: int = 0
+    dollars: float = 0.0
 
     @property
     def messages(self):
@@ -63,12 +67,17 @@ def _halves(text):
     return text[: len(text) // 2], text[len(text) // 2 :]
 
 
+def _openai_details(seen):
+    return {"cached_tokens": seen.cached, "cache_write_tokens": seen.written}
+
+
 def _chat(items, seen):
     (message,) = items
     finish = "tool_calls" if "tool_calls" in message else "stop"
     head = {"id": "chat1", "created": 1, "model": "stand-in"}
-    usage = {"prompt_tokens": seen.tokens, "completion_tokens": 1, "total_tokens": seen.tokens + 1}
-    usage["prompt_tokens_details"] = {"cached_tokens": seen.cached}
+    usage = {"prompt_tokens": seen.tokens, "completion_tokens": seen.output}
+    usage["total_tokens"] = seen.tokens + seen.output
+    usage["prompt_tokens_details"] = _openai_details(seen)
     deltas = [
         {"role": "assistant"},
         *({"content": half} for half in _halves(message["content"] or "") if half),
@@ -98,9 +107,9 @@ def _chat(items, seen):
 def _responses(items, seen):
     usage = {
         "input_tokens": seen.tokens,
-        "output_tokens": 1,
-        "total_tokens": seen.tokens + 1,
-        "input_tokens_details": {"cached_tokens": seen.cached},
+        "output_tokens": seen.output,
+        "total_tokens": seen.tokens + seen.output,
+        "input_tokens_details": _openai_details(seen),
         "output_tokens_details": {"reasoning_tokens": 0},
     }
     head = {"id": "resp1", "object": "response", "created_at": 1, "model": "stand-in"}
@@ -119,7 +128,8 @@ def _responses(items, seen):
 
 def _anthropic(items, seen):
     content = items[0]["content"]
-    stop = "tool_use" if content[-1]["type"] == "tool_use" else "end_turn"
+    stop = "tool_use" if content and content[-1]["type"] == "tool_use" else "end_turn"
+    stop = stop if content else "max_tokens"
     head = {
         "id": f"msg_{uuid.uuid4().hex}",  # Claude Code joins replies that share one
         "type": "message",
@@ -131,7 +141,11 @@ def _anthropic(items, seen):
         "input_tokens": seen.tokens - seen.cached - seen.written,
         "cache_read_input_tokens": seen.cached,
         "cache_creation_input_tokens": seen.written,
-        "output_tokens": 1,
+        "cache_creation": {
+            "ephemeral_5m_input_tokens": seen.written - seen.written_1h,
+            "ephemeral_1h_input_tokens": seen.written_1h,
+        },
+        "output_tokens": 1,  # so far
     }
     events = [
         {"type": "message_start", "message": {**head, "content": [], "stop_reason": None}},
@@ -164,14 +178,17 @@ def _anthropic(items, seen):
         {
             "type": "message_delta",
             "delta": {"stop_reason": stop, "stop_sequence": None},
-            "usage": {"output_tokens": 1},
+            "usage": {"output_tokens": seen.output},
         }
     )
-    return {**head, "content": content, "stop_reason": stop}, [*events, {"type": "message_stop"}]
+    usage = head["usage"] | {"output_tokens": seen.output}
+    whole = {**head, "content": content, "stop_reason": stop, "usage": usage}
+    return whole, [*events, {"type": "message_stop"}]
 
 
 def _gemini(items, seen):
     usage = {"promptTokenCount": seen.tokens, "cachedContentTokenCount": seen.cached}
+    usage["candidatesTokenCount"] = seen.output
     pieces = [
         part | ({"text": half} if half else {})
         for part in items[0]["parts"]
@@ -195,8 +212,8 @@ def _bedrock(items, seen):
         "inputTokens": seen.tokens - seen.cached - seen.written,
         "cacheReadInputTokens": seen.cached,
         "cacheWriteInputTokens": seen.written,
-        "outputTokens": 1,
-        "totalTokens": seen.tokens + 1,
+        "outputTokens": seen.output,
+        "totalTokens": seen.tokens + seen.output,
     }
     stop = "tool_use" if "toolUse" in items[0]["content"][-1] else "end_turn"
     return {"output": {"message": items[0]}, "stopReason": stop, "usage": usage}, []
@@ -220,6 +237,18 @@ _TOO_LONG = {
 }
 
 
+def _check_refresh(body):
+    """Each of these implies output."""
+    wants_output = (
+        body.get("stream")
+        or body.get("compaction")
+        or body.get("thinking", {}).get("type") == "enabled"
+        or body.get("output_config", {}).get("format")
+        or body.get("tool_choice", {}).get("type") in ("any", "tool")
+    )
+    rules.require(not wants_output, "max_tokens: 0 cannot go with these settings")
+
+
 def _sse(event):
     if isinstance(event, str):
         return f"data: {event}\n\n".encode()
@@ -238,8 +267,13 @@ class Provider:
     ):
         self._tls = tls
         self.model, self.window, self.rate, self.mode = model, window, rate, mode
-        self.seen, self.refusals, self._cache = [], [], Cache()
+        self.seen, self.refusals, self.cache = [], [], Cache()
         self.most_bytes, self.too_long, self.stream_type = MOST_BYTES, None, "text/event-stream"
+
+    @property
+    def bill(self):
+        """In US dollars."""
+        return sum(seen.dollars for seen in self.seen)
 
     def __enter__(self):
         self._loop = asyncio.new_event_loop()
@@ -287,17 +321,24 @@ class Provider:
             rules.require(seen.tokens <= (self.window or seen.tokens), too_long)
             uses_tools = dialect == "bedrock" and "'toolUse'" in str(seen.messages)
             rules.require(seen.tools or not uses_tools, "tool blocks with no toolConfig")
+            if body.get("max_tokens") == 0:
+                _check_refresh(body)
         except rules.RefusedError as error:
             self.refusals.append(str(error))
             return web.json_response(
                 {"error": {"type": "invalid_request_error", "message": str(error)}}, status=400
             )
+        seen.cached, seen.written, seen.written_1h = self.cache.use(seen)
+        seen.dollars = dollars(seen)
         if request.path.endswith("/compact"):
             return web.json_response(_compacted(seen))
-        seen.cached, seen.written = self._cache.use(seen)
+        if body.get("max_tokens") == 0:
+            return web.json_response(_anthropic([{"content": []}], seen)[0])
         if not isinstance(says := self.model(seen), Says):
             return await says(request)
         items = says.items or dialogue.reply(mode, says.text, says.calls, says.thinking, asked)
+        seen.output = len(json.dumps(items)) // CHARS_A_TOKEN
+        seen.dollars = dollars(seen)
         whole, events = _SHAPES[seen.dialect](items, seen)
         if request.path.endswith("streamGenerateContent"):
             if request.query.get("alt") != "sse":
