@@ -16,9 +16,10 @@ from propcache.api import cached_property
 from library_of_context.actors.session.desk import Desk
 from library_of_context.actors.session.fingerprints import Fingerprints
 from library_of_context.actors.session.history import History
-from library_of_context.actors.session.meter import Meter
+from library_of_context.actors.session.meter import Meter, credit_after
 from library_of_context.actors.session.requests import RequestLog
 from library_of_context.billing.catalogue import find_model
+from library_of_context.billing.economy import Economy
 from library_of_context.dialects import DIALECTS, TEXT, Dialect, for_model, usage
 from library_of_context.dialects.caching import marked_life
 from library_of_context.dialects.refusals import Mend
@@ -68,6 +69,7 @@ class PromptSpec:
     model: str | None = None
     mend: Mend | None = None
     media_bytes: int | None = None
+    shadow: bool = False
 
     @cached_property
     def target(self) -> Dialect:
@@ -94,6 +96,7 @@ class Prompts:
         self._converted: Converted | None = None
         self._built: Request | None = None
         self._card = ""  # of that request; making it again would read many events
+        self._economy: Economy | None = None  # of the request that is being built
         self._aliased: dict[int, list[Json]] = {}  # the last request's, by the event they are of
         self.held_bytes = 0
 
@@ -107,9 +110,14 @@ class Prompts:
         fixed = Fixed(spec.system, spec.tools, protected, notes_text(spec.notes))
         focus = spec.focus if spec.focus and spec.focus.strip() else None
         scale = self._scale(spec.target, spec.count)
-        return Settings(
-            spec.budgets, fixed, scale, focus, spec.team_ids, spec.fill, spec.media_bytes, spec.mend
-        )
+        self._economy = self._meter.economy(spec.model, spec.cache_seconds, self._last(spec))
+        wishes = focus, spec.team_ids, spec.fill, spec.media_bytes, spec.mend
+        return Settings(spec.budgets, fixed, scale, *wishes, economy=self._economy)
+
+    def _last(self, spec: PromptSpec) -> Request | None:
+        """A request that was only measured was never sent, so a real one cannot extend it."""
+        last = self._requests.last
+        return None if last and last.shadow and not spec.shadow else last
 
     def check(self, spec: PromptSpec) -> None:
         """Refuse a prompt that cannot be built, for a caller that must commit first."""
@@ -122,18 +130,21 @@ class Prompts:
         loaded = self._history.stored.loaded()
         return View(loaded, path, spec.target, spec.count, given, self._converted)
 
-    def previous(self) -> tuple[Layout, str | None]:
+    def previous(self, spec: PromptSpec) -> tuple[Layout, str | None]:
         """What still holds of the last request's layout, and the text of its card if we have it."""
-        history, last = self._history, self._requests.last
+        history, last = self._history, self._last(spec)
         path = history.state.runs(len(history.headers))
         layout = last.layout.upto(shared_start(last.path, path)) if last else Layout()
         return layout, self._card if last is self._built else None  # another process may have cut
 
     def keep(self, spec: PromptSpec, view: View, paged: Paged, subject: str) -> GovernedPrompt:
         """Store the request's record, and describe it for the caller."""
-        scale, (previous, _) = self._scale(spec.target, spec.count), self.previous()
+        scale, (previous, _) = self._scale(spec.target, spec.count), self.previous(spec)
         system = {id_fingerprint(text): text for text in spec.target.system_texts(spec.system)}
         request = self._record(spec, paged, scale, tuple(system))
+        if self._economy:
+            credit = credit_after(self._economy, request, self._last(spec))
+            request = replace(request, credit=credit)
         aliases = self._aliases(view, paged, spec)
         # Only a change to a governed layout is waited for: the next request must repeat it.
         changed = bool(spec.mend) or paged.layout.checksums != previous.checksums
@@ -170,6 +181,7 @@ class Prompts:
             model=spec.model,
             cache_seconds=spec.cache_seconds,
             history_count=whole,
+            shadow=spec.shadow,
         )
 
     def _prompt(
@@ -241,7 +253,7 @@ class Prompts:
         self._meter.charge_turn(last, given)
         scale = self._scale(DIALECTS[last.dialect], count)
         if reported:
-            counted = last.token_count - last.tokens["margin"]
+            counted = last.history_count if last.shadow else last.counted
             new = usage.corrected(scale, counted, reported, last.budget)
             if new > scale or new < _WORTH_STORING * scale:
                 history.append(

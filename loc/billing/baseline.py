@@ -2,6 +2,8 @@
 
 The baseline never passes the model's window. Where it would, the host is taken to have compacted
 its history to the size of our request, and to have paid nothing for the summary.
+
+In shadow mode the whole history is what was sent, and our own request is what must be estimated.
 """
 
 from collections.abc import Sequence
@@ -11,6 +13,7 @@ from library_of_context.billing.catalogue import find_model
 from library_of_context.billing.charges import Charge, priced
 from library_of_context.dialects.usage import Usage
 
+_LEAST_CACHED = 4096  # tokens; some models cache no smaller request
 _NEARLY_ALL = 0.9  # of the last request. A cache that gave this much back was warm.
 
 
@@ -24,11 +27,15 @@ class Turn(NamedTuple):
     is_changed: bool  # we left something out, or added something
     is_cut: bool  # so it does not extend the last request
     cache_seconds: float
+    fixed: int = 0  # the system text and tools, which stay cached through a cut
+    is_shadow: bool = False  # the caller sent the whole history
 
 
 def usage_like(reported: Usage, size: int, read: int) -> Usage:
     """Of a request of another size, whose new tokens are cached in the way that these were."""
     read = max(0, min(read, size))
+    if (size, read) == (reported.input, reported.read):
+        return reported
     new = size - read
     if not (writes := reported.written + reported.written_1h):
         return Usage(uncached=new, read=read, output=reported.output)
@@ -63,16 +70,45 @@ def _read(turn: Turn, usage: Usage, last: Charge | None, *, was_refreshed: bool)
     return usage.read
 
 
-def charge_for(turn: Turn, usage: Usage, before: Sequence[Charge]) -> Charge:
-    """`before` has the charge for the thread's last turn, if there is one, and those since."""
-    last = next((charge for charge in reversed(before) if charge.purpose == "turn"), None)
-    was_refreshed = any(charge.purpose == "refresh" for charge in before)
+def _without_us(turn: Turn, usage: Usage, last: Charge | None, *, was_refreshed: bool) -> Usage:
     size, read = _size(turn, usage, last), _read(turn, usage, last, was_refreshed=was_refreshed)
     known = find_model(turn.model)
     if known and known.window and size > known.window:
-        size, read = usage.input, usage.read
-    without = usage if (size, read) == (usage.input, usage.read) else usage_like(usage, size, read)
-    paid = priced(usage, turn.model, turn.at)
-    return Charge(
-        turn.at, turn.model, paid, priced(without, turn.model, turn.at), history=turn.history
-    )
+        return usage
+    return usage_like(usage, size, read)
+
+
+def _with_us(turn: Turn, usage: Usage, last: Charge | None) -> Usage:
+    """`usage` is that of the whole history."""
+    if not turn.is_changed:
+        return usage
+    rate = usage.input / turn.history
+    if last and not turn.is_cut and usage.read >= _NEARLY_ALL * last.paid.usage.input:
+        new = usage.input - usage.read
+        size = round(rate * turn.sent)
+        return usage_like(usage, size, min(size - new, last.with_us.usage.input))
+    return usage_like(usage, round(rate * turn.sent), min(usage.read, round(rate * turn.fixed)))
+
+
+def _uncached_turns(turn: Turn, usage: Usage, last: Charge | None) -> int:
+    """A turn counts only if a cache would have held its start."""
+    if usage.is_cached or last is None or last.model != turn.model:
+        return 0
+    is_recent = turn.at - last.at <= turn.cache_seconds
+    was_due = is_recent and not turn.is_cut and last.paid.usage.input >= _LEAST_CACHED
+    return last.uncached_turns + was_due
+
+
+def charge_for(turn: Turn, usage: Usage, before: Sequence[Charge]) -> Charge:
+    """`before` has the charge for the thread's last turn, if there is one, and those since."""
+    last = next((charge for charge in reversed(before) if charge.purpose == "turn"), None)
+    paid = without = priced(usage, turn.model, turn.at)
+    shadow = None
+    if turn.is_shadow:
+        shadow = priced(_with_us(turn, usage, last), turn.model, turn.at)
+    else:
+        was_refreshed = any(charge.purpose == "refresh" for charge in before)
+        estimate = _without_us(turn, usage, last, was_refreshed=was_refreshed)
+        without = priced(estimate, turn.model, turn.at)
+    uncached_turns = _uncached_turns(turn, usage, last)
+    return Charge(turn.at, turn.model, paid, without, "turn", turn.history, shadow, uncached_turns)

@@ -16,7 +16,7 @@ from library_of_context.dialects.families import CLAUDE, CLAUDE_4, family_named
 from library_of_context.dialects.usage import Usage
 
 if TYPE_CHECKING:
-    from genai_prices.types import ModelInfo
+    from genai_prices.types import ModelInfo, Provider
 
 _MILLION = 10**6
 _REMEMBERED = 256  # names
@@ -85,20 +85,32 @@ def _readings(name: str) -> Iterator[tuple[str | None, str]]:
         yield None, name
 
 
+def _look_up(provider: str | None, model: str) -> tuple["Provider", "ModelInfo"]:
+    from genai_prices.data_snapshot import get_snapshot
+
+    return get_snapshot().find_provider_model(model, None, provider, None)
+
+
 @lru_cache(_REMEMBERED)
 def find_model(name: str | None) -> Model | None:
     """None for a name that the catalogue lacks, and for a model on the user's own machine."""
     if not name or _LOCAL_TAG.search(name := name.lower()):
         return None
-    from genai_prices.data_snapshot import get_snapshot
-
     for provider, model in _readings(name):
         with suppress(LookupError):
-            entry = get_snapshot().find_provider_model(model, None, provider, None)[1]
+            maker, entry = _look_up(provider, model)
             is_older = _OLDER_TOKENIZER.match(entry.id.rpartition("/")[2])
             tokenizer: Literal["o200k_base", "cl100k_base"]
             tokenizer = "cl100k_base" if is_older else "o200k_base"
-            return Model(entry.id, entry.context_window, tokenizer, _cache_seconds(entry), entry)
+            window = entry.context_window or _window_at_a_gateway(maker.id, entry.id)
+            return Model(entry.id, window, tokenizer, _cache_seconds(entry), entry)
+    return None
+
+
+def _window_at_a_gateway(maker: str, model: str) -> int | None:
+    """The catalogue has it there for some models, such as Gemini 2.5 Pro, and not at the maker."""
+    with suppress(LookupError):
+        return _look_up("openrouter", f"{maker}/{model}")[1].context_window
     return None
 
 

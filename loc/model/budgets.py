@@ -7,6 +7,8 @@ from library_of_context.model.errors import InputError
 DEFAULT_TOKEN_BUDGET = 12_000  # it fits a small model's window, with room for the reply
 _PROTECTED_ONE_IN = 6  # protected text is in every request, so by default it gets a small share
 DEFAULT_MEMORY_BUDGET = 4000  # all that most users have typed, or the best of a heavy user's
+# A window holds the reply too. OpenAI keeps 128,000 for it, out of 400,000 or more.
+_REPLY_ONE_IN, _MOST_FOR_REPLY = 3, 128_000
 MIN_ROOM = 64  # what the system text and protected events must leave for the conversation
 
 
@@ -21,10 +23,21 @@ class Budgets(Struct, frozen=True, omit_defaults=True):
     protected_token_budget: int | None = None
     max_books: int | None = None
     memory_token_budget: int | None = None
+    window: int | None = None  # the model's, if it is known
 
     @property
     def total(self) -> int:
-        return self.token_budget or DEFAULT_TOKEN_BUDGET
+        """The budget that was given, if the window can hold it. Otherwise what a reply leaves."""
+        if not self.window or (self.token_budget and self.token_budget <= self.window):
+            return self.token_budget or DEFAULT_TOKEN_BUDGET
+        return self.window - min(self.window // _REPLY_ONE_IN, _MOST_FOR_REPLY)
+
+    def require_for(self, model: str | None) -> None:
+        if model and not (self.token_budget or self.window):
+            raise InputError(
+                "The context window of that `model` is not known. Check its name, or give a "
+                "`token_budget` too."
+            )
 
     @property
     def protected(self) -> int:

@@ -16,7 +16,7 @@ from library_of_context.dialects.state import Ledger
 from library_of_context.model.events import Event
 from library_of_context.model.parts import READABLE
 from library_of_context.model.plain import encode
-from library_of_context.paging import agent, chat, markers
+from library_of_context.paging import agent, chat, markers, thrift
 from library_of_context.paging.card import card_text
 from library_of_context.paging.draft import Situation
 from library_of_context.paging.frames import Passage
@@ -74,7 +74,10 @@ class Planner:
         self._render = Renderer(thread, settings.fixed)
         budgets = settings.budgets
         self._limit = int(budgets.total / settings.scale)
-        self.room = room_left(self._render, settings)
+        self._most_room = room_left(self._render, settings)
+        self.room = thrift.working_room(self._most_room, settings)
+        self._fixed_tokens = self._limit - self._most_room
+        self._saving: str | None = None
         self.recent = budgets.recent_token_budget
         self._media_limits = media_limits(thread, settings)
         self.user_turn = newest_user_turn(thread)
@@ -147,7 +150,43 @@ class Planner:
             return full
         if self._has_too_much_media(layout):
             return "the provider takes no more images or files"
-        return Paged(layout, rendering)
+        # The first layout decides. No new result is shortened only to put off a cut for money.
+        self._saving = self._saving or self._reason_to_save(base, rendering.tokens)
+        return self._saving or Paged(layout, rendering)
+
+    def _reason_to_save(self, base: Layout, tokens: int) -> str | None:
+        """Why a request that fits is cut all the same."""
+        if (economy := self.settings.economy) is None:
+            return None
+        if self.previous.cut_at and not base.cut_at:  # it brings back all that was paged out
+            economy = economy._replace(is_cold=True)
+        elif self.settings.fill:  # no later request could repay a cut
+            return None
+        conversation = tokens - self._fixed_tokens
+        if (self.policy is chat.cut or self.settings.fill) and conversation <= self.room:
+            return None
+
+        newest = thrift.tokens_with_newest(self.thread, ())  # it is written either way
+
+        def reason(kept: int) -> str | None:
+            return economy.reason_to_cut(conversation - kept, max(0, kept - newest))
+
+        if not reason(int(thrift.LEAST_KEPT * self.room)):  # a trial cut takes time
+            return None
+        return reason(self._plain_cut.rendering.tokens - self._fixed_tokens)
+
+    @cached_property
+    def _room_at_a_cut(self) -> int:
+        """Only the budget may shorten the user's words, what carries state or the newest step."""
+        if self.room == self._most_room:
+            return self.room
+        whole = [kept.position for kept in self._ledger.in_force]
+        if self.policy is chat.cut:
+            whole += range(max(0, self.user_turn - 1), self.user_turn + 1)
+        else:
+            whole += thrift.with_the_users_words(self.survey)
+        needed = thrift.WHOLE_ONE_IN * thrift.tokens_with_newest(self.thread, whole)
+        return min(self._most_room, max(self.room, needed))
 
     def _has_too_much_media(self, layout: Layout) -> bool:
         limits, clips, sent = self._media_limits, layout.clips, Counter[str]()
@@ -215,8 +254,15 @@ class Planner:
         )
 
     def cut(self, reason: str, for_recall: int = 0) -> Paged:
+        return replace(self._cut(for_recall) if for_recall else self._plain_cut, cut=reason)
+
+    @cached_property
+    def _plain_cut(self) -> Paged:
+        return self._cut(0)
+
+    def _cut(self, for_recall: int) -> Paged:
         """A policy counts in parts, which do not quite add up. The finished request decides."""
-        situation = self._situation(self.room, for_recall)
+        situation = self._situation(self._room_at_a_cut, for_recall)
         situations = [situation]
         if situation.reasoning_from < len(self.thread):  # better without it than no request at all
             situations.append(dataclasses.replace(situation, drops_reasoning=True))
@@ -225,7 +271,7 @@ class Planner:
                 layout = self.policy(situation)
                 rendering = self._render(layout, card_text(self.thread, layout))
                 if (excess := rendering.tokens - self._limit) <= 0:
-                    return Paged(layout, rendering, reason)
+                    return Paged(layout, rendering)
                 room = situation.room - excess * 2**attempt if attempt + 1 < _ATTEMPTS else 0
                 situation = dataclasses.replace(situation, room=max(0, room))
         needed = rendering.spending["recent"] + rendering.spending["index_card"]
@@ -243,7 +289,7 @@ class Planner:
         return paged
 
     def free(self, paged: Paged) -> int:
-        return max(0, self._limit - paged.rendering.tokens - JOIN_TOKENS)
+        return max(0, min(self.room, self._limit - paged.rendering.tokens) - JOIN_TOKENS)
 
     def with_frame(
         self, paged: Paged, place: int, chosen: list[Passage]

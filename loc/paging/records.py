@@ -65,10 +65,17 @@ class Request(Struct, frozen=True, omit_defaults=True):
     model: str | None = None
     cache_seconds: int = 0  # how long the provider keeps it cached; 0 if that is not known
     history_count: int = 0  # `history_tokens` by our own count, with no margin
+    credit: float = 0.0  # see `Economy`
+    shadow: bool = False  # it was only measured, and the caller sent its whole transcript
 
     @property
     def token_count(self) -> int:
         return sum(self.tokens.values())
+
+    @property
+    def counted(self) -> int:
+        """By our own count, with no margin."""
+        return self.token_count - self.tokens["margin"]
 
 
 def encode_request(request: Request) -> bytes:

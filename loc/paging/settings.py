@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from library_of_context.billing.economy import Economy
 from library_of_context.dialects.refusals import Mend
 from library_of_context.model.budgets import MIN_ROOM, Budgets
 from library_of_context.model.errors import BudgetError
@@ -26,6 +27,7 @@ class Settings:
     fill: bool = False  # nothing will follow, as when a host asks for a summary: use all the room
     media_bytes: int | None = None  # the most for files, if less than the provider is known to take
     mend: Mend | None = None  # the provider has refused the last request
+    economy: Economy | None = None  # None if the model's prices are not known
 
 
 def media_limits(thread: View, settings: Settings) -> dict[str, int]:

@@ -71,6 +71,6 @@ def test_each_request_is_charged_once_and_goes_with_its_thread(library, store):
             thread.report_usage(REPORTED)
     charges = store.charges(ThreadKey("c", "known"))
     assert [(number, charge.model) for number, charge in charges] == [(1, MODEL), (2, MODEL)]
-    assert summed(store.totals("c").values()) == pytest.approx((4, 2, 0.006, 0.006))
+    assert summed(store.totals("c").values()) == pytest.approx((4, 2, 0.006, 0.006, 0.006, 0))
     library.forget_thread("unknown", collection="c")
     assert [*store.totals("c")] == ["known"]
