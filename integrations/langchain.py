@@ -98,9 +98,8 @@ class _Call:
     def outcome(self, response: Response) -> Json:
         replies = [message for message in response.result if isinstance(message, AIMessage)][:1]
         usage = replies[0].usage_metadata if replies else None
-        tokens = usage["input_tokens"] if usage else None
         reply = [each for message in replies for each in as_chat(message)]
-        return {"reply": reply, "dialect": self.dialect, "usage": tokens}
+        return {"reply": reply, "dialect": self.dialect, "usage": usage}
 
 
 def _refuses_reasoning(error: Exception) -> bool:

@@ -24,6 +24,7 @@ from library_of_context.api.governor import LibraryContextGovernor
 from library_of_context.dialects import DIALECTS, for_model
 from library_of_context.dialects.chat import NO_REASONING
 from library_of_context.dialects.responses import is_one_pass
+from library_of_context.dialects.usage import as_reported
 from library_of_context.integrations.runs import (
     HISTORY_TOOLS,
     REMEMBER,
@@ -59,7 +60,10 @@ class _StoresReply(AgentHooks[Any]):
         if pending := _pending.get([]):
             governor, prompt = pending.pop()
             items: list[Any] = response.to_input_items()
-            usage = response.usage.input_tokens if is_one_pass(items) else None
+            used, cached = response.usage, response.usage.input_tokens_details
+            written = getattr(cached, "cache_write_tokens", None) or 0
+            counts = used.input_tokens, cached.cached_tokens or 0, written, used.output_tokens
+            usage = as_reported(*counts, is_one_pass=is_one_pass(items))
             await governor.arecord_reply(prompt, items, dialect="responses", usage=usage)
         await self.own.on_llm_end(context, agent, response)
 

@@ -36,6 +36,7 @@ from library_of_context.dialects.blocks import objects
 from library_of_context.dialects.chat import NO_REASONING
 from library_of_context.dialects.families import DEEPSEEK
 from library_of_context.dialects.media import medium_of_type
+from library_of_context.dialects.usage import as_reported
 from library_of_context.integrations.runs import (
     HISTORY_TOOLS,
     REMEMBER,
@@ -287,8 +288,11 @@ class LibraryCapability(AbstractCapability[Any]):
             pending = self._pending.pop(ctx.run_id, None)
         if pending:
             prompt, dialect = pending
-            # What the provider's own tools read is billed as input, though we never sent it.
-            usage = None if response.native_tool_calls else response.usage.input_tokens
+            used, is_one_pass = response.usage, not response.native_tool_calls
+            cached = used.cache_read_tokens, used.cache_write_tokens
+            usage = as_reported(
+                used.input_tokens, *cached, used.output_tokens, is_one_pass=is_one_pass
+            )
             await self._governor(ctx).arecord_reply(
                 prompt, [_message(response)], dialect=dialect, usage=usage
             )

@@ -90,6 +90,17 @@ def billed_usage(usage: Any) -> Usage | None:
     return Usage(max(0, whole - read - written - written_1h), read, written, written_1h, output)
 
 
+def as_reported(whole: int, read: int, written: int, output: int, *, is_one_pass: bool) -> Json:
+    """A framework's counts, in Anthropic's form. That can say that the server's own tools ran."""
+    return {
+        "input_tokens": max(0, whole - read - written),
+        "cache_read_input_tokens": read,
+        "cache_creation_input_tokens": written,
+        "output_tokens": output,
+        "server_tool_use": {"requests": int(not is_one_pass)},
+    }
+
+
 def input_tokens(usage: Any) -> int | None:
     """All input tokens, cached or not. None if the report does not give the request's size.
 
