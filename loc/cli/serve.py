@@ -22,9 +22,11 @@ from library_of_context.store import leaders
 from library_of_context.store.locations import Server
 
 _SIGNAL_SECONDS = 0.1  # how late a signal to stop may be noticed
-PROXY_BUDGET = 100_000  # a coding agent's system text and tools alone take about 25,000
 keep_secrets_flag = click.option(
     "--keep-secrets", is_flag=True, help="Let the proxy store credentials as they came."
+)
+shadow_flag = click.option(
+    "--shadow", is_flag=True, help="Send every request unchanged, and only measure the saving."
 )
 
 
@@ -61,10 +63,10 @@ def _take_leader_lock(config: Config) -> leaders.LeaderLock | None:
 )
 @click.option(
     "--proxy-budget",
-    default=PROXY_BUDGET,
     type=TOKEN_BUDGET,
-    help="Tokens for a proxied request that has no X-Library-Budget.",
+    help="Tokens for a proxied request that has no X-Library-Budget.  [default: by the model]",
 )
+@shadow_flag
 @keep_secrets_flag
 @click.pass_obj
 def serve(
@@ -75,7 +77,8 @@ def serve(
     openai_upstream: str | None,
     anthropic_upstream: str | None,
     gemini_upstream: str | None,
-    proxy_budget: int,
+    proxy_budget: int | None,
+    shadow: bool,
     keep_secrets: bool,
 ) -> None:
     """Run the daemon: HTTP, MCP at /mcp, and the provider proxy."""
@@ -102,7 +105,14 @@ def serve(
         proxy = None
         if any(given):
             upstreams = Upstreams(openai, anthropic, gemini)
-            proxy = Proxy(runtime, token, upstreams, budget=proxy_budget, keep_secrets=keep_secrets)
+            proxy = Proxy(
+                runtime,
+                token,
+                upstreams,
+                budget=proxy_budget,
+                shadow=shadow,
+                keep_secrets=keep_secrets,
+            )
         app = application(runtime, token, proxy, answer_hook=hooks.output)
         async with serving(app, host, port) as url:
             if lock:

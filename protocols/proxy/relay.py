@@ -158,6 +158,16 @@ class Relay:
         except (aiohttp.ClientError, TimeoutError) as error:
             raise _unanswered(target, error) from None
 
+    async def fetch(self, request: web.Request, target: URL, body: bytes) -> bytes | None:
+        """The whole response to a call of our own, under that request's headers, if it succeeds."""
+        response = (await self.send(request, target, body)).response
+        try:
+            return await response.read() if response.ok else None
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise _unanswered(target, error) from None
+        finally:
+            response.release()
+
     async def respond(
         self,
         request: web.Request,

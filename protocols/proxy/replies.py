@@ -6,6 +6,7 @@ from typing import Any
 
 from library_of_context.dialects.exchange import Endpoint, Reply
 from library_of_context.dialects.refusals import Refusal, refusal_in
+from library_of_context.model.plain import Json
 
 _DATA = re.compile(rb"^data: ?(.*)$", re.MULTILINE)
 _JSON = re.compile(rb"\s*[{\[]")
@@ -37,6 +38,15 @@ class Tap:
             return self._endpoint.reply(self._events())
         except _UNREADABLE:
             return Reply([])
+
+    def usage(self) -> Json | None:
+        """OpenAI also bills a response that was cut short, or in which its own tools ran."""
+        try:
+            last = self._events()[-1]
+            usage = last.get("response", last).get("usage")
+        except _UNREADABLE:
+            return None
+        return usage if isinstance(usage, dict) else None
 
     def refusal(self) -> Refusal | None:
         """A response that began well may end in one."""

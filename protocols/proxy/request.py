@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import msgspec
 
 from library_of_context import ops
+from library_of_context.billing.catalogue import find_model
 from library_of_context.dialects import Dialect, for_model
 from library_of_context.dialects.blocks import objects
 from library_of_context.dialects.exchange import Endpoint
@@ -23,6 +24,7 @@ from library_of_context.model.values import INSTRUCTION_ROLES, GovernedPrompt, c
 from library_of_context.protocols.proxy.identity import Purpose, identify, purpose_of
 from library_of_context.protocols.proxy.routes import Route
 
+UNKNOWN_MODEL_BUDGET = 100_000  # a coding agent's system text and tools alone take about 25,000
 _BUDGET_DIGITS = 9  # more than any budget has; `int` refuses a very long number in its own way
 _TRUTH = {"true": True, "1": True, "false": False, "0": False}
 
@@ -82,11 +84,12 @@ def _split(dialect: Dialect, messages: list[Json], at: int) -> tuple[list[Json],
     return [*messages[:at], before], [question, *messages[at + 1 :]]
 
 
-def _budget(headers: Mapping[str, str], default: int) -> int:
-    if (
-        not (given := headers.get("X-Library-Budget", str(default))).isdecimal()
-        or len(given) > _BUDGET_DIGITS
-    ):
+def _budget(headers: Mapping[str, str], default: int | None, model: str | None) -> int | None:
+    """None leaves it to the model's window."""
+    if (given := headers.get("X-Library-Budget")) is None:
+        known = find_model(model)
+        return default or (None if known and known.window else UNKNOWN_MODEL_BUDGET)
+    if not given.isdecimal() or len(given) > _BUDGET_DIGITS:
         raise InputError("`X-Library-Budget` must be a whole number of tokens.")
     return int(given)
 
@@ -117,7 +120,7 @@ def without_reasoning(route: Route, body: Json) -> bytes | None:
 
 
 def read_request(
-    route: Route, headers: Mapping[str, str], budget: int, data: bytes, body: Json
+    route: Route, headers: Mapping[str, str], budget: int | None, data: bytes, body: Json
 ) -> ProxyRequest | None:
     """None for a request with no transcript to govern."""
     dialect, endpoint = route.dialect, route.endpoint
@@ -138,7 +141,7 @@ def read_request(
         "collection": headers.get("X-Library-Collection"),
         "user_id": headers.get("X-Library-User"),
         "private": _is_private(headers),
-        "token_budget": _budget(headers, budget),
+        "token_budget": _budget(headers, budget, _model(route, body)),
         "remember": False,
         "dropped": headers.get("X-Library-Dropped"),
         "dialect": dialect.name,

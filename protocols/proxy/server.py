@@ -3,6 +3,7 @@
 What the client sent goes upstream as it came, secrets included. What is stored is redacted.
 """
 
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -14,7 +15,6 @@ from yarl import URL
 
 from library_of_context import ops
 from library_of_context.actors.runtime import Runtime
-from library_of_context.dialects import usage
 from library_of_context.dialects.exchange import Reply
 from library_of_context.dialects.refusals import Overflow, Refusal
 from library_of_context.model.errors import BudgetError, InputError, LibraryError
@@ -22,12 +22,14 @@ from library_of_context.model.limits import MAX_TRANSCRIPT_BODY_BYTES
 from library_of_context.model.plain import Json
 from library_of_context.model.values import GovernedPrompt
 from library_of_context.protocols.http.guards import HttpError, parsed, read_body
+from library_of_context.protocols.proxy.charging import charge
 from library_of_context.protocols.proxy.identity import identify
 from library_of_context.protocols.proxy.mending import Mender
 from library_of_context.protocols.proxy.relay import Answer, Relay, Upstreams
 from library_of_context.protocols.proxy.replies import Tap
 from library_of_context.protocols.proxy.request import ProxyRequest, read_request, without_reasoning
 from library_of_context.protocols.proxy.routes import MOUNTS, Route, route_of
+from library_of_context.protocols.proxy.warming import Answered, Warmer
 
 R = TypeVar("R")
 _MENDED_HEADER = "X-Library-Mended"
@@ -37,12 +39,7 @@ class _Attempt(NamedTuple):
     prompt: GovernedPrompt
     body: bytes
     answer: Answer
-
-
-def _reported_tokens(reply: Reply) -> int | None:
-    with suppress(InputError):
-        return usage.input_tokens(reply.usage)
-    return None
+    at: float  # when it was sent
 
 
 class Proxy:
@@ -52,23 +49,32 @@ class Proxy:
         token: str,
         upstreams: Upstreams,
         *,
-        budget: int,
+        budget: int | None = None,
         keep_secrets: bool = False,
         needs_identity: bool = True,
-        on_answered: Callable[[GovernedPrompt, int | None], object] = lambda *_: None,
+        shadow: bool = False,
+        keep_warm_minutes: float = 0,
+        on_answered: Callable[[GovernedPrompt], object] = lambda _: None,
     ) -> None:
         """Without `needs_identity`, a request that names no conversation passes through.
 
-        `on_answered` gets each governed request's prompt, and its size as the provider gave it.
+        With no `budget`, each model's window is the limit. With `shadow`, every request is sent as
+        it came, and ours is built only to be priced. `on_answered` gets each governed prompt.
         """
         self._runtime, self._budget, self._redact = runtime, budget, not keep_secrets
         self._needs_identity, self._on_answered = needs_identity, on_answered
         self._relay, self._mender = Relay(upstreams, token), Mender(runtime)
+        self._shadow = shadow
+        self._warmer = (
+            Warmer(runtime, self._relay, keep_warm_minutes) if keep_warm_minutes else None
+        )
 
     def add_to(self, app: web.Application) -> None:
         for mount in MOUNTS:
             app.router.add_route("*", f"/{mount}/{{rest:.+}}", partial(self._handle, mount))
         app.cleanup_ctx.append(self._relay.lifetime)
+        if self._warmer:
+            app.cleanup_ctx.append(self._warmer.lifetime)
 
     async def _handle(self, mount: str, request: web.Request) -> web.StreamResponse:
         if request.headers.get("Upgrade", "").lower() == "websocket":
@@ -78,6 +84,8 @@ class Proxy:
         data = await read_body(request, MAX_TRANSCRIPT_BODY_BYTES)
         if request.method != "POST" or (route := route_of(path)) is None:
             return await self._relay.respond(request, await self._relay.send(request, target, data))
+        if self._shadow:
+            return await self._measure(request, target, route, data)
         proxied = None
         if route.kind == "count":
             with suppress(InputError):  # it needs no identity, and the provider will judge the rest
@@ -88,10 +96,31 @@ class Proxy:
                 return await self._govern(request, target, proxied)
         if proxied:
             data = proxied.with_transcript(await self._about(ops.WithoutErased, proxied))
-        return await self._pass_on(request, target, route, data)
+        return await self._pass_on(request, target, route, data, proxied)
+
+    async def _measure(
+        self, request: web.Request, target: URL, route: Route, data: bytes
+    ) -> web.StreamResponse:
+        """Whatever we make of a request, the provider gets it as it came."""
+        proxied = prompt = None
+        with suppress(LibraryError):
+            if route.kind != "count":
+                proxied = await parsed(data, partial(self._read, route, request, data))
+            if proxied and await self._is_of_the_thread(proxied):
+                op = replace(proxied.op, redact=self._redact, shadow=True)
+                prompt = await self._runtime.acall(op)
+        at, answer = time.time(), await self._relay.send(request, target, data)
+        if proxied and prompt:
+            return await self._respond(request, proxied, _Attempt(prompt, data, answer, at), {})
+        return await self._respond_beside(request, route, proxied, answer, {})
 
     async def _pass_on(
-        self, request: web.Request, target: URL, route: Route, data: bytes
+        self,
+        request: web.Request,
+        target: URL,
+        route: Route,
+        data: bytes,
+        proxied: ProxyRequest | None,
     ) -> web.StreamResponse:
         """The client's own transcript. Its reasoning may have been signed over our requests."""
         answer, headers = await self._relay.send(request, target, data), {}
@@ -100,7 +129,23 @@ class Proxy:
                 if bare := await parsed(data, partial(without_reasoning, route)):
                     answer = await self._relay.send(request, target, bare)
                     headers[_MENDED_HEADER] = "reasoning"
-        return await self._relay.respond(request, answer, headers)
+        return await self._respond_beside(request, route, proxied, answer, headers)
+
+    async def _respond_beside(
+        self,
+        request: web.Request,
+        route: Route,
+        proxied: ProxyRequest | None,
+        answer: Answer,
+        headers: dict[str, str],
+    ) -> web.StreamResponse:
+        """To a call that is no turn of its thread, and is on that thread's bill all the same."""
+        tap = Tap(route.endpoint)
+        try:
+            return await self._relay.respond(request, answer, headers, tap)
+        finally:
+            if proxied and answer.response.ok:
+                charge(self._runtime, proxied.op, tap.reply().usage or tap.usage())
 
     def _read(
         self, route: Route, request: web.Request, data: bytes, body: Json
@@ -136,8 +181,11 @@ class Proxy:
         op, headers = replace(proxied.op, redact=self._redact), dict[str, str]()
 
         async def send(prompt: GovernedPrompt, body: bytes) -> _Attempt:
-            return _Attempt(prompt, body, await self._relay.send(request, target, body))
+            at = time.time()
+            return _Attempt(prompt, body, await self._relay.send(request, target, body), at)
 
+        if self._warmer:
+            self._warmer.stop(proxied)
         prompt = await self._mender.prompt(op)
         attempt = await send(prompt, proxied.governed(prompt))
         refusal = attempt.answer.refusal
@@ -165,14 +213,22 @@ class Proxy:
         headers["X-Library-Tokens-Sent"] = str(prompt.token_count)
         if upstream.ok and proxied.body.get("stream") and "Content-Type" not in upstream.headers:
             headers["Content-Type"] = "text/event-stream"  # or aiohttp would call it binary
+        if self._shadow:
+            headers["X-Library-Tokens-Sent"] = headers["X-Library-Tokens-Received"]
         try:
             response = await self._relay.respond(request, sent.answer, headers, tap)
         finally:
             reply = tap.reply() if upstream.ok else Reply([])
             self._follow(proxied, prompt, reply)
             if upstream.ok:
-                self._on_answered(prompt, _reported_tokens(reply))
-        if upstream.ok and not reply.messages:
+                self._on_answered(prompt)
+            if upstream.ok and not reply.usage:
+                charge(self._runtime, proxied.op, tap.usage())
+            if self._warmer:
+                self._warmer.keep(
+                    Answered(request, upstream.url, proxied, sent.body, sent.at, reply)
+                )
+        if upstream.ok and not reply.messages and not self._shadow:
             await self._learn(proxied, sent, tap.refusal())
         return response
 
