@@ -1,7 +1,7 @@
 """What a turn would have cost without us: the whole history, cached as well as ours was.
 
-The baseline never passes the model's window. Where it would, the host is taken to have compacted
-its history to the size of our request, and to have paid nothing for the summary.
+The baseline always leaves room for a reply in the model's window. Where it would not, the host is
+taken to have compacted its history to the size of our request, and to have paid nothing for that.
 
 In shadow mode the whole history is what was sent, and our own request is what must be estimated.
 """
@@ -12,6 +12,7 @@ from typing import NamedTuple
 from library_of_context.billing.catalogue import find_model
 from library_of_context.billing.charges import Charge, priced
 from library_of_context.dialects.usage import Usage
+from library_of_context.model.budgets import Budgets
 
 _LEAST_CACHED = 4096  # tokens; some models cache no smaller request
 _NEARLY_ALL = 0.9  # of the last request. A cache that gave this much back was warm.
@@ -73,7 +74,7 @@ def _read(turn: Turn, usage: Usage, last: Charge | None, *, was_refreshed: bool)
 def _without_us(turn: Turn, usage: Usage, last: Charge | None, *, was_refreshed: bool) -> Usage:
     size, read = _size(turn, usage, last), _read(turn, usage, last, was_refreshed=was_refreshed)
     known = find_model(turn.model)
-    if known and known.window and size > known.window:
+    if known and known.window and size > Budgets(window=known.window).total:
         return usage
     return usage_like(usage, size, read)
 

@@ -46,13 +46,13 @@ def test_a_cache_that_only_our_refreshes_kept_is_cold_in_the_baseline():
     assert (refresh.without.dollars, after.without.usage) == (0, Usage(written=91_000))
 
 
-def test_the_baseline_never_passes_the_window():
+def test_the_baseline_leaves_room_for_a_reply_in_the_window():
     last, sizes = FIRST, []
     for step in range(1, 60):
         made = turn(step, 40_000, 90_000 + 10_000 * step, cut=True)
         last = charge_for(made, Usage(0, 30_000, 10_000), [last])
         sizes.append(last.without.usage.input)
-    assert (min(sizes), max(sizes)) == (40_000, 200_000)
+    assert (min(sizes), max(sizes)) == (40_000, 130_000)
 
 
 @pytest.fixture
