@@ -32,6 +32,7 @@ from library_of_context.actors.session.loaded import LoadedThread
 from library_of_context.actors.session.prompts import PromptSpec
 from library_of_context.actors.session.request_search import RequestSearch
 from library_of_context.actors.session.status import status
+from library_of_context.billing.charges import Beside
 from library_of_context.dialects import DIALECTS
 from library_of_context.dialects.plain import words_in
 from library_of_context.model.budgets import Budgets
@@ -60,7 +61,7 @@ _BINDING = (
     ops.RestoreThread,
 )
 # These tell nothing of what a thread holds, so its user need not be named.
-_NEEDING_NO_USER = (ops.ForgetThread, ops.AboutMessages, ops.Follow)
+_NEEDING_NO_USER = (ops.ForgetThread, ops.AboutMessages, ops.Follow, ops.RecordUsage)
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,7 @@ class Session(Actor):
 
     def handle(self, message: SessionCall) -> Any:
         op = message.op
-        count = message.count or counter(op.tokenizer if isinstance(op, ops.Budgeted) else DEFAULT)
+        count = message.count or counter(getattr(op, "encoding", None) or DEFAULT)
         return retrying(partial(self._attempt, op, count))
 
     def _attempt(self, op: ops.Op[Any], count: Counter) -> Any:
@@ -133,6 +134,7 @@ class Session(Actor):
         history, services = loaded.history, self._services
         if op.remember:
             budgets = op.budgets.over(history.state.budgets)
+            budgets.require_for(op.model)
             state = replace(history.state, budgets=budgets)
         else:
             budgets, state = op.budgets.over(Budgets()), history.state
@@ -237,6 +239,9 @@ class Session(Actor):
                 elif last := loaded.requests.last:  # the reply is late, and was paid for
                     loaded.meter.charge_beside(op.usage, last.model, "other")
                 return None
+            case ops.RecordUsage():
+                purpose: Beside = "refresh" if op.is_refresh else "other"
+                return loaded.meter.charge_beside(op.usage, op.model, purpose)
         raise unhandled(op)
 
     def _govern(
@@ -259,6 +264,7 @@ class Session(Actor):
             transcript=op.messages,
             notes=loaded.notes(),
             fill=op.fill,
+            shadow=op.shadow,
             mend=op.mend,
             media_bytes=op.media_bytes,
             model=op.model,
@@ -312,7 +318,7 @@ class Session(Actor):
         thread = prompts.view(spec, given)
         reading, stored = thread.loaded, history.stored
         plan = stored.supplying(
-            reading, pager.plan, thread, prompts.settings(spec), *prompts.previous()
+            reading, pager.plan, thread, prompts.settings(spec), *prompts.previous(spec)
         )
         history.commit()  # only now, so that a request that cannot fit stores nothing
 

@@ -25,7 +25,7 @@ class LoadedThread:
         self.fingerprints = Fingerprints(services.store, key, self.history.headers)
         self.recall = Recall(services, self.history)
         self.desk = Desk(self.history, self.recall)
-        self.meter = Meter(services.store, services.writer, key)
+        self.meter = Meter(services.store, services.writer, self.history)
         self.prompts = Prompts(
             self.history, self.requests, self.fingerprints, self.desk, self.meter
         )

@@ -45,7 +45,7 @@ class LibraryContextGovernor:
     """
 
     def __init__(
-        self, runtime: Runtime, tokenizer: str | Callable[[str], int], **thread: Any
+        self, runtime: Runtime, tokenizer: str | Callable[[str], int] | None, **thread: Any
     ) -> None:
         runtime.check_open()
         self._runtime, self._closed = runtime, False
@@ -59,6 +59,7 @@ class LibraryContextGovernor:
         opened = ops.parse(ops.Status, self._thread)
         self._thread["team_ids"] = opened.team_ids
         self._budgets = opened.budgets.over(Budgets())
+        self._budgets.require_for(opened.model)
         self._key = ThreadKey(opened.collection or runtime.namespace, opened.session_id)
         self._name = runtime, self._key  # the same for every governor of this thread
         if opened.user_id is not None and (stored := runtime.thread(self._key)):
@@ -182,7 +183,7 @@ class LibraryContextGovernor:
     record_reply = blocking(arecord_reply)
 
     async def areport_usage(self, usage: Any) -> float:
-        """Correct later counts by the provider's usage for the last prompt.
+        """Price the last prompt by the provider's usage, and correct later counts by it.
 
         Returns the provider tokens now assumed for each token of ours.
         """

@@ -107,10 +107,11 @@ class LibraryOfContext:
         max_books: int | None = None,
         memory_token_budget: int | None = None,
         team_ids: Sequence[str] = (),
-        tokenizer: str | Callable[[str], int] = "o200k_base",
+        tokenizer: str | Callable[[str], int] | None = None,
     ) -> LibraryContextGovernor:
-        """By default a prompt may take 12,000 tokens, and its protected text a sixth of that.
+        """`model` gives the window, the tokenizer and the prices, and a `token_budget` caps it.
 
+        With neither, a prompt may take 12,000 tokens. Its protected text may take a sixth.
         A `private` thread draws on its user's memory, and no other thread draws on it.
         """
         governor = LibraryContextGovernor(

@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 
 from library_of_context import ops
+from library_of_context.cli import money
 from library_of_context.cli.common import call, output_file, print_json, whose
 from library_of_context.inspection import summary
 from library_of_context.inspection.page import html
@@ -28,20 +29,26 @@ _EVERY_THREAD = 2**31  # a limit that no collection reaches
 @click.pass_obj
 def threads(config: Config, as_json: bool, user_id: str | None, collection: str | None) -> None:
     """List the collection's threads, the latest first."""
-    found = []
+    found, totals, collection = [], {}, collection or config.namespace
     with suppress(NoLibraryError), closing(open_store(config.database, read_only=True)) as store:
-        found = latest_threads(store, collection or config.namespace, user_id, _EVERY_THREAD, None)
+        found = latest_threads(store, collection, user_id, _EVERY_THREAD, None)
+        totals = store.totals(collection)
     if as_json:
-        print_json(found)
+        print_json(
+            [thread.to_dict() | money.fields(totals.get(thread.session_id)) for thread in found]
+        )
         return
     click.echo(
-        f"{'Last event':16}  {'Events':>7}  Session"
+        f"{'Last event':16}  {'Events':>7}  {money.HEADINGS}  Session"
         if found
         else f"No threads in {config.database}."
     )
     for thread in found:
         last = datetime.fromtimestamp(thread.updated_at, UTC).astimezone()
-        click.echo(f"{last:%Y-%m-%d %H:%M}  {thread.event_count:7}  {thread.session_id}")
+        cost = money.cells(totals.get(thread.session_id))
+        click.echo(f"{last:%Y-%m-%d %H:%M}  {thread.event_count:7}  {cost}  {thread.session_id}")
+    if listed := [totals[thread.session_id] for thread in found if thread.session_id in totals]:
+        click.echo(money.in_all(listed))
 
 
 @click.command()

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 from msgspec import Meta
 from msgspec.structs import replace
 
+from library_of_context.billing.catalogue import find_model
 from library_of_context.dialects import DIALECTS
 from library_of_context.dialects import DialectName as DialectName
 from library_of_context.dialects.plain import check_parts, words_in
@@ -75,12 +76,22 @@ class Budgeted(ThreadOp[R], frozen=True, kw_only=True):
         bool, Meta(description="No other conversation may draw on it. It stays so.")
     ] = False
     team_ids: Ids = ()
-    tokenizer: Literal["o200k_base", "cl100k_base"] = "o200k_base"
+    tokenizer: Literal["o200k_base", "cl100k_base"] | None = None  # by default, the model's
     remember: bool = True  # budgets left out keep their last value, and those given are kept
 
     @property
     def budgets(self) -> Budgets:
         return Budgets(*(getattr(self, name) for name in Budgets.__struct_fields__))
+
+    @property
+    def window(self) -> int | None:
+        """0 if it is not known, so that an earlier model's is not remembered in its place."""
+        known = find_model(self.model)
+        return (known and known.window) or (0 if self.model else None)
+
+    @property
+    def encoding(self) -> str | None:
+        return self.tokenizer or (known.tokenizer if (known := find_model(self.model)) else None)
 
 
 class Writing(Budgeted[R], frozen=True, kw_only=True):
@@ -154,6 +165,9 @@ class Govern(Budgeted[GovernedPrompt], frozen=True, kw_only=True):
     ] = False
     mend: Annotated[Mend | None, Meta(description="What the provider has just refused.")] = None
     media_bytes: Annotated[int, Meta(ge=1, description="The most for its files.")] | None = None
+    shadow: Annotated[
+        bool, Meta(description="Only measure: `messages` will be sent as they are.")
+    ] = False
 
     def check(self) -> None:
         DIALECTS[self.dialect].system_texts(self.system)

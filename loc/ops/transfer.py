@@ -91,6 +91,14 @@ class Follow(ThreadOp[None], frozen=True, kw_only=True):
     redact: bool = False
 
 
+class RecordUsage(ThreadOp[None], frozen=True, kw_only=True):
+    """Charge a thread for a request that was not one of its turns."""
+
+    usage: Json
+    model: Id | None = None
+    is_refresh: bool = False  # of the provider's cache
+
+
 class AboutMessages(ThreadOp[R], frozen=True, kw_only=True):
     """A question about a transcript. Nothing is stored."""
 

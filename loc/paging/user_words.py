@@ -54,7 +54,9 @@ def _answers(
         asking = [call for call in calls if call.asks_the_user]
         beside = (part for p in step if thread[p].results for part in thread[p].parts)
         has_words = any(part.kind == "text" and not is_from_host(part.text) for part in beside)
-        if (asking or has_words) and step != situation.newest and step.start not in draft.held:
+        # A step that is held for its reasoning may have been shortened.
+        is_whole = step.start in draft.held and not any(map(draft.held.get, step))
+        if (asking or has_words) and step != situation.newest and not is_whole:
             clips = draft.clips_to_fit(step, 0)
             clips |= {p: some for p, some in chooser.clips(step).items() if thread[p].results}
             for call in asking:

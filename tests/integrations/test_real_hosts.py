@@ -87,8 +87,9 @@ def test_one_command_takes_a_real_host_through_cuts_and_keeps_no_secret(host, tm
     first, compacting = report["runs"]
     assert (first["status"], compacting["status"], report["refusals"]) == (0, 0, [])
     assert "All the logs are read." in first["out"]
-    sent, whole = re.search(r"sent ([\d,]+) .* against ([\d,]+)", first["err"]).groups()
-    assert int(sent.replace(",", "")) < int(whole.replace(",", ""))
+    stated = (re.search(r"This run: .* cost \$([\d.]+)", run["err"])[1] for run in report["runs"])
+    bill = sum(seen["dollars"] for seen in report["seen"])
+    assert sum(map(float, stated)) == pytest.approx(bill, rel=0.02)
 
     main, errand = (
         [s for s in report["seen"] if real_host.is_subagent(s["headers"]) == is_subagent]

@@ -60,8 +60,8 @@ def test_the_host_gets_its_arguments_and_its_own_upstream_and_gives_its_status()
     said = json.loads(done.stdout)
     assert said["arguments"][-2:] == ["-p", "two words"]
     assert [seen.headers["X-Team"] for seen in provider.seen] == ["a", "a"]
-    assert "in 1 request, against" in done.stderr, "a call that names no session is not governed"
-    inspect = done.stderr.split("library-of-context ", 1)[1].split()
+    assert "This run: 1 request, " in done.stderr, "a call that names no session is not governed"
+    inspect = done.stderr.split("library-of-context ", 1)[1].splitlines()[0].split()
     assert "s1" in cli(*inspect).stdout
     assert Path(".library-of-context/.gitignore").read_text() == "*\n"
     assert not list(Path.home().iterdir())

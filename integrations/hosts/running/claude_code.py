@@ -188,6 +188,8 @@ class ClaudeCode(Host):
             | {"permissions": permissions | {"allow": allowed}},
             "mcp-config": {"mcpServers": {MCP_SERVER: server | server_headers}},
         }
+        if not self.gets_tools:
+            del files["mcp-config"]
         flags = []
         for option, content in files.items():
             (path := private_folder / f"{option}.json").write_text(json.dumps(content))

@@ -97,6 +97,8 @@ class Codex(Host):
             f"{server}.required": True,  # else the first turn does not wait for it
             f"{server}.omit_tools_from": ["deferred", "code_mode"],  # so that requests list them
         }
+        if not self.gets_tools:
+            settings.clear()
         if self._name == _BUILT_IN:
             variables[_PROJECT_VARIABLE] = token
             settings["openai_base_url"] = f"{url}/v1"

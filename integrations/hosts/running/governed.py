@@ -1,11 +1,11 @@
-"""One session: a proxy on a free port, the host in front of it, and the totals of tokens."""
+"""One session: a proxy on a free port, and the host in front of it."""
 
 import os
 import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -18,7 +18,6 @@ from library_of_context.integrations.hosts.running.codex import Codex
 from library_of_context.integrations.hosts.running.launch import Host
 from library_of_context.integrations.hosts.running.process import run_in_foreground
 from library_of_context.model.errors import InputError
-from library_of_context.model.values import GovernedPrompt
 from library_of_context.protocols.http.daemon import serving
 from library_of_context.protocols.http.guards import guards
 from library_of_context.protocols.http.tokens import new_token
@@ -28,23 +27,6 @@ from library_of_context.protocols.proxy.relay import Upstreams, upstream_url
 from library_of_context.protocols.proxy.server import Proxy
 
 HOSTS: dict[str, type[Host]] = {"claude-code": ClaudeCode, "codex": Codex}
-
-
-@dataclass
-class TokenTotals:
-    requests: int = 0
-    sent_tokens: int = 0
-    whole_tokens: int = 0  # had each request held the whole history
-    sessions: dict[str, None] = field(default_factory=dict)  # in the order of their first request
-
-    def add(self, prompt: GovernedPrompt, reported_tokens: int | None) -> None:
-        """Both sums are in the provider's own count, where it gave one."""
-        sent, whole = reported_tokens or prompt.token_count, prompt.account["history_tokens"]
-        is_cut = prompt.account["paged_out"] or prompt.account["shortened"]
-        self.requests += 1
-        self.sent_tokens += sent
-        self.whole_tokens += round(sent * whole / prompt.token_count) if is_cut else sent
-        self.sessions.setdefault(prompt.session_id)
 
 
 def _upstreams(host: Host) -> Upstreams:
@@ -68,10 +50,12 @@ class GovernedRun:
             )
         self._executable, self._host = executable, kind(arguments, os.environ)
         self._name = host_name
-        self._upstreams, self.totals = _upstreams(self._host), TokenTotals()
+        self._upstreams = _upstreams(self._host)
+        self.sessions: dict[str, None] = {}  # in the order of their first request
 
-    async def run(self, runtime: Runtime, budget: int, *, keep_secrets: bool) -> int:
-        """The host's exit status."""
+    async def run(self, runtime: Runtime, **settings: Any) -> int:
+        """The host's exit status. `settings` are the proxy's."""
+        self._host.gets_tools = not settings.get("shadow")
         # The agent's commands inherit the token, so it opens no more than the agent has anyway.
         token = new_token()
 
@@ -85,10 +69,9 @@ class GovernedRun:
             runtime,
             token,
             self._upstreams,
-            budget=budget,
-            keep_secrets=keep_secrets,
             needs_identity=False,  # they inherit the base URL too, and may call the provider
-            on_answered=self.totals.add,
+            on_answered=lambda prompt: self.sessions.setdefault(prompt.session_id),
+            **settings,
         ).add_to(app)
         with TemporaryDirectory(prefix="library-of-context-") as folder:
             async with serving(app, "127.0.0.1", 0) as url:

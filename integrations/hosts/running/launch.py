@@ -31,6 +31,7 @@ class Host(ABC):
     upstream: str  # the base URL that the host would have called
     chatgpt_upstream: str | None = None  # in its place, under a ChatGPT login
     environment: Mapping[str, str]  # as the host would have seen it
+    gets_tools = True  # ours, which read its history back
 
     @abstractmethod
     def __init__(self, arguments: Sequence[str], environment: Mapping[str, str]) -> None: ...

@@ -39,6 +39,7 @@ CREATE TABLE @charges (
     is_turn boolean NOT NULL,
     paid float8, -- US dollars; NULL if the model's prices are not known
     unmanaged float8, -- the same without us
+    shadow float8, -- the same with us, if it was sent as it came; 0 with no prices
     record bytea NOT NULL,
     PRIMARY KEY (collection, corpus, number)
 );

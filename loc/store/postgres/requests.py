@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from library_of_context.billing.charges import Charge, Totals, decode_charge, encode_charge
+from library_of_context.billing.charges import Charge, Totals, columns_of, decode_charge
 from library_of_context.model.limits import KEPT_REQUESTS
 from library_of_context.model.values import ThreadKey
 from library_of_context.store import writes
@@ -64,13 +64,12 @@ def system_texts(db: Db, key: ThreadKey) -> dict[int, str]:
 
 def record_charge(db: Db, write: writes.RecordCharge) -> None:
     """The lock on the thread's row keeps an erasure from passing the new row by."""
-    charge = write.charge
-    values = charge.purpose == "turn", charge.paid.dollars, charge.without.dollars
     db.run(
-        f"""INSERT INTO @charges (collection, corpus, request, is_turn, paid, unmanaged, record)
-        SELECT $1, $2, requests, $3, $4::float8, $5::float8, $6 FROM @corpora
+        f"""INSERT INTO @charges
+            (collection, corpus, request, is_turn, paid, unmanaged, shadow, record)
+        SELECT $1, $2, requests, $3, $4::float8, $5::float8, $6::float8, $7 FROM @corpora
         WHERE {AT} AND updated_at IS NOT NULL FOR UPDATE""",
-        *(*place(write.key), *values, encode_charge(charge)),
+        *(*place(write.key), *columns_of(write.charge)),
     )
 
 
@@ -92,7 +91,7 @@ def charges_since_last_turn(db: Db, key: ThreadKey) -> list[Charge]:
 def totals(db: Db, collection: str) -> dict[str, Totals]:
     found = db.rows(
         """SELECT name, count(*), count(*) - count(paid), coalesce(sum(paid), 0),
-            coalesce(sum(unmanaged), 0)
+            coalesce(sum(unmanaged), 0), coalesce(sum(coalesce(shadow, paid)), 0), count(shadow)
         FROM @corpora JOIN @charges USING (collection, corpus) WHERE collection = $1
         GROUP BY name""",
         digest(collection),

@@ -33,6 +33,7 @@ CREATE TABLE charges (
     is_turn INTEGER NOT NULL,
     paid REAL, -- US dollars; NULL if the model's prices are not known
     unmanaged REAL, -- the same without us
+    shadow REAL, -- the same with us, if it was sent as it came; 0 with no prices
     record BLOB NOT NULL,
     PRIMARY KEY (corpus, number)
 ) WITHOUT ROWID;

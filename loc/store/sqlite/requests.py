@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from library_of_context.billing.charges import Charge, Totals, decode_charge, encode_charge
+from library_of_context.billing.charges import Charge, Totals, columns_of, decode_charge
 from library_of_context.model.corpus import CorpusKey
 from library_of_context.model.limits import KEPT_REQUESTS
 from library_of_context.model.values import ThreadKey
@@ -62,14 +62,12 @@ def system_texts(db: Db, key: ThreadKey) -> dict[int, str]:
 
 
 def record_charge(db: Db, write: writes.RecordCharge) -> None:
-    charge = write.charge
-    values = charge.purpose == "turn", charge.paid.dollars, charge.without.dollars
     db.execute(
         f"""INSERT INTO charges
         SELECT id, (SELECT coalesce(max(number), 0) + 1 FROM charges WHERE corpus = corpora.id),
-            requests, ?, ?, ?, ?
+            requests, ?, ?, ?, ?, ?
         FROM corpora WHERE {NAMED} AND updated_at IS NOT NULL""",
-        (*values, encode_charge(charge), *CorpusKey.of_thread(write.key)),
+        (*columns_of(write.charge), *CorpusKey.of_thread(write.key)),
     )
 
 
@@ -91,7 +89,8 @@ def charges_since_last_turn(db: Db, key: ThreadKey) -> list[Charge]:
 
 def totals(db: Db, collection: str) -> dict[str, Totals]:
     found = db.execute(
-        """SELECT name, count(*), count(*) - count(paid), total(paid), total(unmanaged)
+        """SELECT name, count(*), count(*) - count(paid), total(paid), total(unmanaged),
+            total(coalesce(shadow, paid)), count(shadow)
         FROM corpora JOIN charges ON corpus = id WHERE collection = ? GROUP BY id""",
         (collection,),
     )
