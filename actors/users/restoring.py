@@ -2,6 +2,7 @@
 
 import math
 import zlib
+from operator import itemgetter
 
 import msgspec
 from msgspec.structs import replace
@@ -19,8 +20,9 @@ from library_of_context.store.request_keys import checksum_of, identity_of, reke
 from library_of_context.store.values import Seen
 from library_of_context.store.writes import (
     ChangeTombstones,
+    RecordCharge,
     RecordRequest,
-    RecordRequests,
+    RestoreRecords,
     ShelveBooks,
 )
 
@@ -127,5 +129,10 @@ class Restorer:
             )
             for index, request in enumerate(new)
         )
-        self._services.writer.commit(RecordRequests((*writes,)))
+        known = {charge for _, charge in self._store.charges(key)}
+        charges = [(after, RecordCharge(key, c)) for after, c in given.charges if c not in known]
+        placed: list[tuple[int, RecordRequest | RecordCharge]]
+        placed = [*enumerate(writes, len(given.records) - len(new) + 1), *charges]
+        in_order = (write for _, write in sorted(placed, key=itemgetter(0)))
+        self._services.writer.commit(RestoreRecords((*in_order,)))
         return ops.Imported(len(new), len(given.records) - len(new))

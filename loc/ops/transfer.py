@@ -5,6 +5,7 @@ from typing import Annotated
 from msgspec import Meta, Struct
 from msgspec.structs import astuple
 
+from library_of_context.billing.charges import Charge
 from library_of_context.dialects import DIALECTS
 from library_of_context.model.books import Book
 from library_of_context.model.errors import InputError
@@ -184,6 +185,7 @@ class Requests(Struct, frozen=True):
     system: dict[int, str]
     books: dict[int, tuple[str, int]]  # by key: an id, and a hash of its shelf and text
     events: dict[int, tuple[str, str, int]]  # by key: a session, an event id and its fingerprint
+    charges: tuple[tuple[int, Charge], ...] = ()  # each with the number of records before it
 
 
 class RestoreRequests(Restoring, frozen=True, kw_only=True):

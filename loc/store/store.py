@@ -79,7 +79,7 @@ class Store:
             writes.EraseUser: partial(users.erase_user, sql),
             writes.EraseCollection: partial(users.erase_collection, sql),
             writes.RecordRequest: sql.requests.record_request,
-            writes.RecordRequests: partial(threads.record_requests, sql),
+            writes.RestoreRecords: partial(threads.restore_records, sql),
             writes.RecordCharge: sql.requests.record_charge,
             writes.ChangeTombstones: partial(derived.change_tombstones, sql),
             writes.AdoptModel: sql.outbox.adopt_model,

@@ -63,15 +63,17 @@ class RecordRequest(Write[None], frozen=True):
     aliases: Pairs = ()
 
 
-class RecordRequests(Write[None], frozen=True):
-    each: tuple[RecordRequest, ...]
-
-
 class RecordCharge(Write[None], frozen=True):
     """It goes with the thread's newest request. Dropped if the thread has no events."""
 
     key: ThreadKey
     charge: Charge
+
+
+class RestoreRecords(Write[None], frozen=True):
+    """From an export, in their order."""
+
+    each: tuple[RecordRequest | RecordCharge, ...]
 
 
 class ChangeTombstones(Write[None], frozen=True):

@@ -1,11 +1,15 @@
 """An export moves everything, and `import` says what it did not restore."""
 
 import json
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from library_of_context import LibraryOfContext
+from library_of_context.model.values import ThreadKey
+from library_of_context.store.locations import location
+from library_of_context.store.opening import open_store
 from tests.support.programs import cli
 from tests.support.threads import chatter, shown, small
 
@@ -92,6 +96,21 @@ def test_a_move_keeps_the_records_of_requests_though_keys_change(filled):
     with opened("b.sqlite") as library:
         text = shown(small(library, "chat", user_id="ann").prepare("Thanks."))
     assert "celadon" in text and "secret" not in text and "Parcel" not in text
+
+
+def test_a_move_keeps_what_each_request_cost(filled):
+    with opened(filled) as library:
+        thread = small(library, "chat", user_id="ann", model="gpt-5")
+        for tokens in 100, 200:
+            thread.prepare("And then?")
+            thread.report_usage({"prompt_tokens": tokens, "completion_tokens": 10})
+    export(filled, "out.jsonl")
+    restore("b.sqlite", "out.jsonl")
+    restore("b.sqlite", "out.jsonl")
+    here, there = (open_store(location(place), read_only=True) for place in (filled, "b.sqlite"))
+    with closing(here), closing(there):
+        charges = here.charges(key := ThreadKey("acme", "chat"))
+        assert [number for number, _ in charges] == [2, 3] and there.charges(key) == charges
 
 
 def test_an_older_export_brings_nothing_back_after_a_move(filled):

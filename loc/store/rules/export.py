@@ -1,6 +1,7 @@
 """What an export holds, and in which order. `archive.py` describes the format."""
 
 import math
+from bisect import bisect
 from collections.abc import Iterable, Iterator
 
 from library_of_context.model.books import Shelf
@@ -44,7 +45,8 @@ def _notes(sql: Statements[Db], db: Db, collection: str, users: Iterable[str]) -
 
 
 def _requests(sql: Statements[Db], db: Db, key: ThreadKey) -> Iterator[Line]:
-    records = [record for _, record in sql.requests.requests(db, key)]
+    numbered = sql.requests.requests(db, key)
+    numbers, records = [number for number, _ in numbered], [record for _, record in numbered]
     if not (records and (thread := sql.events.changes(db, key, Seen()))):
         return
     keys = sorted({one for record in records for one in outside_keys(decode_request(record))})
@@ -57,6 +59,7 @@ def _requests(sql: Statements[Db], db: Db, key: ThreadKey) -> Iterator[Line]:
         sql.requests.system_texts(db, key),
         {book.key: (book.id, identity_of(book)) for book in shelved},
         {o.key: (o.thread.session_id, o.event.event_id, o.event.fingerprint) for o in others},
+        tuple((bisect(numbers, n), charge) for n, charge in sql.requests.charges(db, key)),
     )
     yield RequestsLine(key.collection, key.session_id, requests, thread.user_id)
 

@@ -146,6 +146,9 @@ def erase_thread(sql: Statements[Db], db: Db, write: writes.EraseThread) -> list
     return erased
 
 
-def record_requests(sql: Statements[Db], db: Db, write: writes.RecordRequests) -> None:
+def restore_records(sql: Statements[Db], db: Db, write: writes.RestoreRecords) -> None:
     for one in write.each:
-        sql.requests.record_request(db, one)
+        if isinstance(one, writes.RecordCharge):
+            sql.requests.record_charge(db, one)
+        else:
+            sql.requests.record_request(db, one)
