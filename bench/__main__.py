@@ -212,7 +212,6 @@ def agents(paths: list[Path], budget: int, trim: bool, cache: Path) -> Table:
 @numbers("--books", "10000,100000")
 @number("--others", 1000, "Other threads in the file.", least=0)
 @number("--turns", 200, "Timed turns in each case.")
-@numbers("--against-release", "1000,100000", "Thread lengths at which 1.0.0 is timed too.")
 @chat
 @distinct
 @cache
@@ -221,19 +220,14 @@ def turns(
     books: list[int],
     others: int,
     turns: int,
-    against_release: list[int],
     chat: list[Path],
     distinct: int,
     cache: Path,
-) -> Iterable[Table]:
+) -> Table:
     """The time of a turn at each size, waking, bytes an event, and the floor."""
-    from bench.paired import against_the_release
     from bench.turns import turns as measure
 
-    if events:
-        yield measure(Talk(chat, distinct), cache, events, books, others, turns)
-    if against_release:
-        yield against_the_release(chat, distinct, cache, against_release, turns)
+    return measure(Talk(chat, distinct), cache, events or [1], books, others, turns)
 
 
 @table()
@@ -309,32 +303,27 @@ def clients(
 
 
 @table()
-@numbers("--messages", "300,3000", "In the transcripts for `govern`, which take turns.")
-@number("--tokens", 100_000, "In the transcript for the proxy.")
-@number("--steps", 100)
-@number("--hooks", 20, "Runs of each hook.", least=0)
-@distinct
-@cache
-def governing(
-    messages: list[int], tokens: int, steps: int, hooks: int, distinct: int, cache: Path
-) -> Table:
-    """The time of `govern`, of the proxy and of a hook."""
-    from bench.governing import governing
-
-    return governing(Talk((), distinct), cache, messages, tokens, steps, hooks)
-
-
-@table()
-@number("--runs", 15, "Of each hook and handshake.", least=0)
-@number("--seconds", 8, "Of each load on `serve`.", least=0)
+@number("--events", 1000, "The usual size. Everything is also timed at ten times that.", least=20)
+@number("--runs", 5, "Of each call.")
+@click.option("--store", "stores", multiple=True, type=click.Choice(["sqlite", "postgres"]))
+@click.option("--only", default="", help="Time only the features whose names hold this.")
 @chat
 @distinct
 @cache
-def programs(runs: int, seconds: int, chat: list[Path], distinct: int, cache: Path) -> Table:
-    """Hooks, the MCP handshake and turns through `serve`, beside release 1.0.0."""
-    from bench.programs import programs
+def features(
+    events: int,
+    runs: int,
+    stores: list[str],
+    only: str,
+    chat: list[Path],
+    distinct: int,
+    cache: Path,
+) -> Iterable[Table]:
+    """Each feature through each interface, on both databases, at two sizes."""
+    from bench.features.table import features
 
-    return programs(chat, distinct, cache, runs, seconds)
+    for store in stores or ("sqlite", "postgres"):
+        yield features(Talk(chat, distinct), cache, store, events, runs, only)
 
 
 @table(datasets.WHERE)
@@ -342,7 +331,7 @@ def programs(runs: int, seconds: int, chat: list[Path], distinct: int, cache: Pa
 @number("--messages", 2200, "In the long thread of each data set.")
 @cache
 def room(paths: list[Path], messages: int, cache: Path) -> Table:
-    """Database bytes for a byte of chat, beside release 1.0.0."""
+    """Database bytes for a byte of chat."""
     from bench.room import room
 
     return room(paths, messages, cache)

@@ -53,10 +53,10 @@ def database(
                     pass
             settle(library)
 
-    # What decides the file's contents, in whichever release is imported.
+    # What decides the file's contents.
     package = Path(library_of_context.__file__).parent
     deciding = [*package.glob("store/**/*.sql"), *package.glob("store/rows.py")]
-    schema = sorted(file.read_bytes() for file in deciding), getattr(index, "VERSION", 0)
+    schema = sorted(file.read_bytes() for file in deciding), index.VERSION
     return filled(
         cache / f"ours-{events}-{books}-{others}x{each}-{digest(schema, talk.pool)}", fill
     )

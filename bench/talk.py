@@ -8,7 +8,7 @@ from pathlib import Path
 from bench.datasets import Turn, chats
 
 DISTINCT = 4000
-_MINILM = "Xenova/all-MiniLM-L6-v2"  # not imported, as this also runs beside release 1.0.0
+_MINILM = "Xenova/all-MiniLM-L6-v2"
 _FIRST_WORD = 1996  # MiniLM's vocabulary lists its words from here on, the commonest first
 
 
@@ -56,7 +56,7 @@ class Talk:
         self.note = (
             f"The chat is {'from a data set' if paths else 'synthetic'}, with "
             f"{sum(map(len, self.pool)) // len(self.pool)} characters a message. Stored history "
-            f"repeats {len(self.pool):,} distinct texts, with their real MiniLM vectors; "
+            f"repeats {len(self.pool):,} distinct texts, with their real vectors; "
             "every timed message is new, and is embedded in the run."
         )
 

@@ -167,7 +167,6 @@ def test_a_request_is_judged_by_what_the_next_step_needed():
 
 def test_turns_are_timed_beside_the_floor(bench):
     sizes = "--events", 20, "--books", 10, "--others", 0, "--turns", 2, "--distinct", 10
-    sizes += "--against-release", ""
     assert [row["Case"] for row in bench("turns", *sizes)][1:] == ["20 events, 10 books", "Floor"]
 
 
@@ -189,3 +188,12 @@ def test_a_turns_time_is_the_sum_of_its_parts(bench):
 def test_each_way_to_find_the_nearest_vectors_finds_most_of_them(bench):
     rows = bench("scans", "--vectors", 300, "--distinct", 10)
     assert len(rows) == 5 and all(row["Found %"] > 40 for row in rows)
+
+
+@pytest.mark.heavy
+def test_a_feature_is_timed_through_each_interface_that_has_it(tmp_path):
+    sizes = "--events", 20, "--runs", 1, "--distinct", 10, "--cache", tmp_path / "cache"
+    words = "features", "--store", "sqlite", "--only", "Shelve a book", *map(str, sizes)
+    done = CliRunner().invoke(main, words, catch_exceptions=False)
+    (row,) = (line for line in done.output.splitlines() if "Shelve a book" in line)
+    assert row.count("(x") == 4
