@@ -1,7 +1,11 @@
-"""Prometheus metrics. Their labels hold route patterns, never ids."""
+"""Prometheus metrics. Their labels hold route patterns, never ids.
+
+Those of prompts and model calls are defined in `loc/telemetry/metrics.py`.
+"""
 
 import time
 from collections.abc import Iterator
+from functools import cache
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -16,10 +20,33 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from library_of_context.actors.runtime import Runtime
+from library_of_context.telemetry.metrics import METRICS, TURN_SECONDS, Attributes, Metric
 
 _PREFIX = "library_of_context"
-# In seconds: fine where a turn usually falls, and up to the default deadline of an operation.
-_BUCKETS = (0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30, 120)
+
+
+def _mirrored(metric: Metric) -> Collector:
+    """Under the name that OpenTelemetry's own exporters for Prometheus would give it."""
+    name = metric.name.replace(".", "_") + ("_seconds" if metric.unit == "s" else "")
+    labels = [each.replace(".", "_") for each in metric.attribute_names]
+    mirror: Counter | Histogram
+    if metric.buckets:
+        mirror = Histogram(name, metric.description, labels, registry=None, buckets=metric.buckets)
+    else:
+        mirror = Counter(name, metric.description, labels, registry=None)
+
+    def record(value: float, attributes: Attributes) -> None:
+        series = mirror.labels(*(attributes.get(each, "") for each in metric.attribute_names))
+        (series.observe if isinstance(series, Histogram) else series.inc)(value)
+
+    metric.also_to = record
+    return mirror
+
+
+@cache
+def _mirrors() -> list[Collector]:
+    """They count for the whole process, as OpenTelemetry's do."""
+    return [_mirrored(metric) for metric in METRICS]
 
 
 class Metrics(Collector):
@@ -33,10 +60,11 @@ class Metrics(Collector):
             "Time to answer.",
             ["route"],
             registry=registry,
-            buckets=_BUCKETS,
+            buckets=TURN_SECONDS,
         )
         ProcessCollector(registry=registry)
-        registry.register(self)
+        for collector in self, *_mirrors():
+            registry.register(collector)
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         health = self._runtime.health()

@@ -1,0 +1,1 @@
+"""OpenTelemetry spans and metrics. They hold names and numbers, and never message text."""
