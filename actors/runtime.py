@@ -19,6 +19,7 @@ from library_of_context.model.values import ThreadKey
 from library_of_context.store.locations import Location
 from library_of_context.store.opening import open_store
 from library_of_context.store.values import Seen, ThreadChanges
+from library_of_context.telemetry.recording import observing
 
 R = TypeVar("R")
 
@@ -66,7 +67,9 @@ class Runtime:
         return reply
 
     def call(self, op: ops.Op[R], count: Counter | None = None) -> R:
-        return cast("R", self._waiting_for(partial(self.submit, op, count), self._deadline(op)))
+        with observing(op) as observe:
+            submit = partial(self.submit, op, count)
+            return observe(cast("R", self._waiting_for(submit, self._deadline(op))))
 
     def _waiting_for(self, work: Callable[[], Any], seconds: float) -> Any:
         """The main thread hands its work to an actor, so that Ctrl+C cannot leave it half done.
@@ -81,11 +84,12 @@ class Runtime:
         return helper.ask_interruptibly(Task(work), seconds)
 
     async def acall(self, op: ops.Op[R], count: Counter | None = None) -> R:
-        try:
-            async with asyncio.timeout(seconds := self._deadline(op)):
-                return await asyncio.wrap_future(self.submit(op, count))
-        except TimeoutError as error:
-            raise error if isinstance(error, LibraryError) else late(seconds) from None
+        with observing(op) as observe:
+            try:
+                async with asyncio.timeout(seconds := self._deadline(op)):
+                    return observe(await asyncio.wrap_future(self.submit(op, count)))
+            except TimeoutError as error:
+                raise error if isinstance(error, LibraryError) else late(seconds) from None
 
     def _deadline(self, op: ops.Op[Any]) -> float:
         return self.settings.request_timeout_seconds + float(getattr(op, "timeout_seconds", 0))

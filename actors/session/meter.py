@@ -15,6 +15,7 @@ from library_of_context.dialects.usage import billed_usage, input_tokens
 from library_of_context.paging.records import Request
 from library_of_context.store.store import Store
 from library_of_context.store.writes import RecordCharge
+from library_of_context.telemetry.recording import record_charge
 
 NO_CACHE_AFTER = 3  # turns in a row with no sign of one; an automatic cache misses now and then
 _MOST_EARLY = 16  # charges that wait for a thread's first event; a host makes one or two
@@ -89,6 +90,7 @@ class Meter:
 
     def _keep(self, charge: Charge) -> None:
         """A host may ask for a title before its first turn, when there is no thread to charge."""
+        record_charge(charge)
         self._early = [*self._early[-_MOST_EARLY:], charge]
         while self._early and self._history.headers:
             self._writer.commit(RecordCharge(self._history.key, self._early.pop(0)), durable=False)

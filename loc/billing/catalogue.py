@@ -47,6 +47,7 @@ class Cost(NamedTuple):
 @dataclass(frozen=True)
 class Model:
     name: str  # the catalogue's
+    provider: str
     window: int | None  # tokens; the catalogue lacks it for some models
     tokenizer: Literal["o200k_base", "cl100k_base"]
     cache_seconds: int  # unless a request's markers say otherwise
@@ -103,7 +104,7 @@ def find_model(name: str | None) -> Model | None:
             tokenizer: Literal["o200k_base", "cl100k_base"]
             tokenizer = "cl100k_base" if is_older else "o200k_base"
             window = entry.context_window or _window_at_a_gateway(maker.id, entry.id)
-            return Model(entry.id, window, tokenizer, _cache_seconds(entry), entry)
+            return Model(entry.id, maker.id, window, tokenizer, _cache_seconds(entry), entry)
     return None
 
 

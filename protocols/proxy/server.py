@@ -29,6 +29,7 @@ from library_of_context.protocols.proxy.relay import Answer, Relay, Upstreams
 from library_of_context.protocols.proxy.replies import Tap
 from library_of_context.protocols.proxy.request import ProxyRequest, read_request, without_reasoning
 from library_of_context.protocols.proxy.routes import MOUNTS, Route, route_of
+from library_of_context.protocols.proxy.tracing import describe_call, traced
 from library_of_context.protocols.proxy.warming import Answered, Warmer
 
 R = TypeVar("R")
@@ -71,7 +72,7 @@ class Proxy:
 
     def add_to(self, app: web.Application) -> None:
         for mount in MOUNTS:
-            app.router.add_route("*", f"/{mount}/{{rest:.+}}", partial(self._handle, mount))
+            app.router.add_route("*", f"/{mount}/{{rest:.+}}", traced(partial(self._handle, mount)))
         app.cleanup_ctx.append(self._relay.lifetime)
         if self._warmer:
             app.cleanup_ctx.append(self._warmer.lifetime)
@@ -144,8 +145,10 @@ class Proxy:
         try:
             return await self._relay.respond(request, answer, headers, tap)
         finally:
-            if proxied and answer.response.ok:
-                charge(self._runtime, proxied.op, tap.reply().usage or tap.usage())
+            if proxied:
+                usage = (tap.reply().usage or tap.usage()) if answer.response.ok else None
+                charge(self._runtime, proxied.op, usage)
+                describe_call(request, proxied.op, usage)
 
     def _read(
         self, route: Route, request: web.Request, data: bytes, body: Json
@@ -186,6 +189,7 @@ class Proxy:
 
         if self._warmer:
             self._warmer.stop(proxied)
+        describe_call(request, op)
         prompt = await self._mender.prompt(op)
         attempt = await send(prompt, proxied.governed(prompt))
         refusal = attempt.answer.refusal
@@ -220,10 +224,11 @@ class Proxy:
         finally:
             reply = tap.reply() if upstream.ok else Reply([])
             self._follow(proxied, prompt, reply)
+            describe_call(request, proxied.op, usage := reply.usage or tap.usage())
             if upstream.ok:
                 self._on_answered(prompt)
             if upstream.ok and not reply.usage:
-                charge(self._runtime, proxied.op, tap.usage())
+                charge(self._runtime, proxied.op, usage)
             if self._warmer:
                 self._warmer.keep(
                     Answered(request, upstream.url, proxied, sent.body, sent.at, reply)
