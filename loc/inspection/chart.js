@@ -1,18 +1,18 @@
 // A chart with one column for each request.
 
 const short = new Intl.NumberFormat("en", { notation: "compact" }).format;
-const LEFT = 48, RIGHT = 8, TOP = 14, BOTTOM = 28;
+const LEFT = 56, RIGHT = 8, TOP = 14, BOTTOM = 28;
 
 /**
  * Draw stacked `areas` and `lines`, each a [class, values] pair. Returns a function that marks the
  * chosen column, and the runs of columns that held the phrase.
  */
-function drawChart(svg, { numbers, areas, lines, cuts, onPick }) {
+function drawChart(svg, { numbers, areas, lines, cuts, onPick, unit = "" }) {
   const { width, height } = svg.getBoundingClientRect();
   const step = (width - LEFT - RIGHT) / numbers.length, floor = height - BOTTOM;
   let sums = numbers.map(() => 0);
   const stacked = areas.map(([name, values]) => [name, (sums = sums.map((sum, i) => sum + values[i]))]);
-  const most = Math.max(1, ...sums, ...lines.flatMap(([, values]) => values));
+  const most = Math.max(...sums, ...lines.flatMap(([, values]) => values)) || 1;
   const x = (i) => (LEFT + i * step).toFixed(1);
   const y = (value) => (floor - ((floor - TOP) * value) / most).toFixed(1);
   const steps = (values) => values.map((value, i) => `V${y(value)}H${x(i + 1)}`).join("");
@@ -26,7 +26,7 @@ function drawChart(svg, { numbers, areas, lines, cuts, onPick }) {
   svg.replaceChildren();
   for (const value of [0, most / 2, most]) {
     add("path", { class: "line grid", d: `M${LEFT} ${y(value)}H${width - RIGHT}` });
-    add("text", { x: LEFT - 6, y: y(value), dy: 4, "text-anchor": "end" }, short(value));
+    add("text", { x: LEFT - 6, y: y(value), dy: 4, "text-anchor": "end" }, unit + short(value));
   }
   for (const [name, values] of stacked.reverse()) {
     add("path", { class: `area ${name}`, d: `M${LEFT} ${floor}${steps(values)}V${floor}Z` });

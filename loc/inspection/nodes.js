@@ -33,6 +33,14 @@ const sourceLink = (source) => link(placeOf(source), sources[source].name);
 const requestLink = (request, text = `request ${requests[request].number}`) => link({ request: requests[request].number }, text);
 const sentence = (pieces) => pieces.map((piece) => (typeof piece === "number" ? sourceLink(piece) : piece));
 
+/** A few words by which to know an event. */
+function gist(index) {
+  const { answers, blocks } = sources[index];
+  if (answers) return `the result of ${answers}`;
+  const said = blocks.map(({ text }) => texts[text].slice(0, GIST_CHARS)).join(" ").trim();
+  return said.length > GIST_CHARS ? `${said.slice(0, GIST_CHARS)}…` : said;
+}
+
 function highlighted(text) {
   const nodes = [];
   let end = 0;

@@ -1,24 +1,24 @@
 // The totals and charts, and the controls. The address says what is on show, so that every request
 // and event has a link, and the browser's Back button works.
 
-const PARTS = {
-  system: "System text and tools", protected: "Protected text and notes", index_card: "Index card",
-  recent: "Messages", recalled: "Recalled", margin: "Safety margin",
-};
+// In the order of the fields of `Split`.
+const COSTS = { cached: "Read from the cache", fresh: "New input", again: "Paid again", output: "Output" };
 const TYPING_MS = 120; // a search waits this long for the next key
 const total = (pick) => sum(requests.map(pick));
-const spent = (request, part) => request.tokens[part] + (part === "system" ? request.tokens.tools : 0);
 const cuts = [...requests.keys()].filter((i) => requests[i].cut);
+// A window of a million tokens would flatten the requests to a line.
+const isBudgetNear = requests.some((request) => 4 * tokensSent(request) > request.budget);
 const clamp = (value, least, most) => Math.max(least, Math.min(most, Math.round(value) || 0));
 let chartMarkers = [], typing;
 
 function showTotals() {
   const tiles = { Events: number(report.events), Requests: number(requests.length) };
   if (requests.length) {
-    const share = (ours, whole) => `${Math.round((100 * total(ours)) / total(whole))}%`;
+    const percent = (ours, whole) => `${Math.round((100 * total(ours)) / total(whole))}%`;
     tiles.Cuts = number(cuts.length);
-    tiles["Tokens, of the whole history's"] = share(tokensSent, (r) => r.history);
-    tiles["Cost, of the whole history's"] = share((r) => r.cost, (r) => r.whole_cost);
+    tiles["Tokens, of the whole history's"] = percent(tokensSent, (r) => r.history);
+    if (isPriced) Object.assign(tiles, { "This thread's cost": money.total, "The project's cost": money.project_total });
+    else tiles["Cost, of the whole history's"] = percent((r) => r.cost, (r) => r.whole_cost);
     byId("sums").textContent = [
       `The requests held ${short(total(tokensSent))} tokens, where the whole history each time is ${short(total((r) => r.history))}.`,
       `They cost as much as ${short(total((r) => r.cost))} plain tokens, against ${short(total((r) => r.whole_cost))}.`,
@@ -40,10 +40,14 @@ function drawCharts() {
     drawChart(byId("parts"), {
       ...shared,
       cuts,
-      areas: Object.keys(PARTS).map((part) => [part, series((r) => spent(r, part))]),
-      lines: [["budget", series((r) => r.budget)]],
+      areas: Object.keys(PARTS).map((part) => [part, series((r) => r.tokens[part])]),
+      lines: isBudgetNear ? [["budget", series((r) => r.budget)]] : [],
     }),
   ];
+  if (isPriced) {
+    const areas = Object.keys(COSTS).map((name, i) => [name, series((r) => r.billed.dollars?.[i] ?? 0)]);
+    chartMarkers.push(drawChart(byId("cost"), { ...shared, cuts, areas, lines: [], unit: "$" }));
+  }
   markCharts();
 }
 
@@ -64,8 +68,14 @@ function showPicker() {
     held(),
   ]);
   fill("parts-legend", [
-    ...Object.entries(PARTS).map(([part, name]) => key(part, `${name} ${number(spent(request, part))}`)),
-    key("budget", `Budget ${number(request.budget)}`),
+    ...Object.entries(PARTS).map(([part, name]) => key(part, `${name} ${number(request.tokens[part])}`)),
+    key(isBudgetNear ? "budget" : "unmarked", `Budget ${number(request.budget)}`),
+    key("cut", "Cut"),
+    held(),
+  ]);
+  const paid = request.billed.dollars;
+  fill("cost-legend", [
+    ...Object.entries(COSTS).map(([name, text], i) => key(name, paid ? `${text} ${dollars(paid[i])}` : text)),
     key("cut", "Cut"),
     held(),
   ]);
@@ -73,7 +83,7 @@ function showPicker() {
 }
 
 function show() {
-  for (const view of ["request", "thread"]) {
+  for (const view of ["request", "thread", "bill"]) {
     byId(view).hidden = state.view !== view;
     byId(`to-${view}`).ariaCurrent = state.view === view ? "page" : null;
   }
@@ -83,7 +93,7 @@ function show() {
   }
   byId("to-thread").href = link(placeOf(state.source !== null && state.source < report.events ? state.source : 0)).href;
   if (state.view === "request") showRequest();
-  else showThread();
+  else if (state.view === "thread") showThread();
   showChosenAnswer();
 }
 
@@ -91,6 +101,7 @@ function show() {
 function keepAddress() {
   const place = {
     ...(requests.length && { request: requests[state.request].number }),
+    ...(state.view === "bill" && { view: "bill" }),
     ...(state.view === "thread" && placeOf(state.source ?? 0)),
   };
   history.replaceState(history.state, "", link(place).href);
@@ -118,12 +129,14 @@ function followAddress() {
   const outside = sources.findIndex(({ id }, i) => i >= report.events && id === place.get("source"));
   const source = place.has("event") ? clamp(place.get("event"), 1, report.events) - 1 : outside;
   if (source >= 0) state.source = source;
-  state.view = source >= 0 || !requests.length ? "thread" : "request";
+  state.view = source >= 0 || !requests.length ? "thread" : place.get("view") === "bill" ? "bill" : "request";
   turnToSource();
   show();
   if (source >= 0) {
     keepAddress();
     reveal(byId(`source-${source}`));
+  } else if (state.view === "bill") {
+    reveal(byId("bill-title"));
   } else if (state.view === "request" && place.has("request")) {
     const sent = Number(place.get("sent"));
     const message = byId("messages").querySelector(`[data-sent="${sent}"]`) ?? byId("messages").querySelector(`[data-brought~="${sent}"]`);
@@ -188,9 +201,13 @@ if (requests.length) {
   }
   byId("previous-cut").onclick = () => choose(cuts.findLast((i) => i < state.request));
   byId("next-cut").onclick = () => choose(cuts.find((i) => i > state.request));
+  byId("order").onchange = () => showCosts();
+  byId("cost-part").hidden = !isPriced;
+  byId("explained").hidden = isPriced;
+  showBill();
   new ResizeObserver(drawCharts).observe(byId("parts"));
 } else {
-  for (const id of ["overview", "explained", "to-request", "picked"]) byId(id).hidden = true;
+  for (const id of ["overview", "explained", "to-request", "to-bill", "picked"]) byId(id).hidden = true;
   byId("no-requests").hidden = false;
 }
 find((byId("search").value = history.state?.phrase ?? ""));

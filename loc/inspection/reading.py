@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 from library_of_context.dialects import DIALECTS
 from library_of_context.model.events import Event
@@ -9,6 +10,8 @@ from library_of_context.model.parts import READABLE, Part, Path, strings
 from library_of_context.model.plain import Json
 
 Labelled = tuple[str, str]
+_CALL = "call "
+GIST_CHARS, _PATH_CHARS = 70, 36  # enough to know an event by, and a file
 # Fields that hold no words for the model, unless they have a space: ids, types, seals and files.
 _BOOKKEEPING = re.compile(
     r"role|\w*type|\w*id|name|namespace|status|phase|format|ttl|model|data|bytes"
@@ -37,12 +40,24 @@ def labelled(message: Json, parts: Sequence[Part]) -> list[Labelled]:
             inside = [path for path in unread if path[: len(part.path)] == part.path]
             found += [(label, unread.pop(path)[1]) for path in inside] or [(label, "")]
         elif part.kind == "call":
-            found.append((f"call {part.call_id}".strip(), part.name))
+            found.append((f"{_CALL}{part.call_id}".strip(), part.name))
         elif part.kind == "result":
             found.append((f"{'failed ' * part.failed}result of {part.call_id or part.name}", ""))
         else:
             found.append((part.name, part.text if part.kind in READABLE else ""))
     return [*found, *unread.values()]
+
+
+def calls_among(texts: Sequence[Labelled]) -> dict[str, str]:
+    """By id, each call's name with its first argument."""
+    calls = {}
+    for (label, name), (next_label, argument) in pairwise([*texts, (_CALL, "")]):
+        if label.startswith(_CALL):
+            said = "" if next_label.startswith(_CALL) else argument
+            if len(said) > _PATH_CHARS and " " not in said:  # a path is known by its end
+                said = f"…{said[-_PATH_CHARS:]}"
+            calls[label.removeprefix(_CALL)] = f"{name} {said}"[:GIST_CHARS].strip()
+    return calls
 
 
 def of_event(event: Event) -> tuple[list[Labelled], list[str]]:

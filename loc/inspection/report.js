@@ -1,7 +1,7 @@
 "use strict";
 // The report, whose shape values.py describes. Its tuples come as arrays, and get their names here.
 
-const { report, HELD, STATES, BUT, GAP, ONLY_NAMING, SENT_AS } = JSON.parse(document.getElementById("data").textContent);
+const { report, HELD, STATES, PARTS, BUT, GAP, ONLY_NAMING, SENT_AS, GIST_CHARS } = JSON.parse(document.getElementById("data").textContent);
 const { requests, sources, texts } = report;
 
 const asBlock = ([kind, label, text]) => ({ kind, label, text });

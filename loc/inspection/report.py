@@ -8,13 +8,18 @@ with the sum of its requests. System text is rebuilt apart, as it may hold the t
 import math
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, takewhile
+from itertools import accumulate, pairwise, takewhile
 
+from library_of_context.billing.catalogue import find_model
+from library_of_context.billing.charges import summed
 from library_of_context.inspection import elsewhere
+from library_of_context.inspection.bill import Billing, Likeness, has_expired
 from library_of_context.inspection.forms import Forms, newest_event, why_missed
+from library_of_context.inspection.largest import largest
 from library_of_context.inspection.replay import Replay
 from library_of_context.inspection.sources import Sources
 from library_of_context.inspection.values import Pool, Report, Sent, ShownMessage
+from library_of_context.model.budgets import Budgets
 from library_of_context.model.refs import SourceKind
 from library_of_context.model.thread_state import Ranges, ranges, shared_start
 from library_of_context.model.values import ThreadKey
@@ -28,6 +33,11 @@ CACHE_READ, CACHE_WRITE = 0.1, 1.25  # multiples of the plain input price
 def _cost(tokens: int, cached: float) -> int:
     cached = min(cached, tokens)
     return round(CACHE_READ * cached + CACHE_WRITE * (tokens - cached))
+
+
+def _keeps_cache(record: Request, before: Request) -> bool:
+    same = record.model == before.model and record.tokens["tools"] == before.tokens["tools"]
+    return same and not has_expired(record, before)
 
 
 def _has_gone(message: ShownMessage) -> bool:
@@ -54,7 +64,10 @@ def _runs(records: Sequence[Request]) -> Iterator[range]:
 
 
 class _Gathering:
-    def __init__(self, sources: Sources, numbers: list[int], records: list[Request]) -> None:
+    def __init__(
+        self, sources: Sources, numbers: list[int], records: list[Request], billing: Billing
+    ) -> None:
+        self._billing = billing
         self._sources, self._numbers, self._records = sources, numbers, records
         self._replay, self._forms = Replay(sources), Forms(sources)
         self.messages = Pool[ShownMessage]()
@@ -88,41 +101,57 @@ class _Gathering:
         shared = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
         for index, record in zip(run, records, strict=True):
             head, length = rebuilt.head(record), bisect_left(rebuilt.places, record.layout.length)
-            cached = self._cached(record, head, sizes[min(shared, length)], sizes[length])
+            cached = self._cached(index, head, sizes[min(shared, length)], sizes[length])
+            extends = not index or shared >= self.requests[-1].length
+            likeness = Likeness(cached, head == self._last_head, extends)
             incomplete = first_gone < length or any(map(_has_gone, head))
-            self.requests.append(self._sent(index, head, length, cached, incomplete))
+            self.requests.append(self._sent(index, head, length, likeness, incomplete))
             self._last_head, shared = head, length
         self._last_body = messages
 
     def _size(self, message: ShownMessage) -> int:
         return sum(len(self._sources.text.values[block.text]) for block in message.blocks)
 
-    def _cached(self, record: Request, head: list[ShownMessage], shared: int, whole: int) -> float:
+    def _cached(self, index: int, head: list[ShownMessage], shared: int, whole: int) -> int:
         """The tokens of the beginning that it has in common with the last request.
 
         They are estimated from characters: after the head it has `whole`, and shares `shared`.
         """
-        if not self.requests:
+        record = self._records[index]
+        if not (index and _keeps_cache(record, self._records[index - 1])):
             return 0
         tools, in_head = record.tokens["tools"], sum(map(self._size, head))
         share = (in_head + shared) / (in_head + whole or 1) if head == self._last_head else 0
-        return tools + share * (record.token_count - tools)
+        return round(tools + share * (record.token_count - tools))
+
+    def _whole_cost(self, index: int) -> int | None:
+        """None if the model could not have taken the whole history."""
+        record, before = self._records[index], self._records[index - 1]
+        model = find_model(record.model)
+        if model and model.window and record.history_tokens > Budgets(window=model.window).total:
+            return None
+        is_cached = index and record.system == before.system and _keeps_cache(record, before)
+        return _cost(record.history_tokens, before.history_tokens if is_cached else 0)
 
     def _sent(
-        self, index: int, head: list[ShownMessage], length: int, cached: float, incomplete: bool
+        self,
+        index: int,
+        head: list[ShownMessage],
+        length: int,
+        likeness: Likeness,
+        incomplete: bool,
     ) -> Sent:
         record = self._records[index]
-        # The whole history would lose its cache to new system text, too.
-        same_system = index and record.system == self._records[index - 1].system
-        earlier_history = self._records[index - 1].history_tokens if same_system else 0
+        cost = _cost(record.token_count, likeness.cached)
         return Sent(
             number=self._numbers[index],
             at=round(record.at),
             budget=record.budget,
             tokens=record.tokens,
             history=record.history_tokens,
-            cost=_cost(record.token_count, cached),
-            whole_cost=_cost(record.history_tokens, earlier_history),
+            cost=cost,
+            whole_cost=self._whole_cost(index) or cost,
+            billed=self._billing(record, likeness),
             head=tuple(map(self.messages, head)),
             transcript=len(self.transcripts) - 1,
             length=length,
@@ -133,6 +162,7 @@ class _Gathering:
             ),
             approximate=record.approximate,
             incomplete=incomplete,
+            shadow=record.shadow,
         )
 
 
@@ -142,23 +172,34 @@ def _outside_keys(records: Sequence[Request]) -> list[int]:
     return sorted({ref.key for ref in refs if ref.kind != SourceKind.EVENT})
 
 
+def _reply(sources: Sources, before_next: range) -> tuple[int, ...]:
+    """The assistant's events, if they come first of those stored before the next request."""
+    said = takewhile(lambda sequence: sources.all[sequence].role == "assistant", before_next)
+    return tuple(sequence - 1 for sequence in said)
+
+
 def gather(store: Store, key: ThreadKey, phrase: str | None = None) -> Report:
     """With a `phrase`, it also has the books and other chats' events in which that is found."""
     kept = store.requests(key)  # first, so that they name no event that is not read
     records = [decode_request(record) for _, record in kept]
     sources = Sources(store, key, _outside_keys(records), [record.at for record in records])
-    gathering = _Gathering(sources, [number for number, _ in kept], records)
+    billing = Billing([charge for _, charge in store.charges(key)])
+    gathering = _Gathering(sources, [number for number, _ in kept], records, billing)
     for run in _runs(records):
         gathering.add(run)
     newest = list(accumulate(map(newest_event, records), max))
     for sequence in sources.all:
         sources.listed[sequence - 1].since = bisect_left(newest, sequence)
+    for request, (last, following) in zip(
+        gathering.requests, pairwise([*newest, len(sources.all)]), strict=True
+    ):
+        request.reply = _reply(sources, range(last + 1, following + 1))
     if phrase is not None:
         named = {source.id for source in sources.listed[len(sources.all) :]}
         for found, form in elsewhere.matches(store, key, sources.user_id, phrase):
             if found.id not in named:
                 sources.add_outside(found, form)
-    return Report(
+    report = Report(
         session=key.session_id,
         collection=key.collection,
         events=len(sources.all),
@@ -168,4 +209,7 @@ def gather(store: Store, key: ThreadKey, phrase: str | None = None) -> Report:
         messages=gathering.messages.values,
         forms=sources.form.values,
         texts=sources.text.values,
+        money=billing.money(summed(store.totals(key.collection).values())),
     )
+    report.largest = largest(report)
+    return report

@@ -20,6 +20,7 @@ from library_of_context.store.store import Store
 from library_of_context.store.values import Seen, ThreadChanges
 from library_of_context.text.excerpts import quoted
 
+_CHARS_A_TOKEN = 4  # for an event that a hook stored, and that no request has counted
 _NOT_RECALLED = Form("absent", "was not recalled")
 _NOT_A_NOTE = Form("absent", "was not among the user's notes")
 
@@ -56,6 +57,7 @@ class Sources:
 
         self._session_id, self._times = key.session_id, times
         self.text, self.form = Pool[str](), Pool[Form]()
+        self._calls: dict[str, str] = {}
         rewound = set(spread(thread.state.abandoned))
         self.listed = [self._event(e, rewound=e.sequence in rewound) for e in self.all.values()]
         self._outside: dict[int | Note, int] = {}
@@ -65,6 +67,7 @@ class Sources:
 
     def _event(self, event: Event, *, rewound: bool) -> Source:
         texts, call_ids = reading.of_event(event)
+        self._calls |= reading.calls_among(texts)
         blocks = [Block("own", label, self.text(text)) for label, text in texts]
         about = [event.role, date_of(event.day), f"id {event.event_id}", *["rewound"] * rewound]
         return Source(
@@ -75,6 +78,8 @@ class Sources:
             since=0,
             forms=[],
             erased=event.forgotten,
+            tokens=len(event.content) // _CHARS_A_TOKEN if event.tokens is None else event.tokens,
+            answers=self._calls.get(call_ids[0], "") if call_ids and event.role == "tool" else "",
             other_ids=(record_id(self._session_id, event.sequence), *call_ids),
         )
 

@@ -1,7 +1,7 @@
 """A report, or what was found in it, in a few lines for the terminal."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from library_of_context.inspection.finding import Finding
 from library_of_context.inspection.report import CACHE_READ, CACHE_WRITE
@@ -11,12 +11,64 @@ from library_of_context.model.thread_state import ranges
 _LATEST = 10  # requests that are listed, so that the summary fits on one screen
 _AROUND = 60  # characters on each side of a match
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]+")  # stored text must not steer the terminal
+_LARGEST = 5  # items that are listed
 _COLUMNS = {
+    "tools": "Tools",
+    "system": "System",
     "protected": "Protected",
     "index_card": "Card",
+    "recent": "Messages",
     "recalled": "Recalled",
-    "recent": "Recent",
+    "margin": "Margin",
 }
+
+
+def _one_line(text: str) -> str:
+    return _CONTROLS.sub(" ", text)
+
+
+def _costs(report: Report) -> Iterator[str]:
+    if money := report.money:
+        yield f"This thread: {money.thread}"
+        yield f"The project: {money.project}"
+    if money and money.rows:
+        yield "\nWhere the money went:"
+        yield from (f"{shown:>11}  {name}" for name, _, shown in money.rows)
+        return
+    cost = sum(request.cost for request in report.requests)
+    whole_cost = sum(request.whole_cost for request in report.requests)
+    yield f"Estimated input cost: {cost / whole_cost:.0%} of the whole history's, with a cache"
+    yield f"that prices a repeated beginning at {CACHE_READ} and the rest at {CACHE_WRITE}."
+
+
+def _largest(report: Report) -> Iterator[str]:
+    yield "Where the tokens went:"
+    for name, _, tokens, index in report.largest[:_LARGEST]:
+        answers = "" if index is None else report.sources[index].answers
+        yield f"{tokens:>11,}  {name}" + _one_line(f", the result of {answers}") * bool(answers)
+    if rest := report.largest[_LARGEST:]:
+        yield f"{sum(row.tokens for row in rest):>11,}  The rest"
+
+
+def _cells(figures: Iterable[str]) -> str:
+    return "".join(f"{figure:>10}" for figure in figures)
+
+
+def _latest(report: Report) -> Iterator[str]:
+    """A part that none of them has gets no column."""
+    latest = report.requests[-_LATEST:]
+    parts = [part for part in _COLUMNS if any(request.tokens[part] for request in latest)]
+    is_priced = any(request.billed.dollars for request in latest)
+    yield _cells(
+        ["Request", *map(_COLUMNS.__getitem__, parts), "Sent", "History", *["Cost"] * is_priced]
+    )
+    for request in latest:
+        sizes = *map(request.tokens.get, parts), sum(request.tokens.values()), request.history
+        cost = f"${sum(dollars):.4f}" if (dollars := request.billed.dollars) else "-"
+        note = f"  cut: {request.cut}" if request.cut else ""
+        if (miss := request.billed.miss) and not (request.cut and request.cut in miss):
+            note += f"  what broke the cache: {miss}"
+        yield _cells([*(f"{n:,}" for n in (request.number, *sizes)), *[cost] * is_priced]) + note
 
 
 def text(report: Report) -> str:
@@ -27,32 +79,17 @@ def text(report: Report) -> str:
         return f"{head}. No prompt has been built from it yet.\n{more}"
     sent = sum(sum(request.tokens.values()) for request in requests)
     whole = sum(request.history for request in requests)
-    cost = sum(request.cost for request in requests)
-    whole_cost = sum(request.whole_cost for request in requests)
-    titles = ("Request", "Sent", "Budget", *_COLUMNS.values(), "History")
-    lines = [
-        f"{head}, {sum(bool(request.cut) for request in requests):,} cuts.",
+    cuts, budget = sum(bool(request.cut) for request in requests), requests[-1].budget
+    opening = [
+        f"{head}, {cuts:,} cuts, a budget of {budget:,}.",
         f"Tokens sent: {sent:,}, or {sent / whole:.0%} of the whole history each time ({whole:,}).",
-        f"Estimated input cost: {cost / whole_cost:.0%} of the whole history's, with a cache",
-        f"that prices a repeated beginning at {CACHE_READ} and the rest at {CACHE_WRITE}.",
-        "",
-        "".join(f"{title:>10}" for title in titles),
     ]
-    for request in requests[-_LATEST:]:
-        figures = (
-            request.number,
-            sum(request.tokens.values()),
-            request.budget,
-            *map(request.tokens.get, _COLUMNS),
-            request.history,
+    if shadowed := sum(request.shadow for request in requests):
+        opening.append(
+            f"{shadowed:,} were only measured: their tokens are what we would have sent."
         )
-        note = f"  cut: {request.cut}" if request.cut else ""
-        lines.append("".join(f"{figure:>10,}" for figure in figures) + note)
-    return "\n".join([*lines, "", more])
-
-
-def _one_line(text: str) -> str:
-    return _CONTROLS.sub(" ", text)
+    paragraphs = [*opening, *_costs(report)], _largest(report), _latest(report), [more]
+    return "\n\n".join(map("\n".join, paragraphs))
 
 
 def _span(first: int, last: int) -> str:

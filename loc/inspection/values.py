@@ -4,11 +4,12 @@ Requests repeat each other, so each thing is listed once and is named elsewhere 
 that list. A request is named by its index too; only people see its number.
 """
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import Generic, Literal, NamedTuple, TypeVar, get_args
 
 from msgspec import Struct
 
+from library_of_context.inspection.spending import Split
 from library_of_context.model.thread_state import Ranges
 
 T = TypeVar("T", bound=Hashable)
@@ -38,6 +39,16 @@ HELD: dict[Kind, str] = {
     "system": "as system or protected text",
     "shortened": "in a shortened message",
     "own": "as a message",
+}
+# What a request's tokens are spent on, in the order in which a provider reads them.
+PARTS = {
+    "tools": "Tool definitions",
+    "system": "System text",
+    "protected": "Protected text and notes",
+    "index_card": "Index card",
+    "recent": "Messages",
+    "recalled": "Recalled text",
+    "margin": "Safety margin",
 }
 
 
@@ -89,6 +100,34 @@ class Source(Struct, omit_defaults=True):
     forms: list[tuple[int, int]]  # each change: the request, and the form from then on
     erased: bool = False
     other_ids: tuple[str, ...] = ()  # an event's record id, and those of its calls and results
+    tokens: int = 0  # of a whole event
+    answers: str = ""  # of a result: the beginning of its call
+
+
+class Billed(Struct, omit_defaults=True):
+    """A request's tokens as the provider reported them, or else as we estimate them."""
+
+    cached: int
+    new: int
+    output: int | None = None  # None if no usage was reported
+    dollars: Split | None = None
+    miss: str | None = None  # what broke the cache
+
+
+class Money(Struct):
+    thread: str  # a sentence on what it cost
+    project: str
+    total: str
+    project_total: str
+    rows: list[tuple[str, float, str]]  # what it went on: the dollars, and those as they are shown
+    beside: list[tuple[str, float]]  # the rows that are in no request's cost
+
+
+class Largest(NamedTuple):
+    name: str
+    requests: int
+    tokens: int  # in all of those together
+    source: int | None = None
 
 
 class Sent(Struct, omit_defaults=True):
@@ -99,8 +138,9 @@ class Sent(Struct, omit_defaults=True):
     budget: int
     tokens: dict[str, int]
     history: int
-    cost: int
+    cost: int  # an estimate for its input, in tokens at the plain price
     whole_cost: int
+    billed: Billed
     head: tuple[int, ...]
     transcript: int
     length: int
@@ -108,6 +148,8 @@ class Sent(Struct, omit_defaults=True):
     missed: tuple[ShownPassage, ...] = ()
     approximate: bool = False
     incomplete: bool = False  # some of it can no longer be shown
+    shadow: bool = False  # it was only measured
+    reply: tuple[int, ...] = ()  # sources
 
 
 class Report(Struct):
@@ -120,6 +162,8 @@ class Report(Struct):
     messages: list[ShownMessage]
     forms: list[Form]
     texts: list[str]
+    money: Money | None  # None if no usage was reported
+    largest: Sequence[Largest] = ()
 
 
 class Pool(Generic[T]):

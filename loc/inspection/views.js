@@ -1,4 +1,4 @@
-// The two views: one request as it was sent, and the whole thread.
+// Two of the views: one request as it was sent, and the whole thread.
 
 const OPEN_UP_TO = 8; // a longer list of reasons starts folded
 const unfolded = new Map(); // the lists that the reader has opened or closed, by id
@@ -42,15 +42,42 @@ function reasons(id, title, entries, show, none, count = entries.length) {
   return fold;
 }
 
+/** The events that the request before held more of, the largest first. */
+function removedBy(request) {
+  const stateIn = (at, i) => formIn(sources[i], at)?.state ?? "whole"; // it is new, and came whole
+  const lost = (i) => ["whole paged out", "whole shortened", "shortened paged out"].includes(`${stateIn(request - 1, i)} ${stateIn(request, i)}`);
+  return range(0, report.events - 1).filter(lost).sort((a, b) => (sources[b].tokens ?? 0) - (sources[a].tokens ?? 0));
+}
+
+function removedEntry(index) {
+  const fate = formIn(sources[index], state.request).state;
+  return [line(sourceLink(index), `, of ${number(sources[index].tokens ?? 0)} tokens, was ${fate}.`), quiet(gist(index))];
+}
+
+function cutNodes() {
+  const request = requests[state.request], before = requests[state.request - 1];
+  if (!request.cut || !before) return null;
+  const fold = reasons("removed", "Removed by this cut", removedBy(state.request), removedEntry, "No message.");
+  const changes = Object.entries(PARTS)
+    .filter(([part]) => part !== "margin" && before.tokens[part] !== request.tokens[part])
+    .map(([part, name]) => `${name} went from ${number(before.tokens[part])} to ${number(request.tokens[part])} tokens.`);
+  fold.firstChild.after(quiet(changes.join(" ")));
+  return fold;
+}
+
+const replyEntry = (index) => [quiet(sourceLink(index)), ...blockNodes(sources[index].blocks)];
+
 function showRequest() {
   const request = requests[state.request], sent = messagesOf(state.request);
-  fill("title", [requestLink(state.request, `Request ${request.number}`), request.approximate ? ", approximately" : ", as sent"]);
+  fill("title", [requestLink(state.request, `Request ${request.number}`), request.approximate ? ", approximately" : request.shadow ? ", as measured" : ", as sent"]);
   byId("facts").textContent = [
     new Date(request.at * 1000).toLocaleString(),
     `${number(tokensSent(request))} tokens of a history of ${number(request.history)}`,
     request.cut ? `cut: ${request.cut}` : "no cut",
   ].join(" · ");
   fill("warnings", [
+    billLine(request),
+    request.shadow && gone("This request was only measured. The whole transcript was sent and billed, and this is what we would have sent."),
     request.approximate && gone("Release 1.0.0 built this request. It held these events, but its markers were worded otherwise."),
     request.incomplete && gone("Some of this request can no longer be shown. Each place is marked."),
   ]);
@@ -62,6 +89,8 @@ function showRequest() {
   const shortenedEntry = (index) => runOfEvents({ first: index, last: index, key: formOf(index) });
   const leftOut = inState("paged out", "rewound", "absent", "erased");
   fill("reasons", [
+    reasons("reply", "The reply", request.reply ?? [], replyEntry, "None is stored."),
+    cutNodes(),
     reasons("recalled", "Recalled and quoted", sent.flatMap(({ passages }) => passages), recalledEntry, "Nothing."),
     reasons("missed", "Near misses", request.missed, missedEntry, "Nothing else came close."),
     reasons("shortened", "Shortened", inState("shortened"), shortenedEntry, "Every message was sent whole."),

@@ -2,7 +2,7 @@ import pytest
 
 from library_of_context import LibraryOfContext
 from tests.support.dialogue import filler
-from tests.support.inspection import MARKUP, report_of
+from tests.support.inspection import MARKUP, BilledThread, report_of
 from tests.support.threads import chatter, small
 
 
@@ -20,7 +20,29 @@ def report(tmp_path_factory):
         thread.prepare("How hot is our kiln?")
         thread.commit("A secret.", event_id="secret")
         thread.prepare("Thanks!")
-        thread.record("tool", f"{filler(3000, 1)}zebra crossing\n{filler(3000, 2)}")
+        thread.record(
+            "tool", " ".join(f"{filler(3000, 1)}zebra crossing {filler(3000, 2)}".split())
+        )
         thread.build_prompt()
         thread.forget("secret")
         return report_of(library, database)
+
+
+@pytest.fixture(scope="session")
+def billed(tmp_path_factory):
+    """A report and the provider's bill. One cut is for the budget, and one follows a pause."""
+    database = tmp_path_factory.mktemp("bill") / "library.sqlite"
+    with (
+        LibraryOfContext(database, embedder="none") as library,
+        pytest.MonkeyPatch.context() as patch,
+    ):
+        BilledThread(library, patch, "another").step(100)
+        thread = BilledThread(library, patch, token_budget=30_000)
+        thread.step(6000, command="cat huge.log")
+        while not thread.step(400).account["cut"]:
+            pass
+        for _ in range(3):
+            thread.step(400)
+        thread.step(26_000, pause=600)
+        patch.undo()
+        return report_of(library, database), thread.bill

@@ -55,3 +55,11 @@ def test_each_view_fits_a_narrow_screen(browser, file, address):
     in_a_narrow_frame(browser, file, address)
     assert one(browser, "#parts path").is_displayed()
     assert browser.execute_script(f"return {OVERFLOW}") == 0
+
+
+def test_the_bill_is_shown_on_a_narrow_screen(browser, billed, tmp_path):
+    (file := tmp_path / "page.html").write_text(html(billed[0]), encoding="utf-8")
+    in_a_narrow_frame(browser, file, "#view=bill")
+    assert billed[0].money.total in one(browser, "#spending tfoot").text
+    assert one(browser, "#cost .area.again").rect["height"] > 20
+    assert browser.execute_script(f"return {OVERFLOW}") == 0

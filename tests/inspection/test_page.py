@@ -154,3 +154,38 @@ def test_the_page_answers_as_the_terminal_does(show, library, database, dialect)
         told = page.locator("#verdict > *, #runs p").all_text_contents()
         lines = [line.strip() for line in found(report, phrase).splitlines() if "today" not in line]
         assert told == [line for line in lines if re.match(r"\d|The first that", line)]
+
+
+def figures(cells):
+    return [float(re.sub(r"[^\d.]", "", cell) or 0) for cell in cells.all_text_contents()]
+
+
+def test_the_bill_adds_up_in_each_table_and_fits_a_narrow_screen(show, billed):
+    report, bill = billed
+    page = show(report, width=NARROWEST)
+    expect(page.locator("#totals")).to_contain_text(f"This thread's cost{report.money.total}")
+    page.get_by_role("link", name="The bill").click()
+    expect(page.locator("#bill-title")).to_be_in_viewport()
+    assert page.evaluate(OVERFLOW) == 0
+    for table, columns in {"spending": [1], "largest": [2], "costs": [1, 2, 3, 4]}.items():
+        for place in columns:
+            *rows, total = figures(page.locator(f"#{table} td:nth-of-type({place})"))
+            assert sum(rows) == pytest.approx(total, abs=0.001)
+    assert total == pytest.approx(bill, abs=0.0001)
+    expect(page.locator("#largest")).to_contain_text("the result of run cat huge.log")
+    expect(page.locator("#costs .miss")).to_have_count(2)
+    page.locator("#more-costs").click()
+    expect(page.locator("#costs tbody tr")).to_have_count(len(report.requests))
+    page.select_option("#order", "time")
+    page.reload()
+    expect(page.locator("#bill")).to_be_visible()
+
+
+def test_a_cut_shows_what_it_removed_and_a_request_its_reply(show, billed):
+    page = show(billed[0], "#view=bill")
+    page.locator("#costs tr", has_text="a cut (the budget").get_by_role("link").click()
+    expect(page.locator("#warnings")).to_contain_text("What broke the cache: a cut")
+    expect(page.locator("#reply")).to_contain_text("ls")
+    expect(page.locator("#removed")).to_contain_text("Messages went from")
+    expect(page.locator("#removed li").first).to_contain_text("the result of run cat huge.log")
+    expect(page.locator("#cost .area.again")).to_be_visible()

@@ -1,6 +1,7 @@
 """Random threads with the prompts that they gave, and shorthand for reading a report."""
 
 import itertools
+import time
 from contextlib import closing
 
 from library_of_context import ThreadKey
@@ -9,7 +10,7 @@ from library_of_context.inspection.finding import messages_of
 from library_of_context.inspection.report import gather
 from library_of_context.store.locations import location
 from library_of_context.store.opening import open_store
-from tests.support.dialogue import call, reply, results, user
+from tests.support.dialogue import call, filler, reply, results, step, user
 
 MARKUP = '</script><img src="x" onerror="document.title=1"><!-- $data'
 _SUBJECTS = ("kiln", "Harbour", "ledger (v2)", "naïve café", "倉庫", "orchard", "a.b*c")
@@ -32,6 +33,39 @@ def blocks_of(report, request):
         for message in messages_of(report, request)
         for block in message.blocks
     ]
+
+
+class BilledThread:
+    """An agent on Claude Sonnet 4.6, and the usage that a cache of five minutes would report."""
+
+    PRICES = (0.3e-6, 3.75e-6, 15e-6)  # for a token that is read, written and put out
+
+    def __init__(self, library, monkeypatch, name="thread", **options):
+        self._open = lambda model: library.open_context_governor(name, model=model, **options)
+        self.now, self.bill, self._cached = time.time(), 0.0, []
+        self.messages, self._numbers = [user("Read the logs.", "anthropic")], itertools.count()
+        monkeypatch.setattr(time, "time", lambda: self.now)
+
+    def step(self, size, *, pause=1, is_cached=True, command="ls", **settings):
+        self.now += pause
+        self.messages += step("anthropic", filler(size, next(self._numbers)), command=command)
+        thread = self._open(model := settings.pop("model", "claude-sonnet-4-6"))
+        usual = {"system": "Be brief. " * 900, "tools": thread.history_tools("anthropic")}
+        given = usual | settings
+        prompt = thread.govern(self.messages, dialect="anthropic", **given)
+        sent = [(model, given["tools"]), prompt.system, *prompt.messages]
+        pairs = zip(sent, self._cached if is_cached and pause < 300 else (), strict=False)
+        shared = len([*itertools.takewhile(lambda pair: pair[0] == pair[1], pairs)])
+        read, written = (
+            sum(len(str(one)) // 4 for one in s) for s in (sent[:shared], sent[shared:])
+        )
+        counts = {"cache_read_input_tokens": read, "cache_creation_input_tokens": written}
+        thread.report_usage(counts | {"input_tokens": 0, "output_tokens": 50})
+        self.bill += sum(
+            n * price for n, price in zip((read, written, 50), self.PRICES, strict=True)
+        )
+        self._cached = sent
+        return prompt
 
 
 class RandomThread:
