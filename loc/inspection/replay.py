@@ -252,14 +252,15 @@ class _Request:
             )
             passages += (self._sources.note(note, self._index) for note in self._notes)
         for position in [MEMORY] * is_opener + [*framed]:
-            take("memory" if position == MEMORY else "recalled", self._frames.get(position, ""))
+            kind: Kind = "memory" if position == MEMORY else "recalled"
+            take(kind, self._frames.get(position, ""))
             # Where the checksums agree, what is gone now was gone then, and was not sent.
             was_sent = self._record.approximate or self._differs(position)
             for ref in self._layout.recalled.get(position, ()):
                 if (gone := self._sources.is_gone(ref)) and not was_sent:
                     continue
                 blocks += [self._sources.gone(_PASSAGE_GONE[ref.kind])] * gone
-                passages.append(self._recalled(ref))
+                passages.append(self._recalled(ref)._replace(kind=kind))
         return blocks, passages
 
     def _recalled(self, ref: Ref) -> ShownPassage:
@@ -281,10 +282,11 @@ class _Request:
 
     def _quoted(self, place: int) -> Iterator[ShownPassage]:
         where = "on the index card" if place == LEAD_IN else "after a later step"
+        kind: Kind = "card" if place == LEAD_IN else "quoted"
         reason = self._sources.text(f"Quoted {where}, as text that may be needed now.")
         for quote in self._layout.quotes.get(place, ()):
             if not (item := self._view[quote.position]).event.forgotten:
                 start, end = quote.kept[0] if quote.kept else (0, 0)
                 whole = item.outline(quote.part) if quote.outlined else item.clippable[quote.part]
                 text = self._sources.text(whole.text[start:end])
-                yield ShownPassage(item.event.sequence - 1, text, reason)
+                yield ShownPassage(item.event.sequence - 1, text, reason, kind=kind)

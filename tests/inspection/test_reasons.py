@@ -257,3 +257,10 @@ def test_a_book_that_was_never_recalled_is_found_from_when_it_was_shelved(librar
     small(library).prepare("And generators?")
     answer = found(report_of(library, database, phrase="at 1240"), "at 1240")
     assert 'is request 2. Book "kiln.md" was not recalled' in answer and "Ours" not in answer
+
+
+def test_an_id_finds_another_chats_message_among_the_users_earlier_ones(library, database):
+    library.open_context_governor("first", user_id="ann").record("user", "I live in Leeds.")
+    library.open_context_governor("thread", user_id="ann").prepare("Explain decorators.")
+    held = Finding(report_of(library, database), record_id("first", 1)).held
+    assert held == ["among the user's earlier messages"]
