@@ -1,0 +1,1 @@
+"""Price a host's own transcripts, and the same sessions as we would have sent them."""
