@@ -90,6 +90,8 @@ class Forms:
         paged_out = Form("paged out", f"was paged out {when}")
         for sequence in changed:
             form = held.get(sequence) or self._away.get(sequence, paged_out)
+            if cut and form.state == "shortened":
+                form = form._replace(told=f"{form.told} at the cut in request {number}")
             self._sources.listed[sequence - 1].forms.append((index, self._sources.form(form)))
         self._held, self._newest = held, newest
 

@@ -59,7 +59,8 @@ def test_an_argument_that_was_stubbed(library, database):
     messages = [user("Go.")]
     small(library).govern(messages)
     small(library).govern(messages + written)
-    assert "Event 2 was stubbed" in found(report_of(library, database), "zebra")
+    answer = found(report_of(library, database), "zebra")
+    assert re.search(r"Event 2 was stubbed .* at the cut in request 2", answer)
 
 
 def test_a_near_miss_says_by_how_much(library, database):
