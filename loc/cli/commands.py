@@ -11,6 +11,7 @@ from library_of_context.cli.flags import config_of, global_flags
 from library_of_context.cli.terminal import run
 
 _MODULES = {
+    "savings": "savings",
     "quickstart": "quickstart",
     "run": "running",
     "serve": "serve",
