@@ -11,7 +11,7 @@ from yarl import URL
 from library_of_context.billing.charges import summed
 from library_of_context.protocols.http.daemon import application, serving
 from library_of_context.protocols.proxy import warming
-from library_of_context.protocols.proxy.relay import Upstreams
+from library_of_context.protocols.proxy.relay import Relay, Upstreams
 from library_of_context.protocols.proxy.server import Proxy
 from library_of_context.store.locations import location
 from library_of_context.store.opening import open_store
@@ -45,9 +45,8 @@ def provider():
 
 
 @pytest.fixture
-def session(library, database, provider, monkeypatch):
+def session(library, database, provider):
     """Plays a client's script through a proxy with these settings, and gives the stored totals."""
-    monkeypatch.setattr(warming, "_POLL_SECONDS", 0.005)
 
     @asynccontextmanager
     async def client(settings):
@@ -63,7 +62,6 @@ def session(library, database, provider, monkeypatch):
                 async with http.post(path, json=body, headers=own | headers) as response:
                     assert response.ok, await response.text()
                     await response.read()
-                await asyncio.sleep(0.02)
 
             yield ask
 
@@ -119,7 +117,7 @@ def test_our_money_is_the_providers_bill_and_the_baseline_is_its_bill_without_us
 
 
 def test_a_shadow_sends_what_it_was_given_and_tells_what_we_would_have_cost(
-    session, provider, clock, open_library
+    session, provider, clock
 ):
     totals = session(with_a_pause(clock), shadow=True)
     assert [seen.body for seen in provider.seen] == [turn(steps) for steps in range(11)]
@@ -150,19 +148,32 @@ def refreshes(provider):
     return [seen for seen in provider.seen if seen.body["max_tokens"] == 0]
 
 
-async def pause(clock, provider, minutes):
-    for _ in range(minutes):
-        clock(60)
-        await asyncio.sleep(0.02)
-        while provider.seen[-1].dollars == 0 and not provider.refusals:  # one is being answered
-            await asyncio.sleep(0.01)
+@pytest.fixture
+def pause(clock, monkeypatch):
+    """Lets minutes pass one at a time. The clock waits while a refresh is on its way."""
+    monkeypatch.setattr(warming, "_POLL_SECONDS", 0.001)
+    fetch, on_its_way = Relay.fetch, asyncio.Lock()
+
+    async def watched(*arguments):
+        async with on_its_way:
+            return await fetch(*arguments)
+
+    async def passing(minutes):
+        for _ in range(minutes):
+            clock(60)
+            await asyncio.sleep(0.005)
+            async with on_its_way:
+                pass
+
+    monkeypatch.setattr(Relay, "fetch", watched)
+    return passing
 
 
-def test_a_pause_is_bridged_and_the_refreshes_are_on_the_bill(session, provider, clock, database):
+def test_a_pause_is_bridged_and_the_refreshes_are_on_the_bill(session, provider, pause, database):
     async def script(ask):
         await ask(turn(0))
         await ask(turn(1))
-        await pause(clock, provider, 10)
+        await pause(10)
         await ask(turn(2))
 
     totals = session(script, keep_warm_minutes=30)
@@ -182,26 +193,28 @@ def test_a_pause_is_bridged_and_the_refreshes_are_on_the_bill(session, provider,
         (30, {"thinking": {"type": "enabled", "budget_tokens": 1024}}, 0),
     ],
 )
-def test_refreshes_stop(session, provider, clock, minutes, more, count):
+def test_refreshes_stop(session, provider, pause, minutes, more, count):
     async def script(ask):
         await ask(turn(0, **more))
-        await pause(clock, provider, 4 * count + 9)
+        await pause(4 * count + 9)
 
     session(script, keep_warm_minutes=minutes)
     assert (len(refreshes(provider)), provider.refusals) == (count, [])
 
 
-def test_an_expired_cache_is_not_refreshed_as_after_a_laptops_sleep(session, provider, clock):
+def test_an_expired_cache_is_not_refreshed_as_after_a_laptops_sleep(
+    session, provider, clock, pause
+):
     async def script(ask):
         await ask(turn(0))
         clock(301)
-        await pause(clock, provider, 1)
+        await pause(1)
 
     session(script, keep_warm_minutes=30)
     assert not refreshes(provider)
 
 
-def test_only_the_conversation_in_hand_and_its_waiting_subagents_are_kept(session, provider, clock):
+def test_only_the_conversation_in_hand_and_its_waiting_subagents_are_kept(session, provider, pause):
     async def script(ask):
         await ask(turn(0), "cleared")
         await ask(turn(0), "new")
@@ -209,7 +222,7 @@ def test_only_the_conversation_in_hand_and_its_waiting_subagents_are_kept(sessio
         await ask(turn(0), "new", x_claude_code_agent_id="waiting")
         provider.model = lambda seen: Says("Done.")
         await ask(turn(0), "new", x_claude_code_agent_id="finished")
-        await pause(clock, provider, 5)
+        await pause(5)
 
     session(script, keep_warm_minutes=30)
     names = "x-claude-code-session-id", "x-claude-code-agent-id"
