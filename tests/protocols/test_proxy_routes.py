@@ -108,7 +108,8 @@ def test_openais_compaction_fits_and_the_thread_goes_on_from_its_output(daemon, 
     messages += client.responses.create(model="m", input=messages).output
     eventually(lambda: events(daemon, "compact") == 62)
     output = client.responses.compact(model="m", input=messages).output
-    assert provider.seen[1].tokens > 1.5 * provider.seen[0].tokens, "it fills the budget"
+    turn, compaction = (str(seen.messages).count("'function_call'") for seen in provider.seen)
+    assert compaction > 3 * turn, "it may fill the budget, and so holds many more of the steps"
     client.responses.create(model="m", input=[*output, user("Go on.")])
     assert not provider.refusals and "sealed" in str(provider.seen[-1].messages)
     eventually(lambda: events(daemon, "compact") == 65)  # nothing of ours is stored as the user's
