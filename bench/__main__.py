@@ -208,6 +208,22 @@ def agents(paths: list[Path], budget: int, trim: bool, cache: Path) -> Table:
 
 
 @table()
+@paths
+@click.option("--model", default="claude-sonnet-4-6", help="Whose window and prices apply.")
+@click.option("--cliff/--no-cliff", default=True, help="Also measure CliffCompaction.")
+@cache
+def bills(paths: list[Path], model: str, cliff: bool, cache: Path) -> Table:
+    """A Claude Code session's whole bill, beside masking and CliffCompaction at a like size.
+
+    A path is a JSON file with a session's `messages` in Anthropic's form and their `times` in ISO
+    8601, or a folder of such files.
+    """
+    from bench.bills import bills
+
+    return bills(paths, model, CachedModel(cache), cliff=cliff)
+
+
+@table()
 @numbers("--events", "1000,10000,100000", "The shortest also serves the other cases.")
 @numbers("--books", "10000,100000")
 @number("--others", 1000, "Other threads in the file.", least=0)

@@ -15,6 +15,7 @@ from bench.needs import EDIT, SAID, TODOS, needs
 from bench.power import power_cuts
 from bench.validity import Provider
 from library_of_context.recall.signals import WEIGHTS
+from tests.support.dialogue import filler, step, user
 
 FACT = "I keep the spare key to the boathouse under the green watering can."
 ASKED = "Where is the spare key to the boathouse?"
@@ -146,6 +147,16 @@ def test_agents_are_replayed_beside_the_whole_history(bench, tmp_path):
     ours, masking, whole = bench("agents", file, "--budget", 1500, "--no-trim")
     assert ours["Valid %"] == masking["Valid %"] == 100
     assert whole["Over budget"] and whole["Cost"] == 1
+
+
+def test_the_whole_bill_falls_when_a_pause_makes_a_cut_free(bench, tmp_path):
+    steps = (step("anthropic", filler(5000, n), command=f"cat log{n}") for n in range(9))
+    messages = [user("Read the logs."), *(message for some in steps for message in some)]
+    times = [f"2026-10-01T1{int(n > 14)}:00:{n:02}Z" for n in range(len(messages))]
+    (file := tmp_path / "run.json").write_text(json.dumps({"messages": messages, "times": times}))
+    ours, masking, whole = bench("bills", file, "--no-cliff")
+    assert ours["Bill"] < 0.95 and whole["Bill"] == 1
+    assert masking["Tokens a request"] == pytest.approx(ours["Tokens a request"], rel=0.1)
 
 
 def test_a_request_is_judged_by_what_the_next_step_needed():
