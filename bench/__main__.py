@@ -291,16 +291,15 @@ def rotating(
 @number("--events", 1000, "For the turns and the first prompt.", least=10)
 @number("--memory-events", 10_000, "For resident memory.", least=10)
 @number("--turns", 200)
+@click.option("--model", default="granite", type=click.Choice(["granite", "minilm"]))
 @chat
 @distinct
 @cache
-def peers(
-    events: int, memory_events: int, turns: int, chat: list[Path], distinct: int, cache: Path
-) -> Table:
-    """A turn, resident memory and the first prompt, beside the peers."""
+def peers(chat: list[Path], distinct: int, cache: Path, **settings: Any) -> Table:
+    """A turn, resident memory and the first prompt, beside the peers with the same model."""
     from bench.peers import peers
 
-    return peers(Talk(chat, distinct), cache, events, memory_events, turns)
+    return peers(Talk(chat, distinct), cache, **settings)
 
 
 @table()

@@ -12,6 +12,7 @@ from bench.places import DATABASE, filled
 from bench.talk import Talk
 from bench.vectors import CachedModel
 from library_of_context import LibraryOfContext, ops
+from library_of_context.embedding.embedders import DEFAULT
 from library_of_context.recall import index
 
 THREAD = "chat"
@@ -29,7 +30,14 @@ def digest(*parts: object) -> str:
 
 
 def database(
-    cache: Path, talk: Talk, *, events: int, books: int = 0, others: int = 0, each: int = 0
+    cache: Path,
+    talk: Talk,
+    *,
+    events: int,
+    books: int = 0,
+    others: int = 0,
+    each: int = 0,
+    model: str = DEFAULT,
 ) -> AbstractContextManager[Path]:
     """A folder with an indexed database, whose thread THREAD has that many events.
 
@@ -37,7 +45,7 @@ def database(
     """
 
     def fill(folder: Path) -> None:
-        with LibraryOfContext(folder / DATABASE, embedder=CachedModel(cache)) as library:
+        with LibraryOfContext(folder / DATABASE, embedder=CachedModel(cache, model)) as library:
             threads = {f"other-{n}": each for n in range(others)} | {THREAD: events}
             turns = talk.history(sum(threads.values()))
             for name, length in threads.items():
@@ -58,5 +66,5 @@ def database(
     deciding = [*package.glob("store/**/*.sql"), *package.glob("store/rows.py")]
     schema = sorted(file.read_bytes() for file in deciding), index.VERSION
     return filled(
-        cache / f"ours-{events}-{books}-{others}x{each}-{digest(schema, talk.pool)}", fill
+        cache / f"{model}-{events}-{books}-{others}x{each}-{digest(schema, talk.pool)}", fill
     )

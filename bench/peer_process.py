@@ -1,6 +1,6 @@
 """One system in a process of its own, with its real embedder. It imports only what that needs.
 
-Its arguments are the system and its folder.
+Its arguments are the system, its folder and the model.
 """
 
 import time
@@ -32,8 +32,8 @@ class Ours:
 
 
 class Theirs:
-    def __init__(self, system: str, folder: Path) -> None:
-        self._store = rivals.STORES[system](folder, None)
+    def __init__(self, system: str, folder: Path, model: str) -> None:
+        self._store = rivals.STORES[system](folder, model)
         self.close = self._store.close
 
     def ask(self, text: str) -> None:
@@ -78,9 +78,9 @@ class _Side:
 
 
 @contextmanager
-def _opened(system: str, folder: str) -> Iterator[_Side]:
+def _opened(system: str, folder: str, model: str) -> Iterator[_Side]:
     with closing(
-        Ours(Path(folder)) if system == "ours" else Theirs(system, Path(folder))
+        Ours(Path(folder)) if system == "ours" else Theirs(system, Path(folder), model)
     ) as memory:
         yield _Side(memory)
 

@@ -7,8 +7,6 @@ from contextlib import AbstractContextManager, ExitStack, closing, contextmanage
 from importlib import metadata
 from pathlib import Path
 
-from huggingface_hub import try_to_load_from_cache
-
 from bench import rivals
 from bench.filling import database, digest
 from bench.peer_process import HITS
@@ -23,46 +21,53 @@ _MEMORY, _START = "Resident MB", "First prompt, s"
 _MEMORY_TURNS = 5
 
 
-def _store(system: str, cache: Path, talk: Talk, events: int) -> AbstractContextManager[Path]:
+def _store(
+    system: str, cache: Path, talk: Talk, events: int, model: str
+) -> AbstractContextManager[Path]:
     if system == "ours":
-        return database(cache, talk, events=events)
+        return database(cache, talk, events=events, model=model)
     kind = rivals.STORES[system]
 
     def fill(folder: Path) -> None:
-        with closing(kind(folder, CachedModel(cache))) as store:
+        with closing(kind(folder, CachedModel(cache, model))) as store:
             for turn in talk.history(events):
                 store.add(turn)
 
     versions = list(map(metadata.version, kind.packages))
-    return filled(cache / f"{system}-{events}-{digest(versions, talk.pool)}", fill)
+    return filled(cache / f"{system}-{model}-{events}-{digest(versions, talk.pool)}", fill)
 
 
 @contextmanager
-def _running(system: str, cache: Path, talk: Talk, events: int) -> Iterator[tuple[Ask, float]]:
+def _running(
+    system: str, cache: Path, talk: Talk, events: int, model: str
+) -> Iterator[tuple[Ask, float]]:
     """A system that has had its first turn, and the seconds from its start to its first prompt."""
     offline = os.environ | {"HF_HUB_OFFLINE": "1"}
-    with _store(system, cache, talk, events) as folder:
+    with _store(system, cache, talk, events, model) as folder:
         began = time.time()
-        with started("bench.peer_process", system, folder, environment=offline) as ask:
+        with started("bench.peer_process", system, folder, model, environment=offline) as ask:
             yield ask, ask("first_turn", *exchanges(talk, 1)[0]) - began
 
 
-def peers(talk: Talk, cache: Path, events: int, memory_events: int, turns: int) -> Table:
-    if not try_to_load_from_cache(rivals.MODEL, "model.safetensors"):
-        from sentence_transformers import SentenceTransformer
+def peers(
+    talk: Talk, cache: Path, events: int, memory_events: int, turns: int, model: str
+) -> Table:
+    from sentence_transformers import SentenceTransformer
 
-        SentenceTransformer(rivals.MODEL)
-    CachedModel(cache)  # fetches our own model
+    SentenceTransformer(rivals.MODELS[model])  # both are fetched now, and not while being timed
+    CachedModel(cache, model)
     names = {"ours": OURS, **{system: kind.name for system, kind in rivals.STORES.items()}}
     said, resident = exchanges(talk, turns), []
     for system in names:  # this also warms the disk cache
-        with _running(system, cache, talk, memory_events) as (ask, _):
+        with _running(system, cache, talk, memory_events, model) as (ask, _):
             ask("turns", said[:_MEMORY_TURNS])
             resident.append(ask("resident") / 1e6)
     with ExitStack() as stack:
-        sides = [stack.enter_context(_running(system, cache, talk, events)) for system in names]
+        sides = [
+            stack.enter_context(_running(system, cache, talk, events, model)) for system in names
+        ]
         rounds = [[ask("turns", some) for ask, _ in sides] for some in blocks(said)]
-        least = {"System": "Floor", **floor(said)}
+        least = {"System": "Floor", **floor(said, model)}
     rows = [
         {"System": name, **timings(seconds), _MEMORY: megabytes, _START: first_prompt}
         for name, seconds, megabytes, (_, first_prompt) in zip(
@@ -80,7 +85,7 @@ def peers(talk: Talk, cache: Path, events: int, memory_events: int, turns: int) 
         f"the first prompt after process start are at {events:,} events; memory is at "
         f"{memory_events:,}.",
         f"A turn stores two messages and recalls once. Ours builds a whole prompt with default "
-        f"settings; a peer only fetches {HITS} messages. Peers run MiniLM through "
+        f"settings; a peer only fetches {HITS} messages. Peers run {model} through "
         "sentence-transformers, as their documentation does, and we run it as int8 ONNX. "
         "`trim_messages` stores and recalls nothing, so it has no row.",
         "The floor is two durable SQLite commits and one query embedding.",

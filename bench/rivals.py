@@ -1,6 +1,6 @@
 """The peers. Each is given every turn, and answers a query with texts, best first.
 
-With no `vectors`, a peer runs MiniLM through the embedder that its own documentation names.
+If `vectors` is a model's name, a peer runs that through the embedder that its documentation names.
 """
 
 import asyncio
@@ -19,7 +19,11 @@ from bench.datasets import Turn
 if TYPE_CHECKING:  # a peer's own process must not pay for our embedder
     from bench.vectors import CachedModel
 
-MODEL, _DIMENSIONS = "sentence-transformers/all-MiniLM-L6-v2", 384
+MODELS = {
+    "granite": "ibm-granite/granite-embedding-97m-multilingual-r2",
+    "minilm": "sentence-transformers/all-MiniLM-L6-v2",
+}
+_DIMENSIONS = 384
 TRIM = "LangChain trim_messages"
 
 
@@ -27,19 +31,19 @@ class LangGraph:
     name = "LangGraph SqliteStore"
     packages = "langgraph-checkpoint-sqlite", "sqlite-vec"
 
-    def __init__(self, folder: Path, vectors: "CachedModel | None") -> None:
+    def __init__(self, folder: Path, vectors: "CachedModel | str") -> None:
         import sqlite3
 
         from langgraph.store.sqlite import SqliteStore
 
         if not hasattr(sqlite3.Connection, "enable_load_extension"):  # sqlite-vec needs it
             import pysqlite3 as sqlite3
-        if vectors:
+        if not isinstance(vectors, str):
             embed: Any = lambda texts: list(map(vectors.one, texts))  # noqa: E731
         else:
             from langchain_huggingface import HuggingFaceEmbeddings
 
-            embed = HuggingFaceEmbeddings(model_name=MODEL)
+            embed = HuggingFaceEmbeddings(model_name=MODELS[vectors])
         self._db = sqlite3.connect(
             folder / "store.sqlite", check_same_thread=False, isolation_level=None
         )
@@ -62,20 +66,21 @@ class Mem0:
     name = "mem0"
     packages = "mem0ai", "qdrant-client"
 
-    def __init__(self, folder: Path, vectors: "CachedModel | None") -> None:
+    def __init__(self, folder: Path, vectors: "CachedModel | str") -> None:
         from mem0 import Memory
         from mem0.utils.factory import EmbedderFactory
 
         logging.getLogger("mem0").setLevel(logging.ERROR)
+        model = MODELS[vectors] if isinstance(vectors, str) else None
         store = {"path": str(folder / "qdrant"), "on_disk": True}
         config = {
-            "embedder": {"provider": "huggingface", "config": {"model": MODEL}},
+            "embedder": {"provider": "huggingface", "config": {"model": model}},
             "vector_store": {"config": store | {"embedding_model_dims": _DIMENSIONS}},
             "llm": {"config": {"api_key": "unused"}},  # `infer=False` never calls it
             "history_db_path": str(folder / "history.sqlite"),
         }
         self._vectors = vectors
-        create = (lambda *_: self) if vectors else EmbedderFactory.create
+        create = EmbedderFactory.create if model else (lambda *_: self)
         with mock.patch.object(EmbedderFactory, "create", create):
             self._memory = Memory.from_config(config)
 
@@ -100,7 +105,7 @@ class LlamaIndex:
     name = "LlamaIndex Memory"
     packages = "llama-index-core", "llama-index-vector-stores-qdrant", "qdrant-client"
 
-    def __init__(self, folder: Path, vectors: "CachedModel | None") -> None:
+    def __init__(self, folder: Path, vectors: "CachedModel | str") -> None:
         from llama_index.core.memory import Memory, VectorMemoryBlock
         from llama_index.vector_stores.qdrant import QdrantVectorStore
         from qdrant_client import AsyncQdrantClient
@@ -123,11 +128,11 @@ class LlamaIndex:
         )
 
     @staticmethod
-    def _embedder(vectors: "CachedModel | None") -> Any:
-        if not vectors:
+    def _embedder(vectors: "CachedModel | str") -> Any:
+        if isinstance(vectors, str):
             from llama_index.embeddings.huggingface import HuggingFaceEmbedding
 
-            return HuggingFaceEmbedding(MODEL, cache_folder=_hub_cache())
+            return HuggingFaceEmbedding(MODELS[vectors], cache_folder=_hub_cache())
         from llama_index.core.embeddings import BaseEmbedding
 
         class Cached(BaseEmbedding):

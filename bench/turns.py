@@ -42,9 +42,9 @@ def timings(rounds: Sequence[Sequence[float]]) -> Row:
     return percentiles(seconds) | {MEAN: 1000 * sum(map(sum, rounds)) / len(seconds)}
 
 
-def floor(said: Exchanges) -> Row:
+def floor(said: Exchanges, model: str = DEFAULT) -> Row:
     """What no turn can do without: two durable commits and the embedding of one query."""
-    embed = named(DEFAULT).load()
+    embed = named(model).load()
     with scratch() as folder:
         db = apsw.Connection(str(folder / "floor.sqlite"))
         db.execute(

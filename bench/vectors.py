@@ -1,4 +1,4 @@
-"""The default model's vectors, kept on disk so that no text is embedded twice."""
+"""A built-in model's vectors, kept on disk so that no text is embedded twice."""
 
 import hashlib
 from pathlib import Path
@@ -12,15 +12,15 @@ DIMENSIONS = 384
 
 
 class CachedModel:
-    """An embedder for any system. Its vectors are those of our default model."""
+    """An embedder for any system. Its vectors are those of one of our built-in models."""
 
-    name = DEFAULT  # so that it has its calibration, and can open a database that this one filled
     dimensions = DIMENSIONS
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, name: str = DEFAULT) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        self._model = named(DEFAULT).load()
-        self._db = apsw.Connection(str(folder / f"{DEFAULT}.sqlite"))
+        self.name = name  # so that it has its calibration, and can open a database that this filled
+        self._model = named(name).load()
+        self._db = apsw.Connection(str(folder / f"{name}.sqlite"))
         self._db.set_busy_timeout(60_000)
         self._db.execute(
             """PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF;
