@@ -14,7 +14,7 @@ from library_of_context.protocols.views import Views
 
 # A method of `Views`; or the name under which the reply is given; or None for the reply itself.
 View = Callable[[Views, Any], Awaitable[Any]] | str | None
-_NOT_OFFERED = ("remember", "as_operator", "last_asked")
+_NOT_OFFERED = ("remember", "as_operator", "last_asked", "origin")
 _QUOTED_CHARS = 40  # of an unknown field's name, in the error
 BUDGET_FIELDS = tuple(set(ops.Budgeted.__struct_fields__) - set(ops.ThreadOp.__struct_fields__))
 

@@ -14,8 +14,9 @@ from msgspec.structs import replace
 
 from library_of_context import ops
 from library_of_context.actors.session.erased import link_copies, without_erased_quotes
-from library_of_context.actors.session.fingerprints import Fingerprints
+from library_of_context.actors.session.exchanges import FROM_AN_AGENT
 from library_of_context.actors.session.history import History
+from library_of_context.actors.session.loaded import LoadedThread
 from library_of_context.dialects import DIALECTS, TEXT
 from library_of_context.dialects.messages import (
     echoes_the_store,
@@ -23,20 +24,16 @@ from library_of_context.dialects.messages import (
     native_event,
     read_message,
 )
-from library_of_context.hosts.wrappers import is_from_host
-from library_of_context.model.books import Book, Shelf
 from library_of_context.model.events import Event, id_fingerprint
-from library_of_context.model.parts import Part, fingerprint
+from library_of_context.model.parts import fingerprint
 from library_of_context.model.thread_state import ranges
 from library_of_context.model.times import moment
-from library_of_context.model.values import INSTRUCTION_ROLES, ContextScope
+from library_of_context.model.values import INSTRUCTION_ROLES
 from library_of_context.ops.transfer import nth_id
 from library_of_context.paging.records import Request
 from library_of_context.store.store import Store
-from library_of_context.text.redaction import redacted
 
 _PROXY_SECONDS = 600  # a host runs one tool, or waits for one reply, for about this long at most
-_EVENTS_A_TURN = 1000  # more than one turn of an agent has; a hook reports only on the last turn
 _IDS_TRIED_TOGETHER = 64  # in one read of the store
 
 
@@ -47,40 +44,11 @@ def _barred(store: Store, history: History, ids: Sequence[str]) -> tuple[set[str
     return taken | {name for name in ids if id_fingerprint(name) in tombstones}, tombstones
 
 
-def _shared_copy(history: History, event: Event) -> Book | None:
-    """What was said, without the calls and results around it, and with no known credential."""
-    parts = [Part("text", event.content)]
-    if event.dialect and event.native:
-        parts = DIALECTS[event.dialect].read(event.native)[1]
-    texts = (part.text for part in parts if part.kind == "text")
-    said = "\n".join(text for text in texts if not is_from_host(text))
-    if event.role not in ("user", "assistant") or not said.strip():
-        return None
-    book = Book.of(history.key, event)
-    return replace(
-        book,
-        id=f"shared-{book.id}",
-        shelf=Shelf(ContextScope.PROJECT),
-        text=redacted(said),
-        metadata=book.metadata | ({"utc_offset": event.utc_offset} if event.utc_offset else {}),
-        tokens=None,
-    )
-
-
 def _proxied(last: Request | None, entry: ops.Entry, now: float) -> bool:
     """Whether the proxy has this message, or is about to. The host may have left it since."""
     if not last or DIALECTS[last.dialect].name == TEXT.name:
         return False
     return moment(entry.occurred_at, now)[0] < last.at + _PROXY_SECONDS
-
-
-def _said_to_the_proxy(history: History, entries: Sequence[ops.Entry]) -> list[int]:
-    """The events to share in place of entries that the proxy stored in its own form."""
-    if all(entry.event_id for entry in entries):  # only calls and results
-        return []
-    path = history.path if entries[0].occurred_at else history.path[-_EVENTS_A_TURN:]
-    roles = ("assistant",) if entries[0].delegated else ("user", "assistant")
-    return [s for s in path if history.headers[s - 1].role in roles]
 
 
 def _with_unused_ids(store: Store, history: History, entries: list[ops.Entry]) -> list[ops.Entry]:
@@ -106,12 +74,10 @@ def _with_unused_ids(store: Store, history: History, entries: list[ops.Entry]) -
     return numbered(uses if said == {event.fingerprint for event in last} else uses + 1)
 
 
-def ingest(
-    store: Store, history: History, fingerprints: Fingerprints, last: Request | None, op: ops.Ingest
-) -> ops.Imported:
+def ingest(store: Store, loaded: LoadedThread, op: ops.Ingest) -> ops.Imported:
+    history, fingerprints, last = loaded.history, loaded.fingerprints, loaded.requests.last
     now, parent = time.time(), history.last_turn()
     entries = [e for e in op.entries if not (op.proxied or (op.live and _proxied(last, e, now)))]
-    shared = _said_to_the_proxy(history, op.entries) if len(entries) < len(op.entries) else []
     if op.from_hook:
         entries = _with_unused_ids(store, history, entries)
     ids = [name for entry in entries for name in (entry.event_id, *entry.same_as) if name]
@@ -136,10 +102,8 @@ def ingest(
         sequence = len(history.headers) + len(drafts) + 1
         held = sorted(fingerprints.known.get(draft.fingerprint, ())) if entry.occurrence else []
         nth = (entry.occurrence or 0) - tombstones[draft.fingerprint]
-        shareable = not (entry.abandoned or (entry.delegated and draft.role == "user"))
         if entry.event_id in barred or (entry.occurrence and nth <= len(held)):
             same = held[nth - 1 : nth] if nth > 0 else []
-            shared += same if shareable else []
             stored = same + ([named[entry.event_id]] if entry.event_id in named else [])
             is_erased = all(history.headers[s - 1].forgotten for s in stored)
             blocked += is_erased and entry.event_id not in {each.event_id for each in drafts}
@@ -151,13 +115,17 @@ def ingest(
         copies += [(sequence, step.sequence) for step in steps]
         if any(step.forgotten for step in steps) or len(steps) < len(barred & {*entry.same_as}):
             draft = emptied(draft)
+        elif entry.delegated and draft.role == "user":
+            draft = replace(draft, metadata=dict(FROM_AN_AGENT))
         drafts.append(replace(draft, event_id=entry.event_id or "", parent=parent))
         if entry.abandoned:
             aside.add(sequence)
-        elif shareable:
-            shared.append(sequence)
         parent = parent if entry.abandoned or draft.role in INSTRUCTION_ROLES else sequence
     new, state = history.numbered(without_erased_quotes(store, history, drafts)), history.state
+    awaited = op.proxied and op.user_id is not None  # the proxy's first request will find it ready
+    if new or history.headers or awaited:
+        state = replace(state, private=state.private or op.private)
+        state = loaded.recall.project.placed(state, op.origin, briefed=False)
     if aside - history.abandoned:
         path = ranges([s for s in (*history.path, *(e.sequence for e in new)) if s not in aside])
         abandoned = ranges(sorted(history.abandoned | aside))
@@ -166,7 +134,5 @@ def ingest(
         )
     history.stage(new, state)
     link_copies(history, copies)
-    said = history.stored.events(shared).values() if op.share else ()
-    books = (_shared_copy(history, event) for event in said if not event.forgotten)
-    history.commit(shared=tuple(filter(None, books)))
+    history.commit(binds=awaited)
     return ops.Imported(len(new), len(op.entries) - len(new) - blocked, blocked)

@@ -2,17 +2,20 @@
 
 import json
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
 
 from library_of_context import ops
 from library_of_context.hosts.wrappers import is_from_host
+from library_of_context.integrations.hosts.project import branch_at
 from library_of_context.integrations.importers import claude_code, codex
 from library_of_context.integrations.importers.entries import Checker
 from library_of_context.model.errors import InputError
 from library_of_context.model.parts import as_text
 from library_of_context.model.plain import Json, loads
+from library_of_context.model.projects import Origin
 from library_of_context.model.values import check_id
 from library_of_context.protocols.hooks.forwarding import HookCall
 from library_of_context.text.redaction import redacted
@@ -69,28 +72,35 @@ def _thread(host: str, event: Json) -> str:
     return claude_code.thread_of(session_id, event.get("agent_id"))
 
 
+def _origin(host: str, event: Json) -> Origin:
+    branch = branch_at(Path(folder)) if isinstance(folder := event.get("cwd"), str) else ""
+    parent = event["session_id"] if event.get("agent_id") else ""
+    return Origin(host, branch, bool(parent), parent)
+
+
 def answer(
     host: str,
     event: Json,
     call: Callable[[ops.Op[Any]], Any],
     *,
-    share: bool,
+    user_id: str | None = None,
+    private: bool = False,
     proxied: bool = False,
+    recent_only: bool = False,
 ) -> str:
     """The context to hand to the host, if any. `proxied` says that the proxy is recording."""
     session_id, checker = _thread(host, event), Checker()
-    delegated = bool(event.get("agent_id"))
+    common = {"session_id": session_id, "user_id": user_id, "proxied": proxied, "as_operator": True}
 
     def record(entries: Iterator[ops.Entry]) -> None:
         checked = (checker.checked(session_id, entry) for entry in entries)
-        if kept := [replace(each[0], delegated=delegated) for each in checked if each]:
-            fields = {"session_id": session_id, "entries": kept, "share": share}
-            flags = {"live": True, "from_hook": True, "proxied": proxied}
-            call(ops.parse(ops.Ingest, fields | flags))
+        if kept := [each[0] for each in checked if each]:
+            fields = {"entries": kept, "origin": _origin(host, event), "private": private}
+            call(ops.parse(ops.Ingest, common | fields | {"live": True, "from_hook": True}))
 
     def brief(room: int, **fields: Any) -> str:
-        fields |= {"session_id": session_id, "max_bytes": room}
-        return str(call(ops.parse(ops.Brief, fields)))
+        fields |= {"max_bytes": room, "recent_only": recent_only}
+        return str(call(ops.parse(ops.Brief, common | fields)))
 
     match event.get("hook_event_name"):
         case "SessionStart":
@@ -98,9 +108,9 @@ def answer(
                 f"This conversation's session_id is {session_id} for the tools "
                 "library_context_search, library_context_read and library_context_protect.\n"
             )
-            if event.get("source") in ("startup", "clear"):
-                return line
             room = _MAX_BYTES - len(line.encode(errors="replace"))
+            if event.get("source") in ("startup", "clear"):
+                return line + brief(room, is_new=True)
             return line + brief(room, compacted=event.get("source") == "compact")
         case "UserPromptSubmit":
             record(_said(host, "user", prompt := str(event.get("prompt") or "").strip()))
@@ -115,8 +125,10 @@ def answer(
     return ""
 
 
-def output(asked: HookCall, call: Callable[[ops.Op[Any]], Any]) -> bytes:
-    """What the hook prints."""
+def output(
+    asked: HookCall, call: Callable[[ops.Op[Any]], Any], *, recent_only: bool = False
+) -> bytes:
+    """What the hook prints. With `recent_only`, older sessions are not searched."""
     check_id("--namespace", asked.collection)
     if not isinstance(event := loads(asked.event), dict):
         raise InputError("A hook's input is a JSON object. `setup` registers the hook.")
@@ -124,7 +136,9 @@ def output(asked: HookCall, call: Callable[[ops.Op[Any]], Any]) -> bytes:
         asked.host,
         event,
         lambda op: call(replace(op, collection=asked.collection)),
-        share=asked.share,
+        user_id=asked.user_id or None,
+        private=asked.private,
+        recent_only=recent_only,
         proxied=asked.proxied,
     )
     if not context:

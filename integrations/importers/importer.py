@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import msgspec
 from msgspec.structs import replace
@@ -15,6 +15,7 @@ from library_of_context.integrations.importers.files import Progress, lines
 from library_of_context.integrations.importers.found import Said, Skipped
 from library_of_context.model.errors import InputError, OtherUserError
 from library_of_context.model.limits import MAX_MESSAGE_BYTES
+from library_of_context.model.projects import PROJECT_USER
 from library_of_context.store import archive
 
 # One batch is one transaction, and every other thread's write waits behind it.
@@ -55,10 +56,11 @@ def _export_lines(file: BinaryIO, progress: Progress) -> Iterator[bytes]:
 class Importer:
     def __init__(
         self,
-        call: Callable[[ops.Op[ops.Imported]], ops.Imported],
+        call: Callable[[ops.Op[Any]], Any],
         warn: Callable[[str], None],
         *,
-        share: bool = False,
+        project_user: str | None = None,
+        private: bool = False,
         session_id: str | None = None,
         keep_secrets: bool = False,
         user_id: str | None = None,
@@ -66,9 +68,12 @@ class Importer:
         erased_too: bool = False,
         project: Path | None = None,
     ) -> None:
+        """Threads go to `user_id`, or else to `project_user`, unless they are from our export."""
         self._user_id, self._collection = user_id, collection
+        self._project_user, self._is_own_database = project_user, project_user == PROJECT_USER
+        self._has_joined_the_project = False
         self._call, self._warn = call, warn
-        self._share, self._session_id, self._keep_secrets = share, session_id, keep_secrets
+        self._private, self._session_id, self._keep_secrets = private, session_id, keep_secrets
         self._threads: set[tuple[str | None, str]] = set()
         self._erased_too, self._project = erased_too, project
         self._of_others: set[tuple[str | None, str | None]] = (
@@ -93,6 +98,13 @@ class Importer:
             self._warn(f"Skipped {path}: {str(reason).rstrip('.')}.")
             self.tally.skipped_files += 1
 
+    def finish(self) -> None:
+        """Index the project's words now, as embedding it all may take hours."""
+        after = 0 if self._project_user and self._has_joined_the_project else None
+        while after is not None:
+            fields = {"user_id": self._project_user, "collection": self._collection, "after": after}
+            after = self._call(ops.parse(ops.IndexWords, fields))
+
     def _count(self, result: ops.Imported) -> int:
         self.tally.blocked += result.blocked
         self.tally.conflicts += result.conflicts
@@ -107,8 +119,8 @@ class Importer:
 
     def _restore(self, file: BinaryIO, progress: Progress) -> bool:
         """Whether all of it is now in the database."""
-        if self._share or self._session_id:
-            raise InputError("an export is restored as it was. Leave out --share and --session")
+        if self._private or self._session_id:
+            raise InputError("an export is restored as it was. Leave out --private and --session")
         states, before = archive.check_whole(_export_lines(file, int)), self._left_out
         file.seek(0)
         chosen = self._collection, self._user_id
@@ -170,11 +182,15 @@ class Importer:
 
     def _send(self, batch: list[Said]) -> None:
         if batch:
+            # In a shared database, other files may be an application's own threads.
+            joins = not self._user_id and (batch[0].from_host or self._is_own_database)
+            self._has_joined_the_project |= joins
             fields = {
                 "session_id": batch[0].session_id,
                 "entries": [said.entry for said in batch],
-                "share": self._share,
-                "user_id": self._user_id,
+                "origin": batch[-1].origin,
+                "private": self._private,
+                "user_id": self._project_user if joins else self._user_id,
                 "collection": self._collection,
                 "as_operator": True,
                 "live": batch[0].from_host,

@@ -1,6 +1,7 @@
 """The flags that go before any command. A hook loads this, so it imports little."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar
 
 import click
@@ -49,6 +50,15 @@ global_flags = options(
         help=f"{NAMES}.  [default: the database's own; for a new one, {DEFAULT}]",
         **variable("EMBEDDER"),
     ),
+)
+
+
+project_flag = click.option(
+    "--project",
+    default=".",
+    metavar="DIR",
+    type=click.Path(path_type=Path),
+    help="Which project this is, in a database that several share.",
 )
 
 

@@ -2,14 +2,13 @@
 
 import difflib
 import os
-from dataclasses import replace
 from pathlib import Path
 
 import click
-from click.core import ParameterSource
 
 from library_of_context import ops
 from library_of_context.cli.common import call
+from library_of_context.cli.projects import share_flag, with_project_database
 from library_of_context.cli.terminal import printable
 from library_of_context.integrations.hosts.setup import commands, plans, proxying
 from library_of_context.integrations.hosts.setup.edits import PlannedEdit
@@ -41,13 +40,14 @@ def _checked(config: Config, project: Path) -> str:
             f"The database answers: {config.database}\nIts password is in none of these files. "
             "Add host:port:database:user:password to ~/.pgpass, with mode 600, for the agent."
         )
-    tools = commands.handshake(commands.server_command(config), project)
+    tools = commands.handshake(commands.server_command(config, project), project)
     return f"The MCP server answers, with {len(tools)} tools. Database: {config.database}"
 
 
 @click.command()
 @click.argument("host", type=click.Choice(list(plans.HOSTS)))
-@click.option("--share", is_flag=True, help="Let a new chat recall the project's earlier ones.")
+@click.option("--private", is_flag=True, help="Keep each session out of the project's memory.")
+@share_flag
 @click.option("--dry-run", is_flag=True, help="Show the changes, and make none.")
 @click.option("--remove", is_flag=True, help="Take it all out again. The database stays.")
 @click.option("--proxy", is_flag=True, help="Also print the settings for the provider proxy.")
@@ -57,11 +57,9 @@ def _checked(config: Config, project: Path) -> str:
     metavar="DIR",
     type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path),
 )
-@click.pass_context
 def setup(
-    context: click.Context,
     host: str,
-    share: bool,
+    private: bool,
     dry_run: bool,
     remove: bool,
     proxy: bool,
@@ -71,12 +69,10 @@ def setup(
 
     Without --db, the project gets a database of its own, which git ignores.
     """
-    if host == "cursor" and (share or proxy):
-        raise click.UsageError("Cursor gets the MCP tools only. Leave out --share and --proxy.")
-    config: Config = context.obj
-    if context.find_root().get_parameter_source("db") is ParameterSource.DEFAULT:
-        config = replace(config, database=plans.project_database(project))
-    changes = plans.changes(plans.Setup(host, project, config, share, remove))
+    if host == "cursor" and (private or proxy):
+        raise click.UsageError("Cursor gets the MCP tools only. Leave out --private and --proxy.")
+    config = with_project_database(project)
+    changes = plans.changes(plans.Setup(host, project, config, private, remove))
     for change in changes:
         if not dry_run:
             change.apply()

@@ -24,14 +24,15 @@ _PATIENCE_SECONDS = 4  # for a write and a search
 class HookCall(NamedTuple):
     host: str
     collection: str
-    share: bool
+    user_id: str  # the project's
+    private: bool
     proxied: bool  # the proxy is recording this conversation
     event: bytes  # as the host gave it
 
     @classmethod
     def received(cls, query: Mapping[str, str], event: bytes) -> Self:
-        names = query.get("host", ""), query.get("collection", "")
-        return cls(*names, query.get("share") == "True", query.get("proxied") == "True", event)
+        names = query.get("host", ""), query.get("collection", ""), query.get("user_id", "")
+        return cls(*names, query.get("private") == "True", query.get("proxied") == "True", event)
 
     @property
     def query(self) -> str:

@@ -7,6 +7,7 @@ import pytest
 from library_of_context import ops
 from library_of_context.hosts import HOSTS_WITH_HOOKS
 from library_of_context.integrations.hosts import hooks
+from library_of_context.model.projects import PROJECT_USER
 from tests.integrations import samples
 from tests.integrations.samples import TOKEN, imported, saved, texts
 from tests.support import dialogue
@@ -19,10 +20,10 @@ QUESTION = "What is the harbour gate word?"
 
 @pytest.fixture
 def fire(database):
-    def fire(name, host="claude-code", share=False, **fields):
+    def fire(name, host="claude-code", **fields):
         event = {"session_id": "s1", "hook_event_name": name, **fields}
         with samples.link_to(database) as link:
-            return hooks.answer(host, event, link.call, share=share)
+            return hooks.answer(host, event, link.call, user_id=PROJECT_USER)
 
     return fire
 
@@ -135,23 +136,17 @@ def test_a_prompt_gets_a_strong_match_once_and_only_after_the_host_lost_it(fire)
     assert fire("UserPromptSubmit", prompt=QUESTION) == ""
 
 
-@pytest.mark.parametrize("share", [False, True])
-def test_a_new_chat_recalls_an_earlier_one_only_if_it_was_shared(share, fire):
-    fire("UserPromptSubmit", share=share, prompt=FACT)
-    assert ("marzipan" in fire("UserPromptSubmit", session_id="s2", prompt=QUESTION)) == share
-
-
 @both_hosts
 def test_a_hosts_notice_is_not_recorded_and_brings_nothing_back(host, fire, database):
-    fire("UserPromptSubmit", host, share=True, prompt=FACT)
+    fire("UserPromptSubmit", host, prompt=FACT)
     notice = f"<task-notification>{QUESTION}</task-notification>"
-    assert fire("UserPromptSubmit", host, share=True, session_id="s2", prompt=notice) == ""
+    assert fire("UserPromptSubmit", host, session_id="s2", prompt=notice) == ""
     assert texts(database) == {"s1": [FACT]}
 
 
 @both_hosts
 def test_no_credential_is_stored_and_no_result_of_ours_is_indexed(host, fire, database):
-    fire("UserPromptSubmit", host, share=True, prompt=f"Use {TOKEN}")
+    fire("UserPromptSubmit", host, prompt=f"Use {TOKEN}")
     fire("PostToolUse", host, **tool(given={"command": f"a\n{TOKEN}"}, response={"out": TOKEN}))
     fire("PostToolUse", host, **tool("mcp__x__library_consult", response=FACT, call_id="t2"))
     assert TOKEN.encode() not in stored_bytes(database)
@@ -159,21 +154,18 @@ def test_no_credential_is_stored_and_no_result_of_ours_is_indexed(host, fire, da
     assert "marzipan" not in str(texts(database))
 
 
-def test_what_the_proxy_stores_is_not_stored_again_but_is_shared(
-    fire, open_library, database, tmp_path
-):
+def test_what_the_proxy_stores_is_not_stored_again(fire, open_library, database, tmp_path):
     blocks = [
         {"type": "text", "text": t} for t in ("<system-reminder>Gate</system-reminder>", FACT)
     ]
     with open_library() as library:
         library.open_context_governor("s1").govern([dialogue.user(blocks)], dialect="anthropic")
     fire("PostToolUse", **tool(response="Petrel"))
-    fire("Stop", share=True, last_assistant_message="Noted.")
+    fire("Stop", last_assistant_message="Noted.")
     assert imported(database, saved(tmp_path / "a.jsonl", samples.CLAUDE)).new_events == 0
     assert len(texts(database)["s1"]) == 1
     later = samples.claude("user", "Without the proxy.", timestamp="2999-01-01T00:00:00Z")
     assert imported(database, saved(tmp_path / "a.jsonl", [later])).new_events == 1
-    assert [hit.record.text for hit in open_library().consult("gate")] == [FACT]
 
 
 def run(database, name, *words, **fields):
@@ -198,7 +190,9 @@ def test_with_a_server_a_hook_loads_no_library_and_keeps_its_flags_and_errors(da
         event = {"session_id": "s1", "hook_event_name": "UserPromptSubmit", "prompt": FACT}
         imported = hook(json.dumps(event))
         assert "apsw" in imported and "numpy" not in imported and "pykka" not in imported
-        assert daemon.post("/query", query="harbour gate", collection="a & b")["hits"]
+        assert daemon.post("/context/search", session_id="s1", subject="gate", collection="a & b")[
+            "matches"
+        ]
         assert "Error: A hook's input is a JSON object" in hook("[]")
 
 

@@ -31,9 +31,9 @@ def project(tmp_path):
     return project
 
 
-def set_up(host, project, share=False, remove=False):
+def set_up(host, project, private=False, remove=False):
     config = Config(project / plans.FOLDER / "library.sqlite", embedder="none")
-    changes = plans.changes(plans.Setup(host, project, config, share, remove))
+    changes = plans.changes(plans.Setup(host, project, config, private, remove))
     for change in changes:
         change.apply()
     return changes
@@ -94,9 +94,9 @@ def test_a_changed_wish_updates_our_entries_and_keeps_what_the_user_added(projec
     set_up("codex", project)
     with (config := project / ".codex/config.toml").open("a") as file:
         file.write("tool_timeout_sec = 5  # mine\n")
-    set_up("codex", project, share=True)
+    set_up("codex", project, private=True)
     (group,) = json.loads((project / ".codex/hooks.json").read_bytes())["hooks"]["Stop"]
-    assert group["hooks"][0]["command"].endswith("hook codex --share")
+    assert group["hooks"][0]["command"].endswith("hook codex --private")
     assert config.read_text("utf-8").endswith("# mine\n")
 
 
@@ -172,7 +172,7 @@ def test_a_dry_run_shows_the_changes_and_the_proxy_settings_and_writes_nothing(p
 def test_a_server_that_cannot_work_fails_the_check(tmp_path):
     damaged = Config(saved(tmp_path / "damaged", b"x" * 999), embedder="none")
     with pytest.raises(LibraryError, match="damaged"):
-        commands.handshake(commands.server_command(damaged), tmp_path)
+        commands.handshake(commands.server_command(damaged, Path()), tmp_path)
     with pytest.raises(LibraryError, match="did not answer"):
         commands.handshake([sys.executable, "-c", ""], tmp_path)
 

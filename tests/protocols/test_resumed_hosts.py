@@ -9,6 +9,7 @@ import pytest
 from library_of_context import ops
 from library_of_context.hosts import HOSTS_WITH_HOOKS
 from library_of_context.integrations.hosts import hooks
+from library_of_context.model.projects import PROJECT_USER
 from tests.integrations import samples
 from tests.integrations.samples import TOKEN
 from tests.protocols.test_proxy import TOOL, daemon, events, provider, running, send
@@ -52,7 +53,8 @@ class Session:
             cli("--db", self.daemon.database, "hook", self.host, stdin=json.dumps(event))
             return None
         with samples.link_to(self.daemon.database) as link:
-            return hooks.answer(self.host, event, link.call, share=False)
+            project = f"{PROJECT_USER}:{self.id}"  # the tests share a database
+            return hooks.answer(self.host, event, link.call, user_id=project)
 
     def says(self, *texts):
         if self.host == "codex":

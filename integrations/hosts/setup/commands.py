@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from library_of_context import __version__
+from library_of_context.integrations.hosts.project import is_a_projects_own
 from library_of_context.model.errors import InputError, LibraryError
 from library_of_context.protocols.config import Config
 
@@ -29,8 +30,14 @@ def command(config: Config, module: str = "library_of_context") -> list[str]:
     return words
 
 
-def server_command(config: Config) -> list[str]:
-    return [*command(config, "library_of_context.mcp_server"), "--cooperative"]
+def naming(config: Config, project: Path) -> list[str]:
+    """The flag that tells a project from others in its database."""
+    return [] if is_a_projects_own(config.database) else ["--project", str(project)]
+
+
+def server_command(config: Config, project: Path) -> list[str]:
+    server = command(config, "library_of_context.mcp_server")
+    return [*server, "--cooperative", *naming(config, project)]
 
 
 def shell_line(words: Sequence[str], *, windows: bool = os.name == "nt") -> str:

@@ -102,11 +102,11 @@ def _json(change: Callable[[Json], None]) -> Edit:
     return edit
 
 
-def json_entry(keys: Sequence[str], value: Json | None) -> Edit:
+def json_entry(keys: Sequence[str], value: object) -> Edit:
     return _json(lambda document: _put(document, keys, value))
 
 
-def jsonc_entry(keys: Sequence[str], value: Json | None) -> Edit:
+def jsonc_entry(keys: Sequence[str], value: object) -> Edit:
     """For a host that allows comments in the file. They stay."""
 
     def edit(text: str) -> str:

@@ -8,14 +8,19 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from library_of_context import hosts
+from library_of_context.integrations.hosts.project import FOLDER
 from library_of_context.integrations.hosts.setup import edits
-from library_of_context.integrations.hosts.setup.commands import command, server_command, shell_line
+from library_of_context.integrations.hosts.setup.commands import (
+    command,
+    naming,
+    server_command,
+    shell_line,
+)
 from library_of_context.model.plain import Json
 from library_of_context.protocols.config import Config
 from library_of_context.store.locations import side_path
 
 NAME = "library-of-context"
-FOLDER = f".{NAME}"
 _HOOK_SECONDS = 10  # then the host stops a hook, so that ours can never hang it
 _INSTRUCTIONS = Path(__file__).parents[2] / "AGENTS.library.md"
 _OUR_HOOK = re.compile(r"\blibrary_of_context\b.*\bhook\b")
@@ -27,15 +32,16 @@ class Setup:
     host: str
     project: Path
     config: Config
-    share: bool
+    is_private: bool
     remove: bool
 
     def server(self, **more: object) -> Json | None:
-        program, *arguments = server_command(self.config)
+        program, *arguments = server_command(self.config, self.project)
         return None if self.remove else {"command": program, "args": arguments, **more}
 
     def hooks(self, form: Callable[[list[str]], Json]) -> edits.Edit:
-        words = [*command(self.config), "hook", self.host, *["--share"] * self.share]
+        words = [*command(self.config), "hook", self.host, *naming(self.config, self.project)]
+        words += ["--private"] * self.is_private
         handler = {"type": "command", **form(words), "timeout": _HOOK_SECONDS}
         return edits.json_hooks(
             hosts.HOSTS[self.host].hook_events,
@@ -105,10 +111,6 @@ def _cursor(setup: Setup) -> Edits:
 
 
 HOSTS = {"codex": _codex, "claude-code": _claude_code, "cursor": _cursor}
-
-
-def project_database(project: Path) -> Path:
-    return project / FOLDER / "library.sqlite"
 
 
 def _ignore_all(text: str) -> str:
