@@ -15,11 +15,14 @@ from library_of_context.actors.search.corpus_index import CorpusIndex
 from library_of_context.model.corpus import CorpusKey
 from library_of_context.model.refs import SourceKind
 from library_of_context.model.scores import Hit
-from library_of_context.recall.index import origin_code
+from library_of_context.recall.index import VERSION, Index, origin_code
 from library_of_context.recall.matches import Matches, Query
 from library_of_context.store.store import Store
 
 Rank = Callable[[Matches], list[Hit]]  # a pure function of `recall/`
+# Segments that load in about a tenth of a second, and how many of them may have to be read as text.
+_RECENT_SEGMENTS, _RECENT_UNBUILT = 32, 3
+_NO_VERSION = -1  # no segment has it, so an outline reads none of their data
 _OVERHEAD_BYTES = 20_000  # of an index that holds next to nothing
 
 
@@ -46,15 +49,39 @@ class UserSearch(Actor):
     def handle(self, message: RankEvents) -> list[Hit]:
         index = self._index.current(self._embeddings.model)
         self.cached_bytes = self._index.held_bytes + _OVERHEAD_BYTES
-        is_own = index["origin"] == origin_code(message.query.session_id)
-        own, allowed = index["sequence"][is_own], ~is_own & ~index["hidden"]
-        allowed[is_own] = (own <= message.through) & ~np.isin(own, list(message.hidden))
-        hits = message.rank(Matches(index, message.query, allowed)) if allowed.any() else []
-        keys = [one.ref.key for hit in hits for one in (hit, *hit.context)]
-        rows = index["key"].searchsorted(keys)
-        sequences = index["sequence"][rows] * is_own[rows]  # 0 in another thread
-        by_key = dict(zip(keys, sequences.tolist(), strict=True))
-        return [_placed(hit, by_key) for hit in hits]
+        return ranked(index, message)
+
+
+def ranked(index: Index, message: RankEvents) -> list[Hit]:
+    is_own = index["origin"] == origin_code(message.query.session_id)
+    own, allowed = index["sequence"][is_own], ~is_own & ~index["hidden"]
+    allowed[is_own] = (own <= message.through) & ~np.isin(own, list(message.hidden))
+    hits = message.rank(Matches(index, message.query, allowed)) if allowed.any() else []
+    keys = [one.ref.key for hit in hits for one in (hit, *hit.context)]
+    rows = index["key"].searchsorted(keys)
+    sequences = index["sequence"][rows] * is_own[rows]  # 0 in another thread
+    by_key = dict(zip(keys, sequences.tolist(), strict=True))
+    return [_placed(hit, by_key) for hit in hits]
+
+
+def recent_index(store: Store, corpus: CorpusKey) -> Index:
+    """The words of the corpus's last segments, which load in a time that does not grow with it."""
+    ends, is_last = [0], False
+    while not is_last:
+        _, segments, is_last = store.outline(corpus, _NO_VERSION, ends[-1])
+        ends += (segment.last for segment in segments)
+    segments, after, is_last = [], ends[max(0, len(ends) - 1 - _RECENT_SEGMENTS)], False
+    while not is_last:
+        _, some, is_last = store.outline(corpus, VERSION, after)
+        segments, after = segments + some, some[-1].last
+    index = Index(of_books=False)
+    unbuilt = [segment for segment in segments if not segment.data][-_RECENT_UNBUILT:]
+    for segment in segments:
+        if segment.data:
+            index.add_segment(segment.data)
+        elif segment in unbuilt:
+            index.add(store.texts_in(corpus, segment, 0).texts)
+    return index
 
 
 def _placed(hit: Hit, sequences: Mapping[int, int]) -> Hit:

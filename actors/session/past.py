@@ -7,11 +7,12 @@ from msgspec.structs import replace
 
 from library_of_context.actors.base import wait
 from library_of_context.actors.search.corpus_index import CorpusIndex
-from library_of_context.actors.search.users import Rank, RankEvents
+from library_of_context.actors.search.users import Rank, RankEvents, ranked, recent_index
 from library_of_context.actors.services import Services
 from library_of_context.actors.session.history import History
 from library_of_context.model.corpus import CorpusKey
 from library_of_context.model.plain import Json
+from library_of_context.model.projects import is_project
 from library_of_context.model.scores import Hit
 from library_of_context.paging.frames import Passage
 from library_of_context.recall.column import Array
@@ -31,13 +32,18 @@ class Past:
         self.index = CorpusIndex(services.store, corpus, services.index_bytes)
 
     def has_more_than(self, hidden: Set[int]) -> bool:
-        return self._history.user_id is not None or len(hidden) < len(self._history.headers)
+        return self._is_ranked_with_others or len(hidden) < len(self._history.headers)
+
+    @property
+    def _is_ranked_with_others(self) -> bool:
+        """A project's other sessions are ranked apart, in `project.py`."""
+        return self._history.user_id is not None and not is_project(self._history.user_id)
 
     def all(self, query: Query, rank: Rank, hidden: Set[int]) -> list[Hit]:
         """A user's threads are ranked as one, so that a newer fact can outrank an older one."""
-        if self._history.user_id is None:
-            return self.own(query, rank, hidden)
-        return self.of_user(query, rank, hidden)
+        if self._is_ranked_with_others:
+            return self.of_user(query, rank, hidden)
+        return self.own(query, rank, hidden)
 
     def _index_through(self, sequence: int) -> Index:
         model = self._embeddings.model
@@ -58,7 +64,13 @@ class Past:
             allowed &= ~index.mask(earlier)
         return rank(Matches(index, query, allowed))
 
-    def of_user(self, query: Query, rank: Rank, hidden: Set[int] | None) -> list[Hit]:
+    def of_user(
+        self,
+        query: Query,
+        rank: Rank,
+        hidden: Set[int] | None,
+        seconds: float | None = None,
+    ) -> list[Hit]:
         """With None for `hidden`, this thread is left out altogether."""
         history = self._history
         if history.user_id is None:
@@ -67,7 +79,13 @@ class Past:
         through = 0 if hidden is None else len(history.headers)
         asked = RankEvents(query, rank, through, frozenset(hidden or ()))
         reply = self._services.user_searches.send(corpus, asked)
-        return wait(reply, self._services.settings.request_timeout_seconds)
+        return wait(reply, seconds or self._services.settings.request_timeout_seconds)
+
+    def of_user_lately(self, query: Query, rank: Rank) -> list[Hit]:
+        """In the newest texts of the user's other threads. It waits for no index to load."""
+        corpus = CorpusKey.of_user(self._history.key.collection, self._history.user_id or "")
+        index, asked = recent_index(self._store, corpus), RankEvents(query, rank, through=0)
+        return ranked(index, asked)
 
     def stored_vector(self, sequence: int) -> Array | None:
         """Of one of this thread's events, at unit length. None if it has none yet."""

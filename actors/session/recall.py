@@ -13,6 +13,7 @@ from library_of_context.actors.search.shelves import Find, best_of_each, read_bo
 from library_of_context.actors.services import Services
 from library_of_context.actors.session.history import History
 from library_of_context.actors.session.past import Past
+from library_of_context.actors.session.project import Project
 from library_of_context.actors.session.queries import Queries
 from library_of_context.actors.session.results import as_hits, as_match
 from library_of_context.model.books import Shelf
@@ -32,6 +33,7 @@ class Recall:
     def __init__(self, services: Services, history: History) -> None:
         self._services, self._history = services, history
         self.past = Past(services, history)
+        self.project = Project(services, history, self.past)
         self.queries = Queries(services.embeddings, history, self.past)
 
     @property

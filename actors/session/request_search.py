@@ -1,8 +1,8 @@
 """Find what a request has room for: passages of the past, books, and the user's messages."""
 
-from collections.abc import Iterable, Sequence, Set
+from collections.abc import Iterable, Iterator, Sequence, Set
 from functools import partial
-from itertools import chain
+from itertools import chain, zip_longest
 
 from propcache.api import cached_property
 
@@ -25,6 +25,11 @@ _MOST_KEPT = 96  # of the passages that the last request recalled
 _MOST_BOOKS = 100  # for one request, as for one search
 _SPARE_BOOKS = 3  # besides those that could fit, as some will be left out as repeats
 _TOKENS_A_BOOK = 30  # the least that one is likely to take
+
+
+def _alternating(first: Iterable[Passage], second: Iterable[Passage]) -> Iterator[Passage]:
+    """Scores from two indexes do not compare, so neither may crowd the other out."""
+    return filter(None, chain.from_iterable(zip_longest(first, second)))
 
 
 class RequestSearch:
@@ -66,7 +71,7 @@ class RequestSearch:
     def _passages(self, wanted: Wanted) -> Iterable[Passage]:
         recall, hidden = self._recall, self._history.abandoned | wanted.shown
         shelves, tokens = recall.stocked(self._shelves), wanted.tokens
-        if tokens <= 0 or not (shelves or recall.past.has_more_than(hidden)):
+        if tokens <= 0 or not (shelves or recall.project.user or recall.past.has_more_than(hidden)):
             return ()
         query, is_turn = self._query(wanted.subject), self._is_turn(wanted.subject)
         most = min(_MOST_BOOKS, tokens // _TOKENS_A_BOOK + _SPARE_BOOKS)
@@ -79,6 +84,8 @@ class RequestSearch:
             books = ranking.books_for_a_turn(of_books, books)
         kept = self._last_recalled(shelves, hidden) if is_turn and is_remark(wanted.subject) else ()
         found = ranking.merged(hits, recall.past.read(hits), books)
+        if recall.project.user and is_turn:
+            found = _alternating(found, recall.project.recalled(query, tokens))
         return chain(ranking.kept_for_a_remark(kept), found)
 
     def _last_recalled(self, shelves: Sequence[Shelf], hidden: Set[int]) -> list[Passage]:
