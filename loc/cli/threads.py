@@ -6,47 +6,52 @@ from functools import partial
 from pathlib import Path
 
 import click
+from msgspec.structs import replace
 
 from library_of_context import ops
 from library_of_context.cli import money
 from library_of_context.cli.common import call, output_file, print_json, whose
+from library_of_context.cli.projects import with_nearest_database
+from library_of_context.cli.terminal import printable
 from library_of_context.inspection import summary
 from library_of_context.inspection.page import html
 from library_of_context.inspection.report import gather
 from library_of_context.model.errors import NotFoundError
 from library_of_context.model.values import ThreadKey
-from library_of_context.protocols.config import Config
 from library_of_context.store.lookup import latest_threads
 from library_of_context.store.opening import open_store
 from library_of_context.store.statements import NoLibraryError
+from library_of_context.store.titles import titled
 
+_SESSION_CHARS = 36  # a UUID; a longer id pushes its own title aside
 _EVERY_THREAD = 2**31  # a limit that no collection reaches
 
 
 @click.command()
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @whose
-@click.pass_obj
-def threads(config: Config, as_json: bool, user_id: str | None, collection: str | None) -> None:
+def threads(as_json: bool, user_id: str | None, collection: str | None) -> None:
     """List the collection's threads, the latest first."""
-    found, totals, collection = [], {}, collection or config.namespace
+    config, found, totals = with_nearest_database(), [], {}
+    collection = collection or config.namespace
     with suppress(NoLibraryError), closing(open_store(config.database, read_only=True)) as store:
-        found = latest_threads(store, collection, user_id, _EVERY_THREAD, None)
+        for thread in latest_threads(store, collection, user_id, _EVERY_THREAD, None):
+            title = titled(store, ThreadKey(collection, thread.session_id)).title
+            found.append(replace(thread, title=title or thread.title))
         totals = store.totals(collection)
     if as_json:
         print_json(
             [thread.to_dict() | money.fields(totals.get(thread.session_id)) for thread in found]
         )
         return
-    click.echo(
-        f"{'Last event':16}  {'Events':>7}  {money.HEADINGS}  Session"
-        if found
-        else f"No threads in {config.database}."
-    )
+    width = min(_SESSION_CHARS, max((len(thread.session_id) for thread in found), default=0))
+    heading = f"{'Last event':16}  {'Events':>7}  {money.HEADINGS}  {'Session':{width}}  Title"
+    click.echo(heading if found else f"No threads in {config.database}.")
     for thread in found:
         last = datetime.fromtimestamp(thread.updated_at, UTC).astimezone()
         cost = money.cells(totals.get(thread.session_id))
-        click.echo(f"{last:%Y-%m-%d %H:%M}  {thread.event_count:7}  {cost}  {thread.session_id}")
+        line = f"{last:%Y-%m-%d %H:%M}  {thread.event_count:7}  {cost}  {thread.session_id:{width}}"
+        click.echo(printable(f"{line}  {thread.title}".rstrip()))
     if listed := [totals[thread.session_id] for thread in found if thread.session_id in totals]:
         click.echo(money.in_all(listed))
 
@@ -57,9 +62,9 @@ def threads(config: Config, as_json: bool, user_id: str | None, collection: str 
     "--output", "-o", type=click.Path(dir_okay=False, path_type=Path), help="Write an HTML page."
 )
 @click.option("--find", "phrase", metavar="TEXT", help="Say which requests held this, and why not.")
-@click.pass_obj
-def inspect(config: Config, session: str, output: Path | None, phrase: str | None) -> None:
+def inspect(session: str, output: Path | None, phrase: str | None) -> None:
     """Show what the model saw in each request of a thread, and why."""
+    config = with_nearest_database()
     with closing(open_store(config.database, read_only=True)) as store:
         found = gather(store, ThreadKey(config.namespace, session), phrase)
     if phrase is not None:
@@ -87,9 +92,7 @@ def inspect(config: Config, session: str, output: Path | None, phrase: str | Non
     metavar="DAYS",
     help="Erase the events that are older than this.",
 )
-@click.pass_obj
 def forget(
-    config: Config,
     session: str | None,
     event_id: str | None,
     user_id: str | None,
@@ -98,6 +101,7 @@ def forget(
     days: float | None,
 ) -> None:
     """Erase a thread, one of its events, a user, a collection or old events, for good."""
+    config = with_nearest_database()
     within = {"user_id": user_id, "collection": collection}
     if days is not None and not everything and (session, event_id) == (None, None):
         print_json({"events": call(config, ops.ForgetOlder, days=days, **within)})
