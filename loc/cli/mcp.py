@@ -5,19 +5,24 @@ import gc
 import os
 import signal
 import sys
+import threading
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
 import click
 
-from library_of_context.cli.flags import config_of, global_flags, variable
+from library_of_context import ops
+from library_of_context.cli.flags import config_of, global_flags, project_flag, variable
 from library_of_context.cli.terminal import run
 from library_of_context.integrations.hosts import hooks
+from library_of_context.integrations.hosts.project import project_user
 from library_of_context.model.errors import LibraryError
 from library_of_context.protocols.link import Link
 from library_of_context.protocols.mcp import over_stdio
 from library_of_context.protocols.mcp.bridge import Bridge
+from library_of_context.protocols.mcp.callers import for_the_project, loading_the_index
 
 
 @click.command(context_settings={"show_default": True})
@@ -25,6 +30,7 @@ from library_of_context.protocols.mcp.bridge import Bridge
 @click.option(
     "--cooperative", is_flag=True, help="List only the tools that help inside another host."
 )
+@project_flag
 @click.option(
     "--daemon-url", metavar="URL", help="Be a bridge to this daemon.", **variable("DAEMON_URL")
 )
@@ -39,6 +45,7 @@ from library_of_context.protocols.mcp.bridge import Bridge
 )
 def command(
     cooperative: bool,
+    project: Path,
     daemon_url: str | None,
     daemon_token_file: Path | None,
     daemon_timeout_seconds: float,
@@ -46,7 +53,7 @@ def command(
 ) -> None:
     """The Library of Context as an MCP server on standard input and output."""
     config, wire = config_of(**flags), over_stdio.claim_stdout()
-    call = (link := Link(config, "MCP server")).call
+    call: Callable[[ops.Op[Any]], Any] = (link := Link(config, "MCP server")).call
     if daemon_url:
         if not daemon_token_file:
             raise click.UsageError("`--daemon-url` needs `--daemon-token-file`.")
@@ -59,6 +66,13 @@ def command(
         click.echo(f"Bridged to runtime {bridge.runtime_id} at {daemon_url}", err=True)
         call = bridge.call
 
+    user_id = project_user(config.database, project)
+    call = for_the_project(call, user_id) if cooperative else call
+
+    def load_the_index() -> None:
+        with suppress(LibraryError):  # each tool call will say the same
+            link.call(loading_the_index(user_id))
+
     def on_ready() -> None:
         # It brings in aiohttp, which can wait until the handshake is over.
         from library_of_context.protocols.hooks.listener import Listener
@@ -68,6 +82,8 @@ def command(
         if not daemon_url:
             (listener := Listener(link, config.database, hooks.output)).start()
             running.callback(listener.stop)
+            if cooperative:
+                threading.Thread(target=load_the_index, daemon=True).start()
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with link, ExitStack() as running, suppress(KeyboardInterrupt):
