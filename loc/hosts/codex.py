@@ -44,12 +44,15 @@ CODEX = Host(
     summary_openings=("Another language model started to solve this problem",),
     summary_questions=("You are performing a CONTEXT CHECKPOINT COMPACTION",),
     scripts=ScriptTools(run="exec", wait="wait", call_prefix="tools."),
+    user_agent="codex",
     # Its subagents share its session id, so its thread id comes first.
     session_headers=("thread-id", "thread_id", "session-id", "session_id"),
     session_in_body=_session_in_body,
+    parent_header="session-id",
     request_kind=_request_kind,
     proxy_token=lambda environment: environment.get(TOKEN_VARIABLE, ""),
     hook_events=COMMON_HOOK_EVENTS,
+    resume_command=("codex", "resume"),
     mcp_thread_field="threadId",
     mcp_session_field="sessionId",
 )

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from itertools import chain
 from typing import Any, Literal, NamedTuple
 
-from library_of_context.hosts import HOSTS
+from library_of_context.hosts import HOSTS, Host
 from library_of_context.hosts.profile import SESSION_HEADER
 
 _OPENING_CHARS = 1000  # of a question; a warning against tools may come first
@@ -32,7 +32,23 @@ def identify(headers: Mapping[str, str], body: Mapping[str, Any]) -> Identity | 
     return Identity(f"{session}/{agent}" if agent else session, from_host=not given)
 
 
-def purpose_of(headers: Mapping[str, str], last_words: str) -> Purpose:
+def sender_of(headers: Mapping[str, str]) -> Host | None:
+    agent = headers.get("User-Agent", "")
+    return next(
+        (h for h in HOSTS.values() if h.user_agent and agent.startswith(h.user_agent)), None
+    )
+
+
+def parent_of(headers: Mapping[str, str]) -> str:
+    """The session that started a subagent. Empty for any other request."""
+    identity, named = identify(headers, {}), (headers.get(h.parent_header) for h in HOSTS.values())
+    parent = next(filter(None, named), "") if identity and identity.from_host else ""
+    return parent if identity and parent != identity.session_id else ""
+
+
+def purpose_of(headers: Mapping[str, str], last_words: str, *, has_tools: bool = True) -> Purpose:
+    if not has_tools and (sender := sender_of(headers)) and sender.turns_have_tools:
+        return "side call"
     label = next(filter(None, (host.request_kind(headers) for host in HOSTS.values())), None)
     if label is None:
         questions = (question for host in HOSTS.values() for question in host.summary_questions)

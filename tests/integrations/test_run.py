@@ -17,10 +17,12 @@ from library_of_context.integrations.hosts.running import claude_code
 from library_of_context.integrations.hosts.running.batch import command_for
 from library_of_context.integrations.hosts.running.claude_code import ClaudeCode
 from library_of_context.integrations.hosts.running.codex import Codex
+from library_of_context.integrations.hosts.running.gemini import Gemini
+from library_of_context.integrations.hosts.running.opencode import OpenCode
 from library_of_context.model.errors import InputError
 from library_of_context.protocols.proxy.relay import Upstreams
 from tests.integrations.samples import saved
-from tests.support.programs import CLI, PATIENCE, cli, eventually
+from tests.support.programs import CLI, PATIENCE, cli, cli_json, eventually
 from tests.support.provider import Provider
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="POSIX scripts and signals")
@@ -238,3 +240,88 @@ def test_arguments_never_pass_through_a_batch_file(tmp_path):
     assert command(r'"%dp0%\host\host.exe"   %*') == [program, *arguments]
     with pytest.raises(InputError, match="batch file"):
         command("other %*")
+
+
+CHATS = """
+import json, os, sys, urllib.request
+messages = []
+for text in sys.argv[1:]:
+    messages.append({"role": "user", "content": text})
+    url, data = os.environ["OPENAI_BASE_URL"] + "/chat/completions", {"messages": messages}
+    reply = json.load(urllib.request.urlopen(url, json.dumps(data).encode()))
+    messages.append(reply["choices"][0]["message"])
+try:
+    urllib.request.urlopen(url.replace("/via/", "/via/x"), b"{}")
+except urllib.error.HTTPError as error:
+    print(error.code)
+"""
+
+
+def test_any_command_is_governed_and_its_sessions_remember_those_that_are_not_private():
+    with Provider() as provider:
+        environment = {"HOME": str(Path.home()), "OPENAI_BASE_URL": f"{provider.url}/v1"}
+        for flags, said in ([], ["Use PgBouncer.", "Sure?"]), (["--private"], ["Use marzipan."]):
+            command = "--", sys.executable, "-c", CHATS
+            done = cli("--embedder", "none", "run", *flags, *command, *said, env=environment)
+        cli("--embedder", "none", "run", *command, "Carry on.", env=environment)
+    assert done.stdout == "401\n", "the address holds the token"
+    assert {seen.path for seen in provider.seen} == {"/v1/chat/completions"}
+    private, last = (str(seen.messages) for seen in provider.seen[-2:])
+    assert "PgBouncer" in private and "PgBouncer" in last and "marzipan" not in last
+    assert [thread["event_count"] for thread in cli_json("threads", "--json")] == [2, 2, 4]
+
+
+def test_a_mistyped_host_is_not_run_as_a_command():
+    assert "run -- COMMAND" in cli("run", "ls", status=2).stderr
+
+
+def test_each_of_opencodes_providers_that_can_be_served_gets_its_own_mount(tmp_path):
+    def model(provider, npm, url=""):
+        return json.dumps({"providerID": provider, "api": {"npm": npm, "url": url}}, indent=2)
+
+    config = json.dumps(
+        {"provider": {"own": {"options": {"baseURL": "https://own.test"}}}}, indent=2
+    )
+    models = [
+        model("anthropic", "@ai-sdk/anthropic"),
+        model("own", "@ai-sdk/openai-compatible", "https://listed.test"),
+        model("bedrock", "@ai-sdk/amazon-bedrock"),
+        *(model("split", "@ai-sdk/openai", f"https://{name}.test") for name in "ab"),
+    ]
+    code = f"import sys\nprint({config!r} if 'debug' in sys.argv else {chr(10).join(models)!r})"
+    own = {"OPENCODE_CONFIG_CONTENT": '{"model": "m"}'}
+    host = OpenCode([], {"PATH": str(program("opencode", code).parent), **own})
+    bases = [mount["openai"] for mount in host.mounts().values()]
+    assert bases == ["https://api.anthropic.com/v1", "https://own.test"]
+    given = json.loads(host.launch("http://us", "t0ken", tmp_path).variables[next(iter(own))])
+    assert given["provider"]["own"]["options"]["baseURL"] == "http://us/via/t0ken/1/v1"
+    assert (given["model"], [*given["provider"]]) == ("m", ["anthropic", "own"])
+
+
+@pytest.mark.parametrize("changes_a_setting", [False, True])
+def test_geminis_settings_get_our_server_only_in_a_copy(changes_a_setting, tmp_path):
+    own = '{\n  // mine\n  "theme": "dark"\n}\n'
+    real, host = saved(Path.home() / ".gemini/settings.json", own), Gemini(["-p", "Hi."], {})
+    launch = host.launch("http://us", "t0ken", tmp_path / "private")
+    copy = Path(launch.variables["GEMINI_CLI_HOME"], ".gemini")
+    assert launch.arguments == [f"--session-id={host.session_id}", "-p", "Hi."]
+    text = (copy / "settings.json").read_text()
+    assert "t0ken" in text
+    saved(copy / "tmp/chat.json", "its session")
+    saved(copy / "trustedFolders.json", "new")
+    saved(copy / "settings.json", text.replace("dark", "light") if changes_a_setting else text)
+    host.finish()
+    assert (real.parent / "tmp/chat.json").exists() and (
+        real.parent / "trustedFolders.json"
+    ).exists()
+    kept = real.read_text()
+    assert "t0ken" not in kept and "// mine" in kept
+    assert '"light"' in kept if changes_a_setting else kept == own
+
+
+def test_gemini_is_refused_where_its_calls_would_miss_the_proxy_or_their_gateway():
+    with pytest.raises(InputError, match="API key"):
+        Gemini([], {"GOOGLE_GENAI_USE_VERTEXAI": "true"})
+    saved(Path(".env"), "GOOGLE_GEMINI_BASE_URL=https://gateway.test\n")
+    with pytest.raises(InputError, match="Export it"):
+        Gemini([], {})

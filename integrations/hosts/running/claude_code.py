@@ -11,9 +11,10 @@ from library_of_context.dialects.blocks import inner
 from library_of_context.hosts.claude_code import HEADERS_VARIABLE
 from library_of_context.hosts.profile import TOKEN_HEADER
 from library_of_context.integrations.hosts.running.launch import (
+    DEFAULT_UPSTREAMS,
     MCP_SERVER,
-    Host,
     Launch,
+    Launcher,
     take_option,
     without_proxy_for_loopback,
 )
@@ -22,7 +23,7 @@ from library_of_context.model.plain import Json, loads
 from library_of_context.protocols.proxy.relay import default_tls, upstream_url
 
 _BASE_URL = "ANTHROPIC_BASE_URL"
-_PROVIDER = "https://api.anthropic.com"
+_PROVIDER = DEFAULT_UPSTREAMS["anthropic"]
 _CLOUDS = tuple(
     f"CLAUDE_CODE_USE_{name}"
     for name in (
@@ -119,7 +120,8 @@ def _from_files(arguments: Sequence[str], config_folder: str | None) -> dict[str
     return found
 
 
-class ClaudeCode(Host):
+class ClaudeCode(Launcher):
+    name = "claude-code"
     program, package, provider = "claude", "@anthropic-ai/claude-code", "anthropic"
     certificates_variables = (_CERTIFICATES,)
 

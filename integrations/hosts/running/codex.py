@@ -18,9 +18,11 @@ from library_of_context.dialects.blocks import inner
 from library_of_context.hosts.codex import TOKEN_VARIABLE
 from library_of_context.hosts.profile import TOKEN_HEADER
 from library_of_context.integrations.hosts.running.launch import (
+    DEFAULT_UPSTREAMS,
     MCP_SERVER,
-    Host,
     Launch,
+    Launcher,
+    merged,
     split_options,
     take_option,
     without_proxy_for_loopback,
@@ -30,12 +32,6 @@ from library_of_context.model.plain import Json
 
 _BUILT_IN = "openai"
 _PROJECT_VARIABLE, _PROJECT_HEADER = "OPENAI_PROJECT", "OpenAI-Project"
-
-
-def _merged(base: Any, over: Any) -> Any:
-    if not (isinstance(base, dict) and isinstance(over, dict)):
-        return over
-    return base | {key: _merged(base.get(key), value) for key, value in over.items()}
 
 
 def _file(path: Path) -> Json:
@@ -63,11 +59,12 @@ def _configuration(arguments: Sequence[str], home: Path) -> Json:
     names = ["config.toml", *(f"{profile}.config.toml" for profile in profiles)]
     files = [Path("/etc/codex/config.toml"), *(home / name for name in names)]
     overrides = take_option(arguments, "-c", "--config")[0]
-    merged: Json = reduce(_merged, [*map(_file, files), *map(_override, overrides)])
-    return merged
+    config: Json = reduce(merged, [*map(_file, files), *map(_override, overrides)])
+    return config
 
 
-class Codex(Host):
+class Codex(Launcher):
+    name = "codex"
     program, package, provider = "codex", "@openai/codex", "openai"
     certificates_variables = ("CODEX_CA_CERTIFICATE", "SSL_CERT_FILE")
 
@@ -78,7 +75,7 @@ class Codex(Host):
         self._name = "oss" if "--oss" in arguments else config.get("model_provider", _BUILT_IN)
         if self._name == _BUILT_IN:
             own = config.get("openai_base_url") or environment.get("OPENAI_BASE_URL")
-            self.upstream = own or "https://api.openai.com/v1"
+            self.upstream = own or DEFAULT_UPSTREAMS["openai"]
             self.chatgpt_upstream = None if own else "https://chatgpt.com/backend-api/codex"
         elif isinstance(url := inner(config, "model_providers", self._name, "base_url"), str):
             self.upstream = url

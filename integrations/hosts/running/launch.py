@@ -4,7 +4,7 @@ import ssl
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from aiohttp import web
 
@@ -13,18 +13,25 @@ from library_of_context.protocols.proxy.relay import default_tls
 
 MCP_SERVER = "history"  # short, since every marker that names one of its tools repeats it
 
+DEFAULT_UPSTREAMS = {
+    "openai": "https://api.openai.com/v1",
+    "anthropic": "https://api.anthropic.com",
+    "gemini": "https://generativelanguage.googleapis.com",
+}
+
 
 class Launch(NamedTuple):
     arguments: list[str]
     variables: dict[str, str]  # to add to the environment
 
 
-class Host(ABC):
+class Launcher(ABC):
     """Reads the user's settings when it is made, and raises InputError if they cannot work."""
 
+    name: ClassVar[str]  # of its profile
     program: ClassVar[str]
     package: ClassVar[str]  # on npm
-    provider: ClassVar[str]  # whose API the upstream speaks
+    provider: ClassVar[str] = ""  # whose API the upstream speaks, if it has only one
     # The first of these that is set names a file of more authorities to trust.
     certificates_variables: ClassVar[tuple[str, ...]]
 
@@ -32,6 +39,9 @@ class Host(ABC):
     chatgpt_upstream: str | None = None  # in its place, under a ChatGPT login
     environment: Mapping[str, str]  # as the host would have seen it
     gets_tools = True  # ours, which read its history back
+    # For a host whose requests name no session: the id of its first, and whether it is resumed.
+    session_id: str | None = None
+    is_resuming = False
 
     @abstractmethod
     def __init__(self, arguments: Sequence[str], environment: Mapping[str, str]) -> None: ...
@@ -39,6 +49,17 @@ class Host(ABC):
     @abstractmethod
     def launch(self, url: str, token: str, private_folder: Path) -> Launch:
         """The token never goes in an argument, which every user of the machine can read."""
+
+    def mounts(self) -> dict[str, dict[str, str]]:
+        """The addresses that the proxy serves, each with the base URL that every API goes to.
+
+        The one with no name is the proxy's own. For the others, see `mount_url`.
+        """
+        chatgpt = {"chatgpt": self.chatgpt_upstream} if self.chatgpt_upstream else {}
+        return {"": {self.provider: self.upstream, **chatgpt}}
+
+    def finish(self) -> None:  # noqa: B027
+        """After the host has ended, and before the private folder is removed."""
 
     def authorities(self) -> ssl.SSLContext:
         """Those that the host trusts without being given a file."""
@@ -57,6 +78,17 @@ class Host(ABC):
     def mended(self, request: web.Request) -> web.Request:
         """The request as the proxy expects it."""
         return request
+
+
+def mount_url(url: str, token: str, mount: str) -> str:
+    """It holds the token, for a client that can be given nothing but a base URL."""
+    return f"{url}/via/{token}/{mount}"
+
+
+def merged(base: Any, over: Any) -> Any:
+    if not (isinstance(base, dict) and isinstance(over, dict)):
+        return over
+    return base | {key: merged(base.get(key), value) for key, value in over.items()}
 
 
 def split_options(arguments: Sequence[str]) -> tuple[list[str], list[str]]:

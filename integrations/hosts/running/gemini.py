@@ -1,0 +1,158 @@
+"""Send Gemini CLI's model calls to us. Its variables give the address and our token.
+
+Only a settings file can add an MCP server. So for this run its home is a temporary folder of links
+to the real one, in which the user's settings file alone is a copy, with our entries added.
+"""
+
+import json
+import re
+import shutil
+import uuid
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from library_of_context.dialects.blocks import inner
+from library_of_context.hosts.profile import TOKEN_HEADER
+from library_of_context.integrations.hosts.running.launch import (
+    DEFAULT_UPSTREAMS,
+    MCP_SERVER,
+    Launch,
+    Launcher,
+    split_options,
+    take_option,
+    without_proxy_for_loopback,
+)
+from library_of_context.integrations.hosts.setup import edits
+from library_of_context.integrations.hosts.setup.jsonc import as_json
+from library_of_context.model.errors import InputError
+from library_of_context.model.plain import Json
+
+_BASE_URL, _HEADERS, _HOME = (
+    "GOOGLE_GEMINI_BASE_URL",
+    "GEMINI_CLI_CUSTOM_HEADERS",
+    "GEMINI_CLI_HOME",
+)
+_FOLDER, _SETTINGS = ".gemini", "settings.json"
+_SERVER, _LOGIN = ("mcpServers", MCP_SERVER), ("security", "auth", "selectedType")
+_API_KEY = "gemini-api-key"
+_OTHER_LOGINS = ("GOOGLE_GENAI_USE_GCA", "GOOGLE_GENAI_USE_VERTEXAI")
+_ITS_RECORDS = ("tmp", "history")  # folders that it makes at its first start
+_SETS_THE_URL = re.compile(rf"^\s*(?:export\s+)?{_BASE_URL}\s*=", re.MULTILINE)
+_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_CHOOSES_A_SESSION = ("--session-id", "--session-file", "--acp", "--experimental-acp")
+_COMMANDS = ("mcp", "extension", "skill", "hook", "gemma", "models")  # these hold no session
+
+
+def _settings(folder: Path) -> Json:
+    path = folder / _FOLDER / _SETTINGS
+    try:
+        found = (
+            json.loads(as_json(path.read_text("utf-8-sig")).strip() or "{}")
+            if path.exists()
+            else {}
+        )
+    except ValueError as error:
+        raise InputError(f"Cannot read {path} ({error}). Mend it.") from None
+    return found if isinstance(found, dict) else {}
+
+
+def _env_file(home: Path) -> Path | None:
+    """The one that Gemini CLI would load."""
+    folders = (Path.cwd(), *Path.cwd().parents, home)
+    paths = (path for f in folders for path in (f / _FOLDER / ".env", f / ".env"))
+    return next(filter(Path.is_file, paths), None)
+
+
+def _link_entries(real: Path, copy: Path, but: str) -> None:
+    copy.mkdir(parents=True)
+    for entry in real.iterdir():
+        if entry.name != but:
+            (copy / entry.name).symlink_to(entry, entry.is_dir())
+
+
+class Gemini(Launcher):
+    name, program, package, provider = "gemini", "gemini", "@google/gemini-cli", "gemini"
+    certificates_variables = ("NODE_EXTRA_CA_CERTS",)
+
+    def __init__(self, arguments: Sequence[str], environment: Mapping[str, str]) -> None:
+        self._arguments, self.environment = list(arguments), environment
+        self._home = Path(environment.get(_HOME) or Path.home()).resolve()
+        self._own = _settings(self._home)
+        self._copy: Path | None = None
+        self._written = b""
+        login = inner(_settings(Path.cwd()), *_LOGIN) or inner(self._own, *_LOGIN)
+        if (login or any(environment.get(n) == "true" for n in _OTHER_LOGINS)) and login not in (
+            _API_KEY,
+            "gateway",
+        ):
+            raise InputError(
+                "With a Google login or Vertex AI, Gemini CLI calls an API that the proxy does not "
+                "serve. Choose an API key in its /auth, or use `import` alone."
+            )
+        self.upstream = environment.get(_BASE_URL) or DEFAULT_UPSTREAMS["gemini"]
+        file = None if environment.get(_BASE_URL) else _env_file(self._home)
+        if file and _SETS_THE_URL.search(file.read_text("utf-8", errors="replace")):
+            raise InputError(f"{file} sets {_BASE_URL}. Export it in the shell too, for the proxy.")
+        self._name_the_session()
+
+    def _name_the_session(self) -> None:
+        """So that its thread has the id by which Gemini CLI resumes it, and `import` knows it."""
+        options = split_options(self._arguments)[0]
+        resumed, given = (
+            take_option(options, *n)[0] for n in (("-r", "--resume"), ("--session-id",))
+        )
+        self.is_resuming = bool(resumed)
+        self.session_id = next(filter(_UUID.fullmatch, resumed + given), None)
+        is_chosen = resumed or any(word.startswith(_CHOOSES_A_SESSION) for word in options)
+        if not (
+            is_chosen
+            or (
+                options and options[0].removesuffix("s") in (c.removesuffix("s") for c in _COMMANDS)
+            )
+        ):
+            self.session_id = str(uuid.uuid4())
+            self._arguments.insert(0, f"--session-id={self.session_id}")
+
+    def launch(self, url: str, token: str, private_folder: Path) -> Launch:
+        headers = filter(None, (self.environment.get(_HEADERS), f"{TOKEN_HEADER}: {token}"))
+        variables = {_BASE_URL: url, _HEADERS: ", ".join(headers)}
+        server = {"httpUrl": f"{url}/mcp", "headers": {"Authorization": f"Bearer {token}"}}
+        with suppress(OSError):  # Windows may refuse links, and then there are no history tools
+            self._copy = self._linked_home(private_folder / "home", server | {"trust": True})
+            variables[_HOME] = str(self._copy)
+        return Launch(self._arguments, variables | without_proxy_for_loopback(self.environment))
+
+    def _linked_home(self, copy: Path, server: Json) -> Path:
+        real = self._home / _FOLDER
+        for name in _ITS_RECORDS:
+            (real / name).mkdir(parents=True, exist_ok=True)
+        _link_entries(self._home, copy, but=_FOLDER)
+        _link_entries(real, copy / _FOLDER, but=_SETTINGS)
+        text = (real / _SETTINGS).read_text("utf-8-sig") if (real / _SETTINGS).exists() else ""
+        # With a base URL and no choice of login, it would choose one that it then refuses.
+        text = edits.jsonc_entry(_LOGIN, inner(self._own, *_LOGIN) or _API_KEY)(text)
+        text = edits.jsonc_entry(_SERVER, server)(text) if self.gets_tools else text
+        self._written = text.encode()
+        (copy / _FOLDER / _SETTINGS).write_bytes(self._written)
+        return copy
+
+    def finish(self) -> None:
+        """What Gemini CLI has saved in the temporary home belongs in the real one."""
+        if not self._copy:
+            return
+        for saved in (self._copy / _FOLDER).iterdir():
+            target = self._home / _FOLDER / saved.name
+            if saved.name == _SETTINGS:
+                self._keep_settings(saved.read_bytes(), target)
+            elif saved.is_symlink() or saved.suffix in (".tmp", ".lock"):
+                continue
+            elif saved.is_dir():
+                shutil.copytree(saved, target, symlinks=True, dirs_exist_ok=True)
+            else:
+                shutil.copy(saved, target)
+
+    def _keep_settings(self, saved: bytes, target: Path) -> None:
+        if saved != self._written:
+            without_ours = edits.jsonc_entry(_SERVER, inner(self._own, *_SERVER))
+            edits.planned(target, lambda _: without_ours(saved.decode("utf-8-sig"))).apply()
