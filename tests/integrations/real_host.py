@@ -68,7 +68,8 @@ class Model:
     def _mcp(self, tool, **arguments):
         server = "library_of_context" if self.host == "codex" else "library-of-context"
         name = f"mcp__{server}__library_context_{tool}"
-        return self._use("", dialogue.call(name, session_id=self.session_id, **arguments))
+        arguments |= {"session_id": self.session_id} if self.session_id else {}
+        return self._use("", dialogue.call(name, **arguments))
 
     def _main(self):
         yield from self._read_logs()
@@ -76,13 +77,13 @@ class Model:
         yield from self._delegate()
         yield self._mcp("search", subject="gate word")
 
-    def _delegate(self):
+    def _delegate(self, task=ERRAND):
         if self.host == "codex":
-            errand = {"message": ERRAND, "task_name": "count", "fork_turns": "none"}
+            errand = {"message": task, "task_name": "count", "fork_turns": "none"}
             yield self._use("", dialogue.call("spawn_agent", **errand), "collaboration")
             yield self._use("", dialogue.call("wait_agent", timeout_ms=120_000), "collaboration")
         else:
-            errand = {"description": "Count", "prompt": ERRAND, "run_in_background": False}
+            errand = {"description": "Count", "prompt": task, "run_in_background": False}
             yield self._use("", dialogue.call("Agent", **errand))
 
     def _errand(self):
@@ -163,7 +164,7 @@ def main(host, binaries, folder, mode):
         (project / f"log{step}.txt").write_text(dialogue.filler(2000, step))
         (project / f"pallet-log{step}.txt").write_text(dialogue.filler(2000, STEPS + step))
     bare = {"HOME": str(home), "PATH": f"{Path(shutil.which('node')).parent}:/usr/bin:/bin"}
-    cli("--embedder", "none", "setup", host, "--share", cwd=project, env=bare)
+    cli("--embedder", "none", "setup", host, cwd=project, env=bare)
     with ExitStack() as stack:
         upstream = stack.enter_context(
             Provider(Model(host), window=BUDGET if mode == "proxy" else None)

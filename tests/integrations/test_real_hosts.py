@@ -1,6 +1,7 @@
-"""The real Claude Code and Codex, on Linux. Skipped unless HOST_CLIS names their folder:
+"""The real hosts, on Linux. Skipped unless HOST_CLIS names their folder:
 
-npm install --prefix /tmp/hosts @anthropic-ai/claude-code @openai/codex
+npm install --prefix /tmp/hosts @anthropic-ai/claude-code @openai/codex opencode-ai \\
+    @google/gemini-cli
 HOST_CLIS=/tmp/hosts/node_modules/.bin pytest tests/integrations/test_real_hosts.py
 """
 
@@ -15,8 +16,9 @@ from pathlib import Path
 import pytest
 
 from library_of_context.protocols.proxy.identity import purpose_of
-from tests.integrations import real_host, real_run, samples
+from tests.integrations import real_host, real_project, real_run, samples
 from tests.support import rules
+from tests.support.programs import cli_json
 
 pytestmark = pytest.mark.skipif("HOST_CLIS" not in os.environ, reason="needs the hosts' CLIs")
 APART = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
@@ -108,3 +110,33 @@ def test_one_command_takes_a_real_host_through_cuts_and_keeps_no_secret(host, tm
     assert b"detailed summary of" not in kept and b"compaction_trigger" not in kept
     assert times_the_task_is_stored(project / ".library-of-context" / "library.sqlite") == 1
     assert not list((tmp_path / "tmp").glob("library-of-context-*"))
+
+
+@pytest.mark.parametrize(
+    ("host", "mode"),
+    [
+        *((host, "run") for host in real_project.SETTINGS),
+        ("claude-code", "hooks"),
+        ("codex", "hooks"),
+    ],
+)
+def test_a_real_hosts_sessions_remember_each_other(host, mode, tmp_path):
+    report = played(real_project, host, tmp_path, mode)
+    assert ([run["status"] for run in report["runs"]], report["refusals"]) == ([0] * 4, [])
+    first, second, third, resumed = report["sessions"]
+    assert "earlier sessions, oldest first" not in first[0]
+    assert real_project.DECISION in second[0] and 'on branch "pooling"' in second[0]
+    assert real_project.ERROR not in second[-1], "only the subagent has seen it"
+    found = [request.count("QX-4417") for request in third]
+    assert 0 < found[0] < found[-2] < found[-1], "recalled unasked, then searched, then read"
+    assert resumed[0].count("earlier sessions, oldest first") == 1
+
+    project = tmp_path / "my café"
+    listed = cli_json("threads", "--json", cwd=project)
+    titles = [thread["title"].strip('"') for thread in listed]
+    assert len(titles) == 4 and set(real_project.PROMPTS[:3]) < set(titles)
+    (match,) = cli_json("search", "QX-4417", "--json", cwd=project)
+    parent = listed[titles.index(real_project.PROMPTS[1])]["session_id"]
+    assert match["subagent_of"] == parent and match["resume"].endswith(f" {parent}")
+    (match,) = cli_json("search", "table was locked", "--json", cwd=project)
+    assert match["has_every_word"], "a resumed session is not stored again"
