@@ -81,7 +81,7 @@ class Documents(Actor):
             case ops.DeleteDocument():
                 return self._delete_document(op)
             case ops.FindCaller():
-                return caller_of(self._services.store, self._collection, op.call_id)
+                return caller_of(self._services.store, self._collection, op.call_id, op.argument)
             case ops.Promote():
                 return retrying(partial(self._promote, op))
             case ops.Purge():

@@ -18,13 +18,14 @@ from library_of_context.actors.base import Actor, Mailbox, Message, new_future, 
 from library_of_context.actors.embedding.calls import PROBE
 from library_of_context.actors.embedding.client import Embeddings
 from library_of_context.actors.scheduler import Tick, Until
+from library_of_context.actors.sealing import seal
 from library_of_context.actors.writer import Writes
 from library_of_context.embedding.vectors import stored_by_text
 from library_of_context.log import log
 from library_of_context.model.corpus import CorpusKey
 from library_of_context.model.errors import ClosedError, DeadlineError, EmbedderError, LibraryError
 from library_of_context.model.limits import RuntimeSettings
-from library_of_context.recall.index import VERSION, Index
+from library_of_context.recall.index import VERSION
 from library_of_context.recall.passages import to_embed
 from library_of_context.store import writes
 from library_of_context.store.store import Store
@@ -213,12 +214,7 @@ class Indexer(Actor):
             self._resting_until = time.monotonic() + _POLL_SECONDS
             return False
         self._just_sealed[place.corpus, place.first] = True
-        current = next((model for model in self._store.models() if model.current), None)
-        model, dimensions = (current.id, len(current.probe) // 2) if current else (0, 0)
-        cursor, texts, vectors = self._store.texts_in(place.corpus, place, model)
-        index = Index(of_books=place.corpus.holds_books, model=model)
-        data = index.seal(texts, vectors, dimensions) if texts else None
-        self._writer.commit(writes.SaveSegment(place, cursor, VERSION, data), durable=False)
+        seal(self._store, self._writer, place)
         return True
 
 

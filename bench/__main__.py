@@ -318,6 +318,17 @@ def clients(
 
 
 @table()
+@paths
+@numbers("--sessions", "100,1000")
+@number("--runs", 7)
+def projects(paths: tuple[Path, ...], sessions: list[int], runs: int) -> Table:
+    """The time of `search` and of a hook, in projects made of these Claude Code transcripts."""
+    from bench.projects import projects
+
+    return projects(paths, sessions, runs)
+
+
+@table()
 @number("--events", 1000, "The usual size. Everything is also timed at ten times that.", least=20)
 @number("--runs", 5, "Of each call.")
 @click.option("--store", "stores", multiple=True, type=click.Choice(["sqlite", "postgres"]))

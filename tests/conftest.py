@@ -26,6 +26,8 @@ OTHER_STORES = {
     "test_memories.py": _REPEATED,
     "test_own_documents.py": _REPEATED,
     "test_parts.py": _REPEATED,
+    "test_project.py": _REPEATED,
+    "test_scanning.py": _REPEATED,
     "test_moving.py": _REPEATED,
     "test_overlaps.py": _REPEATED,
     "test_upgrade_from_2.py": _REPEATED,

@@ -215,9 +215,7 @@ class Session(Actor):
             case ops.Consult():
                 return loaded.recall.consult(op)
             case ops.Ingest():
-                return importing.ingest(
-                    store, history, loaded.fingerprints, loaded.requests.last, op
-                )
+                return importing.ingest(store, loaded, op)
             case ops.RestoreThread():
                 self.reset()  # for the aliases and tombstones that it brings
                 return restoring.restore(store, history, op)
@@ -253,7 +251,8 @@ class Session(Actor):
         count: Counter,
     ) -> GovernedPrompt:
         """What is new is only staged here. `_request` commits it once the request fits."""
-        dialect = DIALECTS[op.dialect]
+        dialect, project = DIALECTS[op.dialect], loaded.recall.project
+        state = project.placed(state, op.origin, briefed=True)
         spec = PromptSpec(
             budgets,
             count,
@@ -263,6 +262,7 @@ class Session(Actor):
             tools=dialect.charged_tools(op.tools or [], op.messages),
             transcript=op.messages,
             notes=loaded.notes(),
+            brief=project.brief(state, budgets.total),
             fill=op.fill,
             shadow=op.shadow,
             mend=op.mend,

@@ -148,7 +148,7 @@ class History:
         self.stored.after_commit()
         for sequence in change.released:
             del self.protected[sequence]
-        if change.events or change.shared or change.revived:
+        if change.events or change.revived:
             self._indexing.nudge()
 
     def append(self, new: Sequence[Event] = (), state: ThreadState | None = None) -> None:

@@ -65,6 +65,7 @@ class PromptSpec:
     tools: list[Json] = field(default_factory=list)
     transcript: Sequence[Json] = ()
     notes: Sequence[Note] = ()
+    brief: str = ""  # of the project's earlier sessions; it goes where the notes do
     fill: bool = False
     model: str | None = None
     mend: Mend | None = None
@@ -107,7 +108,7 @@ class Prompts:
 
     def settings(self, spec: PromptSpec) -> Settings:
         protected = list(self._history.protected.values())
-        fixed = Fixed(spec.system, spec.tools, protected, notes_text(spec.notes))
+        fixed = Fixed(spec.system, spec.tools, protected, spec.brief + notes_text(spec.notes))
         focus = spec.focus if spec.focus and spec.focus.strip() else None
         scale = self._scale(spec.target, spec.count)
         self._economy = self._meter.economy(spec.model, spec.cache_seconds, self._last(spec))

@@ -7,6 +7,7 @@ from typing import Any
 
 from library_of_context import ops
 from library_of_context.actors.base import Actor, unhandled
+from library_of_context.actors.sealing import seal_after
 from library_of_context.actors.services import Services
 from library_of_context.actors.users.memories import Memories
 from library_of_context.actors.users.notes import Notebook
@@ -76,6 +77,9 @@ class Users(Actor):
                 found = notebook.forget(op.key)
                 self._eraser.finish()
                 return found
+            case ops.IndexWords():
+                user = CorpusKey.of_user(self._collection, op.user_id)
+                return seal_after(self._store, self._writer, user, op.after)
             case ops.ExportUser():
                 with closing(
                     self._store.export(self._collection, op.user_id, for_the_user=True)

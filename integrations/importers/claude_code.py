@@ -9,6 +9,7 @@ from library_of_context.integrations.importers.found import Found, Ignored, Reco
 from library_of_context.integrations.importers.times import iso_time
 from library_of_context.model.events import call_event_id
 from library_of_context.model.plain import Json
+from library_of_context.model.projects import Origin
 from library_of_context.ops import Entry
 
 _BY_THE_HOST = ("isMeta", "isCompactSummary", "isApiErrorMessage")
@@ -76,8 +77,10 @@ def read(records: Records) -> Iterator[Found]:
             continue
         seen.add(uuid)
         thread, when = thread_of(session_id, agent), iso_time(record.get("timestamp"))
+        branch = str(record.get("gitBranch") or "")
+        origin = Origin("claude-code", branch, bool(agent), session_id if agent else "")
         found: list[Found] = [
-            Said(place, thread, replace(entry, delegated=bool(agent)), True)
+            Said(place, thread, replace(entry, delegated=bool(agent)), True, origin)
             for entry in entries(role, content, when)
         ]
         yield from found or [Ignored(place)]

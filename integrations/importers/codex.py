@@ -17,6 +17,7 @@ from library_of_context.integrations.importers.found import Found, Ignored, Reco
 from library_of_context.integrations.importers.times import iso_time
 from library_of_context.model.events import call_event_id
 from library_of_context.model.plain import Json
+from library_of_context.model.projects import Origin
 from library_of_context.ops import Entry
 
 _STEP_ID = re.compile(r"exec-[0-9a-f-]{36}")
@@ -94,8 +95,14 @@ def read(records: Records, unnamed: str) -> Iterator[Found]:
     yield from script
 
 
+def _origin(meta: Json) -> Origin:
+    subagent = inner(meta, "source", "subagent")
+    parent = inner(subagent, "thread_spawn", "parent_thread_id") or ""
+    return Origin("codex", str(inner(meta, "git", "branch") or ""), bool(subagent), str(parent))
+
+
 def _read(records: Records, unnamed: str) -> Iterator[Found]:
-    session_id, began, is_subagent = "", None, False
+    session_id, began, origin = "", None, Origin("codex")
     for place, record in records:
         if not isinstance(record, dict):
             yield Skipped(place, "it is not an object")
@@ -103,7 +110,7 @@ def _read(records: Records, unnamed: str) -> Iterator[Found]:
         item: object = None
         match record:
             case {"type": "session_meta", "payload": {"id": str(named)} as meta}:
-                is_subagent = is_subagent or bool(inner(meta, "source", "subagent"))
+                origin = origin.over(_origin(meta))
                 session_id = session_id or named  # a fork goes on with its parent's record
             case {"type": "response_item", "payload": dict(item)}:
                 pass
@@ -119,9 +126,9 @@ def _read(records: Records, unnamed: str) -> Iterator[Found]:
                 yield Skipped(place, "it is not a rollout record")
                 continue
         when = iso_time(record.get("timestamp")) or began if item else None
-        delegated = is_subagent or inner(item, "type") == "agent_message"
+        delegated = origin.is_subagent or inner(item, "type") == "agent_message"
         found: list[Found] = [
-            Said(place, session_id or unnamed, replace(entry, delegated=delegated), True)
+            Said(place, session_id or unnamed, replace(entry, delegated=delegated), True, origin)
             for entry in entries(item, when)
         ]
         yield from found or [Ignored(place)]

@@ -12,6 +12,7 @@ from library_of_context.integrations.importers import blocks
 from library_of_context.integrations.importers.found import Found, Ignored, Records, Said, Skipped
 from library_of_context.integrations.importers.times import iso_time
 from library_of_context.model.plain import Json
+from library_of_context.model.projects import Origin
 from library_of_context.ops import Entry
 
 
@@ -50,8 +51,15 @@ def read(records: Records, unnamed: str) -> Iterator[Found]:
                 # A message with a source came from another agent, or from the host.
                 delegated = bool(agent) or data.get("source") not in (None, "user")
                 when = iso_time(record.get("timestamp"))
+                origin = Origin("copilot", "", bool(agent), session_id if agent else "")
                 found: list[Found] = [
-                    Said(place, thread, replace(e, occurred_at=when, delegated=delegated), True)
+                    Said(
+                        place,
+                        thread,
+                        replace(e, occurred_at=when, delegated=delegated),
+                        True,
+                        origin,
+                    )
                     for e in _entries(kind, data)
                 ]
                 yield from found or [Ignored(place)]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from library_of_context.model.projects import Origin
 from library_of_context.ops import Entry
 
 
@@ -11,6 +12,7 @@ class Said(NamedTuple):
     session_id: str
     entry: Entry
     from_host: bool = False  # which may have sent it through the proxy too
+    origin: Origin | None = None
 
 
 class Skipped(NamedTuple):

@@ -16,6 +16,7 @@ from library_of_context.integrations.importers.found import Found, Ignored, Reco
 from library_of_context.integrations.importers.times import iso_time
 from library_of_context.model.events import call_event_id
 from library_of_context.model.plain import Json
+from library_of_context.model.projects import Origin
 from library_of_context.ops import Entry
 
 # The host writes these as if they were the user's.
@@ -137,6 +138,7 @@ def read(records: Records, path: Path) -> Iterator[Found]:
     thread, is_subagent = head.get("sessionId", ""), head.get("kind") == "subagent"
     if is_subagent and path.parent.parent.name == "chats":  # in a folder named for its parent
         thread = f"{path.parent.name}/{thread}"
+    origin = Origin("gemini", "", is_subagent, str(thread).rpartition("/")[0])
     for each in log.messages.values():
         turns = [] if each.is_copy else list(_turns(each.record))
         for role, part, event_id in turns:
@@ -148,6 +150,6 @@ def read(records: Records, path: Path) -> Iterator[Found]:
                 abandoned=each.is_rewound,
                 delegated=is_subagent,
             )
-            yield Said(each.place, thread, entry, True)
+            yield Said(each.place, thread, entry, True, origin)
         if not turns:
             yield Ignored(each.place)

@@ -18,6 +18,7 @@ from library_of_context.integrations.importers.found import Found, Ignored, Reco
 from library_of_context.integrations.importers.times import iso_time
 from library_of_context.model.errors import InputError
 from library_of_context.model.plain import Json
+from library_of_context.model.projects import Origin
 from library_of_context.ops import Entry
 
 DATABASES = "opencode*.db"  # a build from another release channel adds its name
@@ -94,6 +95,8 @@ def _entries(role: str, part: Json) -> Iterator[Entry]:
 
 def _session(place: str, info: Json, messages: list[Any]) -> Iterator[Found]:
     undone_from, is_undone = inner(info, "revert", "messageID"), False
+    parent = str(info.get("parentID") or "")
+    origin = Origin("opencode", "", bool(parent), parent)
     for message in messages:
         match message:
             case {"info": {"role": "assistant", "summary": True}}:
@@ -106,7 +109,7 @@ def _session(place: str, info: Json, messages: list[Any]) -> Iterator[Found]:
                     "delegated": bool(info.get("parentID")),
                 }
                 found: list[Found] = [
-                    Said(place, info["id"], replace(entry, **marks), True)
+                    Said(place, info["id"], replace(entry, **marks), True, origin)
                     for part in objects(parts)
                     for entry in _entries(role, part)
                 ]

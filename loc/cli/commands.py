@@ -18,6 +18,7 @@ _MODULES = {
     "setup": "hosts",
     "hook": "hook",
     "import": "importing",
+    "search": "searching",
     "threads": "threads",
     "inspect": "threads",
     "forget": "threads",

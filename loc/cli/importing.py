@@ -1,23 +1,24 @@
 """`import`: bring in history that was recorded elsewhere."""
 
 import sys
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Never
 
 import click
-from click.core import ParameterSource
 from tqdm import tqdm
 
 from library_of_context.cli.common import print_json, whose
+from library_of_context.cli.projects import share_flag, with_nearest_database, with_project_database
 from library_of_context.cli.terminal import printable
+from library_of_context.integrations.hosts.project import is_a_projects_own, project_user, root_of
 from library_of_context.integrations.hosts.setup import plans
 from library_of_context.integrations.importers.finding import history_of
 from library_of_context.integrations.importers.importer import Importer, files_under
 from library_of_context.model.errors import InputError
 from library_of_context.model.values import check_id
 from library_of_context.protocols.link import Link
+from library_of_context.store.locations import side_path
 
 
 def _warn(text: str) -> None:
@@ -62,18 +63,17 @@ def _files_of(project: Path) -> list[Path]:
 
 @click.command("import")
 @click.argument("path", required=False, type=click.Path(exists=True, path_type=Path))
-@click.option("--share", is_flag=True, help="Let the project's other threads recall what was said.")
+@click.option("--private", is_flag=True, help="Keep these sessions out of the project's memory.")
+@share_flag
 @click.option("--session", "session_id", metavar="ID", help="Put it all in this one thread.")
 @click.option("--keep-secrets", is_flag=True, help="Do not replace credentials with a marker.")
 @click.option(
     "--restore-erased", is_flag=True, help="From an export, also restore what was erased here."
 )
 @whose
-@click.pass_context
 def import_(
-    context: click.Context,
     path: Path | None,
-    share: bool,
+    private: bool,
     session_id: str | None,
     keep_secrets: bool,
     restore_erased: bool,
@@ -83,7 +83,7 @@ def import_(
     """Import this project's earlier sessions, or a file or a folder of history.
 
     With no PATH, it finds the sessions that Claude Code, Codex, Gemini CLI, OpenCode and Copilot
-    CLI had in this folder. Without --db, they go into the folder's own database.
+    CLI had in this project. Without --db, they go into the project's own database.
 
     A PATH may also be an export of ChatGPT or Claude.ai, a list of messages, or what `export`
     wrote. A second run adds only what is new. From our own export, --user and --collection choose
@@ -91,13 +91,13 @@ def import_(
     """
     if session_id is not None:
         check_id("--session", session_id)
-    config, project = context.obj, Path.cwd().resolve()
+    project = root_of(Path.cwd())
+    config = with_nearest_database() if path else with_project_database(project)
     found = files_under(path) if path else _files_of(project)
     if not (sizes := {file: file.stat().st_size for file in found}):
         raise InputError(f"{path} holds no .json, .jsonl or .zip file. Give another folder.")
-    if not path and context.find_root().get_parameter_source("db") is ParameterSource.DEFAULT:
-        config = replace(config, database=plans.project_database(project))
-        plans.keep_out_of_git(config.database.parent)
+    if not path and is_a_projects_own(config.database):
+        plans.keep_out_of_git(side_path(config.database).parent)
     with (
         Link(config, "command") as link,
         tqdm(
@@ -107,7 +107,8 @@ def import_(
         importer = Importer(
             link.call,
             _warn,
-            share=share,
+            project_user=project_user(config.database, project),
+            private=private,
             session_id=session_id,
             keep_secrets=keep_secrets,
             user_id=user_id,
@@ -119,6 +120,7 @@ def import_(
             end = bar.n + size
             importer.add(file, partial(_advance, bar, end))
             bar.update(end - bar.n)
+        importer.finish()
     tally = importer.tally
     print_json(tally)
     _explain(importer)

@@ -29,7 +29,7 @@ keep_warm_flag = click.option(
 def check_flags(shadow: bool, keep_warm_minutes: int, provider: str | None) -> None:
     if keep_warm_minutes and shadow:
         raise click.UsageError("--shadow changes nothing, so it cannot go with --keep-warm.")
-    if keep_warm_minutes and provider == "openai":
+    if keep_warm_minutes and provider in ("openai", "gemini"):
         raise click.UsageError(
             "--keep-warm is for Anthropic's cache, which this host does not use."
         )

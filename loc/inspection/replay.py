@@ -110,7 +110,7 @@ class _Request:
         self._clips = record.layout.clips
         self._protected = [self._sources.all[sequence] for sequence in record.protected]
         self._notes = [note for note in self._sources.notes if note.updated_at in record.notes]
-        self._notes_text = notes_text(self._notes)
+        self._notes_text = self._sources.brief(record.budget) + notes_text(self._notes)
         render = Renderer(view, Fixed(None, [], self._protected, self._notes_text))
         self._rendering = render(record.layout, card)
         self._frames = {position: frame.text for position, frame in self._rendering.frames.items()}
@@ -133,7 +133,7 @@ class _Request:
             notices.append(self._notice("user", _OLD_CARD))
         roles = (self._view.dialect.read(line.message)[0] for line in body)
         opener = None  # the line that has the user's notes and earlier messages
-        if self._record.notes or MEMORY in self._layout.recalled:
+        if self._record.notes or self._notes_text or MEMORY in self._layout.recalled:
             opener = next((at for at, role in enumerate(roles) if role == "user"), None)
             if opener is None:
                 notices.append(self._notice("user", _NOTE_GONE))

@@ -3,10 +3,13 @@
 import time
 from bisect import bisect_left
 from collections.abc import Sequence
+from functools import cache, partial
 
+from library_of_context.actors.session.project_brief import brief_text
 from library_of_context.inspection import elsewhere, reading
 from library_of_context.inspection.values import Block, Form, Pool, ShownPassage, Source
 from library_of_context.model.books import Book
+from library_of_context.model.corpus import CorpusKey
 from library_of_context.model.errors import NotFoundError
 from library_of_context.model.events import Event, record_id
 from library_of_context.model.refs import OtherEvent, Ref, SourceKind
@@ -46,6 +49,8 @@ class Sources:
         self.system = store.system_texts(key)
         self.user_id = user_id = thread.user_id
         self.notes = store.notes(key.collection, user_id).notes if user_id else ()
+        user = CorpusKey.of_user(key.collection, user_id or "")
+        self.brief = cache(partial(brief_text, store, user, thread.state.brief))  # by budget
         books = store.books(key.collection, outside, time.time())
         others = store.user_events(key.collection, outside)
         self._by_key: dict[int, Book | OtherEvent] = {b.key: b for b in books}

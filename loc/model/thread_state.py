@@ -9,6 +9,7 @@ from msgspec import Struct, field
 
 from library_of_context.model.budgets import Budgets
 from library_of_context.model.desks import DeskOptions
+from library_of_context.model.projects import EarlierSession, Origin
 
 Ranges = tuple[tuple[int, int], ...]
 
@@ -25,6 +26,12 @@ class ThreadState(Struct, frozen=True, omit_defaults=True):
     scales: dict[str, float] = field(default_factory=dict)  # by dialect, from reported usage
     compacted: int = 0  # the host of a hook no longer holds the events up to here
     briefed: tuple[int, ...] = ()  # passages that a hook has given it since
+    known_origin: Origin | None = field(default=None, name="origin")
+    brief: tuple[EarlierSession, ...] = ()  # the project's sessions that its requests tell of
+
+    @property
+    def origin(self) -> Origin:
+        return self.known_origin or Origin()
 
     def shares(self, sequence: int) -> bool:
         """Whether the user's other threads may see this event."""

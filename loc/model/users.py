@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from enum import IntEnum
 
 from library_of_context.model.errors import BudgetError, OtherUserError
+from library_of_context.model.projects import is_project
 from library_of_context.model.tags import CLOSING, defused
 from library_of_context.model.values import Value
 
@@ -48,7 +49,8 @@ class Visibility(IntEnum):
 
 
 def check_user(bound_to: str | None, given: str | None, *, needs_no_user: bool = False) -> None:
-    if bound_to is not None and given is None and not needs_no_user:
+    given = None if is_project(given) else given
+    if bound_to is not None and given is None and not (needs_no_user or is_project(bound_to)):
         raise OtherUserError("The thread belongs to a user. Give their `user_id` with each call.")
     if None not in (bound_to, given) and bound_to != given:
         raise OtherUserError(

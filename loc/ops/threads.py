@@ -20,6 +20,7 @@ from library_of_context.model.limits import (
     MIN_TOKEN_BUDGET,
 )
 from library_of_context.model.plain import Json
+from library_of_context.model.projects import Origin
 from library_of_context.model.users import Note
 from library_of_context.model.values import (
     INSTRUCTION_ROLES,
@@ -168,6 +169,7 @@ class Govern(Budgeted[GovernedPrompt], frozen=True, kw_only=True):
     shadow: Annotated[
         bool, Meta(description="Only measure: `messages` will be sent as they are.")
     ] = False
+    origin: Origin | None = None
 
     def check(self) -> None:
         DIALECTS[self.dialect].system_texts(self.system)

@@ -11,6 +11,7 @@ from library_of_context.model.books import Book
 from library_of_context.model.errors import InputError
 from library_of_context.model.events import Event
 from library_of_context.model.plain import Json
+from library_of_context.model.projects import Origin
 from library_of_context.model.thread_state import ThreadState
 from library_of_context.model.users import Note
 from library_of_context.model.values import check_id
@@ -60,7 +61,8 @@ class Ingest(ThreadOp[Imported], frozen=True, kw_only=True):
     """Store the entries that the thread has not seen or forgotten."""
 
     entries: list[Entry]
-    share: bool = False  # also copy what the user and the assistant said to the project
+    origin: Origin | None = None
+    private: bool = False
     live: bool = False  # from a host: while the proxy served this thread, it stored these
     proxied: bool = False  # the proxy serves it now, and will store these if it has not yet
     from_hook: bool = False  # which cannot know whether the host has used a call's id before
@@ -73,12 +75,15 @@ class Ingest(ThreadOp[Imported], frozen=True, kw_only=True):
 class Brief(ThreadOp[str], frozen=True, kw_only=True):
     """Text for a host that keeps its own context.
 
-    With a `subject`: strong matches that the host no longer holds. With none: protected text
-    and the index card.
+    With a `subject`: strong matches that the host does not hold. With none: protected text and
+    the index card, or for a session that `is_new`, the project's brief.
     """
 
     subject: Text | None = None
     compacted: bool = False  # the host has just replaced its history
+    is_new: bool = False
+    proxied: bool = False  # the proxy brings what the project's other sessions have
+    recent_only: bool = False  # of those sessions, as there is no time to load them all
     max_bytes: Annotated[int, Meta(ge=256)] = 9000
 
 
@@ -122,7 +127,8 @@ class WithoutErased(AboutMessages[list[Json]], frozen=True, kw_only=True):
 class FindCaller(Op[str | None], frozen=True, kw_only=True):
     """The session, among those lately active, whose newest events make this tool call."""
 
-    call_id: Id
+    call_id: Id | None = None
+    argument: Text | None = None  # of a call to one of our tools, if its id is not known
 
 
 class RestoreThread(ThreadOp[Imported], frozen=True, kw_only=True):

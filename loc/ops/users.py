@@ -83,6 +83,15 @@ class EraseMemory(OnAMemory, frozen=True, kw_only=True):
     pass
 
 
+class IndexWords(UserOp[int | None], frozen=True, kw_only=True):
+    """Store some segments of their index without waiting for vectors, as after a large import.
+
+    The reply is the `after` to go on with, or None at the end.
+    """
+
+    after: int = 0
+
+
 class ExportUser(UserOp[str], frozen=True, kw_only=True):
     pass
 

@@ -158,6 +158,25 @@ def _allowance(matches: Matches, likely: float) -> tuple[float, float]:
     return tokens, _PADDING_IN_A_QUESTION if question(matches) else _PADDING_IN_AN_ORDER
 
 
+def _passages(matches: Matches, tokens: int, allowance: float, least: float) -> list[Hit]:
+    if allowance:
+        matches = with_neighbours(matches)
+        rows = _rows_to_recall(matches, tokens, allowance, least)
+    else:
+        rows = _one_sure_match(matches)
+    missed = _near_misses(matches, rows)
+    return _hits(matches, np.concatenate([rows, missed]), len(missed))
+
+
+def passages_for(matches: Matches, tokens: int) -> list[Hit]:
+    """As many as the turn is likely to need, with no context. `matches` come from `picked`."""
+    return _passages(matches, tokens, *_allowance(matches, need(matches)))
+
+
+def most_relevant(matches: Matches, eligible: Array, most: int) -> list[Hit]:
+    return _hits(matches, top(matches.relevance, eligible, most))
+
+
 def recollect(matches: Matches, tokens: int, *, asked_for: bool = False) -> list[Hit]:
     """Best first. `asked_for` says that the caller named the subject, and so wants the past."""
     if (wrappers := matches.index["traits"] == Trait.WRAPPER).any():
@@ -168,13 +187,7 @@ def recollect(matches: Matches, tokens: int, *, asked_for: bool = False) -> list
     for_messages = min(_FOR_MESSAGES, tokens / 2) * (1 - likely) ** 2
     told = memory.bears_on_the_turn(messages, matches, for_messages)
     allowance, least = (_FOR_THE_PAST, 0.0) if asked_for else _allowance(matches, likely)
-    if allowance:
-        matches = with_neighbours(matches)
-        rows = _rows_to_recall(matches, tokens, allowance, least)
-    else:
-        rows = _one_sure_match(matches)
-    missed = _near_misses(matches, rows)
-    found = _hits(matches, np.concatenate([rows, missed]), len(missed))
+    found = _passages(matches, tokens, allowance, least)
     first = memory.in_context(messages, found[:1], math.inf)
     # When the passages alone fill the room, only the best one gets its context.
     for_context = min(tokens - allowance, max(allowance, _FOR_SURE_MATCHES) / 2)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from library_of_context.dialects import DIALECTS
+from library_of_context.dialects.messages import echoes_the_store
 from library_of_context.model.books import Book, Shelf
 from library_of_context.model.corpus import CorpusKey
 from library_of_context.model.events import Event, digest_in, record_id, sequence_in
@@ -104,7 +105,9 @@ def stocked(store: Store, collection: str, shelves: Sequence[Shelf]) -> list[She
     return [shelf for shelf, cursor in zip(shelves, cursors, strict=True) if cursor.last_key]
 
 
-def caller_of(store: Store, collection: str, call_id: str) -> str | None:
+def caller_of(
+    store: Store, collection: str, call_id: str | None, argument: str | None
+) -> str | None:
     """The thread in which a model has just made this tool call."""
     for thread in store.threads(collection, None, _MOST_THREADS, None):
         if thread.updated_at < time.time() - _RECENT_SECONDS:
@@ -113,6 +116,9 @@ def caller_of(store: Store, collection: str, call_id: str) -> str | None:
         for event in store.events(ThreadKey(collection, thread.session_id), list(newest)):
             if event.role == "assistant" and event.dialect and event.native:
                 parts = DIALECTS[event.dialect].read(event.native)[1]
-                if any(part.kind == "call" and part.call_id == call_id for part in parts):
+                calls = [part for part in parts if part.kind == "call"]
+                ours = parts if any(echoes_the_store(call.name) for call in calls) else ()
+                has_argument = any(p.kind == "argument" and p.text == argument for p in ours)
+                if has_argument or (call_id and any(call.call_id == call_id for call in calls)):
                     return thread.session_id
     return None

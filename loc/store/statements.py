@@ -79,6 +79,14 @@ class EventReads(Protocol[D]):
 
     def aliases(self, db: D, key: ThreadKey) -> list[tuple[int, int]]: ...
 
+    def holding(
+        self, db: D, collection: str, words: Sequence[Sequence[str]], limit: int
+    ) -> list[tuple[str, Event]]:
+        """Events whose stored JSON has a spelling of each word, in any case of its ASCII letters.
+
+        Each comes with its session, the latest thread first. A host's instructions are left out.
+        """
+
     def tombstones(self, db: D, key: ThreadKey) -> dict[int, int]: ...
 
     def threads(

@@ -28,6 +28,7 @@ class Store:
         self.events = read(sql.events.by_sequence)
         self.events_by_id = read(sql.events.by_id)
         self.user_events = read(sql.events.of_users)
+        self.events_holding = read(sql.events.holding)
         self.sessions_with_digest = read(sql.events.sessions_with_digest)
         self.messages_of_user = read(sql.events.messages_of_user)
         self.sessions_older = read(sql.events.sessions_older)

@@ -39,7 +39,6 @@ class ChangeThread(Write[Committed], frozen=True):
     aliases: Pairs = ()  # a fingerprint and a sequence
     clears_tombstones: bool = False  # before those below are added
     tombstones: Pairs = ()  # a hash, and how often it stood in the thread
-    shared: tuple[Book, ...] = ()  # shelved unless their ids are taken or they were erased
     checked: bool = False  # no event had an erased source; if one has now, this is stale
 
 

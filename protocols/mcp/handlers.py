@@ -41,7 +41,9 @@ def server(call: Perform, offer: Offer, *, proxied: bool) -> Server[Any]:
                 raise InputError(f"There is no such tool. The tools are: {', '.join(tools)}.")
             arguments = params.arguments or {}
             if tool.finds_its_thread:
-                thread = await calling_thread(call, arguments, params.meta or {}, proxied=proxied)
+                thread = await calling_thread(
+                    call, arguments, params.meta or {}, proxied=proxied, in_project=offer.in_project
+                )
                 arguments = arguments | {"session_id": thread}
             reply = await tool.binding.answer(views, tool.binding.parse(arguments))
         except LibraryError as error:

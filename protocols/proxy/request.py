@@ -160,7 +160,7 @@ def read_request(
         return ProxyRequest(endpoint, data, body, op, "compaction", [], maybe_alone=False)
     maybe_alone = identity.from_host and not tools and _only_opens(dialect, op.messages)
     at, words = _last_words(dialect, op.messages)
-    purpose = purpose_of(headers, words if identity.from_host else "")
+    purpose = purpose_of(headers, words if identity.from_host else "", has_tools=bool(tools))
     transcript, question = op.messages, list[Json]()
     if purpose == "summary" and _is_wordless(dialect, transcript[-1]):
         transcript, question = transcript[:-1], transcript[-1:]

@@ -23,7 +23,6 @@ from library_of_context.model.plain import Json
 from library_of_context.model.values import GovernedPrompt
 from library_of_context.protocols.http.guards import HttpError, parsed, read_body
 from library_of_context.protocols.proxy.charging import charge
-from library_of_context.protocols.proxy.identity import identify
 from library_of_context.protocols.proxy.mending import Mender
 from library_of_context.protocols.proxy.relay import Answer, Relay, Upstreams
 from library_of_context.protocols.proxy.replies import Tap
@@ -52,27 +51,29 @@ class Proxy:
         *,
         budget: int | None = None,
         keep_secrets: bool = False,
-        needs_identity: bool = True,
+        read: Callable[..., ProxyRequest | None] = read_request,
         shadow: bool = False,
         keep_warm_minutes: float = 0,
         on_answered: Callable[[GovernedPrompt], object] = lambda _: None,
     ) -> None:
-        """Without `needs_identity`, a request that names no conversation passes through.
+        """`read` is called as `read_request` is. A request that it gives None for passes through.
 
         With no `budget`, each model's window is the limit. With `shadow`, every request is sent as
         it came, and ours is built only to be priced. `on_answered` gets each governed prompt.
         """
         self._runtime, self._budget, self._redact = runtime, budget, not keep_secrets
-        self._needs_identity, self._on_answered = needs_identity, on_answered
+        self._read_request, self._on_answered = read, on_answered
         self._relay, self._mender = Relay(upstreams, token), Mender(runtime)
         self._shadow = shadow
         self._warmer = (
             Warmer(runtime, self._relay, keep_warm_minutes) if keep_warm_minutes else None
         )
 
-    def add_to(self, app: web.Application) -> None:
+    def add_to(self, app: web.Application, prefix: str = "") -> None:
         for mount in MOUNTS:
-            app.router.add_route("*", f"/{mount}/{{rest:.+}}", traced(partial(self._handle, mount)))
+            app.router.add_route(
+                "*", f"{prefix}/{mount}/{{rest:.+}}", traced(partial(self._handle, mount))
+            )
         app.cleanup_ctx.append(self._relay.lifetime)
         if self._warmer:
             app.cleanup_ctx.append(self._warmer.lifetime)
@@ -153,9 +154,7 @@ class Proxy:
     def _read(
         self, route: Route, request: web.Request, data: bytes, body: Json
     ) -> ProxyRequest | None:
-        if self._needs_identity or identify(request.headers, body):
-            return read_request(route, request.headers, self._budget, data, body)
-        return None
+        return self._read_request(route, request.headers, self._budget, data, body)
 
     async def _about(self, kind: type[ops.AboutMessages[R]], proxied: ProxyRequest) -> R:
         op = proxied.op

@@ -181,30 +181,22 @@ def test_a_folder_is_imported_past_its_bad_files(database, tmp_path):
     assert "`role`" in cli("--db", database, "import", tmp_path / "in/c.json", status=1).stderr
 
 
-def test_history_is_private_until_it_is_shared(database, tmp_path, open_library):
-    path = saved(tmp_path / "a.jsonl", samples.CLAUDE)
-    for share, wanted in (False, []), (True, ["It is Petrel."]), (True, ["It is Petrel."]):
-        imported(database, path, share=share)
-        with open_library() as library:
-            assert [hit.record.text for hit in library.consult("Petrel")] == wanted
-
-
 @pytest.mark.parametrize("whole_thread", [False, True])
 def test_a_second_import_does_not_revive_what_was_forgotten(
     whole_thread, database, tmp_path, open_library
 ):
-    imported(database, path := saved(tmp_path / "a.jsonl", samples.CLAUDE), share=True)
+    imported(database, path := saved(tmp_path / "a.jsonl", samples.CLAUDE))
     with open_library() as library:
         thread = library.open_context_governor("s1")
         for match in thread.search("Petrel"):
             library.forget_thread("s1") if whole_thread else thread.forget(match.event_id)
-    assert imported(database, path, share=True).new_events == 0
+    assert imported(database, path).new_events == 0
     assert b"Petrel" not in stored_bytes(database)
 
 
 def test_credentials_are_replaced_unless_they_are_to_be_kept(database, tmp_path):
     messages = [dialogue.user(TOKEN) | {"name": TOKEN}, *dialogue.step("openai", TOKEN, a=TOKEN)]
-    imported(database, path := saved(tmp_path / "a.json", messages), share=True)
+    imported(database, path := saved(tmp_path / "a.json", messages))
     assert TOKEN.encode() not in stored_bytes(database)
     imported(database, path, keep_secrets=True)
     assert TOKEN.encode() in stored_bytes(database)
@@ -354,25 +346,8 @@ def test_a_hosts_notice_is_not_the_users_words(database, tmp_path):
     records = [claude("user", notice), {"type": "x", "sessionId": "s1", "attachment": queued}]
     from_codex = samples.codex_said("user", "<subagent_notification>{}</subagent_notification>")
     paths = saved(tmp_path / "a.jsonl", records), saved(tmp_path / "b.jsonl", [from_codex])
-    tally = imported(database, *paths, share=True)
+    tally = imported(database, *paths)
     assert (tally.new_events, tally.ignored) == (0, 3)
-
-
-def test_what_is_shared_is_the_users_own_words_on_their_own_day(
-    database, tmp_path, open_library, in_tokyo
-):
-    late = {"timestamp": "2026-07-31T22:15:00Z"}
-    errand = claude("user", "Burn the tulips.", isSidechain=True, agentId="a7")
-    reply = samples.codex(type="agent_message", content=[{"text": "Dig up the tulips."}])
-    imported(
-        database,
-        saved(tmp_path / "a.jsonl", [claude("user", "Order tulips.", **late), errand]),
-        saved(tmp_path / "b.jsonl", [reply]),
-        share=True,
-    )
-    desk = open_library().open_reading_desk().lay_out("tulips", session_id="another")
-    assert "Sat 1 August 2026\nuser: Order tulips.\n</recalled>" in desk.context
-    assert len(desk.hits) == 1
 
 
 def test_an_export_that_was_cut_short_restores_nothing(database, library, tmp_path):

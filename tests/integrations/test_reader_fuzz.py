@@ -21,6 +21,7 @@ from library_of_context.integrations.hosts import hooks
 from library_of_context.integrations.importers.importer import Importer
 from library_of_context.integrations.importers.reading import turns_in
 from library_of_context.model.errors import InputError
+from library_of_context.model.projects import PROJECT_USER
 from library_of_context.text.redaction import redacted
 from tests.integrations import samples
 from tests.support import dialogue
@@ -88,7 +89,7 @@ def apart(link):
 
 def check(link, path):
     call = apart(link)
-    first, second = (Importer(call, len, share=path.name != "export.jsonl") for _ in range(2))
+    first, second = (Importer(call, len, project_user=PROJECT_USER) for _ in range(2))
     first.add(path)
     second.add(path)
     assert second.tally.new_events == 0
@@ -143,7 +144,7 @@ HOOK_EVENTS = [
 def test_no_event_crashes_a_hook(link, host, events):
     with suppress(InputError):
         if isinstance(events[0], dict):
-            hooks.answer(host, events[0], apart(link), share=True)
+            hooks.answer(host, events[0], apart(link), user_id=PROJECT_USER)
 
 
 PIECES = [

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import count
 from typing import Any
 
 from library_of_context.model.corpus import CorpusKey
@@ -117,6 +118,25 @@ def messages_of_user(
         *(*place(user), int(visibility), *before, limit),
     )
     return _other_events(user.collection, found)
+
+
+def holding(
+    db: Db, collection: str, words: Sequence[Sequence[str]], limit: int
+) -> list[tuple[str, Event]]:
+    folded, number = """lower(encode({}, 'escape') COLLATE "C")""".format, count(3)
+    tests = (
+        " OR ".join(f"strpos({folded('data')}, {folded(f'${next(number)}::bytea')}) > 0" for _ in w)
+        for w in words
+    )
+    found = db.rows(
+        f"""SELECT {_SESSION}, {_FIELDS} FROM @events
+        WHERE collection = $1 AND NOT forgotten
+            AND (dialect IS NULL OR role NOT IN ('system', 'developer'))
+            AND ({") AND (".join(tests)})
+        ORDER BY occurred_at DESC LIMIT $2""",
+        *(digest(collection), limit, *(one.encode() for spellings in words for one in spellings)),
+    )
+    return [(name.decode(), _event(row)) for name, *row in found]
 
 
 def sessions_older(db: Db, collection: str, user_id: str | None, at: float) -> list[str]:

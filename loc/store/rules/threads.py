@@ -41,8 +41,6 @@ def change_thread(sql: Statements[Db], db: Db, write: writes.ChangeThread) -> Co
         sql.threads.clear_tombstones(db, key)
     if write.tombstones:
         sql.threads.add_tombstones(db, key, write.tombstones)
-    if write.shared:
-        books.shelve_books(sql, db, writes.ShelveBooks(key.collection, write.shared, only_new=True))
     if not write.erased:
         return Committed(write.version + 1, thread.watermarks, [])
     copies = _erase_events(sql, db, write, thread)

@@ -1,5 +1,6 @@
 """Statements that read threads and their events."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -102,6 +103,23 @@ def messages_of_user(
         AND (occurred_at, user_key) < (?, ?) ORDER BY occurred_at DESC, user_key DESC LIMIT ?"""
     values = corpora.find(db, user), int(visibility), *before, limit
     return _of_users(db, user.collection, where, *values)
+
+
+def holding(
+    db: Db, collection: str, words: Sequence[Sequence[str]], limit: int
+) -> list[tuple[str, Event]]:
+    like = "cast(data AS TEXT) LIKE ? ESCAPE '!'"
+    tests = " AND ".join(f"({' OR '.join([like] * len(spellings))})" for spellings in words)
+    patterns = (
+        "%" + re.sub("[!%_]", r"!\g<0>", one) + "%" for spellings in words for one in spellings
+    )
+    query = f"""SELECT name, {_FIELDS}
+        FROM corpora CROSS JOIN events ON corpus = corpora.id CROSS JOIN slots ON slots.id = slot
+        WHERE collection = ? AND updated_at IS NOT NULL AND NOT forgotten
+            AND (dialect IS NULL OR role NOT IN ('system', 'developer')) AND {tests}
+        ORDER BY updated_at DESC, name DESC LIMIT ?"""
+    found = db.execute(query, (collection, *patterns, limit))
+    return [(name, rows.event(row)) for name, *row in found]
 
 
 def sessions_older(db: Db, collection: str, user_id: str | None, at: float) -> list[str]:
