@@ -99,6 +99,10 @@ class Dialect(ABC):
         """The list of messages that one of the provider's short forms stands for."""
         return given
 
+    def check_whole(self, transcript: Sequence[Json]) -> None:
+        """Raise InputError if it leaves some of its text with the provider."""
+        return
+
     def content_parts(self, content: Any, path: Path, kind: Kind = "text") -> list[Part]:
         if content is None:
             return []

@@ -166,6 +166,16 @@ class Responses(OpenAI):
     def transcript(self, given: Any) -> Any:
         return [self.message("user", given)] if isinstance(given, str) else given
 
+    def check_whole(self, transcript: Sequence[Json]) -> None:
+        """`read` takes a reference all the same, as a stored thread may hold one."""
+        for index, item in enumerate(transcript):
+            if _type(item) == "item_reference":
+                raise InputError(
+                    f"Message {index} is an `item_reference`. Only the provider has its text, so "
+                    "it cannot be counted or remembered. Send the item itself. The Vercel AI SDK "
+                    "does so with `store: false` in `providerOptions.openai`."
+                )
+
     def read(self, message: Json) -> tuple[Role, list[Part]]:
         kind = _type(message)
         if kind == "message":

@@ -212,7 +212,6 @@ def test_a_forgotten_call_keeps_its_namespace(library):
     [
         ("anthropic", [user("Go."), {"role": "system", "output_config": {"effort": "low"}}]),
         ("responses", [user("Go."), {"type": "function_call_output", "output": "It rang."}]),
-        ("responses", [user("Go."), {"id": "fc1"}, step("responses", "ok")[1]]),
         ("gemini", [{"parts": [{"text": "No role."}]}]),
     ],
 )
