@@ -30,20 +30,27 @@ def _any_of(*patterns: str) -> re.Pattern[str]:
 
 
 _TOO_LONG = _any_of(
-    r"(?:prompt|input) is too long|prompt_too_long|exceed context limit",  # Anthropic, Bedrock
+    r"(?:prompt|input) (?:is )?too long|prompt_too_long",  # Anthropic, Bedrock, Ollama
+    r"exceed context limit",  # Anthropic
     r"context_length_exceeded|exceeds the context window",  # OpenAI
     r"maximum (?:context|model) length|model's context length",  # also OpenRouter, vLLM, Mistral
     r"maximum prompt length",  # xAI
     r"exceed_context_size|available context size",  # llama.cpp
     r"input token count",  # Gemini
     r"reduce the length of the messages",  # Groq
+    r"maximum allowed input length",  # OpenRouter
+    r"context window exceeded",  # LiteLLM
+    r"greater than the context length",  # LM Studio
+    r"exceeded model token limit",  # Kimi
+    r"range of input length should be",  # Qwen
 )
 _WINDOW = _any_of(
-    r"(?:context|prompt|model) length (?:is only |is |of |\()(\d+)",
+    r"(?:context|prompt|model|allowed input) length (?:is only |is |of |\()(\d+)",
     r"(?:context size|tokens allowed|configured limit of|supports up to) \(?(\d+)",
     r"(\d+) maximum",
     r"context limit: \d+ \+ \d+ > (\d+)",
     r"n_ctx\W+(\d+)",
+    r"(?:model token limit:|input length should be \[1,) (\d+)",
 )
 _FOR_REPLY = _any_of(
     r"(\d+) (?:in|for) the (?:completion|output)",
@@ -58,8 +65,12 @@ _COUNTED = _any_of(
     r"(?:has|contains|passed) (\d+) (?:input )?tokens",
     r"(?:request|input|prompt|token count|length) \((?:length )?(\d+)(?=.*(?:exceeds|longer))",
     r"n_prompt_tokens\W+(\d+)",
+    r"input length (\d+) exceeds",
 )
-_TOO_LARGE = _any_of(r"request_too_large", r"payload size exceeds")
+_TOO_LARGE = _any_of(
+    r"request_too_large|payload size exceeds",
+    r"many-image requests",  # Claude's, for a large image that was given by URL or id
+)
 _REASONING = _any_of(
     r"invalid \W?signature\W? in \W?thinking|bound to a different conversation",
     r"thinking\W? blocks in the latest assistant message cannot be modified",

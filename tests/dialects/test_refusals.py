@@ -61,6 +61,30 @@ TOO_LONG = {
         9000,
         7500,
     ),
+    "vLLM, in characters": (
+        LONGEST + "your prompt contains 90000 characters (more than 64000 characters, which is the "
+        "upper bound for 8000 input tokens).",
+        0,
+        8000,
+    ),
+    "OpenRouter's input limit": (
+        "Input length 9000 exceeds the maximum allowed input length of 8000 tokens.",
+        9000,
+        8000,
+    ),
+    "LiteLLM": (
+        "litellm.ContextWindowExceededError: Context Window exceeded for given call.",
+        0,
+        0,
+    ),
+    "LM Studio": (
+        "The number of tokens to keep from the initial prompt is greater than the context length",
+        0,
+        0,
+    ),
+    "Ollama": ("prompt too long; exceeded max context length by 1000 tokens", 0, 0),
+    "Kimi": ("Your request exceeded model token limit: 8000 (requested: 9000)", 0, 8000),
+    "Qwen": ("Range of input length should be [1, 8000]", 0, 8000),
     "Mistral": (
         "Prompt contains 9000 tokens, too large for model with 8000 maximum context length",
         9000,
@@ -85,6 +109,7 @@ def test_llama_cpps_numbers_may_be_fields():
     ("words", "refusal"),
     [
         ("Request payload size exceeds the limit: 20971520 bytes.", "bytes"),
+        ("dimensions exceed max allowed size for many-image requests: 2000 pixels", "bytes"),
         ("messages.1.content.0: Invalid `signature` in `thinking` block", "reasoning"),
         ("Item 'fc_1' was provided without its required 'reasoning' item: 'rs_1'.", "reasoning"),
         ("Unexpected role 'user' after role 'tool'", "layout"),
