@@ -190,6 +190,12 @@ class Dialect(ABC):
         holder = value_at(message, part.path)
         return media.price(part.medium, holder, self.data_fields, self.family.prices)
 
+    def is_large_image(self, message: Json, part: Part) -> bool:
+        """Whether it lowers the number of images that this model takes."""
+        if part.medium != "image" or media.LARGE_IMAGE not in self.media_limits:
+            return False
+        return media.has_large_image(value_at(message, part.path), self.data_fields)
+
     def media_bytes(self, message: Json, part: Part) -> int:
         return sum(len(text) for _, _, text in strings(value_at(message, part.path)))
 

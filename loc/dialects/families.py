@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from library_of_context.dialects.media import Prices
+from library_of_context.dialects.media import LARGE_IMAGE, Prices
 
 # Which of the reasoning in a request outlives a cut.
 KeptReasoning = Literal[
@@ -75,7 +75,7 @@ CLAUDE = Family(
     "claude",
     _CLAUDES,
     Prices(_claude_image),
-    media_limits={"image": 100},
+    media_limits={"image": 100, LARGE_IMAGE: 20},
     request_bytes=32 * _MB,
     margin=1.6,  # tiktoken counts 15 to 20% too few, and models from 4.7 on count 30% more again
     kept_reasoning="none",

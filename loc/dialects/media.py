@@ -4,7 +4,7 @@ import base64
 import io
 import re
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import imagesize
@@ -14,6 +14,9 @@ from library_of_context.model.parts import Medium, strings
 # For media that is given by URL or id, or in a format that we cannot measure.
 UNSEEN_IMAGE = 1600  # tokens, about what a megapixel takes
 UNSEEN_FILE = 3000  # tokens, as for one page of a PDF
+# Claude takes fewer images in a request if any has a longer side than this, in pixels.
+LARGE_SIDE = 2000
+LARGE_IMAGE = "large image"  # its limit is on all the images of a request that has such a one
 # One transparent pixel, for a field that must hold an image.
 BLANK_PNG = (
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAAC0lEQVR4nGNgAAIAAAUAAXpeqz8AAAAASUVORK5CYII="
@@ -63,13 +66,36 @@ def from_base64(text: str) -> bytes:
     return base64.urlsafe_b64decode(text + "==")
 
 
+def _inline(holder: Any, data_fields: tuple[str, ...]) -> list[str]:
+    return [text for _, field, text in strings(holder) if field in data_fields or medium_of(text)]
+
+
+def _file(inline: str) -> bytes:
+    return from_base64(inline.rpartition(",")[2])
+
+
+def has_large_image(holder: Any, data_fields: tuple[str, ...]) -> bool:
+    """False for one that we cannot measure."""
+    try:
+        sizes = (imagesize.get(io.BytesIO(_file(text))) for text in _inline(holder, data_fields))
+        return any(max(size) > LARGE_SIDE for size in sizes)
+    except Exception:  # as in `price`
+        return False
+
+
+def over_limits(load: Mapping[str, int], limits: Mapping[str, int], share: float = 1) -> set[str]:
+    """Those that a request's files pass, if they may have this share of each."""
+    if load.get(LARGE_IMAGE):
+        limits = {**limits, "image": limits[LARGE_IMAGE]}
+    return {name for name, limit in limits.items() if load.get(name, 0) > share * limit}
+
+
 def price(medium: Medium, holder: Any, data_fields: tuple[str, ...], prices: Prices) -> int:
     """The tokens of the media in `holder`, which is a block, a field or a list of files."""
     unseen = UNSEEN_IMAGE if medium == "image" else UNSEEN_FILE
-    inline = [text for _, field, text in strings(holder) if field in data_fields or medium_of(text)]
+    inline = _inline(holder, data_fields)
     try:
-        files = [from_base64(text.rpartition(",")[2]) for text in inline]
-        return sum(_file_tokens(medium, file, prices) for file in files) or unseen
+        return sum(_file_tokens(medium, _file(text), prices) for text in inline) or unseen
     except Exception:  # the parsers raise many kinds; the provider will judge the file itself
         return unseen * len(inline)
 

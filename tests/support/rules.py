@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import json
+import struct
 
 from library_of_context.tokenizers import _load
 
@@ -117,6 +118,15 @@ def check_citations(messages):
             require(there == citation["cited_text"], "a citation of what its source does not say")
 
 
+MANY_IMAGES = "image dimensions exceed max allowed size for many-image requests: 2000 pixels"
+
+
+def longest_side(image):
+    """Of a PNG in the request; 0 for any other image."""
+    start = base64.b64decode(image.get("source", {}).get("data", "")[:32])
+    return max(struct.unpack(">16xII", start)) if start.startswith(b"\x89PNG") else 0
+
+
 def check_anthropic(messages, system=None, tools=None, signed=True):
     require(messages, "no messages")
     every = [block for message in messages for block in blocks(message)]
@@ -125,7 +135,7 @@ def check_anthropic(messages, system=None, tools=None, signed=True):
     signed_summaries = [b for b in every[1:] if b["type"] == "compaction" and b.get("signature")]
     require(not signed_summaries, "compaction_block_misplaced")
     require(messages[-1]["role"] != "assistant", "ends with the assistant")
-    waiting, running, programs, markers, images = set(), set(), set(), 0, 0
+    waiting, running, programs, markers, images = set(), set(), set(), 0, []
     for index, message in enumerate(messages):
         require(message["role"] in ("user", "assistant", "system"), "unknown role")
         require(
@@ -151,7 +161,7 @@ def check_anthropic(messages, system=None, tools=None, signed=True):
             is_server_result = block["type"].endswith("_tool_result")
             require(not is_server_result or block["tool_use_id"] in programs, "a server's result")
             inside = blocks(block) if block["type"] == "tool_result" else [block]
-            images += sum(each["type"] == "image" for each in inside)
+            images += [each for each in inside if each["type"] == "image"]
             markers += "cache_control" in block
             require(
                 block["type"] not in THINKING or "cache_control" not in block, "marked thinking"
@@ -160,7 +170,8 @@ def check_anthropic(messages, system=None, tools=None, signed=True):
                 wanted = signature(block["thinking"], messages[:index], system, tools)
                 require(block["signature"] == wanted, STALE_THINKING)
     require(not waiting, "a call without its result")
-    require(images <= 100, "too many images")
+    require(len(images) <= 100, "too many images")
+    require(len(images) <= 20 or max(map(longest_side, images)) <= 2000, MANY_IMAGES)
     toolsets = {b["id"]: b.get("toolset_name") for b in every if b["type"] == "tool_use"}
     for result in (block for block in every if block["type"] == "tool_result"):
         require(result.get("toolset_name") == toolsets[result["tool_use_id"]], "toolset_name")
