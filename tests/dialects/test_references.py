@@ -27,3 +27,9 @@ def test_the_proxy_refuses_to_govern_a_reference_but_lets_the_provider_count_it(
     assert "store: false" in response.value["error"]
     send(daemon, "/v1/responses/input_tokens", body, X_Library_Session="referring")
     assert [seen.body for seen in provider.seen] == [body]
+
+
+def test_the_vercel_ai_sdk_gets_the_next_step_in_the_field_that_it_shows(daemon, provider):
+    headers = {"X_Library_Session": "vercel", "User_Agent": "ai-sdk-openai/4.0 node.js/v22"}
+    response = send(daemon, "/v1/responses", {"input": [user("Hi."), REFERENCE]}, **headers)
+    assert "store: false" in response.value["error"]["message"]
