@@ -252,6 +252,7 @@ class Session(Actor):
     ) -> GovernedPrompt:
         """What is new is only staged here. `_request` commits it once the request fits."""
         dialect, project = DIALECTS[op.dialect], loaded.recall.project
+        dialect.check_whole(op.messages)
         state = project.placed(state, op.origin, briefed=True)
         spec = PromptSpec(
             budgets,

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 
 from propcache.api import cached_property
 
+from library_of_context.dialects.media import over_limits
 from library_of_context.dialects.state import Kept, Ledger
 from library_of_context.paging import shortening
 from library_of_context.paging.items import (
@@ -257,7 +258,7 @@ class Draft:
                 if index in self.held[position]:
                     continue
                 load = item.media_load(part)
-                if any(sent[n] + load[n] > share * limits[n] for n in load.keys() & limits.keys()):
+                if load.keys() & over_limits(sent + Counter(load), limits, share):
                     self.held[position] = self.held[position] | {index: Clip()}
                 else:
                     sent.update(load)

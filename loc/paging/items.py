@@ -13,10 +13,11 @@ from propcache.api import cached_property
 
 from library_of_context.dialects import DIALECTS, Dialect
 from library_of_context.dialects.base import TOOL_LABEL
+from library_of_context.dialects.media import LARGE_IMAGE
 from library_of_context.dialects.state import CarriedState
 from library_of_context.model.counting import Counter
 from library_of_context.model.events import Event
-from library_of_context.model.parts import READABLE, Part, fingerprint
+from library_of_context.model.parts import READABLE, Part, Path, fingerprint
 from library_of_context.model.plain import Json
 from library_of_context.model.values import INSTRUCTION_ROLES, Role
 from library_of_context.paging.layout import Layout
@@ -100,7 +101,13 @@ class Item:
     def media_load(self, part: Part) -> dict[str, int]:
         """What one file counts towards each of the provider's limits."""
         size = self.dialect.media_bytes(self.message or self.given, part)
-        return {part.medium: 1, BYTES: size}
+        large = {LARGE_IMAGE: 1} if part.path in self._large_images else {}
+        return {part.medium: 1, BYTES: size, **large}
+
+    @cached_property
+    def _large_images(self) -> list[Path]:
+        message = self.message or self.given
+        return [part.path for _, part in self.media if self.dialect.is_large_image(message, part)]
 
     @cached_property
     def carried_state(self) -> CarriedState:

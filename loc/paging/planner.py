@@ -12,6 +12,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 from propcache.api import cached_property
 
+from library_of_context.dialects.media import over_limits
 from library_of_context.dialects.state import Ledger
 from library_of_context.model.events import Event
 from library_of_context.model.parts import READABLE
@@ -195,7 +196,7 @@ class Planner:
             for index, part in item.media:
                 if index not in clips.get(position, ()):
                     sent.update(item.media_load(part))
-        return any(sent[name] > limit for name, limit in limits.items())
+        return bool(over_limits(sent, limits))
 
     def _outgrows_window(self, layout: Layout, rendering: Rendering) -> bool:
         """`recent_token_budget` limits the turns before the current one."""

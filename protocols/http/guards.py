@@ -39,11 +39,13 @@ def json_response(
     )
 
 
-def _refusal(error: LibraryError) -> web.Response:
+def _refusal(request: web.Request, error: LibraryError) -> web.Response:
     extra = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}.get(error.status, {})
     text = str(error).encode(errors="replace").decode()
+    # The Vercel AI SDK shows only "Bad Request" unless the error has the form that providers use.
+    told = {"message": text} if "ai-sdk" in request.headers.get("User-Agent", "") else text
     return json_response(
-        {"error": text}, error.status, {ERROR_HEADER: type(error).__name__, **extra}
+        {"error": told}, error.status, {ERROR_HEADER: type(error).__name__, **extra}
     )
 
 
@@ -110,10 +112,10 @@ def guards(token: str, *, has_proxy: bool) -> Middleware:
             _check(request, token, proxied=has_proxy and request.path.startswith(_PROXIED))
             return await handler(request)
         except LibraryError as error:
-            return _refusal(error)
+            return _refusal(request, error)
         except web.HTTPException as error:
             response = _refusal(
-                HttpError(error.status, f"{error.reason}. /openapi.json lists the routes.")
+                request, HttpError(error.status, f"{error.reason}. /openapi.json lists the routes.")
             )
             response.headers.extend(
                 (name, value) for name, value in error.headers.items() if name == "Allow"
@@ -121,10 +123,11 @@ def guards(token: str, *, has_proxy: bool) -> Middleware:
             return response
         except Exception as error:
             if busy := as_busy(error):
-                return _refusal(busy)
+                return _refusal(request, busy)
             log_defect("request_failed", error)
             return _refusal(
-                LibraryError(f"The daemon failed with {type(error).__name__}. See its log.")
+                request,
+                LibraryError(f"The daemon failed with {type(error).__name__}. See its log."),
             )
 
     return guard

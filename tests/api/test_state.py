@@ -15,19 +15,19 @@ RUN = {"type": "function", "name": "run", "parameters": {"type": "object"}}
 TOOLS = {"type": "additional_tools", "role": "developer", "tools": [RUN]}
 
 
-def govern(library, messages, dialect, budget=BUDGET):
-    thread = library.open_context_governor("t", token_budget=budget)
+def govern(library, messages, dialect, budget=BUDGET, user_id=None):
+    thread = library.open_context_governor("t", token_budget=budget, user_id=user_id)
     prompt = thread.govern(messages, dialect=dialect)
     rules.accept(prompt, dialect)
     return prompt
 
 
-def through_cuts(library, messages, dialect, more=lambda number: []):
+def through_cuts(library, messages, dialect, more=lambda number: [], user_id=None):
     """Each request of a loop that is cut at least twice."""
     prompts = []
     for number in range(30):
         messages += [*more(number), *step(dialect, filler(400, number), command=f"check {number}")]
-        prompts.append(govern(library, messages, dialect))
+        prompts.append(govern(library, messages, dialect, user_id=user_id))
     assert sum(bool(prompt.account["cut"]) for prompt in prompts) >= 2
     return prompts
 
@@ -194,8 +194,8 @@ def test_what_we_add_comes_after_anthropics_compaction_block(library, opening):
     library.open_context_governor("t", user_id="ann").protect("Mind the step.")
     messages = [*opening]
     prompts = [
-        govern(library, messages, "anthropic"),
-        *through_cuts(library, messages, "anthropic"),
+        govern(library, messages, "anthropic", user_id="ann"),
+        *through_cuts(library, messages, "anthropic", user_id="ann"),
     ]
     for prompt in prompts:
         before, _, after = json.dumps(prompt.messages).partition('"compaction"')
