@@ -5,9 +5,11 @@ run is rebuilt, and the others are beginnings of it. The time then grows with th
 with the sum of its requests. System text is rebuilt apart, as it may hold the time of day.
 """
 
+import gc
 import math
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import accumulate, pairwise, takewhile
 
 from library_of_context.billing.catalogue import find_model
@@ -28,6 +30,7 @@ from library_of_context.paging.records import Request, decode_request
 from library_of_context.store.store import Store
 
 CACHE_READ, CACHE_WRITE = 0.1, 1.25  # multiples of the plain input price
+_OBJECTS_A_COLLECTION = 100_000  # Python's own setting is 2,000 at most
 
 
 def _cost(tokens: int, cached: float) -> int:
@@ -178,6 +181,18 @@ def _reply(sources: Sources, before_next: range) -> tuple[int, ...]:
     return tuple(sequence - 1 for sequence in said)
 
 
+@contextmanager
+def _seldom_collecting() -> Iterator[None]:
+    """A long thread makes millions of objects that all stay, and scanning them is slow."""
+    usual = gc.get_threshold()
+    gc.set_threshold(_OBJECTS_A_COLLECTION)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+
+
+@_seldom_collecting()
 def gather(store: Store, key: ThreadKey, phrase: str | None = None) -> Report:
     """With a `phrase`, it also has the books and other chats' events in which that is found."""
     kept = store.requests(key)  # first, so that they name no event that is not read
