@@ -44,7 +44,7 @@ class Laid(NamedTuple):
     """A request as we would have sent it."""
 
     turn: Turn
-    recalled: int  # the most tokens that recall may add to it
+    recalls: bool  # it opens a turn, and older text is paged out
     lost_an_edit: bool  # its reply edits text that only the whole history has
 
 
@@ -175,11 +175,10 @@ class Paging:
         credit = credit_after(economy, request, last)
         self._state = _State(replace(request, credit=credit), rendering.card)
         if not paged.layout.cut_at:
-            return Laid(turn_of(request), recalled=0, lost_an_edit=False)
+            return Laid(turn_of(request), recalls=False, lost_an_edit=False)
         is_new_turn = plan.planner.user_turn >= previous.length
-        recalled = plan.wanted.tokens if plan.wanted and is_new_turn else 0
         sent = [line.message for line in rendering.lines]
-        return Laid(turn_of(request), recalled, self._lost_an_edit(call, view, sent))
+        return Laid(turn_of(request), is_new_turn, self._lost_an_edit(call, view, sent))
 
     def _lost_an_edit(self, call: Call, view: View, sent: list[Json]) -> bool:
         if not (lines := self._thread.edited_lines(call)):

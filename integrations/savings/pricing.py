@@ -32,6 +32,7 @@ from library_of_context.protocols.mcp.tools import HISTORY
 from library_of_context.tokenizers import counter
 
 REREAD_TOKENS, _CALL_TOKENS = 2000, 100  # for a file of the usual size, and the call that reads it
+RECALLED_TOKENS = 400  # for a turn; the mean in real coding sessions is a little lower
 _ADAPTIVE_THINKING = re.compile(r"4[.-]6")  # Claude's earlier models have only manual thinking
 
 
@@ -152,8 +153,9 @@ class _Pricing:
             if laid:
                 charges = [charge_for(laid.turn, whole, charges)]
                 recalled = 0 if laid.turn.is_cut else recalled
-                usage = self._with_additions(charges[0].with_us.usage, recalled, laid.recalled)
-                recalled += laid.recalled
+                newly = RECALLED_TOKENS if laid.recalls else 0
+                usage = self._with_additions(charges[0].with_us.usage, recalled, newly)
+                recalled += newly
             bill = self._bill(step, usage, size_before, before)
             refreshes = self._refreshes(step, usage, minutes)
             yield bill._replace(

@@ -7,7 +7,12 @@ from datetime import UTC, datetime
 from library_of_context.billing.wording import dollars
 from library_of_context.inspection.spending import column, digits_for
 from library_of_context.integrations.savings.estimate import Savings
-from library_of_context.integrations.savings.pricing import REREAD_TOKENS, Bill, Bills
+from library_of_context.integrations.savings.pricing import (
+    RECALLED_TOKENS,
+    REREAD_TOKENS,
+    Bill,
+    Bills,
+)
 from library_of_context.model.plain import Json
 
 # By the fields of a `Bill`.
@@ -87,8 +92,9 @@ def assumptions(savings: Savings) -> list[str]:
         "does not record, such as for titles and summaries.",
         f"The others are estimates for `run` with {limit}. The model is taken to act just as it "
         "did, and the host to compact where it did.",
-        "They are charged for our tools' definitions, for the most that recall may add, and for "
-        f"a request to read {REREAD_TOKENS:,} tokens before each edit of text that we paged out.",
+        f"They are charged for our tools' definitions, for {RECALLED_TOKENS} tokens of recalled "
+        f"text a turn, and for a request to read {REREAD_TOKENS:,} tokens before each edit of text "
+        "that we paged out.",
         f"Kept warm is `--keep-warm {minutes}`, with each session left open after its last "
         "request. It works only with Claude, and not with the manual thinking of models before "
         "4.6.",
