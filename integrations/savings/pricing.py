@@ -1,7 +1,8 @@
 """What each call of a conversation cost, and what it would have cost with us.
 
 Our request is priced as `run --shadow` prices it, from the usage of the whole one. To that come the
-things that a recording lacks: our tools' definitions, recalled text, and reading a file again.
+things that a recording lacks: our tools' definitions, the brief, recalled text, and reading a file
+again.
 """
 
 import math
@@ -11,6 +12,7 @@ from functools import cache
 from typing import NamedTuple
 
 from library_of_context.actors.session.meter import NO_CACHE_AFTER
+from library_of_context.actors.session.project_brief import MOST_TOKENS as BRIEF_TOKENS
 from library_of_context.billing.baseline import charge_for, usage_like
 from library_of_context.billing.catalogue import Model, find_model
 from library_of_context.billing.charges import Charge
@@ -166,10 +168,9 @@ class _Pricing:
             progress()
 
     def _with_additions(self, usage: Usage, recalled_before: int, recalled: int) -> Usage:
-        """With our tools' definitions, and the text that has been recalled since the last cut."""
-        old, new = (
-            round(self._thread.rate * n) for n in (_our_tools() + recalled_before, recalled)
-        )
+        """With our tools, the brief on earlier sessions, and what was recalled since the cut."""
+        standing = _our_tools() + (0 if self._conversation.is_subagent else BRIEF_TOKENS)
+        old, new = (round(self._thread.rate * n) for n in (standing + recalled_before, recalled))
         return usage_like(usage, usage.input + old + new, usage.read + (old if usage.read else 0))
 
 

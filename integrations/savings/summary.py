@@ -92,9 +92,9 @@ def assumptions(savings: Savings) -> list[str]:
         "does not record, such as for titles and summaries.",
         f"The others are estimates for `run` with {limit}. The model is taken to act just as it "
         "did, and the host to compact where it did.",
-        f"They are charged for our tools' definitions, for {RECALLED_TOKENS} tokens of recalled "
-        f"text a turn, and for a request to read {REREAD_TOKENS:,} tokens before each edit of text "
-        "that we paged out.",
+        "They are charged for what we add: our tools, a brief on earlier sessions, "
+        f"{RECALLED_TOKENS} tokens of recalled text a turn, and a request to read "
+        f"{REREAD_TOKENS:,} tokens before each edit of text that we paged out.",
         f"Kept warm is `--keep-warm {minutes}`, with each session left open after its last "
         "request. It works only with Claude, and not with the manual thinking of models before "
         "4.6.",

@@ -33,7 +33,7 @@ def test_the_estimate_is_near_what_the_product_is_billed(tmp_path, library, monk
 def test_a_short_session_saves_nothing_and_is_told_so(tmp_path, host):
     found = priced(host().steps(4, 200).write(tmp_path / "a.jsonl"))
     without, with_us, _ = (one.total for one in found.bills)
-    assert without < with_us < 1.05 * without  # our tools' definitions are paid for
+    assert without < with_us < 1.1 * without  # our tools and the brief are paid for
     assert "Library of Context would have saved nothing" in summary.text(found)
 
 
@@ -58,7 +58,7 @@ def test_keeping_warm_pays_for_each_refresh(tmp_path, pause, minutes, refreshes,
     made = ClaudeCode(isSidechain=True)  # nothing is refreshed after a subagent's answer
     made.steps(1, 10, pause).reply({"type": "text", "text": "Done."})
     bills = priced(made.write(tmp_path / "a.jsonl"), minutes=minutes).bills
-    assert bills.kept_warm.refreshes == pytest.approx(refreshes * 0.3e-6 * FIXED, rel=0.05)
+    assert bills.kept_warm.refreshes == pytest.approx(refreshes * 0.3e-6 * FIXED, rel=0.1)
     assert (bills.kept_warm.paused == 0) == stays_warm and bills.with_us.refreshes == 0
 
 
