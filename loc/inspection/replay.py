@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 from library_of_context.dialects import DIALECTS
 from library_of_context.inspection import reading
+from library_of_context.inspection.cards import Cards
 from library_of_context.inspection.forms import why_recalled
 from library_of_context.inspection.sources import Sources
 from library_of_context.inspection.values import Block, Kind, ShownMessage, ShownPassage
@@ -21,7 +22,6 @@ from library_of_context.model.refs import Ref, SourceKind
 from library_of_context.model.thread_state import spread
 from library_of_context.model.users import notes_text
 from library_of_context.paging import markers
-from library_of_context.paging.card import card_text
 from library_of_context.paging.chooser import quoted_text
 from library_of_context.paging.items import Item
 from library_of_context.paging.layout import LEAD_IN, MEMORY
@@ -74,6 +74,7 @@ class Replay:
         self.scored: dict[Ref, tuple[str, int]] = {}  # why, and by which request, last recalled
         self._converted: Converted | None = None
         self._card: tuple[object, str] = None, ""  # what it was made from, and its text
+        self._cards = Cards()
         self._plain: dict[tuple[str, int], ShownMessage] = {}
 
     def __call__(self, first: int, records: Sequence[Request]) -> Rebuilt:
@@ -88,7 +89,7 @@ class Replay:
         self._converted, layout = view.converted, record.layout
         made_from = record.dialect, layout.cut_at, layout.card, layout.read_tool
         if records[0].cut or made_from != self._card[0]:
-            self._card = made_from, card_text(view, layout)
+            self._card = made_from, self._cards(view, layout)
         return _Request(self, first, record, view, self._card[1]).rebuilt()
 
     def plain(self, view: View, position: int) -> ShownMessage:
