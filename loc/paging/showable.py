@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence, Set
 
 from msgspec.structs import replace
 
-from library_of_context.dialects import DIALECTS
+from library_of_context.dialects.said import makes_a_call
 from library_of_context.model.events import Event
 from library_of_context.model.refs import SourceKind
 from library_of_context.paging.calls import calls_in
@@ -42,12 +42,6 @@ def unshown(
         yield replace(passage, context=tuple(filter(is_new, passage.context)))
 
 
-def _makes_a_call(event: Event) -> bool:
-    if not (event.dialect and event.native):
-        return False
-    return any(part.kind == "call" for part in DIALECTS[event.dialect].read(event.native)[1])
-
-
 class StillTrue:
     """Tells recalled text that is still true from a file's text that has changed since."""
 
@@ -59,7 +53,7 @@ class StillTrue:
         thread, first = survey.thread, survey.run.start
         if not isinstance(event, Event) or event.role == "user":
             return True
-        if event.role != "tool" and not _makes_a_call(event):
+        if event.role != "tool" and not makes_a_call(event):
             return True
         position = thread.position(event)
         if position is None or position < first:
