@@ -4,6 +4,7 @@ The engine is RE2. It never backtracks, and it lets other threads run while it s
 time is the pattern's size times the text's, so that product has a limit.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import re2
@@ -19,11 +20,12 @@ _LONGEST_UNIT = 20_000  # characters: the largest page that a model reads back
 
 
 class Matching(NamedTuple):
-    found: list[str]  # the units that match, in order, each on one line
-    total: int  # how many units the text has
+    # Those that match, each on one line, under a table's header. A line that is in no record or
+    # row, such as `"next_page": 2`, is among them if it matches, but is not counted.
+    lines: list[str]
+    found: int  # how many units match
+    total: int  # how many there are
     unit: Unit  # what they are
-    header: str  # of a table; otherwise nothing
-    others: list[str]  # matching lines that are in no record or row, such as `"next_page": 2`
 
 
 def _compiled(pattern: str) -> "re2._Regexp":
@@ -41,22 +43,28 @@ def _compiled(pattern: str) -> "re2._Regexp":
         ) from None
 
 
-def matching(text: str, pattern: str) -> Matching:
-    """Each unit is searched by itself, as `grep` searches a line."""
+def _in_one(text: str, compiled: "re2._Regexp") -> Matching:
+    outline = Outline(text, _LONGEST_UNIT)
+    lines = [n for n in range(len(outline)) if compiled.search(outline[n].encode(errors="replace"))]
+    is_plain = outline.unit == "line"
+    found = {line for line in lines if is_plain or outline.is_record(line)}
+    header = outline.header(outline.units[0]) if outline.unit == "row" and found else range(0)
+    shown = [outline[line] for line in sorted({*header, *lines})]
+    return Matching(shown, len(found), len(outline.units), outline.unit)
+
+
+def matching(texts: Sequence[str], pattern: str) -> Matching:
+    """Each unit is searched by itself, as `grep` searches a line. Give at least one text."""
     compiled = _compiled(pattern)
-    if compiled.programsize * len(text.encode(errors="replace")) > _MOST_WORK:
+    if compiled.programsize * sum(len(t.encode(errors="replace")) for t in texts) > _MOST_WORK:
         raise InputError(
             "`pattern` could take too long on a text of this size. Use fewer alternatives, and "
             "`*` or `+` in place of a counted repeat such as `{0,200}`."
         )
-    outline = Outline(text, _LONGEST_UNIT)
-    lines = [n for n in range(len(outline)) if compiled.search(outline[n].encode(errors="replace"))]
-    units = outline.units if outline.unit == "line" else set(outline.units)
-    header = outline.header(outline.units[0]) if outline.unit == "row" else range(0)
+    each = [_in_one(text, compiled) for text in texts]
     return Matching(
-        found=[outline[line] for line in lines if line in units],
-        total=len(units),
-        unit=outline.unit,
-        header="\n".join(outline[line] for line in header),
-        others=[outline[line] for line in lines if line not in units and line not in header],
+        lines=[line for one in each for line in one.lines],
+        found=sum(one.found for one in each),
+        total=sum(one.total for one in each),
+        unit=max(each, key=lambda one: one.total).unit,
     )
