@@ -29,6 +29,7 @@ from library_of_context.actors.session import (
 )
 from library_of_context.actors.session.briefing import brief
 from library_of_context.actors.session.loaded import LoadedThread
+from library_of_context.actors.session.matches import completed
 from library_of_context.actors.session.prompts import PromptSpec
 from library_of_context.actors.session.request_search import RequestSearch
 from library_of_context.actors.session.status import status
@@ -154,7 +155,7 @@ class Session(Actor):
             case ops.ReportUsage():
                 return loaded.prompts.report_usage(op.usage, count)
             case ops.Search():
-                return loaded.recall.search(op)
+                return completed(history, op.subject, loaded.recall.search(op), count)
             case ops.Read():
                 return results.read(services.store, history, op)
             case ops.FindTurn():

@@ -87,6 +87,7 @@ class ToolCall:
     step: range  # the group that it is in
     arguments: list[Slot] = field(default_factory=list)
     outputs: list[Slot] = field(default_factory=list)
+    made_at: int = 0  # a position, as is the next
     answered_at: int | None = None
     flagged: bool = False  # the provider's format marks the result as an error
 
@@ -285,7 +286,7 @@ def calls_in(thread: Thread, step: range) -> list[ToolCall]:
             calls.append(call := ToolCall("", step, answered_at=position))
         for part in item.parts:
             if part.kind == "call":
-                calls.append(call := ToolCall(part.name, step))
+                calls.append(call := ToolCall(part.name, step, made_at=position))
                 waiting.append((part, call))
             elif part.kind == "result":
                 answered = (pair for pair in waiting if thread.dialect.answers(part, pair[0]))

@@ -11,8 +11,10 @@ from collections import Counter
 from collections.abc import Collection, Hashable
 from typing import Any, NamedTuple
 
-from library_of_context.paging.calls import SHORT_CHARS, ToolCall
-from library_of_context.paging.items import Thread
+from library_of_context.model import values
+from library_of_context.model.events import Event
+from library_of_context.paging.calls import SHORT_CHARS, ToolCall, calls_in
+from library_of_context.paging.items import Thread, group_at, leading
 from library_of_context.paging.survey import Survey
 from library_of_context.paging.todos import is_listed
 from library_of_context.text.excerpts import TROUBLE
@@ -79,11 +81,15 @@ def described(call: ToolCall) -> str:
     return brief(" ".join([call.tool, *outer, *said]), _ARGUMENTS)
 
 
+def _flag(call: ToolCall) -> str:
+    return "(error) " * call.flagged
+
+
 def call_line(thread: Thread, call: ToolCall, times: int = 1) -> str:
     """A step's line, up to its result."""
     name = thread[call.answered_at or call.step.start].event.event_id
-    again, flag = f" ({times} times)" * (times > 1), "(error) " * call.flagged
-    return f"[{name}] {described(call)}{again} -> {flag}"
+    again = f" ({times} times)" * (times > 1)
+    return f"[{name}] {described(call)}{again} -> {_flag(call)}"
 
 
 def _line_of(found: re.Match[str]) -> str:
@@ -179,3 +185,26 @@ def steps_of(survey: Survey, out: Collection[int]) -> list[Step]:
         rank = [is_action and (is_unusual or is_last), is_action, is_brief, is_last, True]
         ranked[key] = [*map(bool, rank)].index(True), Step(place, call, line, is_action, is_brief)
     return [step for _, step in sorted(ranked.values(), key=lambda pair: pair[0])]
+
+
+def steps_at(thread: Thread, event: Event, chars: range) -> tuple[values.Step, ...]:
+    """The calls that have an argument or a result among these characters of an event's text."""
+    if (position := thread.position(event)) is None or position < (first := leading(thread)):
+        return ()
+    step = group_at(thread, position, first)
+    found, offset = [], 0
+    for call in (call for call in calls_in(thread, step) if call.tool):
+        slots = [slot for slot in (*call.arguments, *call.outputs) if slot.position == position]
+        texts = [slot.part.text for slot in slots if slot.part.kind != "media"]
+        texts = [f"[call {call.tool}]"] * (call.made_at == position) + texts
+        start = event.content.find(texts[0], offset) if texts else -1
+        if start < 0:
+            continue
+        offset = start
+        for text in texts:
+            offset = at + len(text) if (at := event.content.find(text, offset)) >= 0 else offset
+        if start < chars.stop and chars.start < offset:
+            other = call.made_at if call.answered_at in (position, None) else call.answered_at
+            said = f"{described(call)} -> {_flag(call)}{outcome(call, outdated=False)}"
+            found.append(values.Step(thread[other or call.made_at].event.event_id, said))
+    return tuple(found)
