@@ -1,13 +1,18 @@
 """What callers get of recalled text: hits for a desk or `consult`, matches and pages."""
 
-from collections.abc import Iterable, Set
+from collections.abc import Iterable, Sequence, Set
 from functools import partial
+
+from msgspec.structs import replace
 
 from library_of_context import ops
 from library_of_context.actors.session.history import History
+from library_of_context.dialects import DIALECTS
+from library_of_context.dialects.images import images_in
 from library_of_context.model.books import event_record
 from library_of_context.model.errors import NotFoundError
 from library_of_context.model.events import Event
+from library_of_context.model.parts import READABLE
 from library_of_context.model.refs import OtherEvent, Place
 from library_of_context.model.times import date_of
 from library_of_context.model.values import Match, Page, SearchHit, ThreadKey
@@ -15,6 +20,7 @@ from library_of_context.paging.frames import Passage, day_of, location_of, page_
 from library_of_context.store.lookup import event_of_user, lookup
 from library_of_context.store.store import Store
 from library_of_context.text.locations import in_context
+from library_of_context.text.matching import matching
 from library_of_context.tokenizers import counter
 
 _SCORE_DIGITS = 3  # a model may have to read the score, and more would tell it nothing
@@ -78,14 +84,43 @@ def as_match(passage: Passage, abandoned: Set[int]) -> Match:
     )
 
 
+def _results_in(event: Event) -> list[str]:
+    """A message may hold several, each in an envelope and with a structure of its own."""
+    if event.role != "tool" or not (event.dialect and event.native):
+        return [event.content]
+    parts = DIALECTS[event.dialect].read(event.native)[1]
+    texts = [p.text for p in parts if p.kind in READABLE and p.text and p.text in event.content]
+    return texts or [event.content]
+
+
+def _matching_page(name: str, texts: Sequence[str], pattern: str, op: ops.Read) -> Page:
+    """It ends with a whole unit, unless one unit is longer than a page."""
+    found = matching(texts, pattern)
+    text, end = "\n".join(found.lines), op.offset + op.max_chars
+    if end < len(text):
+        end = text.rfind("\n", op.offset, end) + 1 or end
+    page = Page.of(name, text, op.offset, end - op.offset)
+    return replace(page, matches=found.found, total_units=found.total, unit=found.unit)
+
+
+def _page(name: str, event: Event, op: ops.Read) -> Page:
+    if op.pattern:
+        return _matching_page(name, _results_in(event), op.pattern, op)
+    page = Page.of(name, event.content, op.offset, op.max_chars)
+    wants_images = op.with_images and not op.offset
+    return replace(page, images=tuple(images_in(event))) if wants_images else page
+
+
 def read(store: Store, history: History, op: ops.Read) -> Page:
     """An event of the thread or its user, or else a book that it may see."""
     if event := history.stored.find(op.event_id):
-        return Page.of(event.event_id, event.content, op.offset, op.max_chars)
+        return _page(event.event_id, event, op)
     collection, user_id = history.key.collection, history.user_id
     if user_id and (event := event_of_user(store, collection, user_id, op.event_id)):
-        return Page.of(op.event_id, event.content, op.offset, op.max_chars)
+        return _page(op.event_id, event, op)
     shelves = history.shelves(op.team_ids)
     if book := lookup(store, collection, op.event_id, shelves):
+        if op.pattern:
+            return _matching_page(book.id, [book.text], op.pattern, op)
         return Page.of(book.id, book.text, op.offset, op.max_chars)
     raise NotFoundError(f"The thread has no event {op.event_id!r}. Find ids with a search.")

@@ -290,9 +290,16 @@ class LibraryContextGovernor:
 
     search = blocking(asearch)
 
-    async def aread(self, event_id: str, *, offset: int = 0, max_chars: int = 8000) -> Page:
-        """Read an event in full, a page at a time. KeyError for an unknown id."""
-        return await self._call(ops.Read, event_id=event_id, offset=offset, max_chars=max_chars)
+    async def aread(
+        self, event_id: str, *, offset: int = 0, max_chars: int = 8000, pattern: str | None = None
+    ) -> Page:
+        """Read an event in full, a page at a time. KeyError for an unknown id.
+
+        With a `pattern`, read only the whole lines or records that match that regular expression.
+        """
+        return await self._call(
+            ops.Read, event_id=event_id, offset=offset, max_chars=max_chars, pattern=pattern
+        )
 
     read = blocking(aread)
 
@@ -346,7 +353,8 @@ class LibraryContextGovernor:
 
     def _history_call(self, call: Any, dialect: str) -> HistoryCall | None:
         """On a thread with no user, a tool named `remember` or `forget` is the caller's own."""
-        asked = history_tools.read_call(_dialect(dialect), plain(call), self._budgets.total)
+        model = self._thread.get("model") or ""
+        asked = history_tools.read_call(_dialect(dialect), plain(call), self._budgets.total, model)
         needs_a_user = asked and asked.kind in (ops.KeepNote, ops.Hide)
         return None if needs_a_user and not self._has_user() else asked
 

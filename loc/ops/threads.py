@@ -255,6 +255,11 @@ class Read(Budgeted[Page], frozen=True, kw_only=True):
     event_id: Id
     offset: Offset = 0
     max_chars: PageSize = 8000
+    pattern: Annotated[
+        str | None,
+        Meta(description="A regular expression. Gives only the lines or records that match."),
+    ] = None
+    with_images: Annotated[bool, Meta(description="Also give the event's images.")] = False
 
 
 class Forget(Budgeted[bool], frozen=True, kw_only=True):

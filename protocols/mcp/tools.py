@@ -143,9 +143,10 @@ TOOLS = [
     Tool(
         "library_context_read",
         "reads",
-        _thread(ops.Read),
+        Binding(ops.Read, defaults={"with_images": True}, hidden=(*BUDGET_FIELDS, "with_images")),
         "Read an earlier message, tool result or book in full. Its event_id stands in search "
-        "results, and as `id` in the markers of what was paged out.",
+        "results, and as `id` in the markers of what was paged out. Of a large result, ask for "
+        "the lines or records that match a `pattern`.",
         finds_its_thread=True,
     ),
     Tool(
