@@ -1,9 +1,10 @@
 """The tools with which a model pages its own past back in, and keeps notes on its user."""
 
 import re
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from library_of_context.dialects import Dialect
+from library_of_context.dialects import Dialect, images
 from library_of_context.dialects.said import speaker_label
 from library_of_context.model.errors import InputError
 from library_of_context.model.parts import Part
@@ -13,6 +14,8 @@ from library_of_context.model.users import Note
 from library_of_context.model.values import Match, Page
 from library_of_context.ops import Hide, KeepNote, Op, Read, Search
 from library_of_context.text.excerpts import quoted
+from library_of_context.text.ids import has_id, ids_in
+from library_of_context.text.outline import counted
 
 SEARCH, READ = "search_history", "read_history"
 REMEMBER, FORGET = "remember", "forget"
@@ -54,6 +57,10 @@ def definitions(dialect: Dialect, *, for_a_user: bool = False) -> list[Json]:
             schema(
                 "id",
                 id={"type": "string"},
+                pattern={
+                    "type": "string",
+                    "description": "A regex: only the lines or records that match.",
+                },
                 offset={"type": "integer", "minimum": 0, "description": "In characters."},
             ),
         ),
@@ -79,35 +86,55 @@ class HistoryCall(NamedTuple):
     call: Part
     kind: type[Op[list[Match] | Page | Note | bool]]
     fields: Json
+    model: str = ""  # the name of the one that called, if it is known
 
     def result(self, reply: list[Match] | Page | Note | bool | Exception) -> Json:
+        if isinstance(reply, Page):
+            return self._with_page(reply)
         if isinstance(reply, Exception):
             text = f"Error: {reply}"
         elif isinstance(reply, bool):
             text = "Hidden from the user's other conversations. They can restore or erase it."
         elif isinstance(reply, Note):
             text = f"Kept under the key {quoted(reply.key)}."
-        elif isinstance(reply, Page):
-            more = (
-                "That is the end."
-                if reply.next_offset is None
-                else f"Go on from offset {reply.next_offset}."
-            )
-            size = f"id {quoted(reply.id)} has {reply.total_chars} characters in all."
-            text = f"{_framed(reply.text)}\n{size} {more}"
         else:
-            found = [
-                entry(f"# id {quoted(m.event_id)}, offset {m.offset}, {m.date}")
-                + entry(f"{_speaker(m)}: {m.text.strip()}")
-                for m in reply
-                if not m.abandoned
-            ]
-            text = (
-                "".join([OPENING, *found, CLOSING])
-                if found
-                else "Nothing matches. Try other words."
-            )
+            text = _found(self.fields["subject"], [m for m in reply if not m.abandoned])
         return self.dialect.result(self.call, text)
+
+    def _with_page(self, page: Page) -> Json:
+        name, is_last = f"id {quoted(page.id)}", page.next_offset is None
+        size = f"{name} has {page.total_chars} characters in all."
+        more = "That is the end." if is_last else f"Go on from offset {page.next_offset}."
+        if page.unit is not None:
+            units = counted(page.total_units or 0, page.unit)
+            size = f"In {name}, the pattern matches {page.matches:,} of {units}."
+            more = (
+                more if is_last else f"Narrow it, or give it again with offset {page.next_offset}."
+            )
+        urls = [url for url in page.images if images.fits_a_result(self.dialect, url, self.model)]
+        if missing := len(page.images) - len(urls):
+            more += f" It has {counted(missing, 'image')} that a tool cannot return here."
+        text = f"{_framed(page.text)}\n{size} {more}"
+        return images.result_with(self.dialect, self.call, text, urls)
+
+
+def _entries(match: Match) -> Iterator[str]:
+    """Each event that is quoted is named by its id, so that this result is erased with it."""
+    yield entry(f"# id {quoted(match.event_id)}, offset {match.offset}, {match.date}")
+    for step in match.steps:
+        other = "call" if match.role == "tool" else "result"
+        yield entry(f"tool ({other} in id {quoted(step.event_id)}): {step.text}")
+    if not any(match.text.strip() in step.text for step in match.steps):
+        yield entry(f"{_speaker(match)}: {match.text.strip()}")
+
+
+def _found(subject: str, matches: Sequence[Match]) -> str:
+    absent = [name for name in ids_in(subject) if not any(has_id(m.text, name) for m in matches)]
+    names = " or ".join(map(quoted, absent))
+    if not matches:
+        return f"Nothing has {names}." if absent else "Nothing matches. Try other words."
+    text = "".join([OPENING, *(line for match in matches for line in _entries(match)), CLOSING])
+    return f"{text}\nNone of these has {names}." if absent else text
 
 
 def _speaker(match: Match) -> str:
@@ -121,7 +148,7 @@ def _framed(text: str) -> str:
     return f"{OPENING}{defused(text)}\n{CLOSING}"
 
 
-def read_call(dialect: Dialect, call: Any, budget: int) -> HistoryCall | None:
+def read_call(dialect: Dialect, call: Any, budget: int, model: str = "") -> HistoryCall | None:
     """The operation that a call asks for, sized so that its result is not itself shortened."""
     try:
         head, *arguments = dialect.call_parts(call)
@@ -139,9 +166,11 @@ def read_call(dialect: Dialect, call: Any, budget: int) -> HistoryCall | None:
         fields = {
             "event_id": given.get("id"),
             "offset": offset,
+            "pattern": None if given.get("pattern") == "null" else given.get("pattern"),
+            "with_images": True,
             "max_chars": min(_MOST_PAGE_CHARS, budget // _BUDGET_A_PAGE_CHAR),
         }
-        return HistoryCall(dialect, head, Read, fields)
+        return HistoryCall(dialect, head, Read, fields, model)
     if head.name == REMEMBER:
         note = {"text": given.get("text"), "key": given.get("key") or None}
         return HistoryCall(dialect, head, KeepNote, note)
