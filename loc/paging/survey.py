@@ -19,6 +19,7 @@ SCANNED_EVENTS, _SCANNED_CHARS = 1000, 2_000_000
 _USER_TURNS_WITHIN = 10_000  # events; only their roles are read
 _SHORT_TURN = 40  # tokens; a message such as "yes, all five" refers to the reply before it
 _LATEST_STEPS = 3  # these say what the assistant is about
+_FEW_FILES = 3  # a request that names no more gets them whole
 _AGREED_TURNS = 3  # how far back a row of such messages is followed
 
 
@@ -113,7 +114,12 @@ class Survey:
         return "\n".join(said)
 
     def asked_for(self, views: Iterable[CallView]) -> list[list[CallView]]:
-        """Those of each file that the request names, the shortest file first."""
+        """Those of each file that the request names, the shortest file first.
+
+        A plan that names many files singles out none of them, and their worth decides.
+        """
+        if sum(_names(self.request, file_name(file)) for file in self.files.touched) > _FEW_FILES:
+            return []
         by_file: dict[str, list[CallView]] = defaultdict(list)
         for view in views:
             if view.files and _names(self.request, file_name(view.files[0])):

@@ -48,7 +48,7 @@ WEIGHTS = {
     "used_values": 0.8,  # later calls took values from it, and may take more
     "fields": 0.5,  # it has fields that other calls take as arguments
     "of_action": -1.0,  # an action's result mostly repeats what its line on the card says
-    "beside_code": -2.0,  # not fitted: the agent is a coding one, whose files matter more
+    "beside_code": -4.0,  # not fitted: the agent is a coding one, whose files matter more
 }
 _LATELY = 10  # steps
 _PRINTED_CHARS = 4000  # of each output; a long listing points at nothing in particular
