@@ -17,7 +17,7 @@ from library_of_context.paging.survey import Survey
 def unshown(
     passages: Iterable[Passage], thread: Thread, layout: Layout, texts: Sequence[Set[Words]]
 ) -> Iterator[Passage]:
-    """Leave out those whose text is in a set of `texts` or in an excerpt.
+    """Leave out those whose text is in a set of `texts`, in an excerpt or in a quote.
 
     Nor is data recalled that the request shows by its units, as a passage would cut through them.
     """
@@ -28,9 +28,17 @@ def unshown(
         if not (index in clips and clips[index].outlined)
         for start, end in (clips[index].kept if index in clips else [(0, len(part.text))])
     ]
+    quotes = [quote for some in layout.quotes.values() for quote in some]
+    excerpts += (
+        thread[quote.position].clippable[quote.part].text[start:end]
+        for quote in quotes
+        if not (quote.outlined or thread[quote.position].event.forgotten)
+        for start, end in quote.kept
+    )
     outlined = [(p, i) for p, some in layout.clips.items() for i in some if some[i].outlined]
-    outlined += (quote[:2] for some in layout.quotes.values() for quote in some if quote.outlined)
-    by_units = {thread[p].event.sequence for p, i in outlined if thread[p].outline(i).is_data}
+    outlined += (quote[:2] for quote in quotes if quote.outlined)
+    items = ((thread[p], i) for p, i in outlined if not thread[p].event.forgotten)
+    by_units = {item.event.sequence for item, index in items if item.outline(index).is_data}
 
     def is_new(passage: Passage) -> bool:
         text = passage.text.strip()
