@@ -202,6 +202,8 @@ class _Request:
         texts = reading.labelled(line.message, parts)
         before, passages = self._take_front(texts, [position], is_opener=is_opener)
         after = self._take_quotes(texts, position)
+        if item.event.role == "user":  # whose own words come last
+            before, after = [*before, *after], []
         kind: Kind = "shortened" if position in self._clips else "own"
         own = [self._block(kind, text, label) for label, text in texts if label or text]
         if self._erased_since(position):
@@ -276,8 +278,9 @@ class _Request:
         if quoted := quotes and quoted_text(self._view, quotes):
             added = markers.paged_in(quoted, self._layout.read_tool)
             for at, (label, text) in enumerate(texts):
-                if text.endswith(added):
-                    texts[at] = label, text.removesuffix(f"\n\n{added}")
+                if text.endswith(added) or text.startswith(added):
+                    rest = text.removesuffix(f"\n\n{added}").removeprefix(added)
+                    texts[at] = label, rest.removeprefix("\n\n")
                     return [self._block("quoted", added), *blocks]
         return blocks
 
