@@ -52,15 +52,12 @@ def definitions(dialect: Dialect, *, for_a_user: bool = False) -> list[Json]:
         ),
         dialect.tool(
             READ,
-            "Read an earlier message, tool result or book in full, a page at a time. Ids stand "
-            f"in excerpts, in the <paged_out> index and in the results of {SEARCH}.",
+            "Read an earlier message, result or book by its id: in pages, or only the lines or "
+            "records that match a regex pattern.",
             schema(
                 "id",
                 id={"type": "string"},
-                pattern={
-                    "type": "string",
-                    "description": "A regex: only the lines or records that match.",
-                },
+                pattern={"type": "string"},
                 offset={"type": "integer", "minimum": 0, "description": "In characters."},
             ),
         ),
