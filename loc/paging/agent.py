@@ -6,7 +6,9 @@ A cut takes these in order, each as far as the room allows:
 2. The user's earlier messages, as the user's own turns.
 3. The open to-dos, and the plan or list that the user agreed to.
 4. The newest step, whole if it fits, and the few before it with their long outputs as stubs.
-5. Passages of what the agent has read and written, by their worth, until the request has its
+5. A line for each action, and then for each look-up with a short result.
+6. The files and the records that the request names.
+7. Passages of what the agent has read and written, by their worth, until the request has its
    size after a cut. Only passages that are still true are taken.
 
 The index card lists the to-dos and the other steps, and quotes the passages from those steps.
@@ -14,6 +16,7 @@ Each cut chooses afresh from the whole history, so a file that was paged out can
 
 Between cuts, an agent that starts a to-do or returns to a file gets the best passages for it
 appended to that step's result. That costs their own tokens, where a cut would cost the cache.
+In the same way a new turn gets the records that it asks for.
 """
 
 from msgspec.structs import replace
@@ -73,12 +76,13 @@ def cut(situation: Situation) -> Layout:
         return min(int(share * room), most - draft.tokens)
 
     card = Card(survey, draft.held.keys(), situation.read_tool)
-    for_lines = card.for_steps(up_to(sizes.actions), usual - draft.tokens, thread.count)
-    draft.set_aside(for_lines)
-
+    for_actions = draft.set_aside(card.for_actions(up_to(sizes.actions), thread.count))
     free = most - draft.tokens
-    lasting = free + draft.size(situation.newest, draft.held)
+    lasting = free + draft.size(situation.newest, draft.held)  # a large newest step soon goes
     for_values = draft.tokens + int(min(sizes.values * lasting, _VALUES_FILL * free))
+    for_look_ups = card.for_look_ups(max(usual, for_values) - draft.tokens, thread.count)
+    for_lines = for_actions + draft.set_aside(for_look_ups)
+
     chooser.count_as_shown(draft.held)
     paged_out = [view for view in survey.files.views if view.slot.position not in draft.held]
     views = [*paged_out, *(view for view in survey.files.views if view.call.step in stubbed)]

@@ -6,7 +6,7 @@ The entries are made again from the events, so erased text leaves the card too.
 
 import posixpath
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from library_of_context.paging.calls import ToolCall, label
@@ -15,7 +15,7 @@ from library_of_context.paging.items import Thread, leading
 from library_of_context.paging.layout import LEAD_IN, Layout, Quote
 from library_of_context.paging.markers import BY_PATTERN
 from library_of_context.paging.quoting import stored, units_text
-from library_of_context.paging.steps import brief, call_line, steps_of
+from library_of_context.paging.steps import Step, brief, call_line, steps_of, warning
 from library_of_context.paging.survey import Survey
 from library_of_context.text.excerpts import quoted
 
@@ -104,12 +104,20 @@ class Card:
             title = f"Files {verb} in {brief(folder, _PATH)}: " if folder else f"Files {verb}: "
             yield Section(title, share, list(enumerate(entries)), ", ")
 
-    def for_steps(self, most: int, usual: int, count: Callable[[str], int]) -> int:
-        """The tokens that list the actions within `most`, and the short look-ups within `usual`."""
+    def for_actions(self, most: int, count: Callable[[str], int]) -> int:
+        """The tokens that list the steps that may have changed something, within `most`."""
+        return self._for_lines((s for s in self._steps if s.is_action), most, count)
+
+    def for_look_ups(self, most: int, count: Callable[[str], int]) -> int:
+        """The same for the other steps that have a short result."""
+        return self._for_lines(
+            (s for s in self._steps if s.is_brief and not s.is_action), most, count
+        )
+
+    def _for_lines(self, steps: Iterable[Step], most: int, count: Callable[[str], int]) -> int:
         spent = 0
-        for step in self._steps:
-            limit = most if step.is_action else usual if step.is_brief else 0
-            if spent + (cost := count(f"{step.line}\n")) > limit:
+        for step in steps:
+            if spent + (cost := count(f"{step.line}\n")) > most:
                 break
             spent += cost
         return spent and spent + count(self._sections[_STEPS].title) + 1
@@ -169,7 +177,7 @@ class Card:
             said = "\n".join(
                 label(thread[q.position].clippable[q.part]) + units_text(thread, q) for q in some
             )
-            entries[place] = f"{_ours(call_line(thread, call))}{said}"
+            entries[place] = f"{_ours(call_line(thread, call) + warning(call, said))}{said}"
         return entries
 
     def text(self, taken: Sequence[int], quotes: Sequence[Quote] = ()) -> str:

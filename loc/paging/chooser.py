@@ -158,11 +158,11 @@ class Chooser:
 
 
 def _is_worth_quoting(view: CallView) -> bool:
-    """The card gives a short result in full, on its step's line."""
+    """The card gives a short result in full, and the gist of an error, on its step's line."""
     if view.is_written and not view.call.is_coding:
         return len(view.text) > _SHORT_CHARS
     if view.outline is not None:
-        return not view.call.is_short
+        return not (view.call.is_short or view.call.failed)
     return len(view.text) > _SHORT_CHARS or bool(view.files and not view.confirms)
 
 

@@ -24,7 +24,7 @@ class AgentSizes(NamedTuple):
 
 CODING = AgentSizes(request=0.37, latest_steps=0.05, card=0.03)
 ACTING = CODING._replace(
-    request=0.3, least_fill=0.1, values=0.28, latest_steps=0.03, agreed_before=0.1, card=0.02
+    request=0.3, least_fill=0, values=0.3, latest_steps=0.03, agreed_before=0.05, card=0.02
 )
 LAST_REQUEST = AgentSizes(request=0.95, latest_steps=0.4, card=0.1)  # nothing will be appended
 

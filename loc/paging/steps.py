@@ -144,6 +144,13 @@ def outcome(call: ToolCall, *, outdated: bool) -> str:
     )
 
 
+def warning(call: ToolCall, quoted: str) -> str:
+    """The words of an action's result that report a failure, if the part quoted has none."""
+    signs = [] if call.looks or FAILURE.search(quoted) else _gist(call)
+    said = (brief(text, _OUTCOME) for text in signs)
+    return next((f"{text} … " for text in said if FAILURE.search(text)), "")
+
+
 def _is_routine(call: ToolCall) -> bool:
     """The to-dos and the lists of files tell all that matters of such a call."""
     if call.command:

@@ -50,6 +50,19 @@ def test_a_long_result_still_shows_that_it_failed():
     assert "card expired" in after_a_cut(*do(result, "refund_order", order_id="A1")).card
 
 
+def test_a_result_that_is_quoted_in_part_still_shows_that_it_failed():
+    text = "".join(f"Tried card {n}-4417 for 12.{n}0 on 2026-03-0{n % 9}.\n" for n in range(90))
+    for result in printed(f"Declined.\n{text}", is_error=True), f"Refund declined.\n{text}":
+        card = after_a_cut(*do(result, "refund_order", order_id="A1")).card
+        assert "eclined" in card
+
+
+def test_short_look_ups_stay_beside_a_large_newest_result():
+    asked = [m for n in range(9) for m in do(f"{n} left", "get_stock", sku=f"S{n}")]
+    card = request([user("Go."), *reads(4), *asked, *do(filler(2000), "get_terms")], 4000).card
+    assert all(f"sku=S{n} -> {n} left" in card for n in range(9))
+
+
 def test_no_outcome_is_made_up_for_a_call_that_said_nothing():
     card = after_a_cut(*do(" ", "refund_order", order_id="A1")).card
     assert line_with(card, "refund_order").endswith("-> (empty)")
