@@ -41,6 +41,7 @@ _MOST_RECALL = 4000  # recall gains little beyond this
 
 _WORTH_UNWRAPPING = 1500  # characters; a shorter result saves less than its marker takes
 _VALUES_FILL = 0.65  # at most, of what is free; with more, the next cut follows at once
+_LOOK_UPS = 0.15  # of the room for values, at least; long results have most of the ids
 _LIKELY = -2  # the least worth of a unit that may take a request past its usual size
 _WORTH_PAGING_IN = -0.9  # about a passage of a long file that has just been touched
 
@@ -80,7 +81,9 @@ def cut(situation: Situation) -> Layout:
     free = most - draft.tokens
     lasting = free + draft.size(situation.newest, draft.held)  # a large newest step soon goes
     for_values = draft.tokens + int(min(sizes.values * lasting, _VALUES_FILL * free))
-    for_look_ups = card.for_look_ups(max(usual, for_values) - draft.tokens, thread.count)
+    for_look_ups = card.for_look_ups(
+        max(usual - draft.tokens, int(_LOOK_UPS * (for_values - draft.tokens))), thread.count
+    )
     for_lines = for_actions + draft.set_aside(for_look_ups)
 
     chooser.count_as_shown(draft.held)

@@ -186,7 +186,7 @@ def steps_of(survey: Survey, out: Collection[int]) -> list[Step]:
         line = call_line(survey.thread, call, again) + outcome(call, outdated=outdated)
         counts = not (is_build or _is_routine(call))
         is_action = counts and not (call.looks or (call.searches and not call.is_short))
-        is_brief = counts and call.is_short
+        is_brief = counts and call.is_short and bool(call.output.strip())
         is_rare = _RARE_ONE_IN * forms[_form(call)] < tools[call.name]
         is_unusual = call.failed or is_rare or FAILURE.search(call.output, 0, SHORT_CHARS)
         rank = [is_action and (is_unusual or is_last), is_action, is_brief, is_last, True]

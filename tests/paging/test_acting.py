@@ -58,9 +58,9 @@ def test_a_result_that_is_quoted_in_part_still_shows_that_it_failed():
 
 
 def test_short_look_ups_stay_beside_a_large_newest_result():
-    asked = [m for n in range(9) for m in do(f"{n} left", "get_stock", sku=f"S{n}")]
+    asked = [m for n in range(5) for m in do(f"{n} left", "get_stock", sku=f"S{n}")]
     card = request([user("Go."), *reads(4), *asked, *do(filler(2000), "get_terms")], 4000).card
-    assert all(f"sku=S{n} -> {n} left" in card for n in range(9))
+    assert all(f"sku=S{n} -> {n} left" in card for n in range(5))
 
 
 def test_no_outcome_is_made_up_for_a_call_that_said_nothing():
