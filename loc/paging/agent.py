@@ -34,6 +34,7 @@ from library_of_context.text.unwrapping import is_wrapped
 
 # Shares of the room.
 _TURN_RECALL, _STEP_RECALL = 0.1, 0.04  # small, as recalled text is not in the cache
+_ACTING_RECALL = 0.05  # for a turn after a cut, whose card has the results that recall would find
 _PAGE_IN = 0.12  # at one step
 # Tokens.
 _LEAST_CARD, _MOST_CARD = 60, 2000  # besides the to-dos and the quotes
@@ -46,9 +47,10 @@ _LIKELY = -2  # the least worth of a unit that may take a request past its usual
 _WORTH_PAGING_IN = -0.9  # about a passage of a long file that has just been touched
 
 
-def recall_room(room: int, *, looping: bool) -> int:
+def recall_room(room: int, *, looping: bool, acts: bool = False) -> int:
     """The most that recall is offered: for a new turn, or for books at a cut in a tool loop."""
-    return min(int((_STEP_RECALL if looping else _TURN_RECALL) * room), _MOST_RECALL)
+    share = _STEP_RECALL if looping else _ACTING_RECALL if acts else _TURN_RECALL
+    return min(int(share * room), _MOST_RECALL)
 
 
 def cut(situation: Situation) -> Layout:

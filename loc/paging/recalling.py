@@ -64,7 +64,8 @@ class Recalling:
     def wanted(self, paged: Paged, tokens: int | None = None) -> Wanted:
         planner, is_agent = self._planner, self._planner.policy is agent.cut
         if tokens is None and is_agent and not planner.settings.focus:
-            tokens = agent.recall_room(planner.room, looping=not self._from_thread)
+            acts = self._from_thread and bool(paged.layout.card) and not planner.survey.is_coding
+            tokens = agent.recall_room(planner.room, looping=not self._from_thread, acts=acts)
         elif tokens is None:
             tokens = max(planner.free(paged), chat.recall_room(planner.room, planner.recent))
         shown = frozenset(event.sequence for event in planner.shown(paged))
