@@ -146,7 +146,7 @@ def outcome(call: ToolCall, *, outdated: bool) -> str:
 
 def warning(call: ToolCall, quoted: str) -> str:
     """The words of an action's result that report a failure, if the part quoted has none."""
-    signs = [] if call.looks or FAILURE.search(quoted) else _gist(call)
+    signs = [] if call.looks or call.searches or FAILURE.search(quoted) else _gist(call)
     said = (brief(text, _OUTCOME) for text in signs)
     return next((f"{text} … " for text in said if FAILURE.search(text)), "")
 
