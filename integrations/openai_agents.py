@@ -142,7 +142,10 @@ def history_tools(governor: Source, **options: Any) -> list[FunctionTool]:
 
     async def answer(context: ToolContext[Any], arguments: str) -> Any:
         call = {"call_id": context.tool_call_id, "name": context.tool_name, "arguments": arguments}
-        return (await governor_of(context.context).aanswer(call, dialect="responses"))["output"]
+        output = (await governor_of(context.context).aanswer(call, dialect="responses"))["output"]
+        if isinstance(output, str):
+            return output
+        return [block | {"type": block["type"].removeprefix("input_")} for block in output]
 
     def tool(definition: Json, is_enabled: Any = True) -> FunctionTool:
         name, description, schema = (

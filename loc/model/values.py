@@ -213,6 +213,13 @@ class Receipt(Value, frozen=True):
     watermarks: ContextWatermarks
 
 
+class Step(Value, frozen=True):
+    """A tool call with its result, in their own words. A long result is shortened."""
+
+    event_id: str  # of the call, for a match in a result; of the result, for a match in a call
+    text: str
+
+
 class Match(Value, frozen=True):
     """A passage of the thread's past. `read(event_id, offset=offset)` goes on from it."""
 
@@ -229,6 +236,7 @@ class Match(Value, frozen=True):
     session_id: str | None = None  # of another thread of the user; `event_id` is then a record id
     name: str | None = None  # of the speaker, in a chat of several
     location: str | None = None  # in a document, such as 'slide 3' or 'sheet "May", rows 2-9'
+    steps: tuple[Step, ...] = ()  # the calls that the passage is a part of
 
 
 class Page(Value, frozen=True):
@@ -239,6 +247,11 @@ class Page(Value, frozen=True):
     offset: int
     next_offset: int | None
     total_chars: int
+    # With a pattern, the text is the units that match, and the offsets count within those.
+    matches: int | None = None
+    total_units: int | None = None
+    unit: str | None = None  # "record", "row" or "line"
+    images: tuple[str, ...] = ()  # as URLs, mostly `data:` ones; on the first page, if asked for
 
     @classmethod
     def of(cls, name: str, text: str, offset: int, max_chars: int) -> "Page":

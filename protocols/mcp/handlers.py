@@ -5,10 +5,13 @@ from typing import Any
 import mcp_types as types
 import msgspec
 from mcp.server.lowlevel import Server
+from msgspec.structs import replace
 
 from library_of_context import __version__
+from library_of_context.dialects.images import inline
 from library_of_context.log import log_defect
 from library_of_context.model.errors import InputError, LibraryError
+from library_of_context.model.values import Page
 from library_of_context.protocols.mcp.callers import calling_thread
 from library_of_context.protocols.mcp.tools import Offer
 from library_of_context.protocols.views import Perform, Views
@@ -16,6 +19,20 @@ from library_of_context.protocols.views import Perform, Views
 
 def _result(text: str, **more: Any) -> types.CallToolResult:
     return types.CallToolResult(content=[types.TextContent(type="text", text=text)], **more)
+
+
+def _answer(reply: Any) -> types.CallToolResult:
+    """A page's images go as images. Hosts read structured content in place of all other content."""
+    files = (
+        [file for url in reply.images if (file := inline(url))] if isinstance(reply, Page) else []
+    )
+    if files:
+        reply = replace(reply, images=tuple(url for url in reply.images if not inline(url)))
+    text = msgspec.json.encode(reply)
+    structured = None if files else msgspec.json.decode(text)
+    result = _result(text.decode(), structured_content=structured, is_error=False)
+    result.content += (types.ImageContent(type="image", mime_type=m, data=d) for m, d in files)
+    return result
 
 
 def server(call: Perform, offer: Offer, *, proxied: bool) -> Server[Any]:
@@ -53,8 +70,7 @@ def server(call: Perform, offer: Offer, *, proxied: bool) -> Server[Any]:
             return _result(
                 f"The server failed with {type(error).__name__}. See its log.", is_error=True
             )
-        text = msgspec.json.encode(reply)
-        return _result(text.decode(), structured_content=msgspec.json.decode(text), is_error=False)
+        return _answer(reply)
 
     return Server(
         "library-of-context",
