@@ -106,6 +106,7 @@ class Passage(Struct, frozen=True, eq=False, gc=False):
     is_whole: bool
     heading: str
     line: str
+    words: Words
     context: "tuple[Passage, ...]" = ()  # without these it might mislead, and is not shown
 
     @classmethod
@@ -128,15 +129,15 @@ class Passage(Struct, frozen=True, eq=False, gc=False):
         else:
             source_id, label = source.event_id, speaker_label(source.role, source.name)
             heading = f"# {date_of(source.day)}\n"
-        text, shown, is_whole = _text_of(
-            ref, source.event if isinstance(source, OtherEvent) else source
-        )
+        said = source.event if isinstance(source, OtherEvent) else source
+        text, shown, is_whole = _text_of(ref, said)
+        words = said.name if isinstance(said, Event) else "", text.strip()
         if not is_whole:
             label += f" (part of id {quoted(source_id)})"
         shown = shown.strip("\n").rstrip()
         gap = "\n" if shown[:1].isspace() else " "  # indented code starts on a line of its own
         line = entry(f"{label}:{gap}{shown}")
-        return cls(ref, source, scores, smaller, source_id, text, is_whole, heading, line)
+        return cls(ref, source, scores, smaller, source_id, text, is_whole, heading, line, words)
 
     @property
     def citable(self) -> Book | None:
@@ -147,10 +148,6 @@ class Passage(Struct, frozen=True, eq=False, gc=False):
     def event(self) -> Event | None:
         source = self.source.event if isinstance(self.source, OtherEvent) else self.source
         return source if isinstance(source, Event) else None
-
-    @property
-    def words(self) -> Words:
-        return self.event.name if self.event else "", self.text.strip()
 
     @property
     def section(self) -> tuple[str, str]:
