@@ -285,7 +285,7 @@ class _Request:
         return blocks
 
     def _quoted(self, place: int) -> Iterator[ShownPassage]:
-        where = "on the index card" if place == LEAD_IN else "after a later step"
+        where = "on the index card" if place == LEAD_IN else "after a later message"
         kind: Kind = "card" if place == LEAD_IN else "quoted"
         reason = self._sources.text(f"Quoted {where}, as text that may be needed now.")
         for quote in self._layout.quotes.get(place, ()):

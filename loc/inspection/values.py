@@ -32,7 +32,7 @@ HELD: dict[Kind, str] = {
     "marker": "in a marker for paged-out text",
     "unsure": "probably, on an index card that cannot be rebuilt exactly",
     "card": "on the index card",
-    "quoted": "quoted after a later step",
+    "quoted": "quoted after a later message",
     "recalled": "by recall",
     "memory": "among the user's earlier messages",
     "notes": "in a note",

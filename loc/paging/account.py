@@ -38,7 +38,7 @@ def shortenings(thread: View, layout: Layout) -> list[Shortening]:
                 (position, "its reasoning was dropped, because what came before it changed")
             )
     for place, quotes in layout.quotes.items():
-        where = "on the index card" if place == LEAD_IN else "after a later step"
+        where = "on the index card" if place == LEAD_IN else "after a later message"
         found += ((quote.position, f"passages of it are quoted {where}") for quote in quotes)
     return [
         Shortening(id=thread[position].event.event_id, reason=reason)
