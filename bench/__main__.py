@@ -473,6 +473,15 @@ def inspect(requests: int, cache: Path) -> Table:
 
 
 @table()
+@numbers("--megabytes", "5,50")
+def results(megabytes: list[int]) -> Table:
+    """Time and memory for a very large tool result. It needs the `test` extra."""
+    from bench.results import results
+
+    return results(megabytes)
+
+
+@table()
 @numbers("--pages", "100,1000")
 @numbers("--rows", "10000,100000")
 def reading(pages: list[int], rows: list[int]) -> Table:

@@ -49,10 +49,12 @@ def native_event(
         if not echo:
             indexed.append(part)
     content = readable(indexed)
-    if len(content) > MAX_TEXT_CHARS or len(encode(message)) > MAX_MESSAGE_BYTES:
+    # Nobody chooses the size of a tool's result, and a refusal would end the agent's run.
+    is_too_long = len(content) > MAX_TEXT_CHARS and not any(p.kind == "result" for p in parts)
+    if is_too_long or len(encode(message)) > MAX_MESSAGE_BYTES:
         raise InputError(
-            f"A message may hold {MAX_TEXT_CHARS:,} characters of text and "
-            f"{MAX_MESSAGE_BYTES >> 20} MiB in all. Split it, or leave out its media."
+            f"A message may take {MAX_MESSAGE_BYTES >> 20} MiB, and hold {MAX_TEXT_CHARS:,} "
+            "characters unless it is a tool's result. Split it, or leave out its media."
         )
     return Event(
         role=role,

@@ -87,3 +87,11 @@ def test_a_record_of_several_plain_lines_is_whole(item):
 def test_a_result_that_fits_is_sent_as_the_tool_gave_it():
     result = FORMS["MCP, printed"](ORDERS[:4])
     assert shown(result) == result
+
+
+def test_only_a_tools_result_may_pass_the_limit_on_text(library, monkeypatch):
+    monkeypatch.setattr("library_of_context.dialects.messages.MAX_TEXT_CHARS", 1000)
+    thread, text = library.open_context_governor("agent"), "A line of the log.\n" * 100
+    assert thread.govern([user("Go."), *step("openai", text)]).event_count == 3
+    with pytest.raises(ValueError, match="unless it is a tool's result"):
+        thread.govern([user(text)])
