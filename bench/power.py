@@ -98,15 +98,17 @@ class _File(apsw.VFSFile):
             self._disk.sync()
 
 
-def _faults_of(copy: Path, files: dict[str, bytearray], ledger: Ledger) -> Counter[str]:
+def _faults_of(
+    copy: Path, files: dict[str, bytearray], ledger: Ledger, seconds: float
+) -> Counter[str]:
     copy.mkdir()
     for name, image in files.items():
         (copy / name).write_bytes(image)
     try:
         with LibraryOfContext(copy / DATABASE, embedder=Hashed()) as library:
-            settled = perform(library, ops.Settle, timeout_seconds=60)
+            settled = perform(library, ops.Settle, timeout_seconds=seconds)
         return ledger.faults(copy / DATABASE) + Counter({"Left unindexed": not settled})
-    except LibraryError:
+    except (LibraryError, ValueError):  # the second is for a row that holds nonsense
         return Counter({"Failed checks": 1})
     finally:
         shutil.rmtree(copy)
@@ -117,6 +119,7 @@ def _run(folder: Path, cuts: int, seed: int, honours_sync: bool) -> dict[str, in
 
     indexer._LEASE_SECONDS = 0.1  # or each copy would wait seconds for the leases in it to end
     recorder, found = _Recorder(folder, seed, honours_sync=honours_sync), Counter[str]()
+    patience = 60 if honours_sync else 1  # seconds; a damaged copy may never finish its indexing
     while (left := cuts - found["Failures"]) > 0:
         recorder.begin(live := folder / f"live-{left}")
         with LibraryOfContext(live / DATABASE, embedder=Hashed()) as library:
@@ -126,7 +129,7 @@ def _run(folder: Path, cuts: int, seed: int, honours_sync: bool) -> dict[str, in
                 if len(recorder.copies) >= min(left, _CUTS_A_DATABASE):
                     break
         for files, ledger in recorder.copies[:left]:
-            found += _faults_of(folder / "copy", files, ledger) + Counter(["Failures"])
+            found += _faults_of(folder / "copy", files, ledger, patience) + Counter(["Failures"])
     return {name: int(found[name]) for name in ("Failures", "Acknowledged writes", *FAULTS)}
 
 

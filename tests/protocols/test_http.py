@@ -173,7 +173,7 @@ def test_overload_is_a_503_with_retry_after_and_health_still_answers(open_librar
 
 def test_sigterm_drains_and_budgets_and_embedding_outlive_it(database):
     text = "\n\n".join(filler(300, number) for number in range(150))
-    with Daemon(database, flags=()) as daemon, ThreadPoolExecutor() as pool:
+    with Daemon(database, flags=("--embedder", "minilm")) as daemon, ThreadPoolExecutor() as pool:
         daemon.post("/context/commit", session_id="s", content="Hi.", token_budget=900)
         slow = pool.submit(daemon.post, "/ingest", text=text)
         eventually(lambda: slow.running() and daemon.get("/health")["runtime"]["live_actors"] > 5)

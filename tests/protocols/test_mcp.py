@@ -43,7 +43,7 @@ def test_the_official_client_works(daemon, database, way, mode):
                 transport = streamable_http_client(f"{daemon.url}/mcp", http_client=http)
             async with Client(transport, mode=mode) as client:
                 where = {"collection": way + mode}
-                assert len((await client.list_tools()).tools) == 21
+                assert len((await client.list_tools()).tools) == 22
                 await client.call_tool(
                     "library_shelve", {"text": "The kiln is hot.", "book_id": "b", **where}
                 )
