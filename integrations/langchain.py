@@ -30,11 +30,11 @@ from library_of_context.dialects.refusals import refusal_in
 from library_of_context.integrations.langchain_messages import Conversion, as_chat
 from library_of_context.integrations.runs import (
     HISTORY_TOOLS,
-    REMEMBER,
+    USER_TOOLS,
     Threads,
-    has_user,
     model_name,
     named,
+    offers,
 )
 from library_of_context.model.parts import strings
 from library_of_context.model.plain import Json
@@ -136,7 +136,7 @@ class LibraryMiddleware(AgentMiddleware[Any, Any]):
     ) -> None:
         self._threads = Threads(library, session_id, options)
         self.tools = [self._tool(definition) for definition in HISTORY_TOOLS]
-        self._remember = self._tool(REMEMBER)  # only a run with a user gets it
+        self._for_a_user = {each["name"]: self._tool(each) for each in USER_TOOLS}
 
     def _governor(self) -> LibraryContextGovernor:
         configurable = ensure_config().get("configurable", {})
@@ -157,17 +157,16 @@ class LibraryMiddleware(AgentMiddleware[Any, Any]):
         return StructuredTool(name=name, description=description, args_schema=schema, func=answer)
 
     def _offering(self, request: Request) -> Request:
-        taken = any(named("name", tool) == self._remember.name for tool in request.tools)
-        if taken or not has_user(self._governor()):
-            return request
-        return request.override(tools=[*request.tools, self._remember])
+        taken, governor = {named("name", tool) for tool in request.tools}, self._governor()
+        more = [t for n, t in self._for_a_user.items() if n not in taken and offers(governor, n)]
+        return request.override(tools=[*request.tools, *more]) if more else request
 
     def wrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]
     ) -> Any:
-        is_ours = request.tool is None and request.tool_call["name"] == self._remember.name
-        offered = is_ours and has_user(self._governor())
-        return handler(request.override(tool=self._remember) if offered else request)
+        ours = None if request.tool else self._for_a_user.get(request.tool_call["name"])
+        offered = ours and offers(self._governor(), ours.name)
+        return handler(request.override(tool=ours) if offered and ours else request)
 
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Any]]

@@ -27,11 +27,11 @@ from library_of_context.dialects.responses import is_one_pass
 from library_of_context.dialects.usage import as_reported
 from library_of_context.integrations.runs import (
     HISTORY_TOOLS,
-    REMEMBER,
+    USER_TOOLS,
     Threads,
-    has_user,
     model_name,
     named,
+    offers,
 )
 from library_of_context.model.errors import InputError
 from library_of_context.model.plain import Json
@@ -155,8 +155,11 @@ def history_tools(governor: Source, **options: Any) -> list[FunctionTool]:
             name, description, schema, answer, strict_json_schema=False, is_enabled=is_enabled
         )
 
-    def may_remember(context: RunContextWrapper[Any], agent: Any) -> bool:
-        is_only = sum(each.name == REMEMBER["name"] for each in agent.tools) == 1
-        return is_only and has_user(governor_of(context.context))
+    def if_offered(definition: Json) -> FunctionTool:
+        def is_enabled(context: RunContextWrapper[Any], agent: Any) -> bool:
+            is_only = sum(each.name == definition["name"] for each in agent.tools) == 1
+            return is_only and offers(governor_of(context.context), definition["name"])
 
-    return [*map(tool, HISTORY_TOOLS), tool(REMEMBER, may_remember)]
+        return tool(definition, is_enabled)
+
+    return [*map(tool, HISTORY_TOOLS), *map(if_offered, USER_TOOLS)]

@@ -39,11 +39,11 @@ from library_of_context.dialects.media import medium_of_type
 from library_of_context.dialects.usage import as_reported
 from library_of_context.integrations.runs import (
     HISTORY_TOOLS,
-    REMEMBER,
+    USER_TOOLS,
     Threads,
-    has_user,
     model_name,
     named,
+    offers,
 )
 from library_of_context.model.parts import digest
 from library_of_context.model.plain import Json, plain
@@ -266,9 +266,9 @@ class LibraryCapability(AbstractCapability[Any]):
 
     def get_toolset(self) -> AbstractToolset[Any]:
         def is_offered(run: RunContext[Any], tool: ToolDefinition) -> bool:
-            return tool.name != REMEMBER["name"] or has_user(self._governor(run))
+            return offers(self._governor(run), tool.name)
 
-        tools = [self._tool(definition) for definition in (*HISTORY_TOOLS, REMEMBER)]
+        tools = [self._tool(definition) for definition in (*HISTORY_TOOLS, *USER_TOOLS)]
         return FunctionToolset(tools).filtered(is_offered)
 
     async def prepare_model_request(

@@ -13,11 +13,12 @@ from library_of_context.model.limits import MAX_ID_CHARS
 _MODEL_FIELDS = ("model_name", "base_model_id", "model_id", "model", "deployment_name")
 
 # Each is a name, a description and parameters.
-*HISTORY_TOOLS, REMEMBER = history_tools.definitions(DIALECTS["responses"], for_a_user=True)
+HISTORY_TOOLS = history_tools.definitions(DIALECTS["responses"])
+USER_TOOLS = history_tools.definitions_for_a_user(DIALECTS["responses"])
 
 
-def has_user(governor: LibraryContextGovernor) -> bool:
-    return REMEMBER in governor.history_tools("responses")
+def offers(governor: LibraryContextGovernor, name: str) -> bool:
+    return any(tool["name"] == name for tool in governor.history_tools("responses"))
 
 
 def named(name: str, *sources: object) -> str | None:

@@ -344,9 +344,11 @@ class LibraryContextGovernor:
 
         A user's thread also has `forget`, and `remember` unless it is private.
         """
-        form, keeps_notes = _dialect(dialect), self._has_user() and not self._thread.get("private")
-        tools = history_tools.definitions(form, for_a_user=keeps_notes)
-        return [*tools, history_tools.forget_tool(form)] if self._has_user() else tools
+        form, private = _dialect(dialect), bool(self._thread.get("private"))
+        more = (
+            history_tools.definitions_for_a_user(form, private=private) if self._has_user() else []
+        )
+        return [*history_tools.definitions(form), *more]
 
     def _has_user(self) -> bool:
         return self._thread.get("user_id") is not None

@@ -26,27 +26,18 @@ _MOST_PAGE_CHARS = 20_000  # about 5,000 tokens; a model can ask for the next pa
 _BUDGET_A_PAGE_CHAR = 2  # so a page of prose takes about an eighth of the budget
 
 
-def definitions(dialect: Dialect, *, for_a_user: bool = False) -> list[Json]:
-    def schema(required: str, **properties: Json) -> Json:
-        return {"type": "object", "properties": properties, "required": [required]}
+def _schema(required: str, **properties: Json) -> Json:
+    return {"type": "object", "properties": properties, "required": [required]}
 
-    remember = dialect.tool(
-        REMEMBER,
-        "Keep a short note on a lasting fact about the user, or on how they want to be answered. "
-        "You will see it in all their conversations. To correct a note, give its key again.",
-        schema(
-            "text",
-            text={"type": "string"},
-            key={"type": "string", "description": "A short name, such as diet."},
-        ),
-    )
-    history = [
+
+def definitions(dialect: Dialect) -> list[Json]:
+    return [
         dialect.tool(
             SEARCH,
             "Search everything said and done earlier in this conversation, including what was "
             "paged out or shortened, and the shelved documents. Use it before you repeat work "
             "or ask the user again.",
-            schema(
+            _schema(
                 "subject", subject={"type": "string", "description": "Words, names or a question."}
             ),
         ),
@@ -54,7 +45,7 @@ def definitions(dialect: Dialect, *, for_a_user: bool = False) -> list[Json]:
             READ,
             "Read an earlier message, result or book by its id: in pages, or only the lines or "
             "records that match a regex pattern.",
-            schema(
+            _schema(
                 "id",
                 id={"type": "string"},
                 pattern={"type": "string"},
@@ -62,20 +53,27 @@ def definitions(dialect: Dialect, *, for_a_user: bool = False) -> list[Json]:
             ),
         ),
     ]
-    return [*history, remember] if for_a_user else history
 
 
-def forget_tool(dialect: Dialect) -> Json:
-    return dialect.tool(
+def definitions_for_a_user(dialect: Dialect, *, private: bool = False) -> list[Json]:
+    """A private thread keeps no note, as every other thread would be shown it."""
+    remember = dialect.tool(
+        REMEMBER,
+        "Keep a short note on a lasting fact about the user, or on how they want to be answered. "
+        "You will see it in all their conversations. To correct a note, give its key again.",
+        _schema(
+            "text",
+            text={"type": "string"},
+            key={"type": "string", "description": "A short name, such as diet."},
+        ),
+    )
+    forget = dialect.tool(
         FORGET,
         "When the user asks you to forget something, hide the message that said it from their "
         f"other conversations. Find its id with {SEARCH}, and call this for each message or note.",
-        {
-            "type": "object",
-            "properties": {"id": {"type": "string", "description": "Or the key of a note."}},
-            "required": ["id"],
-        },
+        _schema("id", id={"type": "string", "description": "Or the key of a note."}),
     )
+    return [forget] if private else [remember, forget]
 
 
 class HistoryCall(NamedTuple):

@@ -456,3 +456,13 @@ def test_only_a_run_with_a_user_can_keep_a_note(library, provider, framework):
     asyncio.run(serve())
     assert ["'remember'" in str(seen.tools) for seen in provider.seen] == [False, True, True]
     assert [note.text for note in library.user("7").notes()] == ["Is vegan."]
+
+
+@every_framework
+def test_the_model_can_hide_what_a_user_asks_it_to_forget(library, provider, framework):
+    library.open_context_governor("earlier", user_id="7").record("user", "I take warfarin.")
+    (told,) = library.user("7").memories()
+    script = iter([Says(calls=[dialogue.call("forget", id=told.id)])])
+    provider.model = lambda seen: next(script, Says("Done."))
+    asyncio.run(framework(library, provider)("Forget my medicine.", Caller("later", user_id=7)))
+    assert told in library.user("7").memories(hidden=True)
