@@ -90,11 +90,12 @@ class Project:
                 hits = self._past.of_user(query, rank, None, seconds)
         if hits is None:
             hits = self._past.of_user_lately(query, rank)
+        task = query.subject.text[:_OPENING_CHARS] if self._history.state.origin.is_subagent else ""
         conversation = cache(partial(Conversation.shared, self._store, user_id=user.name))
         for passage in self._past.read(hits):
             source = passage.source
             assert isinstance(source, OtherEvent)
-            if not (talk := conversation(source.thread)) or _is_noise(passage, talk, query):
+            if not (talk := conversation(source.thread)) or _is_noise(passage, talk, task):
                 continue
             if said := [*_rest_of_its_exchange(source.event, talk)]:
                 context = tuple(map(_as_a_message, self._shared(source.thread, said)))
@@ -134,13 +135,12 @@ def _rest_of_its_step(event: Event, talk: Conversation) -> list[int]:
     return [other] if (calls, results) == ([call], [call + 1]) and events[other].content else []
 
 
-def _is_noise(passage: Passage, talk: Conversation, query: Query) -> bool:
-    """A subagent's task is not the user's words, and a call that hands over this task adds none."""
+def _is_noise(passage: Passage, talk: Conversation, task: str) -> bool:
+    """A subagent's task is not the user's words, and the call that gave `task` only repeats it."""
     assert passage.event
     if passage.event.role == "user":
         return talk.origin.is_subagent or not has_own_words(passage.event)
-    opening = query.subject.text[:_OPENING_CHARS]
-    return len(opening) == _OPENING_CHARS and opening in passage.event.content
+    return bool(task) and task in passage.event.content
 
 
 def _rest_of_its_exchange(event: Event, talk: Conversation) -> Iterator[int]:

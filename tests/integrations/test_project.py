@@ -15,6 +15,7 @@ from library_of_context.integrations.hosts.project import branch_at, project_use
 from library_of_context.integrations.importers.importer import Importer
 from library_of_context.model.projects import PROJECT_USER, Origin
 from library_of_context.store import computed
+from library_of_context.store.locations import location
 from library_of_context.tokenizers import counter
 from tests.integrations import samples
 from tests.integrations.samples import TOKEN, claude, claude_step, saved
@@ -79,7 +80,7 @@ class Project:
 
 @pytest.fixture
 def project(database, tmp_path):
-    with samples.link_to(database) as link:
+    with samples.link_to(location(database)) as link:
         yield Project(link, tmp_path)
 
 
@@ -137,6 +138,15 @@ def test_inspect_shows_the_brief_that_was_sent(project, database, tmp_path):
     project.request(CARRY_ON)
     cli("--db", database, "inspect", "new", "-o", page := tmp_path / "page.html")
     assert "Tune the pool" in page.read_text()
+
+
+def test_a_subagent_recalls_other_sessions_but_not_the_call_that_gave_its_task(project):
+    project.add(
+        [*first_session(), *claude_step("t4", "Agent", {"prompt": QUESTION}, "", session="p")]
+    )
+    origin = Origin("claude-code", is_subagent=True, parent="p")
+    shown = rules.text_of(project.request(QUESTION, session="p/1", origin=origin))
+    assert DECIDED in shown and shown.count(QUESTION) == 1
 
 
 def test_a_subagent_gets_no_brief_and_is_as_private_as_its_parent(project):
