@@ -87,7 +87,7 @@ class Model(real_host.Model):
 
     def search(self):
         for _ in range(20):
-            if '"matches"' not in rules.text_of(self.request.messages):
+            if '"matches"' in rules.text_of(self.request.messages):
                 break
             time.sleep(0.5)  # Codex does not wait for an MCP server to start
             yield self._history("search", subject="pallet_bays locked")

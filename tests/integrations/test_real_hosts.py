@@ -73,6 +73,7 @@ def check_state_outlives_cuts(requests, task, project):
     assert sum(after < before for before, after in itertools.pairwise(sizes)) >= 2, "two cuts"
     first = requests[0]["body"]
     opening = rules.strings([first.get("system"), first.get("messages") or first["input"]])
+    opening = [text for text in opening if not text.startswith("<recalled>")]  # until the next cut
     assert real_host.tools_of(first), "the tools"
     assert any(re.match(r"\s*You are (Codex|an agent)", text) for text in opening), "instructions"
     assert any(str(project) in text for text in opening), "the environment"

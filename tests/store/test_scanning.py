@@ -5,6 +5,7 @@ from contextlib import closing
 import pytest
 
 from library_of_context.store import scanning
+from library_of_context.store.locations import location
 from library_of_context.store.opening import open_store
 
 TEXTS = [
@@ -21,7 +22,7 @@ TEXTS = [
 def found(library, database):
     for number, text in enumerate(TEXTS):
         library.open_context_governor(f"s{number}").record("user", text)
-    with closing(open_store(database, read_only=True)) as store:
+    with closing(open_store(location(database), read_only=True)) as store:
         yield lambda query: [
             int(f.session_id[1:]) for f in scanning.scan(store, "default", query, 9)
         ]
