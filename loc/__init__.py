@@ -45,7 +45,7 @@ if TYPE_CHECKING:
         WorkingSet,
     )
 
-__version__ = "2.0.0"
+__version__ = "3.0.0"
 __all__ = [
     "Absence",
     "AccessError",
