@@ -27,6 +27,7 @@ class Host:
     wrapper_tags: tuple[str, ...] = ()  # around its own text, inside a user's message
     notices: tuple[str, ...] = ()  # match the start of a block that is all its own
     environment_headings: tuple[str, ...] = ()  # of its account of the folder, shell and platform
+    instruction_openings: tuple[str, ...] = ()  # of its own text that the model must keep following
     summary_openings: tuple[str, ...] = ()  # of the summary that replaces its history
     summary_questions: tuple[str, ...] = ()  # by which it asks for that summary
     opens_after_summary: str | None = None  # a user's message of its own, ahead of that summary

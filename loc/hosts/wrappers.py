@@ -14,6 +14,7 @@ _TAGS = "|".join(tag for host in HOSTS.values() for tag in host.wrapper_tags)
 _OPENING = re.compile(rf"<({_TAGS})(?: [^<>]{{0,200}})?>")
 _NOTICES = [re.compile("|".join(h.notices), re.DOTALL) for h in HOSTS.values() if h.notices]
 SUMMARY_OPENINGS = tuple(text for host in HOSTS.values() for text in host.summary_openings)
+_INSTRUCTIONS = tuple(text for host in HOSTS.values() for text in host.instruction_openings)
 _MOST_UNCLOSED = 8  # kinds of tag; each costs a search to the end of the text
 
 
@@ -48,7 +49,12 @@ def is_from_host(text: str) -> bool:
     """Whether a block of a user's message holds nothing that the user typed."""
     text = text.strip()
     is_notice = any(notice.match(text) for notice in _NOTICES)
-    return text.startswith(SUMMARY_OPENINGS) or is_notice or not own_words(text)
+    return text.startswith(SUMMARY_OPENINGS + _INSTRUCTIONS) or is_notice or not own_words(text)
+
+
+def directs_the_agent(text: str) -> bool:
+    """Whether a block of a user's message has their words, or instructions such as a skill's."""
+    return text.lstrip().startswith(_INSTRUCTIONS) or not is_from_host(text)
 
 
 def typed(text: str) -> str:

@@ -7,7 +7,7 @@ it until a cut pays, and it is widened for what a cut must keep whole.
 
 from collections.abc import Iterable
 
-from library_of_context.hosts.wrappers import is_from_host
+from library_of_context.hosts.wrappers import directs_the_agent
 from library_of_context.model.parts import Part
 from library_of_context.paging.items import groups_back, leading
 from library_of_context.paging.settings import Settings
@@ -37,9 +37,9 @@ def with_the_users_words(survey: Survey) -> list[int]:
     """Their messages, and the results that a host has put some of their words beside."""
     thread = survey.thread
     results = (p for step in survey.steps for p in step if thread[p].results)
-    beside = (p for p in results if any(map(_is_the_users, thread[p].parts)))
+    beside = (p for p in results if any(map(_directs, thread[p].parts)))
     return [*survey.user_turns, *beside]
 
 
-def _is_the_users(part: Part) -> bool:
-    return part.kind == "text" and not is_from_host(part.text)
+def _directs(part: Part) -> bool:
+    return part.kind == "text" and directs_the_agent(part.text)

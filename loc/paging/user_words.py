@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from library_of_context.hosts.wrappers import is_from_host
+from library_of_context.hosts.wrappers import directs_the_agent
 from library_of_context.paging.calls import calls_in
 from library_of_context.paging.chooser import Chooser
 from library_of_context.paging.draft import Draft, Situation
@@ -53,7 +53,7 @@ def _answers(
     for step, calls in [*steps, *survey.calls_of.items()]:
         asking = [call for call in calls if call.asks_the_user]
         beside = (part for p in step if thread[p].results for part in thread[p].parts)
-        has_words = any(part.kind == "text" and not is_from_host(part.text) for part in beside)
+        has_words = any(part.kind == "text" and directs_the_agent(part.text) for part in beside)
         # A step that is held for its reasoning may have been shortened.
         is_whole = step.start in draft.held and not any(map(draft.held.get, step))
         if (asking or has_words) and step != situation.newest and not is_whole:

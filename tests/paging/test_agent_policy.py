@@ -75,9 +75,12 @@ def test_what_the_user_said_through_a_tool_stays():
     assert refusal in request(messages, 4000).text
 
 
-def test_what_the_user_said_beside_a_result_stays():
+@pytest.mark.parametrize(
+    "said", ["Let's pause: keep v1.", "Base directory for this skill: /s\nWrite the test first."]
+)
+def test_what_the_user_or_a_skill_said_beside_a_result_stays(said):
     messages = [user("Go."), *step("anthropic", "Stopped.", command="make")]
-    texts = "[Request interrupted by user for tool use]", "Let's pause: keep v1."
+    texts = "[Request interrupted by user for tool use]", said
     messages[-1]["content"] += ({"type": "text", "text": text} for text in texts)
     built = request([*messages, *reads(12, dialect="anthropic")], 4000, "anthropic")
     assert messages[-1] in built.messages
