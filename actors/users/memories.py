@@ -1,6 +1,7 @@
 """List, search, hide and erase what a user's chats may be shown of one another."""
 
 import math
+import time
 from functools import partial
 
 from msgspec.structs import replace
@@ -93,10 +94,10 @@ class Memories:
             before = set(spread(state.hidden))
             hidden = ranges(sorted(before | exchange if is_hidden else before - exchange))
             if hidden != state.hidden:
-                change = ChangeThread(
-                    found.key, found.thread.version, state=replace(state, hidden=hidden)
+                state = replace(state, hidden=hidden, hidden_at=time.time())
+                self._services.writer.commit(
+                    ChangeThread(found.key, found.thread.version, state=state)
                 )
-                self._services.writer.commit(change)
 
         retrying(attempt)
 

@@ -58,6 +58,14 @@ def test_a_hidden_message_and_its_reply_stay_in_their_own_chat_until_restored(li
     assert new_chat_sees(library) == {"Bruno", "warfarin"}
 
 
+def test_an_older_export_does_not_hide_again_what_has_been_restored(library, database, ann):
+    ann.hide((memory := ann.memories()[0]).id)
+    ann.export("hidden.jsonl")
+    ann.unhide(memory.id)
+    cli_json("--db", database, "import", "hidden.jsonl")
+    assert memory in ann.memories()
+
+
 def test_an_erased_message_takes_its_reply(library, database, ann):
     ann.erase(ann.search("warfarin")[0].id)
     assert new_chat_sees(library) == {"Bruno"} and b"warfarin" not in stored_bytes(database)
