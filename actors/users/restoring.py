@@ -2,6 +2,7 @@
 
 import math
 import zlib
+from functools import partial
 from operator import itemgetter
 
 import msgspec
@@ -17,8 +18,10 @@ from library_of_context.model.values import ThreadKey
 from library_of_context.paging.records import Request, decode_request, encode_request
 from library_of_context.store import lineage
 from library_of_context.store.request_keys import checksum_of, identity_of, rekeyed
-from library_of_context.store.values import Seen
+from library_of_context.store.retrying import retrying
+from library_of_context.store.values import Seen, ThreadChanges
 from library_of_context.store.writes import (
+    ChangeThread,
     ChangeTombstones,
     RecordCharge,
     RecordRequest,
@@ -61,12 +64,21 @@ class Restorer:
                 [m for b in books for m in (*lineage.erased_by(b), lineage.of_release_2(b))]
             )
         write = ShelveBooks(self._collection, books, only_new=True)
-        new = len(self._services.writer.commit(write).stored)
+        new = len(stored := self._services.writer.commit(write).stored)
+        for session_id in {book.session_id for book in stored}:
+            if session_id and (user_id := (op.users or {}).get(session_id)):
+                retrying(partial(self._bind, ThreadKey(self._collection, session_id), user_id))
         self._services.indexing.nudge()
         now = self._store.books_with_ids(self._collection, [book.id for book in books])
         blocked = sum(book.id not in now for book in books)
         same = sum(b.id in now and identity_of(now[b.id]) == identity_of(b) for b in books)
         return ops.Imported(new, same - new, blocked, len(books) - same - blocked)
+
+    def _bind(self, key: ThreadKey, user_id: str) -> None:
+        """A thread that has only books is its user's too."""
+        thread = self._store.changes(key, Seen()) or ThreadChanges()
+        if not (thread.user_id or thread.length):
+            self._services.writer.commit(ChangeThread(key, thread.version, user_id=user_id))
 
     def _notes(self, op: ops.RestoreNotes) -> ops.Imported:
         user = lineage.of_user(op.user_id)

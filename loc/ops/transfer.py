@@ -163,6 +163,7 @@ class Restoring(Op[Imported], frozen=True, kw_only=True):
 
 class RestoreBooks(Restoring, frozen=True, kw_only=True):
     books: list[Book]
+    users: dict[str, Id] | None = None  # of the threads that own some of them, by session
 
 
 class RestoreNotes(Restoring, frozen=True, kw_only=True):

@@ -7,6 +7,7 @@ line either.
 """
 
 from codecs import BOM_UTF8
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import groupby
 from typing import Any
@@ -185,11 +186,17 @@ def _home(sized: tuple[Line, int]) -> tuple[str, str, str]:
 
 
 def _operation(
-    batch: list[Line], states: States, began_at: float | None, **fields: Any
+    batch: list[Line],
+    states: States,
+    began_at: float | None,
+    users: Mapping[Any, str],
+    **fields: Any,
 ) -> ops.Op[ops.Imported]:
     match last := batch[-1]:
         case BookLine():
             books = [line.book for line in batch if isinstance(line, BookLine)]
+            owners = {book.session_id for book in books}.intersection(users)
+            fields["users"] = {session_id: users[session_id] for session_id in owners}
             return ops.parse(ops.RestoreBooks, fields | {"books": books})
         case UserLine():
             return ops.parse(ops.RestoreNotes, fields | asdict(last))
@@ -222,16 +229,23 @@ def restoring(
     erased_too: bool = False,
 ) -> Iterator[ops.Op[ops.Imported]]:
     """`states` come from `check_whole`. A thread's own line goes with its last events."""
+    users = defaultdict[str, dict[str, str]](dict)  # by collection and session
     for (_, home, _), sized in groupby(_chosen(_parsed(lines), collection, user_id), _home):
         batch: list[Line] = []
         size, began_at = 0, None
         for line, length in sized:
             if began_at is None and isinstance(line, EventLine):
                 began_at = line.event.created_at
+            if isinstance(line, ThreadLine) and line.user_id:
+                users[home][line.session_id] = line.user_id
             is_full = len(batch) >= _BATCH_RECORDS or size > _BATCH_BYTES
             if is_full and not isinstance(line, ThreadLine):
-                yield _operation(batch, states, began_at, collection=home, erased_too=erased_too)
+                yield _operation(
+                    batch, states, began_at, users[home], collection=home, erased_too=erased_too
+                )
                 batch, size = [], 0
             batch.append(line)
             size += length
-        yield _operation(batch, states, began_at, collection=home, erased_too=erased_too)
+        yield _operation(
+            batch, states, began_at, users[home], collection=home, erased_too=erased_too
+        )

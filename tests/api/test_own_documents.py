@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from library_of_context import AccessError, InputError, OtherUserError
+from library_of_context import AccessError, InputError, LibraryOfContext, OtherUserError
 from tests.support.programs import cli, stored_bytes
 from tests.support.threads import shown
 
@@ -65,6 +65,15 @@ def test_a_thread_is_its_users_from_its_first_book(library, database):
         asked(library, "chat", "bob")
     assert library.user("ann").forget() == 1
     assert b"Floreal" not in stored_bytes(database)
+
+
+def test_a_thread_with_only_a_book_is_still_its_users_after_a_move(library, database):
+    library.user("ann").forget()
+    with LibraryOfContext("other.sqlite", embedder="none") as other:
+        other.shelve("Ends in Floreal.", scope="thread", owner_session_id="chat", user_id="ann")
+        other.user("ann").export("ann.jsonl")
+    cli("--db", database, "import", "ann.jsonl")
+    assert library.user("ann").forget() == 1 and b"Floreal" not in stored_bytes(database)
 
 
 def test_a_users_book_cannot_be_put_where_others_see_it_by_mistake(library):
