@@ -110,5 +110,5 @@ def test_a_real_model_answers_from_a_fact_that_was_paged_out(open_library):
     chatter(thread, 60)
     agent, question = GovernedTextAgent(thread, model), "What is the name of our sailing boat?"
     assert "Petrel" in agent.turn(question, strict_freshness=True)
-    recent_alone = [*agent.last_prompt.messages[:-1], {"content": question}]
-    assert "Petrel" not in model(recent_alone)
+    assert thread.events(limit=200)[0].event_id not in agent.last_prompt.recent_event_ids
+    assert "Petrel" not in model([{"content": question}])
