@@ -176,11 +176,13 @@ def test_a_request_is_judged_by_what_the_next_step_needed():
     assert dict(needs(history, edit, quoted)) == {EDIT: False, SAID: False, TODOS: False}
 
 
+@pytest.mark.heavy
 def test_turns_are_timed_beside_the_floor(bench):
     sizes = "--events", 20, "--books", 10, "--others", 0, "--turns", 2, "--distinct", 10
     assert [row["Case"] for row in bench("turns", *sizes)][1:] == ["20 events, 10 books", "Floor"]
 
 
+@pytest.mark.heavy
 def test_power_cuts_lose_nothing_unless_the_disk_lies(tmp_path):
     assert not any(map(power_cuts(tmp_path / "honest", 8).get, FAULTS))
     assert any(map(power_cuts(tmp_path / "lying", 12, honours_sync=False).get, FAULTS))
@@ -191,11 +193,13 @@ def test_a_few_kills_lose_nothing(database):
     assert counts["Acknowledged writes"] and not any(counts[fault] for fault in FAULTS)
 
 
+@pytest.mark.heavy
 def test_a_turns_time_is_the_sum_of_its_parts(bench):
     *parts, total, _, _ = bench("spending", "--events", 20, "--turns", 5, "--distinct", 10)
     assert total["ms a turn"] == pytest.approx(sum(part["ms a turn"] for part in parts), rel=0.01)
 
 
+@pytest.mark.heavy
 def test_each_way_to_find_the_nearest_vectors_finds_most_of_them(bench):
     rows = bench("scans", "--vectors", 300, "--distinct", 10)
     assert len(rows) == 5 and all(row["Found %"] > 40 for row in rows)

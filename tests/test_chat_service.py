@@ -88,7 +88,12 @@ def client_of(worker, port):
         client.connection.close()
 
 
-@pytest.mark.parametrize("command", blocks(PAGE, "sh")[0].splitlines())
+FIRST, *OTHERS = blocks(PAGE, "sh")[0].splitlines()
+
+
+@pytest.mark.parametrize(
+    "command", [FIRST, *(pytest.param(each, marks=pytest.mark.heavy) for each in OTHERS)]
+)
 def test_turns_land_on_either_worker_while_commands_export_and_forget(command):
     with Provider() as provider, serving(command, provider) as (server, port):
         workers = workers_of(server, port)
@@ -134,10 +139,9 @@ def test_turns_land_on_either_worker_while_commands_export_and_forget(command):
 
 @needs_chromium
 def test_the_memory_page_shows_and_changes_what_new_chats_get():
-    command = blocks(PAGE, "sh")[0].splitlines()[0]
     with (
         Provider(lambda seen: Says(f"Reply {len(provider.seen)}.")) as provider,
-        serving(command, provider) as (server, port),
+        serving(FIRST, provider) as (server, port),
         chromium_tab() as page,
     ):
         workers_of(server, port)

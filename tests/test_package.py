@@ -58,6 +58,7 @@ def test_the_wheel_holds_the_whole_tree_and_needs_no_torch(wheel):
     assert required and not [line for line in required if "torch" in line or "transformers" in line]
 
 
+@pytest.mark.heavy
 def test_the_installed_wheel_runs_every_program(wheel, tmp_path, database, monkeypatch):
     site = tmp_path / "site"
     run(

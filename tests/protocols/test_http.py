@@ -126,6 +126,7 @@ def test_64_clients_get_no_error_and_lose_no_event(daemon):
         assert list(pool.map(client, range(64))) == [10] * 64
 
 
+@pytest.mark.heavy
 def test_schemathesis_finds_no_server_error(database, tmp_path):
     program = shutil.which("schemathesis", path=os.path.dirname(sys.executable))  # noqa: PTH120
     with Daemon(database) as daemon:
@@ -171,6 +172,7 @@ def test_overload_is_a_503_with_retry_after_and_health_still_answers(open_librar
     assert asyncio.run(overload(library._runtime)) == (200, 503, "1", 200)
 
 
+@pytest.mark.heavy
 def test_sigterm_drains_and_budgets_and_embedding_outlive_it(database):
     text = "\n\n".join(filler(300, number) for number in range(150))
     with Daemon(database, flags=("--embedder", "minilm")) as daemon, ThreadPoolExecutor() as pool:

@@ -91,6 +91,7 @@ def test_a_message_past_a_limit_is_refused_under_its_id_and_the_server_goes_on(d
         assert server.call("stats")["namespace"] == "default"
 
 
+@pytest.mark.heavy
 def test_eight_windows_and_an_import_share_one_new_file(database, tmp_path):
     (tmp_path / "large.txt").write_text(filler(100_000))
 
@@ -137,6 +138,7 @@ os._exit(0)
     assert leader(database, "mcp") is None
 
 
+@pytest.mark.heavy
 def test_a_noisy_model_that_never_loads_harms_neither_protocol_nor_service(database, tmp_path):
     (tmp_path / "sentence_transformers.py").write_text(
         "import os, time; print('noise', flush=True); os.write(1, b'more noise'); time.sleep(600)"
