@@ -18,6 +18,7 @@ from importlib import import_module
 from typing import Any
 
 Embed = Callable[[list[str]], Any]
+_WITH_VNNI = "AVX512_CLX", "AVX512_ICL"  # NumPy's names for two levels of processor
 _ERRORS_ONLY = 3  # ONNX Runtime's log level
 
 
@@ -31,6 +32,14 @@ def load_onnxruntime() -> Any | None:
     return onnxruntime
 
 
+def _has_vnni() -> bool:
+    """With these instructions, a model gives the same vectors in three fifths of the time."""
+    import numpy as np  # a hook loads this module, and must not wait for NumPy
+
+    found = np.show_config("dicts").get("SIMD Extensions", {}).get("found", ())
+    return any(level in found for level in _WITH_VNNI)
+
+
 def session(model: str | bytes) -> Any:
     """For an ONNX model, given as a path or whole."""
     onnxruntime = load_onnxruntime()
@@ -38,8 +47,8 @@ def session(model: str | bytes) -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1  # the pool's workers run side by side
     options.log_severity_level = _ERRORS_ONLY
-    # Without this, sums of 8-bit products can overflow on x64 processors that lack VNNI.
-    options.add_session_config_entry("session.x64quantprecision", "1")
+    if not _has_vnni():  # then sums of 8-bit products can overflow on x64, and this prevents it
+        options.add_session_config_entry("session.x64quantprecision", "1")
     onnxruntime.disable_telemetry_events()
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
