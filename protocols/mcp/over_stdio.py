@@ -7,6 +7,7 @@ import sys
 import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any, BinaryIO, NamedTuple, TextIO
 
 import anyio
@@ -70,10 +71,11 @@ async def _lines(refuse: Callable[[_Refusal], Awaitable[None]]) -> AsyncIterator
     taken = threading.Semaphore(0)
 
     def read() -> None:
-        for message in _messages(sys.stdin.buffer):
-            loop.call_soon_threadsafe(read_ahead.put_nowait, message)
-            taken.acquire()
-        loop.call_soon_threadsafe(read_ahead.put_nowait, None)
+        with suppress(RuntimeError):  # a signal has closed the loop meanwhile
+            for message in _messages(sys.stdin.buffer):
+                loop.call_soon_threadsafe(read_ahead.put_nowait, message)
+                taken.acquire()
+            loop.call_soon_threadsafe(read_ahead.put_nowait, None)
 
     threading.Thread(target=read, daemon=True).start()
     while (message := await read_ahead.get()) is not None:
