@@ -94,7 +94,7 @@ class Memories:
             before = set(spread(state.hidden))
             hidden = ranges(sorted(before | exchange if is_hidden else before - exchange))
             if hidden != state.hidden:
-                state = replace(state, hidden=hidden, hidden_at=time.time())
+                state = replace(state, hidden=hidden, hidden_at=time.time_ns())
                 self._services.writer.commit(
                     ChangeThread(found.key, found.thread.version, state=state)
                 )

@@ -22,7 +22,7 @@ class ThreadState(Struct, frozen=True, omit_defaults=True):
     through: int = 0
     abandoned: Ranges = ()  # edited or regenerated away: stored, but in no prompt
     hidden: Ranges = ()  # from the user's other threads
-    hidden_at: float = 0.0  # when the user last hid or restored something
+    hidden_at: int = 0  # when the user last hid or restored something, in Unix nanoseconds
     private: bool = False  # all of it is hidden from them
     scales: dict[str, float] = field(default_factory=dict)  # by dialect, from reported usage
     compacted: int = 0  # the host of a hook no longer holds the events up to here
