@@ -89,10 +89,8 @@ class Users(Actor):
                 return self._forget_user(op.user_id)
         raise unhandled(op)
 
-    def _threads(
-        self, user_id: str | None, before: tuple[float, str] | None
-    ) -> Iterator[ThreadKey]:
-        while page := self._store.threads(self._collection, user_id, _LISTED_TOGETHER, before):
+    def _threads(self, before: tuple[float, str] | None) -> Iterator[ThreadKey]:
+        while page := self._store.threads(self._collection, None, _LISTED_TOGETHER, before):
             yield from (ThreadKey(self._collection, thread.session_id) for thread in page)
             before = page[-1].updated_at, page[-1].session_id
 
@@ -110,7 +108,7 @@ class Users(Actor):
         return len(erased)
 
     def _forget_collection(self) -> int:
-        with_events = sum(1 for _ in self._threads(None, None))
+        with_events = sum(1 for _ in self._threads(None))
 
         def attempt() -> None:
             for session_id in self._store.sessions(self._collection):
@@ -123,7 +121,7 @@ class Users(Actor):
         return with_events
 
     def _forget_idle(self, since: float) -> int:
-        idle = self._threads(None, (since, ""))
+        idle = self._threads((since, ""))
         erased = sum(self._eraser.erase_thread(key, unless_active_since=since) for key in idle)
         self._eraser.finish()
         return erased
