@@ -7,12 +7,11 @@ it until a cut pays, and it is widened for what a cut must keep whole.
 
 from collections.abc import Iterable
 
-from library_of_context.hosts.wrappers import directs_the_agent
-from library_of_context.model.parts import Part
 from library_of_context.paging.items import groups_back, leading
 from library_of_context.paging.settings import Settings
 from library_of_context.paging.sizes import ACTING, CODING
 from library_of_context.paging.survey import Survey
+from library_of_context.paging.user_words import has_directions_beside_results
 from library_of_context.paging.view import View
 
 # Tokens. An agent's cut then keeps about 20,000. With fewer, it starts to lose files that it needs.
@@ -36,10 +35,6 @@ def tokens_with_newest(thread: View, positions: Iterable[int]) -> int:
 def with_the_users_words(survey: Survey) -> list[int]:
     """Their messages, and the results that a host has put some of their words beside."""
     thread = survey.thread
-    results = (p for step in survey.steps for p in step if thread[p].results)
-    beside = (p for p in results if any(map(_directs, thread[p].parts)))
+    in_steps = (p for step in survey.steps for p in step)
+    beside = (p for p in in_steps if has_directions_beside_results(thread[p]))
     return [*survey.user_turns, *beside]
-
-
-def _directs(part: Part) -> bool:
-    return part.kind == "text" and directs_the_agent(part.text)

@@ -12,7 +12,7 @@ from library_of_context.hosts.wrappers import directs_the_agent
 from library_of_context.paging.calls import calls_in
 from library_of_context.paging.chooser import Chooser
 from library_of_context.paging.draft import Draft, Situation
-from library_of_context.paging.items import LOOK_AROUND
+from library_of_context.paging.items import LOOK_AROUND, Item
 from library_of_context.paging.layout import Clips
 from library_of_context.paging.shortening import MARKER_TOKENS, level
 from library_of_context.paging.survey import Survey
@@ -29,6 +29,12 @@ class _Said(NamedTuple):
     group: range
     clips: dict[int, Clips]  # for what else the group holds
     tokens: int  # with the gap after it
+
+
+def has_directions_beside_results(item: Item) -> bool:
+    """Whether a host has put the user's words, or a skill's, in a message with tool results."""
+    texts = (part.text for part in item.parts if part.kind == "text")
+    return bool(item.results) and any(map(directs_the_agent, texts))
 
 
 def _messages(situation: Situation, survey: Survey, draft: Draft) -> Iterator[_Said]:
@@ -52,8 +58,7 @@ def _answers(
     ]
     for step, calls in [*steps, *survey.calls_of.items()]:
         asking = [call for call in calls if call.asks_the_user]
-        beside = (part for p in step if thread[p].results for part in thread[p].parts)
-        has_words = any(part.kind == "text" and directs_the_agent(part.text) for part in beside)
+        has_words = any(has_directions_beside_results(thread[p]) for p in step)
         # A step that is held for its reasoning may have been shortened.
         is_whole = step.start in draft.held and not any(map(draft.held.get, step))
         if (asking or has_words) and step != situation.newest and not is_whole:
