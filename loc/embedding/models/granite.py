@@ -45,7 +45,7 @@ def as_published(config_file: str, tokenizer_file: str, weights_file: str) -> Em
         ids = tokenizer.encode(text).ids
         tokens = np.concatenate([table[token : token + 1] for token in ids]).astype(np.float32)
         feed = {"tokens": tokens[None], "window": window[..., : len(ids), : len(ids)]}
-        first = model.run(None, feed)[0][0, 0]  # the first token stands for the text
+        first = model.run(None, feed)[0][0, 0]
         return first / np.linalg.norm(first)
 
     return lambda texts: np.array([embed_one(text) for text in texts])

@@ -20,26 +20,31 @@ _MASKED = -1e9  # added to the attention between two tokens that are too far apa
 # In ONNX's text syntax. A name that starts with @ is prefixed with its layer.
 _GRAPH = """
 <ir_version: 10, opset_import: ["": 18, "com.microsoft": 1]>
-encoder (float[1, n, {width}] tokens, float[1, 1, n, n] window) => (float[1, n, {width}] states)
-<int64[1] start = {{0}}, int64[1] last_axis = {{-1}}, float step = {{{step}}}, uint8 zero = {{128}}>
+encoder (float[1, n, {width}] tokens, float[1, 1, n, n] window) => (float[1, 1, {width}] state)
+<int64[1] start = {{0}}, int64[1] one = {{1}}, int64[1] last_axis = {{-1}},
+float step = {{{step}}}, uint8 zero = {{128}}>
 {{ {nodes} }}
 """
-_LINEAR = """
+_QUANTISE = """
 @size = Abs({given})
 @scale = ReduceMax(@size, last_axis)
 @scaled = Div({given}, @scale)
 @bytes = QuantizeLinear(@scaled, step, zero)
-@product = com.microsoft.MatMulIntegerToFloat(@bytes, @weight, step, @weight_scale, zero)
-{result} = Mul(@product, @scale)
+"""
+_PRODUCT = """
+{out}_product = com.microsoft.MatMulIntegerToFloat(@bytes, {out}_weight, step, {out}_scale, zero)
+{out} = Mul({out}_product, @scale)
 """
 _ATTENTION = """
-@q, @k, @v = Split<axis = -1, num_outputs = 3>(@qkv)
 @q_turned = com.microsoft.RotaryEmbedding<num_heads = {heads}>(@q, start, {kind}_cos, {kind}_sin)
 @k_turned = com.microsoft.RotaryEmbedding<num_heads = {heads}>(@k, start, {kind}_cos, {kind}_sin)
 @attended = com.microsoft.MultiHeadAttention<num_heads = {heads}>(@q_turned, @k_turned, @v{window})
 """
+_FIRST_TOKEN = """
+@first_given = Slice({given}, start, one, one)
+@first_attended = Slice(@attended, start, one, one)
+"""
 _GATE = """
-@value, @gate = Split<axis = -1, num_outputs = 2>(@wide)
 @sigmoid = Sigmoid(@value)
 @silu = Mul(@value, @sigmoid)
 @gated = Mul(@silu, @gate)
@@ -66,12 +71,14 @@ class _Builder:
         self.tensors[f"{_prefix(name)}weight"] = self._weight(name)
         self.add(name, f"{result} = LayerNormalization({given}, @weight)")
 
-    def linear(self, name: str, given: str, result: str) -> None:
-        weight = self._weight(name)
-        scale = np.abs(weight).max(axis=1) / _LARGEST_INT8
-        self.tensors[f"{_prefix(name)}weight"] = np.rint(weight.T / scale).astype(np.int8)
-        self.tensors[f"{_prefix(name)}weight_scale"] = scale
-        self.add(name, _LINEAR.format(given=given, result=result))
+    def linear(self, name: str, given: str, *results: str) -> None:
+        """The layer's outputs are shared equally among the results."""
+        self.add(name, _QUANTISE.format(given=given))
+        for result, weight in zip(results, np.split(self._weight(name), len(results)), strict=True):
+            scale = np.abs(weight).max(axis=1) / _LARGEST_INT8
+            self.tensors[f"{result}_weight"] = np.rint(weight.T / scale).astype(np.int8)
+            self.tensors[f"{result}_scale"] = scale
+            self.add(name, _PRODUCT.format(out=result))
 
     def layer(self, number: int, given: str, config: Mapping[str, Any]) -> str:
         """Returns the name of its output."""
@@ -79,14 +86,19 @@ class _Builder:
         at, is_local = _prefix(name), number % config["global_attn_every_n_layers"]
         if number:  # the first layer's input has just been normalised
             self.norm(f"{name}.attn_norm", given, f"{at}normed")
-        self.linear(f"{name}.attn.Wqkv", f"{at}normed" if number else given, f"{at}qkv")
+        normed = f"{at}normed" if number else given
+        self.linear(f"{name}.attn.Wqkv", normed, f"{at}q", f"{at}k", f"{at}v")
         kind, window = ("local", ", , , window") if is_local else ("global", "")
         heads = config["num_attention_heads"]
         self.add(name, _ATTENTION.format(heads=heads, kind=kind, window=window))
-        self.linear(f"{name}.attn.Wo", f"{at}attended", f"{at}attention")
+        attended = f"{at}attended"
+        if number == config["num_hidden_layers"] - 1:  # no later layer reads the other tokens
+            self.add(name, _FIRST_TOKEN.format(given=given))
+            given, attended = f"{at}first_given", f"{at}first_attended"
+        self.linear(f"{name}.attn.Wo", attended, f"{at}attention")
         self.add(name, f"@middle = Add({given}, @attention)")
         self.norm(f"{name}.mlp_norm", f"{at}middle", f"{at}middle_normed")
-        self.linear(f"{name}.mlp.Wi", f"{at}middle_normed", f"{at}wide")
+        self.linear(f"{name}.mlp.Wi", f"{at}middle_normed", f"{at}value", f"{at}gate")
         self.add(name, _GATE)
         self.linear(f"{name}.mlp.Wo", f"{at}gated", f"{at}narrow")
         self.add(name, "@output = Add(@middle, @narrow)")
@@ -94,7 +106,10 @@ class _Builder:
 
 
 def graph(weights: Weights, config: Mapping[str, Any], most_tokens: int) -> bytes:
-    """Its inputs are the embeddings of one text's tokens, and a `window_mask` of that size."""
+    """Its inputs are the embeddings of one text's tokens, and a `window_mask` of that size.
+
+    Its output is the state of the first token, which stands for the text.
+    """
     builder, width = _Builder(weights), config["hidden_size"]
     half_a_head = width // config["num_attention_heads"] // 2
     for kind in "global", "local":
@@ -104,7 +119,7 @@ def graph(weights: Weights, config: Mapping[str, Any], most_tokens: int) -> byte
     builder.norm("embeddings.norm", "tokens", state := "embedded")
     for number in range(config["num_hidden_layers"]):
         state = builder.layer(number, state, config)
-    builder.norm("final_norm", state, "states")
+    builder.norm("final_norm", state, "state")
     text = _GRAPH.format(width=width, step=1 / _LARGEST_INT8, nodes="\n".join(builder.nodes))
     model = onnx.parser.parse_model(text)
     for name, tensor in builder.tensors.items():

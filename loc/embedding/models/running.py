@@ -46,6 +46,7 @@ def session(model: str | bytes) -> Any:
     assert onnxruntime
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1  # the pool's workers run side by side
+    options.enable_mem_pattern = False  # it plans memory for one size of input, and texts differ
     options.log_severity_level = _ERRORS_ONLY
     if not _has_vnni():  # then sums of 8-bit products can overflow on x64, and this prevents it
         options.add_session_config_entry("session.x64quantprecision", "1")
