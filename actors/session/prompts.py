@@ -193,7 +193,7 @@ class Prompts:
         sent = {*map(history.path.__getitem__, sent_positions(view, layout)), *history.protected}
         frames = [*rendering.frames.values()]
         messages = [line.message for line in rendering.lines]
-        if layout.checksums:  # something was left out or changed
+        if layout.checksums and spec.transcript:  # something was left out or changed
             messages = spec.target.keep_cache_markers(messages, spec.transcript)
         return GovernedPrompt(
             session_id=history.key.session_id,

@@ -11,7 +11,8 @@ from library_of_context.actors.session.history import History
 from library_of_context.actors.session.recall import Recall
 from library_of_context.model.books import Book, Shelf
 from library_of_context.model.events import Event
-from library_of_context.model.refs import SourceKind
+from library_of_context.model.refs import Ref, SourceKind
+from library_of_context.model.scores import Hit
 from library_of_context.paging.frames import Passage
 from library_of_context.paging.layout import MEMORY
 from library_of_context.paging.recalling import Found, Wanted
@@ -30,6 +31,15 @@ _TOKENS_A_BOOK = 30  # the least that one is likely to take
 def _alternating(first: Iterable[Passage], second: Iterable[Passage]) -> Iterator[Passage]:
     """Scores from two indexes do not compare, so neither may crowd the other out."""
     return filter(None, chain.from_iterable(zip_longest(first, second)))
+
+
+def _without(hits: Iterable[Hit], recalled: Set[Ref]) -> list[Hit]:
+    """Most hits are in the request already, and need not be read only to be left out."""
+    return [
+        Hit(hit.ref, hit.scores, tuple(_without(hit.context, recalled)))
+        for hit in hits
+        if hit.ref not in recalled
+    ]
 
 
 class RequestSearch:
@@ -78,8 +88,8 @@ class RequestSearch:
         find = Find(shelves, query, most, relevant_only=True, not_from=query.session_id)
         wait_for_books = recall.start_finding(find)
         recollect = partial(ranking.recollect, tokens=tokens, asked_for=not is_turn)
-        hits, of_books = recall.past.all(query, recollect, hidden), wait_for_books()
-        books = recall.read_books(of_books)
+        hits = _without(recall.past.all(query, recollect, hidden), wanted.recalled)
+        books = recall.read_books(of_books := wait_for_books())
         if is_turn:
             books = ranking.books_for_a_turn(of_books, books)
         kept = self._last_recalled(shelves, hidden) if is_turn and is_remark(wanted.subject) else ()

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from library_of_context.model.budgets import DEFAULT_MEMORY_BUDGET
 from library_of_context.model.events import Event
+from library_of_context.model.refs import Ref
 from library_of_context.model.tags import MEMORY_OPENING
 from library_of_context.paging import agent, chat
 from library_of_context.paging.frames import Passage
@@ -28,6 +29,7 @@ class Wanted(NamedTuple):
     subject: str
     tokens: int  # of passages that bear on the subject
     shown: frozenset[int]
+    recalled: frozenset[Ref]  # for earlier turns, and still in the request
     memory_tokens: int  # of the user's earlier messages; 0 if those stay as they are
     shown_to_memory: frozenset[int]
 
@@ -70,12 +72,13 @@ class Recalling:
             tokens = max(planner.free(paged), chat.recall_room(planner.room, planner.recent))
         shown = frozenset(event.sequence for event in planner.shown(paged))
         hidden = shown if self._from_thread else shown.union(self._thread.path)
+        recalled = frozenset().union(*paged.layout.recalled.values())
         if not self.chooses_memory(paged):
-            return Wanted(planner.subject, tokens, hidden, 0, shown)
+            return Wanted(planner.subject, tokens, hidden, recalled, 0, shown)
         # An agent's policy keeps the user's words of this thread as their own turns.
         theirs = frozenset(self._thread.path) if is_agent else shown
         room = self._memory_room(at_a_cut=paged.cut is not None)
-        return Wanted(planner.subject, tokens, hidden, room, theirs)
+        return Wanted(planner.subject, tokens, hidden, recalled, room, theirs)
 
     def roomier(self, paged: Paged, wanted: Wanted, found: Found) -> Paged | None:
         """A cut, if the turn needs much more room than is free and a cut would give it."""
