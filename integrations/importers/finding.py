@@ -63,7 +63,7 @@ def _of_codex(project: Path) -> Iterator[Path]:
                 yield path
 
 
-def _of_gemini(project: Path) -> Iterator[Path]:
+def of_gemini(project: Path) -> Iterator[Path]:
     """Early versions name a project's folder by the hash of its path, and do not record that."""
     hashed = hashlib.sha256(os.fsencode(project)).hexdigest()
     for folder in _home("GEMINI_CLI_HOME", "").glob(".gemini/tmp/*"):
@@ -96,7 +96,7 @@ def _of_copilot(project: Path) -> Iterator[Path]:
 _FINDERS: dict[str, Callable[[Path], Iterator[Path]]] = {
     "claude-code": _of_claude_code,
     "codex": _of_codex,
-    "gemini": _of_gemini,
+    "gemini": of_gemini,
     "opencode": _of_opencode,
     "copilot": _of_copilot,
 }

@@ -45,10 +45,13 @@ def _parts(content: object) -> list[Json]:
     return list(objects([{"text": each} if isinstance(each, str) else each for each in listed]))
 
 
-def _text(content: object) -> str:
+def texts_in(content: object) -> list[str]:
     texts = (part.get("text") for part in _parts(content) if not part.get("thought"))
-    whole = "".join(text for text in texts if isinstance(text, str))
-    return whole.partition(_ATTACHED)[0].strip()
+    return [text for text in texts if text and isinstance(text, str)]
+
+
+def _text(content: object) -> str:
+    return "".join(texts_in(content)).partition(_ATTACHED)[0].strip()
 
 
 def _is_reply(record: Json) -> bool:
@@ -59,27 +62,65 @@ def _is_reply(record: Json) -> bool:
 
 class _Log:
     def __init__(self) -> None:
+        self.head: Json = {}
         self.messages: dict[str, _Message] = {}
-        self._standing: dict[str, _Message] = {}  # those that have not been rewound
+        self._current: dict[str, _Message] = {}  # those that have not been rewound
 
-    def add(self, place: str, record: Json) -> None:
+    def replay(self, records: Records) -> list[Skipped | Ignored]:
+        """Returns what became of the records that are not messages."""
+        others: list[Skipped | Ignored] = []
+        for place, record in records:
+            match record:
+                case {"$rewindTo": str(name)}:
+                    self._rewind_to(name)
+                case {"$patch": _}:
+                    if isinstance(names := inner(record, "$patch", "removeIds"), list):
+                        self._note_removal(names)
+                case {"$set": _}:
+                    pass
+                case {"id": str(), "type": str()} if isinstance(record, dict):
+                    self._add(place, record)
+                    continue
+                case {"sessionId": str()} if isinstance(record, dict):
+                    self.head = self.head or record
+                    for number, message in enumerate(objects(record.get("messages")), 1):
+                        self._add(f"message {number}", {"id": number, **message})
+                case _:
+                    others.append(
+                        Skipped(place, "it is neither a message nor a change to the chat")
+                    )
+                    continue
+            others.append(Ignored(place))
+        return others
+
+    @property
+    def is_subagent(self) -> bool:
+        return self.head.get("kind") == "subagent"
+
+    def thread(self, path: Path) -> str:
+        """A subagent's file lies in a folder that is named for its parent."""
+        own: str = self.head.get("sessionId", "")
+        has_parent = self.is_subagent and path.parent.parent.name == "chats"
+        return f"{path.parent.name}/{own}" if has_parent else own
+
+    def _add(self, place: str, record: Json) -> None:
         if (name := str(record.get("id"))) in self.messages:
             self.messages[name].record = record
         else:
-            self.messages[name] = self._standing[name] = _Message(place, record)
+            self.messages[name] = self._current[name] = _Message(place, record)
 
-    def rewind_to(self, name: str) -> None:
-        while name in self._standing:
-            self._standing.popitem()[1].is_rewound = True
+    def _rewind_to(self, name: str) -> None:
+        while name in self._current:
+            self._current.popitem()[1].is_rewound = True
 
-    def note_removal(self, names: list[Any]) -> None:
+    def _note_removal(self, names: list[Any]) -> None:
         """To compress a chat, the host writes the turns that it keeps again, under new ids, and
         then removes the old ones.
         """
         removed = {name for name in map(str, names) if name in self.messages}
         texts = {_text(self.messages[name].record.get("content")) for name in removed}
-        for name in takewhile(lambda name: name not in removed, reversed(self._standing)):
-            message = self._standing[name]
+        for name in takewhile(lambda name: name not in removed, reversed(self._current)):
+            message = self._current[name]
             if _is_reply(message.record) or message.is_copy:
                 break
             message.is_copy = _text(message.record.get("content")) in texts
@@ -111,34 +152,16 @@ def _response(call: Json) -> object:
     return {"output": output} if (output := _text(call.get("result"))) else None
 
 
-def read(records: Records, path: Path) -> Iterator[Found]:
-    log, head = _Log(), dict[str, Any]()
-    for place, record in records:
-        match record:
-            case {"$rewindTo": str(name)}:
-                log.rewind_to(name)
-            case {"$patch": _}:
-                names = inner(record, "$patch", "removeIds")
-                if isinstance(names, list):
-                    log.note_removal(names)
-            case {"$set": _}:
-                pass
-            case {"id": str(), "type": str()} if isinstance(record, dict):
-                log.add(place, record)
-                continue
-            case {"sessionId": str()} if isinstance(record, dict):
-                head = head or record
-                for number, message in enumerate(objects(record.get("messages")), 1):
-                    log.add(f"message {number}", {"id": number, **message})
-            case _:
-                yield Skipped(place, "it is neither a message nor a change to the chat")
-                continue
-        yield Ignored(place)
+def saved_chat(records: Records, path: Path) -> tuple[str, list[Json]]:
+    """Its thread, and all its messages as the host wrote them."""
+    (log := _Log()).replay(records)
+    return log.thread(path), [each.record for each in log.messages.values()]
 
-    thread, is_subagent = head.get("sessionId", ""), head.get("kind") == "subagent"
-    if is_subagent and path.parent.parent.name == "chats":  # in a folder named for its parent
-        thread = f"{path.parent.name}/{thread}"
-    origin = Origin("gemini", "", is_subagent, str(thread).rpartition("/")[0])
+
+def read(records: Records, path: Path) -> Iterator[Found]:
+    yield from (log := _Log()).replay(records)
+    thread, is_subagent = log.thread(path), log.is_subagent
+    origin = Origin("gemini", "", is_subagent, thread.rpartition("/")[0])
     for each in log.messages.values():
         turns = [] if each.is_copy else list(_turns(each.record))
         for role, part, event_id in turns:

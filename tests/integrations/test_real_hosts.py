@@ -141,3 +141,6 @@ def test_a_real_hosts_sessions_remember_each_other(host, mode, tmp_path):
     assert match["subagent_of"] == parent and match["resume"].endswith(f" {parent}")
     (match,) = cli_json("search", "table was locked", "--json", cwd=project)
     assert match["has_every_word"], "a resumed session is not stored again"
+    if mode == "run":
+        imported = cli_json("import", cwd=project, env={"HOME": str(tmp_path / "home")})
+        assert (imported["threads"], imported["new_events"]) == (4, 0), "each has its host's id"

@@ -7,12 +7,14 @@ import socket
 import ssl
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 import trustme
 from yarl import URL
 
+from library_of_context.integrations.hosts.project import project_database
 from library_of_context.integrations.hosts.running import claude_code
 from library_of_context.integrations.hosts.running.batch import command_for
 from library_of_context.integrations.hosts.running.claude_code import ClaudeCode
@@ -20,7 +22,10 @@ from library_of_context.integrations.hosts.running.codex import Codex
 from library_of_context.integrations.hosts.running.gemini import Gemini
 from library_of_context.integrations.hosts.running.opencode import OpenCode
 from library_of_context.model.errors import InputError
+from library_of_context.model.values import ThreadKey
 from library_of_context.protocols.proxy.relay import Upstreams
+from library_of_context.store.opening import open_store
+from library_of_context.store.values import Seen
 from tests.integrations.samples import saved
 from tests.support.programs import CLI, PATIENCE, cli, cli_json, eventually
 from tests.support.provider import Provider
@@ -304,7 +309,6 @@ def test_geminis_settings_get_our_server_only_in_a_copy(changes_a_setting, tmp_p
     real, host = saved(Path.home() / ".gemini/settings.json", own), Gemini(["-p", "Hi."], {})
     launch = host.launch("http://us", "t0ken", tmp_path / "private")
     copy = Path(launch.variables["GEMINI_CLI_HOME"], ".gemini")
-    assert launch.arguments == [f"--session-id={host.session_id}", "-p", "Hi."]
     text = (copy / "settings.json").read_text()
     assert "t0ken" in text
     saved(copy / "tmp/chat.json", "its session")
@@ -325,3 +329,66 @@ def test_gemini_is_refused_where_its_calls_would_miss_the_proxy_or_their_gateway
     saved(Path(".env"), "GOOGLE_GEMINI_BASE_URL=https://gateway.test\n")
     with pytest.raises(InputError, match="Export it"):
         Gemini([], {})
+
+
+# Like Gemini CLI, it saves a prompt in its chat's file before it sends it, and names no session.
+GEMINI = """
+import json, os, pathlib, signal, sys, time, urllib.request
+folder = pathlib.Path(os.environ["GEMINI_CLI_HOME"], ".gemini/tmp/project")
+folder.mkdir(exist_ok=True)
+(folder / ".project_root").write_text(os.getcwd())
+headers = dict([os.environ["GEMINI_CLI_CUSTOM_HEADERS"].split(": "), ("User-Agent", "GeminiCLI")])
+url = os.environ["GOOGLE_GEMINI_BASE_URL"] + "/v1beta/models/gemini-2.5-pro:generateContent"
+chats = {}
+
+def save(name, **record):
+    (path := folder / "chats" / f"{name}.jsonl").parent.mkdir(parents=True, exist_ok=True)
+    with path.open("a") as file:
+        print(json.dumps(record), file=file)
+
+def say(name, role, text):
+    if name not in chats:
+        kind = "subagent" if "/" in name else "main"
+        save(name, sessionId=name.rpartition("/")[2], projectHash="ab", kind=kind)
+    chats.setdefault(name, []).append({"role": role, "parts": [{"text": text}]})
+    kind = "user" if role == "user" else "gemini"
+    save(name, id=str(len(chats[name])), type=kind, content=text, timestamp=time.time())
+
+def send(name):
+    tool = {"name": "complete_task" if "/" in name else "read_file"}
+    body = {"contents": chats[name], "tools": [{"functionDeclarations": [tool]}]}
+    request = urllib.request.Request(url, json.dumps(body).encode(), headers)
+    reply = json.load(urllib.request.urlopen(request))
+    say(name, "model", reply["candidates"][0]["content"]["parts"][0]["text"])
+
+for name, text in ("first", "Hello."), ("cleared", "Hello."), ("cleared/aide", "Find marzipan."):
+    say(name, "user", text)
+    send(name)
+say("cleared", "user", "Buy marzipan.")
+say("cleared", "user", "Go on.")
+say("other-terminal", "user", "Go on.")
+send("cleared")
+if "--kill" in sys.argv:
+    os.kill(os.getppid(), signal.SIGKILL)
+"""
+
+
+@pytest.mark.parametrize(("arguments", "status"), [([], 0), (["--kill"], -9)])
+def test_each_chat_of_a_private_gemini_run_has_its_own_id_and_so_stays_private(
+    arguments, status, tmp_path
+):
+    environment = {"HOME": str(Path.home()), "PATH": str(program("gemini", GEMINI).parent)}
+    with Provider() as provider:
+        environment |= {"GOOGLE_GEMINI_BASE_URL": provider.url, "TMPDIR": str(tmp_path)}
+        run = "--embedder", "none", "run", "gemini", "--private", "--"
+        cli(*run, *arguments, env=environment, status=status)
+    assert cli_json("import", env=environment)["new_events"] == 1, "the other terminal's prompt"
+    with closing(open_store(project_database(Path.cwd()), read_only=True)) as store:
+        names = [thread.session_id for thread in store.threads("default", None, 10, None)]
+        states = {name: store.changes(ThreadKey("default", name), Seen()).state for name in names}
+    assert {name: (state.private, state.origin.parent) for name, state in states.items()} == {
+        "first": (True, ""),
+        "cleared": (True, ""),
+        "cleared/aide": (True, "cleared"),
+        "other-terminal": (False, ""),
+    }

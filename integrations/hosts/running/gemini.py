@@ -7,20 +7,19 @@ to the real one, in which the user's settings file alone is a copy, with our ent
 import json
 import re
 import shutil
-import uuid
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from library_of_context.dialects.blocks import inner
 from library_of_context.hosts.profile import TOKEN_HEADER
+from library_of_context.integrations.hosts.project import root_of
+from library_of_context.integrations.hosts.running.gemini_chats import GeminiChats
 from library_of_context.integrations.hosts.running.launch import (
     DEFAULT_UPSTREAMS,
     MCP_SERVER,
     Launch,
     Launcher,
-    split_options,
-    take_option,
     without_proxy_for_loopback,
 )
 from library_of_context.integrations.hosts.setup import edits
@@ -39,9 +38,6 @@ _API_KEY = "gemini-api-key"
 _OTHER_LOGINS = ("GOOGLE_GENAI_USE_GCA", "GOOGLE_GENAI_USE_VERTEXAI")
 _ITS_RECORDS = ("tmp", "history")  # folders that it makes at its first start
 _SETS_THE_URL = re.compile(rf"^\s*(?:export\s+)?{_BASE_URL}\s*=", re.MULTILINE)
-_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
-_CHOOSES_A_SESSION = ("--session-id", "--session-file", "--acp", "--experimental-acp")
-_COMMANDS = ("mcp", "extension", "skill", "hook", "gemma", "models")  # these hold no session
 
 
 def _settings(folder: Path) -> Json:
@@ -94,25 +90,10 @@ class Gemini(Launcher):
         file = None if environment.get(_BASE_URL) else _env_file(self._home)
         if file and _SETS_THE_URL.search(file.read_text("utf-8", errors="replace")):
             raise InputError(f"{file} sets {_BASE_URL}. Export it in the shell too, for the proxy.")
-        self._name_the_session()
+        self._chats = GeminiChats(root_of(Path.cwd()))
 
-    def _name_the_session(self) -> None:
-        """So that its thread has the id by which Gemini CLI resumes it, and `import` knows it."""
-        options = split_options(self._arguments)[0]
-        resumed, given = (
-            take_option(options, *n)[0] for n in (("-r", "--resume"), ("--session-id",))
-        )
-        self.is_resuming = bool(resumed)
-        self.session_id = next(filter(_UUID.fullmatch, resumed + given), None)
-        is_chosen = resumed or any(word.startswith(_CHOOSES_A_SESSION) for word in options)
-        if not (
-            is_chosen
-            or (
-                options and options[0].removesuffix("s") in (c.removesuffix("s") for c in _COMMANDS)
-            )
-        ):
-            self.session_id = str(uuid.uuid4())
-            self._arguments.insert(0, f"--session-id={self.session_id}")
+    def session_of(self, messages: list[Json]) -> str | None:
+        return self._chats.session_of(messages)
 
     def launch(self, url: str, token: str, private_folder: Path) -> Launch:
         headers = filter(None, (self.environment.get(_HEADERS), f"{TOKEN_HEADER}: {token}"))

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 from aiohttp import web
 
 from library_of_context.model.errors import InputError
+from library_of_context.model.plain import Json
 from library_of_context.protocols.proxy.relay import default_tls
 
 MCP_SERVER = "history"  # short, since every marker that names one of its tools repeats it
@@ -39,9 +40,6 @@ class Launcher(ABC):
     chatgpt_upstream: str | None = None  # in its place, under a ChatGPT login
     environment: Mapping[str, str]  # as the host would have seen it
     gets_tools = True  # ours, which read its history back
-    # For a host whose requests name no session: the id of its first, and whether it is resumed.
-    session_id: str | None = None
-    is_resuming = False
 
     @abstractmethod
     def __init__(self, arguments: Sequence[str], environment: Mapping[str, str]) -> None: ...
@@ -57,6 +55,10 @@ class Launcher(ABC):
         """
         chatgpt = {"chatgpt": self.chatgpt_upstream} if self.chatgpt_upstream else {}
         return {"": {self.provider: self.upstream, **chatgpt}}
+
+    def session_of(self, messages: list[Json]) -> str | None:
+        """The host's own id for a request that names no session. A subagent's is PARENT/AGENT."""
+        return None
 
     def finish(self) -> None:  # noqa: B027
         """After the host has ended, and before the private folder is removed."""

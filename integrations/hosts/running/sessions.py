@@ -48,10 +48,8 @@ class Sessions:
         if not identify(headers, body):
             if (named := self._named(route, headers, body)) is None:
                 return None
-            headers, parent = (
-                ChainMap({SESSION_HEADER: named[0]}, cast("dict[str, str]", headers)),
-                named[1],
-            )
+            session_id, parent = named
+            headers = ChainMap({SESSION_HEADER: session_id}, cast("dict[str, str]", headers))
         if (request := read_request(route, headers, budget, data, body)) is None:
             return None
         op, sender = request.op, sender_of(headers) or self._profile
@@ -69,11 +67,11 @@ class Sessions:
         self, route: Route, headers: Mapping[str, str], body: Json
     ) -> tuple[str, str] | None:
         """The thread of a request that names none, and its parent if it is a subagent's."""
-        launcher, profile, dialect = self._launcher, self._profile, route.dialect
+        profile, dialect = self._profile, route.dialect
         if profile.session_headers or (profile.user_agent and sender_of(headers) is not profile):
             return None
-        messages = dialect.transcript(route.endpoint.transcript(body))
-        if not (turns := turns_of(dialect, objects(messages))):
+        messages = [*objects(dialect.transcript(route.endpoint.transcript(body)))]
+        if not (turns := turns_of(dialect, messages)):
             return None
         tools = [
             name
@@ -82,15 +80,11 @@ class Sessions:
         ]
         if route.kind == "count" or (profile.turns_have_tools and not tools):
             return (nearest, "") if (nearest := self._unnamed.nearest(turns)) else None
+        session_id = self._unnamed.thread_of(turns, self._launcher.session_of(messages))
         if profile.subagent_tool in tools:
-            return self._unnamed.thread_of(turns, is_resumed=False), self._main
-        is_first = not self._main
-        self._main = self._unnamed.thread_of(
-            turns,
-            launcher.session_id if is_first else None,
-            is_resumed=is_first and launcher.is_resuming,
-        )
-        return self._main, ""
+            return session_id, session_id.rpartition("/")[0] or self._main
+        self._main = session_id
+        return session_id, ""
 
 
 def _follows_a_summary(host: Host, route: Route, messages: list[Json]) -> bool:
