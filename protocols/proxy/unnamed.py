@@ -41,12 +41,12 @@ def _last(turns: Turns, *, by_the_model: bool) -> Incoming | None:
     return next((t for t in reversed(turns) if (t.role == "assistant") == by_the_model), None)
 
 
-def _goes_on(request: Turns, thread: Turns, *, is_resumed: bool) -> bool:
+def _goes_on(request: Turns, thread: Turns) -> bool:
     ours, theirs = _marks(request), _marks(thread)
     if (reply := _last(request, by_the_model=True)) is None:
         return ours == theirs  # it is sent again, as it has had no reply
     has_the_reply = reply.fingerprint == thread[-1].fingerprint
-    if has_the_reply and (reply.distinctive or is_resumed):
+    if has_the_reply and reply.distinctive:
         return True
     asked = _last(thread, by_the_model=False)
     has_most = 2 * len(ours & theirs) > min(len(ours), len(theirs))
@@ -95,12 +95,14 @@ class UnnamedThreads:
         with self._lock:
             return next((session_id for session_id, _ in self._nearest(request)), None)
 
-    def thread_of(self, request: Turns, new_id: str | None = None, *, is_resumed: bool) -> str:
-        """`is_resumed` says that it is of an earlier session, whose opening may have changed."""
+    def _continued(self, request: Turns) -> str | None:
+        return next((name for name, t in self._nearest(request) if _goes_on(request, t)), None)
+
+    def thread_of(self, request: Turns, known: str | None = None) -> str:
+        """`known` is its thread's id, if the host's own files tell it."""
         with self._lock:
-            nearest, threads = self._nearest(request), self._threads()
-            found = (name for name, t in nearest if _goes_on(request, t, is_resumed=is_resumed))
-            session_id = next(found, new_id or UNNAMED + uuid.uuid4().hex[:_ID_CHARS])
+            session_id = known or self._continued(request) or UNNAMED + uuid.uuid4().hex[:_ID_CHARS]
+            threads = self._threads()
             threads.pop(session_id, None)
             threads[session_id] = request
             if len(threads) > _MOST_THREADS:

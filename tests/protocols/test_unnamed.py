@@ -26,7 +26,7 @@ class Program:
         texts = [*said, reply] if reply else said
         turns = [{"role": ("user", "assistant")[n % 2], "content": t} for n, t in enumerate(texts)]
         request = turns_of(DIALECTS["openai"], turns[: len(said)])
-        name = self._threads.thread_of(request, is_resumed=False)
+        name = self._threads.thread_of(request)
         fields = {"user_id": PROJECT_USER, "origin": Origin("command")}
         self._link.call(ops.Govern(session_id=name, messages=turns, **fields))
         return name
