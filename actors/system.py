@@ -70,7 +70,7 @@ class ActorSystem:
         eraser = Eraser(store, writer, cache)
         # A low cap must not coarsen the recall of a thread of ordinary length.
         index_bytes = int(_ONE_INDEX * max(options.ram_bytes, RAM_BYTES))
-        searching = store, embeddings, index_bytes
+        searching = store, writer, embeddings, index_bytes
         shelves: Registry[str] = Registry(partial(Shelves.start, *searching), settings)
         users: Registry[CorpusKey] = Registry(partial(UserSearch.start, *searching), settings)
         self._services = Services(

@@ -1,15 +1,20 @@
 """An index that its actor keeps in step with the store."""
 
+from contextlib import suppress
+
 import numpy as np
 
 from library_of_context.actors.embedding.calls import Model
+from library_of_context.actors.sealing import seal_after
+from library_of_context.actors.writer import Writes
 from library_of_context.model.books import passes
 from library_of_context.model.corpus import CorpusKey
+from library_of_context.model.errors import StorageError
 from library_of_context.model.plain import Json
 from library_of_context.recall.column import Array
 from library_of_context.recall.index import VERSION, Index
 from library_of_context.store.store import Store
-from library_of_context.store.values import Cursor, TextRange
+from library_of_context.store.values import Cursor, Outline, TextRange
 
 _MOST_REMOVED = 0.25  # of a shelf's passages; until then they are masked, and it is not rebuilt
 _CATALOG_BYTES = 300  # a book's metadata in memory, roughly
@@ -18,9 +23,9 @@ _CATALOG_BYTES = 300  # a book's metadata in memory, roughly
 class CorpusIndex:
     """The index of one corpus, loaded at its first use and then kept in step with the store."""
 
-    def __init__(self, store: Store, key: CorpusKey, most_bytes: int) -> None:
+    def __init__(self, store: Store, writer: Writes, key: CorpusKey, most_bytes: int) -> None:
         """Past `most_bytes`, the index keeps only the signs of its vectors."""
-        self._store, self._key, self._most_bytes = store, key, most_bytes
+        self._store, self._writer, self._key, self._most_bytes = store, writer, key, most_bytes
         self._index: Index | None = None
         self._cursor = Cursor()
         self._removed: set[int] = set()
@@ -76,7 +81,7 @@ class CorpusIndex:
         index = Index(of_books=self._key.holds_books, model=model)
         self._removed, self._catalogs = set(), {}
         self._catalogued = self._complete_through = 0
-        outline = self._store.outline(self._key, VERSION)
+        outline = self._outline(after=0)
         start = outline.cursor  # whatever is erased or embedded after this is news
         while True:
             for segment in outline.segments:
@@ -88,7 +93,19 @@ class CorpusIndex:
             if outline.is_last:
                 self._cursor = start._replace(last_key=outline.cursor.last_key)
                 return index
-            outline = self._store.outline(self._key, VERSION, outline.segments[-1].last)
+            outline = self._outline(after=outline.segments[-1].last)
+
+    def _outline(self, after: int) -> Outline:
+        """The indexer builds a segment only once it has its vectors, which may take minutes.
+
+        We must index its texts now in any case, so we store it for whoever loads them next.
+        """
+        outline = self._store.outline(self._key, VERSION, after)
+        if all(segment.data for segment in outline.segments[: -1 if outline.is_last else None]):
+            return outline
+        with suppress(StorageError):  # a search must still work when the disk is full
+            seal_after(self._store, self._writer, self._key, after)
+        return self._store.outline(self._key, VERSION, after)
 
     def _make_fit(self, index: Index) -> None:
         if index.held_bytes > self._most_bytes:

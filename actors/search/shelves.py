@@ -11,6 +11,7 @@ from library_of_context.actors.base import Actor, Message
 from library_of_context.actors.embedding.client import Embeddings
 from library_of_context.actors.search.corpus_index import CorpusIndex
 from library_of_context.actors.search.queries import query_for, start_embedding
+from library_of_context.actors.writer import Writes
 from library_of_context.embedding.vectors import stored_by_text
 from library_of_context.model.books import Book, Shelf
 from library_of_context.model.corpus import CorpusKey
@@ -75,11 +76,16 @@ def read_books(hits: Sequence[Hit], read: Callable[[list[Ref]], Sources]) -> Ite
 
 class Shelves(Actor):
     def __init__(
-        self, store: Store, embeddings: Embeddings, index_bytes: int, collection: str
+        self,
+        store: Store,
+        writer: Writes,
+        embeddings: Embeddings,
+        index_bytes: int,
+        collection: str,
     ) -> None:
         super().__init__()
         self._store, self._embeddings, self._collection = store, embeddings, collection
-        self._index_bytes = index_bytes
+        self._new_index = partial(CorpusIndex, store, writer, most_bytes=index_bytes)
         self._open: LRUCache[CorpusKey, CorpusIndex] = LRUCache(_OPEN_SHELVES)
 
     def reset(self) -> None:
@@ -108,7 +114,7 @@ class Shelves(Actor):
         return [hit for hit in hits if hit.ref.key in keys]
 
     def _best(self, key: CorpusKey, find: Find) -> list[Hit]:
-        shelf = self._open.get(key) or CorpusIndex(self._store, key, self._index_bytes)
+        shelf = self._open.get(key) or self._new_index(key)
         self._open[key] = shelf
         if not len(index := shelf.current(self._embeddings.model)):
             return []

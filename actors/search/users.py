@@ -12,6 +12,7 @@ import numpy as np
 from library_of_context.actors.base import Actor, Message
 from library_of_context.actors.embedding.client import Embeddings
 from library_of_context.actors.search.corpus_index import CorpusIndex
+from library_of_context.actors.writer import Writes
 from library_of_context.model.corpus import CorpusKey
 from library_of_context.model.refs import SourceKind
 from library_of_context.model.scores import Hit
@@ -38,10 +39,15 @@ class RankEvents(Message[list[Hit]]):
 
 class UserSearch(Actor):
     def __init__(
-        self, store: Store, embeddings: Embeddings, index_bytes: int, corpus: CorpusKey
+        self,
+        store: Store,
+        writer: Writes,
+        embeddings: Embeddings,
+        index_bytes: int,
+        corpus: CorpusKey,
     ) -> None:
         super().__init__()
-        self._embeddings, self._index = embeddings, CorpusIndex(store, corpus, index_bytes)
+        self._embeddings, self._index = embeddings, CorpusIndex(store, writer, corpus, index_bytes)
 
     def reset(self) -> None:
         self._index.drop()

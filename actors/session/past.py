@@ -29,7 +29,7 @@ class Past:
         self._store, self._embeddings = services.store, services.embeddings
         self._services, self._history = services, history
         corpus = CorpusKey.of_thread(history.key)
-        self.index = CorpusIndex(services.store, corpus, services.index_bytes)
+        self.index = CorpusIndex(services.store, services.writer, corpus, services.index_bytes)
 
     def has_more_than(self, hidden: Set[int]) -> bool:
         return self._is_ranked_with_others or len(hidden) < len(self._history.headers)
