@@ -51,6 +51,8 @@ def private_file(database: Location, target: Path) -> Iterator[Path]:
     """A file that only its owner can read, and that takes the target's place when it is whole."""
     if any(_is_same(target, own) for own in _in_use(database)):
         raise InputError("That path is the database's own, or its daemon's token. Give another.")
+    if target.exists() and not target.is_file():  # such as /dev/null, which would be replaced
+        raise InputError(f"{target} is not a regular file. Give the path of a file to write.")
     target.parent.mkdir(parents=True, exist_ok=True)
     _remove_dead_drafts(target.parent)
     draft = target.with_name(_DRAFTS.format(os.urandom(8).hex()))

@@ -4,9 +4,12 @@ import math
 from bisect import bisect
 from collections.abc import Iterable, Iterator
 
+from msgspec.structs import replace
+
+from library_of_context.dialects.messages import emptied
 from library_of_context.model.books import Shelf
 from library_of_context.model.corpus import CorpusKey
-from library_of_context.model.values import ThreadKey
+from library_of_context.model.values import INSTRUCTION_ROLES, ThreadKey
 from library_of_context.ops import Requests
 from library_of_context.paging.records import decode_request
 from library_of_context.store.archive import (
@@ -36,6 +39,16 @@ def _thread(sql: Statements[Db], db: Db, key: ThreadKey) -> Iterator[Line]:
     yield ThreadLine(
         key.collection, key.session_id, thread.state, aliases, tombstones, thread.user_id
     )
+
+
+def _without_system_prompt(line: Line) -> Line:
+    """A transcript's instructions are stored as events. Each keeps its place and its fingerprint.
+
+    It is not marked as forgotten, so that the thread accepts the same text after an import.
+    """
+    if isinstance(line, EventLine) and line.event.dialect and line.event.role in INSTRUCTION_ROLES:
+        return replace(line, event=replace(emptied(line.event), forgotten=line.event.forgotten))
+    return line
 
 
 def _notes(sql: Statements[Db], db: Db, collection: str, users: Iterable[str]) -> Iterator[Line]:
@@ -77,7 +90,8 @@ def _operators_own(
 def _user(sql: Statements[Db], db: Db, user: CorpusKey, *, for_the_user: bool) -> Iterator[Line]:
     keys = [ThreadKey(user.collection, name) for name in sql.users.sessions(db, user)]
     for key in keys:
-        yield from _thread(sql, db, key)
+        thread = _thread(sql, db, key)
+        yield from map(_without_system_prompt, thread) if for_the_user else thread
     for key in keys:
         yield from map(BookLine, books.of_thread(sql, db, key))
     shelf = CorpusKey.of_shelf(user.collection, Shelf.of_user(user.name))
