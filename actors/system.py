@@ -86,7 +86,7 @@ class ActorSystem:
             partial(Users.start, self._services), settings
         )
         self._counting = Mailbox(Worker.start, seconds)
-        self._watches = Mailbox(partial(Watches.start, self._to_session), seconds)
+        self._watches = Mailbox(partial(Watches.start, store, self._to_session), seconds)
         self._scheduler.start()
         self.for_main_thread = Mailbox(Worker.start, seconds)
         self.for_main_thread.start()

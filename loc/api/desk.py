@@ -35,9 +35,7 @@ class ReadingDesk:
     def _call(self, kind: type[ops.Op[R]], **fields: Any) -> R:
         if self._closed:
             raise ClosedError("The desk is closed. Open another.")
-        if issubclass(kind, ops.ThreadOp):
-            fields["user_id"] = self._user_id
-        return self._runtime.call(ops.parse(kind, fields))
+        return self._runtime.call(ops.parse(kind, fields | {"user_id": self._user_id}))
 
     def lay_out(
         self,

@@ -7,7 +7,7 @@ from msgspec import Meta
 from library_of_context.model.desks import DeskOptions
 from library_of_context.model.plain import Json
 from library_of_context.model.values import WorkingSet
-from library_of_context.ops.base import HowMany, Ids, Op, Text, ThreadOp, not_blank
+from library_of_context.ops.base import HowMany, Id, Ids, Op, Text, ThreadOp, not_blank
 from library_of_context.ops.books import Filters
 
 
@@ -48,4 +48,4 @@ class StopWatch(ThreadOp[bool], frozen=True, kw_only=True):
 
 
 class ListWatches(Op[list[Json]], frozen=True, kw_only=True):
-    pass
+    user_id: Id | None = None  # only theirs
