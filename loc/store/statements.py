@@ -35,6 +35,7 @@ from library_of_context.store.values import (
     TextRange,
     ThreadChanges,
     Unsealed,
+    VersionedState,
 )
 
 Db = TypeVar("Db")
@@ -182,6 +183,9 @@ class UserStatements(Protocol[D]):
         """From that sequence on. Returns the sequence and the user's key of each that changed."""
 
     def sessions(self, db: D, user: CorpusKey) -> list[str]: ...
+
+    def states_holding(self, db: D, user: CorpusKey, json: bytes) -> list[VersionedState]:
+        """Lock those of their threads whose state, as it is stored, holds this piece of JSON."""
 
     def everyone(self, db: D, collection: str) -> list[str]: ...
 

@@ -39,6 +39,12 @@ class LockedThread(NamedTuple):
     watermarks: ContextWatermarks
 
 
+class VersionedState(NamedTuple):
+    session_id: str
+    version: int
+    state: ThreadState
+
+
 class Committed(NamedTuple):
     version: int
     watermarks: ContextWatermarks

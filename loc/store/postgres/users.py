@@ -11,7 +11,7 @@ from library_of_context.store import computed, rows
 from library_of_context.store.postgres import corpora
 from library_of_context.store.postgres.corpora import AT, TAIL, Place, digest, place
 from library_of_context.store.postgres.sql import Db, decoded
-from library_of_context.store.values import Notes
+from library_of_context.store.values import Notes, VersionedState
 
 
 def lock(db: Db, user: CorpusKey) -> None:
@@ -98,6 +98,16 @@ def set_notes(db: Db, user: CorpusKey, version: int, notes: Sequence[Note]) -> b
 def sessions(db: Db, user: CorpusKey) -> list[str]:
     query = "SELECT name FROM @corpora WHERE collection = $1 AND of_user = $2 ORDER BY updated_at"
     return decoded(db.column(query, *place(user)))
+
+
+def states_holding(db: Db, user: CorpusKey, json: bytes) -> list[VersionedState]:
+    found = db.rows(
+        """SELECT name, version, state FROM @corpora
+        WHERE collection = $1 AND of_user = $2 AND position($3::bytea IN state) > 0
+        ORDER BY corpus FOR NO KEY UPDATE""",
+        *(*place(user), json),
+    )
+    return [VersionedState(n.decode(), version, rows.decode_state(s)) for n, version, s in found]
 
 
 def everyone(db: Db, collection: str) -> list[str]:

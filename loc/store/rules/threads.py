@@ -3,6 +3,9 @@
 import math
 from collections.abc import Sequence
 
+import msgspec
+from msgspec.structs import replace
+
 from library_of_context.model.books import Book
 from library_of_context.model.corpus import CorpusKey
 from library_of_context.model.errors import StaleError
@@ -13,7 +16,7 @@ from library_of_context.model.values import ThreadKey
 from library_of_context.store import lineage, writes
 from library_of_context.store.rules import books, derived
 from library_of_context.store.statements import Db, Statements
-from library_of_context.store.values import Committed, LockedThread, Shelved
+from library_of_context.store.values import Committed, LockedThread, Shelved, VersionedState
 
 
 def _advance(
@@ -27,12 +30,15 @@ def _advance(
 def change_thread(sql: Statements[Db], db: Db, write: writes.ChangeThread) -> Committed:
     key = write.key
     thread = _advance(sql, db, key, write.version, write.events)
+    user_id = thread.user_id or write.user_id
     if write.state:
         sql.threads.set_state(db, key, write.state)
+        if user_id and write.state.private and not thread.state.private:
+            _make_subagents_private(sql, db, key, user_id)
     if write.revived:
         _revive(sql, db, write, thread)
     _follow_user(sql, db, write, thread)
-    _link_to_sources(sql, db, write, thread.user_id or write.user_id)
+    _link_to_sources(sql, db, write, user_id)
     if write.released:
         sql.threads.release(db, key, write.released)
     if write.aliases:
@@ -50,6 +56,26 @@ def change_thread(sql: Statements[Db], db: Db, write: writes.ChangeThread) -> Co
 def shelve_in_thread(sql: Statements[Db], db: Db, write: writes.ShelveInThread) -> Shelved:
     change_thread(sql, db, write.change)
     return books.shelve_books(sql, db, write.books)
+
+
+def _make_subagents_private(sql: Statements[Db], db: Db, key: ThreadKey, user_id: str) -> None:
+    """Those that a thread has started so far, and theirs. A later one takes after its parent.
+
+    All are found, and so locked, before the first change locks their user.
+    """
+    user, parents = CorpusKey.of_user(key.collection, user_id), [key.session_id]
+    subagents: list[VersionedState] = []
+    while parents:
+        parent = parents.pop()
+        for found in sql.users.states_holding(db, user, b'"parent":' + msgspec.json.encode(parent)):
+            if found.state.origin.parent == parent and not found.state.private:
+                subagents.append(found)
+                parents.append(found.session_id)
+    for session_id, version, state in subagents:
+        subagent, private = ThreadKey(key.collection, session_id), replace(state, private=True)
+        thread = _advance(sql, db, subagent, version)
+        sql.threads.set_state(db, subagent, private)
+        _follow_user(sql, db, writes.ChangeThread(subagent, version, state=private), thread)
 
 
 def _link_to_sources(

@@ -10,7 +10,7 @@ from library_of_context.store.computed import LAST_KEY
 from library_of_context.store.sqlite import corpora, slots
 from library_of_context.store.sqlite.corpora import ID_OF, NAMED, names
 from library_of_context.store.sqlite.sql import LISTED, Db, all_rows, as_json
-from library_of_context.store.values import Notes
+from library_of_context.store.values import Notes, VersionedState
 
 
 def _ensure(db: Db, key: CorpusKey) -> int:
@@ -113,6 +113,12 @@ def set_notes(db: Db, user: CorpusKey, version: int, notes: Sequence[Note]) -> b
 def sessions(db: Db, user: CorpusKey) -> list[str]:
     query = f"SELECT name FROM corpora WHERE user = {ID_OF} ORDER BY id"
     return [name for (name,) in db.execute(query, names(user))]
+
+
+def states_holding(db: Db, user: CorpusKey, json: bytes) -> list[VersionedState]:
+    query = f"SELECT name, version, state FROM corpora WHERE user = {ID_OF} AND instr(state, ?)"
+    found = db.execute(query, (*names(user), json.decode()))
+    return [VersionedState(name, version, rows.decode_state(s)) for name, version, s in found]
 
 
 def everyone(db: Db, collection: str) -> list[str]:
