@@ -60,7 +60,7 @@ class Documents(Actor):
                 book = replace(book, expires_at=life and book.created_at + life)
                 return self._shelve_for(op, ShelveBooks(self._collection, (book,)))[0]
             case ops.ShelveDocument():
-                # Other text is split as it always was, so that the same text gives the same ids.
+                # Only a table's markup counts here. Stored ids depend on how other text is split.
                 is_table = markup_of(op.source) == "csv"
                 return self._shelve_chapters(op, [Section(op.text, "csv" if is_table else None)])
             case ops.ShelveSections():
