@@ -85,7 +85,7 @@ class EventReads(Protocol[D]):
     ) -> list[tuple[str, Event]]:
         """Events whose stored JSON has a spelling of each word, in any case of its ASCII letters.
 
-        Each comes with its session, the latest thread first. A host's instructions are left out.
+        Each comes with its session, the newest first. A host's instructions are left out.
         """
 
     def tombstones(self, db: D, key: ThreadKey) -> dict[int, int]: ...

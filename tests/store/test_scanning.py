@@ -46,6 +46,14 @@ def test_an_old_phrase_is_found_behind_many_newer_events_with_its_words(found, m
     assert found("pooler is")[0] == 0
 
 
+def test_the_newest_of_a_long_threads_matches_are_the_candidates(library, database, monkeypatch):
+    monkeypatch.setattr(scanning, "_CANDIDATES", 2)
+    for number in range(4):
+        library.open_context_governor("long").record("user", f"Deploy {number} failed.")
+    with closing(open_store(location(database), read_only=True)) as store:
+        assert [f.event.sequence for f in scanning.scan(store, "default", "deploy", 9)] == [4, 3]
+
+
 def test_what_was_erased_is_not_found(found, library):
     library.forget_thread("s0")
     assert found("pgbouncer") == []

@@ -117,7 +117,7 @@ def holding(
         FROM corpora CROSS JOIN events ON corpus = corpora.id CROSS JOIN slots ON slots.id = slot
         WHERE collection = ? AND updated_at IS NOT NULL AND NOT forgotten
             AND (dialect IS NULL OR role NOT IN ('system', 'developer')) AND {tests}
-        ORDER BY updated_at DESC, name DESC LIMIT ?"""
+        ORDER BY updated_at DESC, name DESC, corpora.id DESC, sequence DESC LIMIT ?"""
     found = db.execute(query, (collection, *patterns, limit))
     return [(name, rows.event(row)) for name, *row in found]
 
