@@ -102,6 +102,6 @@ def insert(db: Db, new: Sequence[Book]) -> list[Book]:
                 "INSERT INTO books VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                 (*named, each.importance, each.tokens, *times, *rows.book_origin(each)),
             )
-            outbox.add(db, corpus, each.key)
+        outbox.add(db, corpus, [each.key for each in added])
         corpora.grow(db, corpus, [(each.key, len(each.text)) for each in added])
     return keyed

@@ -11,6 +11,7 @@ A job is due when `due_at` has passed. From there:
 
 import time
 from collections.abc import Sequence
+from contextlib import closing
 from typing import Any
 
 from library_of_context.model.corpus import CorpusKey
@@ -20,17 +21,21 @@ from library_of_context.model.values import ContextWatermarks, ThreadKey
 from library_of_context.store import computed, rows, writes
 from library_of_context.store.sqlite import corpora
 from library_of_context.store.sqlite.corpora import ID_OF, names
-from library_of_context.store.sqlite.sql import LISTED, Db, all_rows, as_json
+from library_of_context.store.sqlite.sql import LISTED, Db, as_json
 from library_of_context.store.values import Backlog, Job, StoredModel
 
-_JOB = """SELECT collection, data, role, role != '' AND tokens IS NULL FROM (
-        SELECT slot, role, tokens FROM events WHERE (corpus, sequence) = (?1, ?2)
-        UNION ALL SELECT slot, '', 0 FROM books WHERE (corpus, key) = (?1, ?2)
-    ) JOIN slots ON slots.id = slot JOIN corpora ON corpora.id = ?1"""
+_DUE = """SELECT outbox.id, corpora.collection, attempts, data, coalesce(role, ''),
+        role IS NOT NULL AND events.tokens IS NULL
+    FROM outbox CROSS JOIN corpora ON corpora.id = outbox.corpus
+        LEFT JOIN events ON (events.corpus, sequence) = (outbox.corpus, outbox.key)
+        LEFT JOIN books ON (books.corpus, books.key) = (outbox.corpus, outbox.key)
+        CROSS JOIN slots ON slots.id = coalesce(events.slot, books.slot)
+    WHERE due_at <= ? AND words_only IN (0, ?)"""
 
 
-def add(db: Db, corpus: int, key: int) -> None:
-    db.execute("INSERT INTO outbox (corpus, key) VALUES (?, ?)", (corpus, key))
+def add(db: Db, corpus: int, keys: Sequence[int]) -> None:
+    query = "INSERT INTO outbox (corpus, key) SELECT ?, value FROM json_each(?)"
+    db.execute(query, (corpus, as_json(keys)))
 
 
 def drop(db: Db, corpus: CorpusKey, keys: Sequence[int]) -> None:
@@ -76,19 +81,18 @@ def lease_jobs(db: Db, write: writes.LeaseJobs) -> list[Job] | None:
     if write.model and write.model != _current_model(db):
         return None
     now = time.time()
-    due = "SELECT id, corpus, key, attempts FROM outbox WHERE due_at <= ? AND words_only IN (0, ?)"
     values: tuple[object, ...] = now, bool(write.model)
     if write.corpus:
-        due += f" AND corpus = {ID_OF} ORDER BY words_only, key"
+        due = f"{_DUE} AND outbox.corpus = {ID_OF} ORDER BY words_only, outbox.key"
         values += names(write.corpus)
     else:
-        due += " ORDER BY id DESC"
+        due = f"{_DUE} ORDER BY outbox.id DESC"
     jobs, room = [], write.most_chars
-    for job, corpus, key, attempts in all_rows(db, f"{due} LIMIT ?", (*values, write.most)):
-        collection, data, role, uncounted = db.execute(_JOB, (corpus, key)).get
-        jobs.append(Job(job, collection, attempts, rows.content(data), role, bool(uncounted)))
-        if (room := room - len(jobs[-1].content)) < 0:
-            break
+    with closing(db.execute(f"{due} LIMIT ?", (*values, write.most))) as found:
+        for job, collection, attempts, data, role, uncounted in found:
+            jobs.append(Job(job, collection, attempts, rows.content(data), role, bool(uncounted)))
+            if (room := room - len(jobs[-1].content)) < 0:
+                break
     db.execute(
         "UPDATE outbox SET worker = ?, due_at = ? WHERE id IN (SELECT value FROM json_each(?))",
         (write.worker, now + write.seconds, as_json([job.id for job in jobs])),

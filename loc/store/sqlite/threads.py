@@ -1,6 +1,7 @@
 """Statements that change and erase threads."""
 
 from collections.abc import Sequence
+from operator import attrgetter
 
 from library_of_context.model.corpus import CorpusKey
 from library_of_context.model.events import Event
@@ -13,15 +14,17 @@ from library_of_context.store.values import LockedThread
 
 _INSERT = f"""INSERT INTO events (corpus, slot, {", ".join(rows.EVENT_COLUMNS)})
     VALUES (?, ?{", ?" * len(rows.EVENT_COLUMNS)})"""
+_columns = attrgetter(*rows.EVENT_COLUMNS)
 
 
 def _id(db: Db, key: ThreadKey) -> int:
     return corpora.ensure(db, CorpusKey.of_thread(key))
 
 
-def _insert(db: Db, corpus: int, event: Event) -> None:
-    slot = slots.put_bytes(db, rows.event_data(event), replaceable=False)
-    db.execute(_INSERT, (corpus, slot, *(getattr(event, name) for name in rows.EVENT_COLUMNS)))
+def _insert(db: Db, corpus: int, new: Sequence[Event]) -> None:
+    stored = [slots.put_bytes(db, rows.event_data(event), replaceable=False) for event in new]
+    values = ((corpus, slot, *_columns(event)) for slot, event in zip(stored, new, strict=True))
+    db.executemany(_INSERT, values)
 
 
 def advance(db: Db, key: ThreadKey, version: int, new: Sequence[Event]) -> LockedThread | None:
@@ -33,11 +36,9 @@ def advance(db: Db, key: ThreadKey, version: int, new: Sequence[Event]) -> Locke
     ).get
     if found is None:
         return None
-    for event in new:
-        _insert(db, corpus, event)
-        if not event.forgotten:
-            outbox.add(db, corpus, event.sequence)
     if new:
+        _insert(db, corpus, new)
+        outbox.add(db, corpus, [event.sequence for event in new if not event.forgotten])
         corpora.grow(db, corpus, [(event.sequence, len(event.content)) for event in new])
         db.execute(
             "UPDATE corpora SET updated_at = max(?1, coalesce(updated_at, ?1)) WHERE id = ?",
@@ -69,8 +70,8 @@ def clear_tombstones(db: Db, key: ThreadKey) -> None:
 
 def index_again(db: Db, key: ThreadKey, sequences: Sequence[int]) -> None:
     corpus = _id(db, key)
+    outbox.add(db, corpus, sequences)
     for sequence in sequences:
-        outbox.add(db, corpus, sequence)
         db.execute(
             """INSERT INTO segments (corpus, first, last) SELECT ?1, ?2, ?2 FROM corpora
             WHERE id = ?1 AND ?2 <= segmented AND NOT EXISTS
@@ -84,7 +85,7 @@ def replace_events(db: Db, key: ThreadKey, shells: Sequence[Event]) -> None:
     for shell in shells:
         gone = "DELETE FROM events WHERE (corpus, sequence) = (?, ?) RETURNING slot"
         slots.erase(db, [db.execute(gone, (corpus, shell.sequence)).get])
-        _insert(db, corpus, shell)
+    _insert(db, corpus, shells)
 
 
 def empty(db: Db, key: ThreadKey) -> None:
