@@ -39,7 +39,8 @@ _BATCH_CHARS = 2_000_000  # bounds the memory of one lease
 _GATHER_SECONDS = 0.12
 _LOADING_SECONDS = 0.02  # between looks at a model that is loading
 _POLL_SECONDS = 1  # between looks for the jobs of processes that embed nothing
-_SEALS_KEPT, _JUST_SECONDS = 1000, 10  # of segments that were built; a sweep revisits far sooner
+# So many built segments are remembered for so long, to notice a run of erasures that undoes them.
+_SEALS_KEPT, _JUST_SECONDS = 1000, 10
 _LEASE_SECONDS = 5  # a restart after a kill catches up within `flush`'s default timeout
 _RENEW_SECONDS = 1  # between renewals, so that a lease survives a few that are late
 _BACKOFF_SECONDS = 0.1  # before a failed job's second attempt; it then doubles
@@ -198,7 +199,7 @@ class Indexer(Actor):
             self._writer.commit(put_off, durable=False)
 
     def _seal_if_due(self, has_more: bool) -> bool:
-        """In a long backlog, a look for a segment that is ready passes all those that are not."""
+        """Finding a segment that is ready is slow in a long backlog, so it is then done seldom."""
         if time.monotonic() < max(self._next_look if has_more else 0, self._resting_until):
             return False
         if not (sealed := self._seal()):

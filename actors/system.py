@@ -85,7 +85,7 @@ class ActorSystem:
         self._users: Registry[tuple[str, str | None]] = Registry(
             partial(Users.start, self._services), settings
         )
-        self._counting = Mailbox(Worker.start, seconds)
+        self._slow_calls = Mailbox(Worker.start, seconds)  # `stats` and `reembed`
         self._watches = Mailbox(partial(Watches.start, store, self._to_session), seconds)
         self._scheduler.start()
         self.for_main_thread = Mailbox(Worker.start, seconds)
@@ -142,9 +142,9 @@ class ActorSystem:
             case ops.Settle():
                 return self._services.indexing.caught_up(None, op.timeout_seconds)
             case ops.Reembed():
-                return self._counting.send(Task(self._reembed))
+                return self._slow_calls.send(Task(self._reembed))
             case ops.Stats():
-                return self._counting.send(Task(partial(self._stats, collection)))
+                return self._slow_calls.send(Task(partial(self._stats, collection)))
         return self._documents.send(collection, op)
 
     def _to_session(
@@ -200,7 +200,7 @@ class ActorSystem:
     def stop(self) -> None:
         """Finish what was admitted, then stop from the top down."""
         services = self._services
-        _finish([self.for_main_thread, self._scheduler, self._watches, self._counting])
+        _finish([self.for_main_thread, self._scheduler, self._watches, self._slow_calls])
         _finish(self._sessions.stop() + self._documents.stop() + self._users.stop())
         _finish(services.shelves.stop() + services.user_searches.stop())
         _finish([services.indexing.mailbox, services.embeddings.mailbox])

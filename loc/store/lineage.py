@@ -83,7 +83,7 @@ def erased_by(book: Book) -> list[int]:
 class Cited(NamedTuple):
     """The sources that an event names."""
 
-    ids: set[str]  # of its own thread's events, of other events, or of books: it does not say
+    ids: set[str]  # of its own thread's events, of other events or of books, in any mix
     notes: set[tuple[str, str]]  # each a user and a key
     written: set[int]  # the marks of the books and documents that it shelved
 

@@ -6,7 +6,7 @@ from typing import TypeVar
 from library_of_context.model.errors import BusyError, StaleError
 
 T = TypeVar("T")
-_ATTEMPTS = 200  # each stale one means that another writer got through, so this is a bound
+_ATTEMPTS = 200  # each that fails has let another writer through, so few are ever needed
 
 
 def retrying(attempt: Callable[[], T]) -> T:

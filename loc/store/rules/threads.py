@@ -114,6 +114,7 @@ def _follow_user(
         hidden = [] if after.private else spread(after.hidden)
         others = Visibility.PRIVATE if after.private else Visibility.SHARED
         marked = sql.users.mark_hidden(db, write.key, first, hidden, others)
+        # No index has the new events yet, so only a change to older ones makes it read again.
         if indexed := [key for sequence, key in marked if sequence < new]:
             sql.corpora.record_erasure(db, user, indexed)
 
