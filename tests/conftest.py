@@ -26,6 +26,7 @@ OTHER_STORES = {
     "test_memories.py": _REPEATED,
     "test_own_documents.py": _REPEATED,
     "test_parts.py": _REPEATED,
+    "test_private_subagents.py": _REPEATED,
     "test_project.py": _REPEATED,
     "test_scanning.py": _REPEATED,
     "test_moving.py": _REPEATED,

@@ -77,15 +77,21 @@ def _placed(history: History, new: Sequence[Event], state: ThreadState) -> list[
 
 
 def _merged(
-    ours: ThreadState, theirs: ThreadState, here: Mapping[int, int], known: int, length: int
+    ours: ThreadState,
+    theirs: ThreadState,
+    here: Mapping[int, int],
+    known: int,
+    length: int,
+    *,
+    hides_known: bool,
 ) -> ThreadState:
-    """What either has rewound or hidden stays so, unless it has been restored here since.
+    """What either has rewound or hidden stays so.
 
-    This thread had `known` events before.
+    This thread had `known` events before. Only with `hides_known` can `theirs` hide those.
     """
     abandoned = {new for old, new in here.items() if within(theirs.abandoned, old)}
     hidden = {new for old, new in here.items() if within(theirs.hidden, old)}
-    if theirs.hidden_at < ours.hidden_at:
+    if not hides_known:
         hidden = {new for new in hidden if new > known}
     off_path = {
         new for old, new in here.items() if new > known and not _is_on_its_path(theirs, old)
@@ -121,10 +127,13 @@ def restore(store: Store, history: History, op: ops.RestoreThread) -> ops.Import
     is_exact = is_same and (bool(new) or not length) and _fits(op.state, length)
     if is_exact:  # what was rewound or hidden here since an earlier import is added to it
         same = {s: s for s in spread(history.state.abandoned + history.state.hidden)}
-        state = _merged(replace(op.state, hidden_at=0), history.state, same, length, length)
+        state = _merged(op.state, history.state, same, length, length, hides_known=True)
         state = replace(state, hidden_at=max(op.state.hidden_at, history.state.hidden_at))
+    elif here:  # an older export must not hide again what the user has restored since
+        is_current = op.state.hidden_at >= history.state.hidden_at
+        state = _merged(history.state, op.state, here, known, length, hides_known=is_current)
     else:
-        state = _merged(history.state, op.state, here, known, length) if here else history.state
+        state = history.state
     history.stage(new, state, op.aliases if is_exact else ())
     history.commit(
         binds=is_exact,
