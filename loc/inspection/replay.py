@@ -23,9 +23,10 @@ from library_of_context.model.thread_state import spread
 from library_of_context.model.users import notes_text
 from library_of_context.paging import markers
 from library_of_context.paging.chooser import quoted_text
+from library_of_context.paging.frames import Passage
 from library_of_context.paging.items import Item
 from library_of_context.paging.layout import LEAD_IN, MEMORY
-from library_of_context.paging.records import Request
+from library_of_context.paging.records import RecordedHit, Request
 from library_of_context.paging.render import Fixed, Line, Renderer
 from library_of_context.paging.view import Converted, View
 
@@ -45,6 +46,7 @@ _PASSAGE_GONE = {
     SourceKind.OTHER_THREAD: "Another chat's message that was recalled here has been erased or "
     "rewound since.",
 }
+_RECALLED_EARLIER = "Recalled by a request that is no longer kept."
 _NOTE_GONE = "A note that was sent here has been changed or erased since."
 
 
@@ -63,7 +65,20 @@ def _is_redacted(item: Item) -> bool:
     event = item.event
     if event.forgotten or item.given is not event.native:
         return False
-    return fingerprint(*item.dialect.read(item.given)) != event.fingerprint
+    read = (item.role, item.parts) if item.message is item.given else item.dialect.read(item.given)
+    return fingerprint(*read) != event.fingerprint
+
+
+class _View(View):
+    """Many requests recall the same passage, so each is laid out once, in `known`."""
+
+    known: dict[Ref, list[Passage]]  # none for one that is gone
+
+    def _passages(self, refs: Sequence[Ref]) -> list[Passage]:
+        for ref in refs:
+            if ref not in self.known:
+                self.known[ref] = super()._passages([ref])
+        return [passage for ref in refs for passage in self.known[ref]]
 
 
 class Replay:
@@ -71,7 +86,8 @@ class Replay:
 
     def __init__(self, sources: Sources) -> None:
         self.sources = sources
-        self.scored: dict[Ref, tuple[str, int]] = {}  # why, and by which request, last recalled
+        self.scored: dict[Ref, tuple[RecordedHit, int]] = {}  # by the last request to recall it
+        self._passages: dict[Ref, list[Passage]] = {}
         self._converted: Converted | None = None
         self._card: tuple[object, str] = None, ""  # what it was made from, and its text
         self._cards = Cards()
@@ -80,13 +96,15 @@ class Replay:
     def __call__(self, first: int, records: Sequence[Request]) -> Rebuilt:
         """Rebuild the last of `records`, which begin at request `first`."""
         for index, each in reversed(list(enumerate(records, first))):
-            self.scored |= {found.ref: (why_recalled(found), index) for found in each.recalled}
+            self.scored |= {found.ref: (found, index) for found in each.recalled}
         record = records[-1]
         runs = record.path
         path = range(runs[0][0], runs[0][1] + 1) if len(runs) == 1 else spread(runs)
         dialect = DIALECTS[record.dialect]
-        view = View(self.sources.loaded, path, dialect, _CHARS, None, self._converted)
-        self._converted, layout = view.converted, record.layout
+        view = _View(self.sources.loaded, path, dialect, _CHARS, None, self._converted)
+        view.known, self._converted, layout = self._passages, view.converted, record.layout
+        for position in view.converted.frames.keys() - layout.recalled.keys():
+            del view.converted.frames[position]
         made_from = record.dialect, layout.cut_at, layout.card, layout.read_tool
         if records[0].cut or made_from != self._card[0]:
             self._card = made_from, self._cards(view, layout)
@@ -99,7 +117,8 @@ class Replay:
         if key not in self._plain:
             texts = reading.labelled(item.given, item.parts)
             blocks = tuple(Block("own", label, self.sources.text(text)) for label, text in texts)
-            blocks += (self.sources.gone(_REDACTED),) * _is_redacted(item)
+            if _is_redacted(item):
+                blocks += (self.sources.gone(_REDACTED),)
             self._plain[key] = ShownMessage(item.role, item.event.sequence - 1, blocks)
         return self._plain[key]
 
@@ -208,7 +227,9 @@ class _Request:
         own = [self._block(kind, text, label) for label, text in texts if label or text]
         if self._erased_since(position):
             own = [self._sources.gone(_EVENT_GONE)]
-        blocks = [*before, *own, *after, *[self._sources.gone(_REDACTED)] * _is_redacted(item)]
+        blocks = [*before, *own, *after]
+        if _is_redacted(item):
+            blocks.append(self._sources.gone(_REDACTED))
         if self._differs(position) and not any(block.kind == "gone" for block in blocks):
             blocks.append(self._sources.gone(_OTHER_TEXT))
         passages += self._quoted(position)
@@ -260,16 +281,18 @@ class _Request:
             # Where the checksums agree, what is gone now was gone then, and was not sent.
             was_sent = self._record.approximate or self._differs(position)
             for ref in self._layout.recalled.get(position, ()):
-                if (gone := self._sources.is_gone(ref)) and not was_sent:
-                    continue
-                blocks += [self._sources.gone(_PASSAGE_GONE[ref.kind])] * gone
-                passages.append(self._recalled(ref)._replace(kind=kind))
+                if self._sources.is_gone(ref):
+                    if not was_sent:
+                        continue
+                    blocks.append(self._sources.gone(_PASSAGE_GONE[ref.kind]))
+                passages.append(self._recalled(ref, kind))
         return blocks, passages
 
-    def _recalled(self, ref: Ref) -> ShownPassage:
-        unknown = "Recalled by a request that is no longer kept.", None
-        reason, since = self._replay.scored.get(ref, unknown)
-        return self._sources.passage(ref, reason, self._index if since is None else since, since)
+    def _recalled(self, ref: Ref, kind: Kind) -> ShownPassage:
+        if scored := self._replay.scored.get(ref):
+            hit, since = scored
+            return self._sources.passage(ref, why_recalled(hit), since, since, kind)
+        return self._sources.passage(ref, _RECALLED_EARLIER, self._index, None, kind)
 
     def _take_quotes(self, texts: list[reading.Labelled], position: int) -> list[Block]:
         quotes = self._layout.quotes.get(position, ())

@@ -8,9 +8,9 @@ with the sum of its requests. System text is rebuilt apart, as it may hold the t
 import gc
 import math
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import accumulate, pairwise, takewhile
+from itertools import accumulate, chain, pairwise, takewhile
 
 from library_of_context.billing.catalogue import find_model
 from library_of_context.billing.charges import summed
@@ -22,7 +22,7 @@ from library_of_context.inspection.replay import Replay
 from library_of_context.inspection.sources import Sources
 from library_of_context.inspection.values import Pool, Report, Sent, ShownMessage
 from library_of_context.model.budgets import Budgets
-from library_of_context.model.refs import SourceKind
+from library_of_context.model.refs import Ref, SourceKind
 from library_of_context.model.thread_state import Ranges, ranges, shared_start
 from library_of_context.model.values import ThreadKey
 from library_of_context.paging.items import starts_group
@@ -169,9 +169,19 @@ class _Gathering:
         )
 
 
+def _decoded(kept: Iterable[bytes]) -> Iterator[Request]:
+    """Each record repeats all that was recalled since the last cut. Only one copy is kept."""
+    before: dict[int, tuple[Ref, ...]] = {}
+    for record in map(decode_request, kept):
+        recalled = record.layout.recalled
+        recalled |= {at: refs for at, refs in before.items() if recalled.get(at) == refs}
+        before = recalled
+        yield record
+
+
 def _outside_keys(records: Sequence[Request]) -> list[int]:
-    refs = {ref for record in records for some in record.layout.recalled.values() for ref in some}
-    refs.update(found.ref for record in records for found in record.missed)
+    recalled = {some for record in records for some in record.layout.recalled.values()}
+    refs = chain(*recalled, (found.ref for record in records for found in record.missed))
     return sorted({ref.key for ref in refs if ref.kind != SourceKind.EVENT})
 
 
@@ -196,7 +206,7 @@ def _seldom_collecting() -> Iterator[None]:
 def gather(store: Store, key: ThreadKey, phrase: str | None = None) -> Report:
     """With a `phrase`, it also has the books and other chats' events in which that is found."""
     kept = store.requests(key)  # first, so that they name no event that is not read
-    records = [decode_request(record) for _, record in kept]
+    records = list(_decoded(record for _, record in kept))
     sources = Sources(store, key, _outside_keys(records), [record.at for record in records])
     billing = Billing([charge for _, charge in store.charges(key)])
     gathering = _Gathering(sources, [number for number, _ in kept], records, billing)

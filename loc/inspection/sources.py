@@ -7,7 +7,7 @@ from functools import cache, partial
 
 from library_of_context.actors.session.project_brief import brief_text
 from library_of_context.inspection import elsewhere, reading
-from library_of_context.inspection.values import Block, Form, Pool, ShownPassage, Source
+from library_of_context.inspection.values import Block, Form, Kind, Pool, ShownPassage, Source
 from library_of_context.model.books import Book
 from library_of_context.model.corpus import CorpusKey
 from library_of_context.model.errors import NotFoundError
@@ -126,7 +126,7 @@ class Sources:
         return ref.key not in self._by_key
 
     def passage(
-        self, ref: Ref, reason: str, request: int, since: int | None = None
+        self, ref: Ref, reason: str, request: int, since: int | None = None, kind: Kind = "recalled"
     ) -> ShownPassage:
         """`request` is the first that is known to name it."""
         source, text = None, ""
@@ -135,4 +135,4 @@ class Sources:
         elif found := self._by_key.get(ref.key):
             source, text = self._listed_at(found, request), elsewhere.text_of(found)
         shown = "" if self.is_gone(ref) else text[ref.start : ref.end]
-        return ShownPassage(source, self.text(shown), self.text(reason), since)
+        return ShownPassage(source, self.text(shown), self.text(reason), since, kind)
