@@ -1,13 +1,16 @@
 """PDF. liteparse finds each page's blocks in reading order, and they are written as Markdown."""
 
+import random
 import re
 from collections.abc import Iterator, Sequence
+from math import sqrt
+from statistics import fmean, stdev
 from typing import NamedTuple
 
 from liteparse import AnnotationRect, LayoutBlock, LiteParse, ParsedPage, ParseError, TextItem
 
 from library_of_context.documents import marks
-from library_of_context.documents.contents import ENCRYPTED, SCAN, Contents, Length
+from library_of_context.documents.contents import ENCRYPTED, SCAN, TOO_LONG, Contents, Length
 from library_of_context.documents.pdf_layout import restore_columns, restore_tables
 from library_of_context.documents.pdf_raised import has_uneven_number, mark_raised
 from library_of_context.documents.pdf_tables import rows_of
@@ -20,10 +23,13 @@ from library_of_context.documents.pdf_text import (
     words_in,
 )
 from library_of_context.model.errors import InputError
+from library_of_context.model.limits import MAX_TEXT_CHARS
 from library_of_context.text.chapters import Section
 from library_of_context.text.table_rows import Row, header_length, is_figure, markdown_table
 
 _MOST_PAGES = 20_000  # a page of prose has 3,000 characters, so few files get this far
+_SAMPLED_FROM, _SAMPLE = 1000, 200  # pages; a sample adds about a twentieth to the time
+_STANDARD_ERRORS = 6  # by which a sample must pass the limit, so that chance alone does not
 _MARGIN = 0.1  # of a page's height, at its top and bottom
 _STAMP_CHARS = 50  # a page that is one picture, with less text, is a scan with a number or a stamp
 
@@ -38,6 +44,23 @@ class _Page(NamedTuple):
     blocks: list[_Block]
     may_be_misread: bool
     is_scan: bool
+
+
+def _check_length(data: bytes, pages: int) -> None:
+    """Reading up to the limit on text takes many seconds, so a long file is judged by a sample.
+
+    Where the sample leaves any doubt, the text is counted as it is read.
+    """
+    if pages > _MOST_PAGES:
+        raise InputError(f"it has over {_MOST_PAGES:,} pages. Split it")
+    if pages < _SAMPLED_FROM:
+        return
+    numbers = sorted(random.Random(0).sample(range(1, pages + 1), _SAMPLE))
+    parser = LiteParse(ocr_enabled=False, target_pages=",".join(map(str, numbers)), quiet=True)
+    chars = [sum(len(item.text) for item in page.text_items) for page in parser.parse(data).pages]
+    least_a_page = fmean(chars) - _STANDARD_ERRORS * stdev(chars) / sqrt(_SAMPLE)
+    if least_a_page * pages > MAX_TEXT_CHARS:
+        raise InputError(TOO_LONG)
 
 
 def _parsed(data: bytes) -> Iterator[ParsedPage]:
@@ -58,8 +81,8 @@ def _parsed(data: bytes) -> Iterator[ParsedPage]:
     )
     try:
         for batch in parser.parse_batches(data):
-            if batch.total_pages > _MOST_PAGES:
-                raise InputError(f"it has over {_MOST_PAGES:,} pages. Split it")
+            if batch.start_page == 1:
+                _check_length(data, batch.total_pages)
             yield from batch.result.pages
     except ParseError as error:
         if re.search("password|security", str(error)):

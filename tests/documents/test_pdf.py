@@ -1,6 +1,8 @@
 import pytest
 from pypdf.annotations import Text
 
+from library_of_context.documents import pdf as reader
+from library_of_context.model.errors import InputError
 from tests.support.documents import drawn, field, pdf, read, text_in
 
 LEDGER = [
@@ -90,3 +92,18 @@ def test_a_running_header_and_footer_are_kept_once_and_other_text_in_the_margin_
 def test_every_page_of_a_long_file_is_read():
     pages = read(pdf(*[""] * 1000, "The last page.")).sections
     assert (pages[-1].page, pages[-1].text) == (1001, "The last page.")
+
+
+FULL_PAGE = "\n".join(["The kiln must warm for a night before any glaze is mixed in our shed."] * 9)
+
+
+def test_a_long_file_with_too_much_text_is_refused_before_its_pages_are_read(monkeypatch):
+    monkeypatch.setattr(reader, "MAX_TEXT_CHARS", 500_000)  # for the sample, and not for the count
+    with pytest.raises(InputError, match="characters"):
+        read(pdf(*[FULL_PAGE] * 1000))
+
+
+def test_a_few_full_pages_in_the_sample_do_not_get_a_file_refused(monkeypatch):
+    pages = ([FULL_PAGE] + [""] * 49) * 20
+    monkeypatch.setattr(reader, "MAX_TEXT_CHARS", len("".join(pages)))
+    assert len(read(pdf(*pages)).sections) == 1000
