@@ -1,74 +1,48 @@
-"""XLSX and XLS. They store a number and its format apart, and xlfmt gives what the cell shows."""
+"""XLSX and XLS. openpyxl and xlrd give each cell's value, and `cell_formats` what it shows."""
 
 import io
 import re
 from collections.abc import Iterator
-from functools import cache
-from typing import Any
+from itertools import islice
+from typing import Any, NamedTuple
 
 import xlrd
 from openpyxl.cell.rich_text import CellRichText
 from openpyxl.reader.strings import read_rich_text
-from openpyxl.styles.numbers import BUILTIN_FORMATS, is_date_format
 from openpyxl.utils import get_column_letter, range_boundaries
 from openpyxl.utils.escape import unescape
 from openpyxl.worksheet._reader import FORMULA_TAG, WorkSheetParser
 from openpyxl.xml.constants import SHEET_MAIN_NS
-from xlfmt import format_value
 
 from library_of_context.documents import marks
+from library_of_context.documents.cell_formats import BY_ID, code_of, shown
 from library_of_context.documents.contents import ENCRYPTED, Contents, Length
 from library_of_context.documents.packages import STREAMED, Package, attribute, one_line, text_of
 from library_of_context.documents.sheets import MOST_COLUMNS, Sheet, as_contents
 from library_of_context.documents.symbols import in_font
 from library_of_context.model.errors import InputError
 
-_DIGITS = 15  # that Excel keeps of a number
+_CELLS_TOGETHER = 5000  # are formatted in one call
 _XLS_SHIFTS = {1: marks.RAISED, 2: marks.LOWERED}
 _TRUE = ("1", "true")
-# A file holds only the id of a built-in format. How these dates look depends on the reader's
-# country, so they are given in the one order that nobody misreads.
-_BY_ID = {
-    **dict.fromkeys((14, *range(27, 32), 36, *range(50, 59)), "yyyy-mm-dd"),
-    **dict.fromkeys(range(32, 36), "h:mm:ss"),
-    22: "yyyy-mm-dd h:mm",
-    44: '"$"#,##0.00;"$"\\(#,##0.00\\);"$""-";@',  # openpyxl's lacks its semicolons
-    47: "mm:ss.0",
-}
-_DOT_IN_A_DATE = re.compile(r'("[^"]*")|(?<=[dmy])\.', re.IGNORECASE)  # or quoted text, to skip it
-_ERA = re.compile(r"g+e+\b", re.IGNORECASE)  # a year as Japan or Taiwan counts it
 # A thread is also stored as a plain comment, with a notice for older programs and no real author.
 _THREADED = re.compile(r"^\[.*?linkid=870924\s*\S*:", re.DOTALL)
 _MARGIN_CODES = re.compile(r'&(?:"[^"]*"|\d+|K[0-9A-F+-]{6}|[A-Z])')
 
 
-@cache
-def _format(format_id: int, stated: str | None) -> str:
-    code = stated or _BY_ID.get(format_id) or BUILTIN_FORMATS.get(format_id, "General")
-    if not is_date_format(code):
-        return code
-    if _ERA.search(code):  # xlfmt would give 2024 as the year 24
-        return "yyyy-mm-dd"
-    return _DOT_IN_A_DATE.sub(lambda found: found[1] or "\\.", code)  # xlfmt drops a bare dot
+class _Cell(NamedTuple):
+    row: int
+    column: int
+    value: Any
+    code: str = "General"  # of its number format
+    is_struck: bool = False
 
 
-def _shown(value: Any, code: str, since_1904: bool) -> str:
-    if isinstance(value, str):
-        return value
-    if type(value) in (int, float) and code.lower() in ("general", "@"):
-        return f"{value:.{_DIGITS}g}"  # a narrow column would round it, or show 1.2E+11 for an id
-    try:
-        text = str(format_value(value, code, since_1904)).strip()
-        is_negative = type(value) in (int, float) and value < 0
-        if (
-            is_negative
-            and re.search("[1-9]", text)
-            and text == format_value(-value, code, since_1904).strip()
-        ):
-            return f"-{text}"  # the sheet shows its sign by colour alone
-        return text
-    except (ValueError, ArithmeticError):  # such as a date past the year 9999
-        return f"{value:.{_DIGITS}g}" if isinstance(value, float) else str(value)
+def _fill(sheet: Sheet, cells: Iterator[_Cell], *, since_1904: bool) -> None:
+    while some := list(islice(cells, _CELLS_TOGETHER)):
+        texts = shown([(cell.value, cell.code) for cell in some], since_1904=since_1904)
+        for cell, text in zip(some, texts, strict=True):
+            sheet.put(cell.row, cell.column, marks.struck(text) if cell.is_struck else text)
 
 
 def _styled(text: str, font: str | None, shift: str | None, is_struck: bool) -> str:
@@ -126,7 +100,7 @@ class _Workbook:
         self.tree, self.parts = package.tree(main), package.parts_by_id(main)
         if not self.tree.tag.startswith(f"{{{SHEET_MAIN_NS}"):
             raise InputError("it is in the Strict variant of XLSX. Save it as an Excel Workbook")
-        self._since_1904 = attribute(self.tree.find("{*}workbookPr"), "date1904") in _TRUE
+        self.since_1904 = attribute(self.tree.find("{*}workbookPr"), "date1904") in _TRUE
         self.strings, self._formats = [], []
         self._struck: set[int] = set()  # styles
         for part in package.linked(main, "sharedStrings"):
@@ -140,26 +114,28 @@ class _Workbook:
             }
             for number, style in enumerate(styles.iterfind("{*}cellXfs/{*}xf")):
                 format_id = style.get("numFmtId", "0")
-                self._formats.append(_format(int(format_id), codes.get(format_id)))
+                self._formats.append(code_of(int(format_id), codes.get(format_id)))
                 if int(style.get("fontId", "0")) in struck:
                     self._struck.add(number)
 
-    def shown(self, value: Any, style: int) -> str:
+    def cell(self, parsed: dict[str, Any]) -> _Cell:
+        style = parsed["style_id"] or 0
         code = self._formats[style] if style < len(self._formats) else "General"
-        text = _shown(value, code, self._since_1904)
-        return marks.struck(text) if style in self._struck else text
+        return _Cell(parsed["row"], parsed["column"], parsed["value"], code, style in self._struck)
+
+
+def _xlsx_cells(sheet: Sheet, book: _Workbook, parser: _Parser) -> Iterator[_Cell]:
+    """It also notes in `sheet` which rows are hidden."""
+    for number, cells in parser.parse():
+        if parser.row_dimensions.pop(str(number), {}).get("hidden") in _TRUE:
+            sheet.hidden_rows.add(number)
+        yield from (book.cell(cell) for cell in cells if cell["value"] is not None)
 
 
 def _fill_from_xlsx(sheet: Sheet, book: _Workbook, part: str) -> None:
     with book.package.open(part) as stream:
         parser = _Parser(stream, book.strings, data_only=True, rich_text=True)
-        for number, cells in parser.parse():
-            if parser.row_dimensions.pop(str(number), {}).get("hidden") in _TRUE:
-                sheet.hidden_rows.add(number)
-            for cell in cells:
-                if (value := cell["value"]) is not None:
-                    shown = book.shown(value, cell["style_id"] or 0)
-                    sheet.put(cell["row"], cell["column"], shown)
+        _fill(sheet, _xlsx_cells(sheet, book, parser), since_1904=book.since_1904)
     for span in parser.column_dimensions.values():
         if span.get("hidden") in _TRUE:
             last = min(int(span["max"]), MOST_COLUMNS)
@@ -183,34 +159,37 @@ def read_xlsx(data: bytes) -> Contents:
     return as_contents(_xlsx_sheets(data))
 
 
-def _xls_text(source: Any, row: int, column: int) -> str:
-    cell, book = source.cell(row, column), source.book
+def _xls_cell(source: Any, row: int, column: int) -> _Cell:
+    """xlrd counts rows and columns from 0."""
+    cell, book, place = source.cell(row, column), source.book, (row + 1, column + 1)
     if cell.ctype == xlrd.XL_CELL_ERROR:
-        return str(xlrd.error_text_from_code[cell.value])
+        return _Cell(*place, xlrd.error_text_from_code[cell.value])
     if runs := source.rich_text_runlist_map.get((row, column)):
         text = cell.value[: runs[0][0]]
         for (start, index), (end, _) in zip(runs, [*runs[1:], (None, None)], strict=True):
             font = book.font_list[index]
             shift = _XLS_SHIFTS.get(font.escapement)
             text += _styled(cell.value[start:end], font.name, shift, font.struck_out)
-        return marks.spelt_out(text)
+        return _Cell(*place, marks.spelt_out(text))
     style = book.xf_list[cell.xf_index]
     format_id = style.format_key
     stated = getattr(book.format_map.get(format_id), "format_str", None)
-    code = _format(format_id, None if format_id in _BY_ID else stated)  # xlrd makes those up
+    code = code_of(format_id, None if format_id in BY_ID else stated)  # xlrd makes those up
     value = bool(cell.value) if cell.ctype == xlrd.XL_CELL_BOOLEAN else cell.value
-    text = _shown(value, code, bool(book.datemode))
-    return marks.struck(text) if book.font_list[style.font_index].struck_out else text
+    return _Cell(*place, value, code, book.font_list[style.font_index].struck_out)
 
 
 def _xls_sheets(book: Any) -> Iterator[Sheet]:
     length = Length()
     for source in book:
         sheet = Sheet(source.name, length, hidden=bool(source.visibility))
-        for row in range(0 if sheet.hidden else source.nrows):
-            for column, value in enumerate(source.row_values(row)):
-                if value != "":
-                    sheet.put(row + 1, column + 1, _xls_text(source, row, column))
+        cells = (
+            _xls_cell(source, row, column)
+            for row in range(0 if sheet.hidden else source.nrows)
+            for column, value in enumerate(source.row_values(row))
+            if value != ""
+        )
+        _fill(sheet, cells, since_1904=bool(book.datemode))
         sheet.merged = [(left + 1, top + 1, end) for top, end, left, _ in source.merged_cells]
         sheet.hidden_rows = {n + 1 for n, row in source.rowinfo_map.items() if row.hidden}
         sheet.hidden_columns = {n + 1 for n, column in source.colinfo_map.items() if column.hidden}

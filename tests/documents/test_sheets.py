@@ -37,6 +37,19 @@ SHOWN = {
     "0.3": 0.1 + 0.2,
     "TRUE": True,
     "1000000000": (10**9, "yyyy"),
+    "£1,234.50": (1234.5, "£#,##0.00"),
+    "7.00": (7, "[$-409]0.00"),
+    "$(1,234.50)": (-1234.5, '_("$"* #,##0.00_);_("$"* \\(#,##0.00\\);_("$"* "-"??_);_(@_)'),
+    "(415) 555-1234": (4155551234, "(000) 000-0000"),
+    "2.5M": (2_500_000, '0.0,,"M"'),
+    "1 1/4": (1.25, "# ?/?"),
+    "1.23E+04": (12345, "0.00E+00"),
+    "Tuesday, March 5": (DAY, "[$-409]dddd\\,\\ mmmm\\ d;@"),
+    "Sunday": (1, "dddd"),
+    "5/3": (45356.9999999, "d/m"),
+    "01:05.3": (65.3 / 86400, "mm:ss.0"),
+    "-6:00": (-0.25, "[h]:mm"),
+    "0": (0, "d mmm yyyy"),
 }
 
 
@@ -48,6 +61,18 @@ def lines_of(data):
 def test_dates_and_numbers_read_as_the_sheet_shows_them(build):
     lines = lines_of(build(May=[[cell] for cell in SHOWN.values()]))
     assert lines[1:] == [f"| row {n} | {shown} |" for n, shown in enumerate(SHOWN, 1)]
+
+
+def test_each_cell_of_a_long_sheet_keeps_its_own_value_beside_those_that_show_nothing():
+    rows = [[(n, ";;;"), (n / 100, "0%"), (-n, "0;[Red]0")] for n in range(1, 2001)]
+    expected = [f"| row {n} | {n}% | -{n} |" for n in range(1, 2001)]
+    assert lines_of(xlsx(May=rows))[1:] == expected
+
+
+def test_a_date_that_is_stored_in_iso_form_is_shown_by_its_format():
+    book = documents.workbook(May=[[(DAY, "d mmm yyyy"), (time(14, 30), "h:mm")]])
+    book.iso_dates = True
+    assert lines_of(saved(book))[1] == "| row 1 | 5 Mar 2024 | 14:30 |"
 
 
 def test_a_date_whose_form_depends_on_the_country_is_given_year_first():
