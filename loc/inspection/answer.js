@@ -33,7 +33,7 @@ function limits() {
   const approximate = requests.filter((request) => request.approximate).length;
   return [
     erased.length > 0 && gone("Erased, and so not searched: ", ...withCommas(erased.map(sourceLink)), "."),
-    approximate > 0 && gone(`${number(approximate)} of the requests are approximate: release 1.0.0 built them.`),
+    approximate > 0 && gone(`${number(approximate)} of the requests are approximate: an earlier release built them.`),
   ];
 }
 

@@ -34,7 +34,7 @@ _CHARS = Counter("characters", len)  # the records hold the token counts already
 _SYSTEM_GONE = "System text was sent here. It was erased with an event that it may have quoted."
 _PROTECTED_GONE = "Protected text or an instruction that was sent here has been erased."
 _EVENT_GONE = "This message has been erased since it was sent."
-_OLD_CARD = "Release 1.0.0 sent an index card here, which cannot be made again."
+_OLD_CARD = "An earlier release sent an index card or a marker here, which cannot be made again."
 _OTHER_CARD = "This is not exactly what was sent: an event was erased, or the wording has changed."
 _OTHER_TEXT = "What was added to this message is not exactly as it was sent."
 _REDACTED = "Secrets in this message were sent, but not stored, so it is not exactly as sent."
@@ -149,7 +149,7 @@ class _Request:
 
     def rebuilt(self) -> Rebuilt:
         notices, body = [], self._rendering.body
-        if self._record.approximate and self._record.tokens["index_card"]:
+        if self._record.approximate and self._record.tokens["index_card"] and not self._layout.card:
             notices.append(self._notice("user", _OLD_CARD))
         roles = (self._view.dialect.read(line.message)[0] for line in body)
         opener = None  # the line that has the user's notes and earlier messages
@@ -244,7 +244,7 @@ class _Request:
         blocks, passages = self._take_front(texts, framed[-1:], is_opener=is_opener)
         for label, text in texts:
             if text and text == self._rendering.card:
-                unsure = self._differs(LEAD_IN)
+                unsure = self._record.approximate or self._differs(LEAD_IN)
                 blocks += [self._sources.gone(_OTHER_CARD)] * unsure
                 blocks.append(self._block("unsure" if unsure else "card", text))
                 passages += self._quoted(LEAD_IN)

@@ -127,7 +127,7 @@ def _limits(report: Report) -> Iterator[str]:
     if erased := [source for source in report.sources if source.erased]:
         yield f"Erased, and so not searched: {', '.join(source.name for source in erased)}."
     if approximate := sum(request.approximate for request in report.requests):
-        yield f"{approximate:,} of the requests are approximate: release 1.0.0 built them."
+        yield f"{approximate:,} of the requests are approximate: an earlier release built them."
 
 
 def _snippet(

@@ -78,7 +78,7 @@ function showRequest() {
   fill("warnings", [
     billLine(request),
     request.shadow && gone("This request was only measured. The whole transcript was sent and billed, and this is what we would have sent."),
-    request.approximate && gone("Release 1.0.0 built this request. It held these events, but its markers were worded otherwise."),
+    request.approximate && gone("An earlier release built this request. It held these events, but what was added to them was worded otherwise."),
     request.incomplete && gone("Some of this request can no longer be shown. Each place is marked."),
   ]);
   fill("messages", sent.map(messageNode));

@@ -6,11 +6,13 @@ import shutil
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from library_of_context import ops
 from library_of_context.inspection.finding import Finding, form_in
 from library_of_context.inspection.page import html
 from library_of_context.model.events import record_id
+from library_of_context.paging.records import decode_request
 from tests.support.dialogue import MODES, call, filler, reply, results, step, user
 from tests.support.inspection import blocks_of, found, report_of
 from tests.support.threads import chatter, shown, small
@@ -146,7 +148,23 @@ def test_what_the_first_release_sent_is_shown_as_approximate(open_library, datab
     reports = [r for name in names if (r := report_of(library, database, name)).requests]
     assert reports and all(request.approximate for r in reports for request in r.requests)
     assert all(blocks_of(r, index) for r in reports for index in range(len(r.requests)))
-    assert "approximate: release 1.0.0" in found(reports[0], "the")
+    assert "approximate: an earlier release" in found(reports[0], "the")
+
+
+def test_a_card_of_an_earlier_release_is_shown_once_and_as_uncertain(
+    library, database, monkeypatch
+):
+    thread, messages = small(library, token_budget=3000, recent_token_budget=None), [user("Go.")]
+    for number in range(12):
+        messages += step("openai", filler(900, number), command=f"make target{number}x")
+    thread.govern(messages)
+    monkeypatch.setattr(
+        "library_of_context.inspection.report.decode_request",
+        lambda record: replace(decode_request(record), approximate=True),
+    )
+    report = report_of(library, database)
+    assert "cannot be made again" not in missing(report, 0)
+    assert "held probably" in found(report, "run make target")
 
 
 def test_a_message_that_was_redacted_for_storage_is_marked(library, database):
