@@ -364,22 +364,6 @@ def room(paths: list[Path], messages: int, cache: Path) -> Table:
 
 
 @table()
-@number("--chats", 500, "Of one user.")
-@number("--others", 10_000, "Other users.")
-@number("--turns", 200)
-@chat
-@distinct
-@cache
-def users(
-    chats: int, others: int, turns: int, chat: list[Path], distinct: int, cache: Path
-) -> Table:
-    """A turn and a chat list for a user with many chats."""
-    from bench.users import users
-
-    return users(Talk(chat, distinct), cache, chats, others, turns)
-
-
-@table()
 @numbers("--chats", "50,5000", "Of one user.")
 @number("--turns", 60)
 @chat
@@ -391,19 +375,6 @@ def memories(chats: list[int], turns: int, chat: list[Path], distinct: int, cach
 
     with places.scratch() as folder:
         return memories(folder, Talk(chat, distinct), cache, chats, turns)
-
-
-@table()
-@numbers("--processes", "1,2")
-@number("--seconds", 10, "For each number of processes.")
-@chat
-@distinct
-def processes(processes: list[int], seconds: int, chat: list[Path], distinct: int) -> Table:
-    """Turns a second of several processes on one file."""
-    from bench.processes import processes as measure
-
-    with places.scratch() as folder:
-        return measure(Talk(chat, distinct), folder / places.DATABASE, processes or [1], seconds)
 
 
 @table()

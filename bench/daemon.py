@@ -20,16 +20,8 @@ class Daemon(NamedTuple):
     url: str
     token: str
 
-    def client(self, header: str = "Authorization") -> "Client":
-        value = f"Bearer {self.token}" if header == "Authorization" else self.token
-        return Client(self.url, {header: value})
-
-    async def settled(self) -> None:
-        """Wait until the model has loaded and the backlog is indexed."""
-        async with self.client() as http:
-            await http.post("/context/commit", session_id="settling", content="Hello there.")
-            await http.flush("settling")
-            await http.indexed()
+    def client(self) -> "Client":
+        return Client(self.url, {"Authorization": f"Bearer {self.token}"})
 
 
 class Client:

@@ -2,19 +2,32 @@
 
 from contextlib import ExitStack
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from statistics import median
 
 from bench.filling import settle
+from bench.operations import perform
 from bench.places import DATABASE
 from bench.report import Table
 from bench.talk import Talk
 from bench.turns import exchanges, timed
-from bench.users import add_chats
-from library_of_context import LibraryOfContext
+from bench.vectors import CachedModel
+from library_of_context import LibraryOfContext, ops
 
 _USER = "the user"
 _EVENTS_A_CHAT = 10
+
+
+def _add_chats(folder: Path, talk: Talk, cache: Path, chats: int) -> None:
+    turns = talk.history(chats * _EVENTS_A_CHAT)
+    with LibraryOfContext(folder / DATABASE, embedder=CachedModel(cache)) as library:
+        for number in range(chats):
+            entries = [{"message": turn.message} for turn in islice(turns, _EVENTS_A_CHAT)]
+            perform(
+                library, ops.Ingest, session_id=f"chat-{number}", user_id=_USER, entries=entries
+            )
+        settle(library)
 
 
 def _first_prompt(library: LibraryOfContext, number: int, message: str) -> None:
@@ -23,8 +36,7 @@ def _first_prompt(library: LibraryOfContext, number: int, message: str) -> None:
 
 def memories(folder: Path, talk: Talk, cache: Path, sizes: list[int], turns: int) -> Table:
     for chats in sizes:
-        owners = {f"chat-{number}": _USER for number in range(chats)}
-        add_chats(folder / str(chats), talk, cache, owners, _EVENTS_A_CHAT)
+        _add_chats(folder / str(chats), talk, cache, chats)
     columns = "A page of memories, ms", "A new chat's first prompt, ms"
     seconds: dict[int, list[tuple[float, float]]] = {chats: [] for chats in sizes}
     with ExitStack() as stack:
