@@ -13,39 +13,29 @@ from unittest.mock import patch
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, rule
 
-import library_of_context
-from bench.overlaps.model import Chat, Model, Turn, marks_in, new_mark
-from library_of_context import GovernedTextAgent, LibraryOfContext
+from bench.overlaps.checks import (
+    BACK,
+    HAS_MEMORIES,
+    LEAKED,
+    LOST,
+    MISPLACED,
+    BrokenPromiseError,
+    Place,
+    Tenant,
+    require,
+)
+from bench.overlaps.model import Chat, Turn, marks_in, new_mark
+from library_of_context import GovernedTextAgent
 from library_of_context.__main__ import main
 
-LOST, BACK, LEAKED, MISPLACED = PROMISES = (
-    "Acknowledged text was lost",
-    "Erased or withdrawn text was found",
-    "A user's text reached someone else",
-    "A reply or a prompt had the wrong question",
-)
-_HAS_MEMORIES = hasattr(library_of_context, "Memory")  # release 2.0.0 has none of those calls
-_BUDGET = 1500  # tokens; small, so that turns page out
 _runs = itertools.count()
 PICK = st.integers(0, 59)  # taken modulo the number of choices
 KEYS = st.sampled_from(["diet", "home"])
-
-
-class BrokenPromiseError(AssertionError):
-    """Its first argument is one of `PROMISES`."""
-
-
-def require(promise: str, holds: object, *evidence: object) -> None:
-    if not holds:
-        raise BrokenPromiseError(promise, *evidence)
-
-
-class Place(NamedTuple):
-    """One of the two databases that a tenant moves between."""
-
-    location: str
-    library: LibraryOfContext
-    stored_bytes: Callable[[], bytes]
+_SEARCH = {
+    "id": "call",
+    "type": "function",
+    "function": {"name": "search_history", "arguments": '{"subject": "secret"}'},
+}
 
 
 class Stream(NamedTuple):
@@ -95,36 +85,19 @@ def step(**strategies: Any) -> Callable[[Callable[..., None]], Any]:
     return guarded
 
 
-class Overlaps(RuleBasedStateMachine):
+class Overlaps(Tenant, RuleBasedStateMachine):
     steps, is_in_a_step, has_failed = 0, False, False
 
     def on_fault(self, error: BrokenPromiseError, action: str) -> None:
         raise error
 
     def __init__(self, places: list[Place], folder: Path) -> None:
-        super().__init__()
-        self.places, self.folder, self.collection = [*places], folder, f"tenant-{next(_runs)}"
-        self.talks = [Chat("ann", "a1"), Chat("ann", "a2"), Chat("bob", "b1")]
-        self.talks += [Chat("ann", "a3", is_private=True)] if _HAS_MEMORIES else []
-        self.agents = [Chat("ann", "a-tools"), Chat("bob", "b-tools")]
-        self.model = Model([*self.talks, *self.agents])
+        RuleBasedStateMachine.__init__(self)
+        Tenant.__init__(self, places, f"tenant-{next(_runs)}")
+        self.folder = folder
         self.streams: list[Stream] = []
         self.exports: list[Path] = []
         self.sources: dict[str, Callable[[], bool]] = {}  # how each document is deleted
-        self.within = {"collection": self.collection}
-
-    @property
-    def library(self) -> LibraryOfContext:
-        return self.places[0].library
-
-    def thread(self, chat: Chat) -> Any:
-        private = {"private": True} if chat.is_private else {}
-        return self.library.open_context_governor(
-            chat.session_id, user_id=chat.user, token_budget=_BUDGET, **self.within, **private
-        )
-
-    def user(self, name: str) -> Any:
-        return self.library.user(name, **self.within)
 
     def turn_on_branch(self, number: int, only: Callable[[Turn], bool] = bool) -> Turn | None:
         turns = (turn for chat in self.talks for turn in chat.turns)
@@ -139,43 +112,9 @@ class Overlaps(RuleBasedStateMachine):
         for path in self.exports:
             path.unlink()
 
-    # What must hold.
-
-    def check_shown(self, chat: Chat, shown: object) -> None:
-        unwanted = marks_in(shown) - self.model.may_show(chat)
-        others = (self.model.owned_by(user) for user in self.model.people if user != chat.user)
-        require(LEAKED, not unwanted.intersection(set().union(*others) - self.model.erased))
-        require(BACK, not unwanted, unwanted)
-
-    def check_prompt(self, chat: Chat, messages: list[Any]) -> None:
-        self.check_shown(chat, messages)
-        require(LOST, self.model.notes(chat.user) <= marks_in(messages))
-
-    def check_chat(self, chat: Chat) -> None:
-        events = self.thread(chat).events(limit=1000)
-        stored = [mark for event in events for mark in marks_in(event.content)]
-        wanted = self.model.conversation(chat)
-        require(LOST, set(stored) >= set(wanted), stored, wanted)
-        require(BACK, set(stored) == set(wanted), stored, wanted)
-        require(MISPLACED, stored == wanted, stored, wanted)
-
-    def check_store(self) -> None:
-        found = marks_in(self.places[0].stored_bytes()) & self.model.erased
-        require(BACK, not found, found)
-
     @step()
-    def check_everything(self) -> None:
-        for chat in self.talks:
-            self.check_chat(chat)
-        for name, person in self.model.people.items():
-            notes = {note.key: note.text for note in self.user(name).notes()}
-            require(LOST, notes == {key: marks[-1] for key, marks in person.notes.items()}, notes)
-            if _HAS_MEMORIES:
-                asked = {turn.question for turn in self.model.memories(name)} - self.model.erased
-                listed = marks_in(self.user(name).memories(limit=1000))
-                require(LOST, listed >= asked, listed, asked)
-                require(BACK, listed == asked, listed, asked)
-        self.check_store()
+    def check(self) -> None:
+        self.check_everything()
 
     # Turns.
 
@@ -275,7 +214,7 @@ class Overlaps(RuleBasedStateMachine):
     def shelve(self, number: int, scope: str) -> None:
         chat, text = pick(self.talks, number), f"The secret file is {(mark := new_mark())}."
         source = f"file-{next(_runs)}.txt"
-        if scope == "user" and _HAS_MEMORIES:
+        if scope == "user" and HAS_MEMORIES:
             (path := self.folder / "upload.txt").write_text(text)
             self.user(chat.user).shelve_file(path, source=source)
             self.model.people[chat.user].documents.append(mark)
@@ -314,7 +253,7 @@ class Overlaps(RuleBasedStateMachine):
 
     @step(number=PICK)
     def hide_or_restore(self, number: int) -> None:
-        if _HAS_MEMORIES and (turn := self.turn_on_branch(number)):
+        if HAS_MEMORIES and (turn := self.turn_on_branch(number)):
             user = self.user(turn.chat.user)
             (user.unhide if turn.is_hidden else user.hide)(self.record_id(turn))
             turn.is_hidden = not turn.is_hidden
@@ -326,14 +265,14 @@ class Overlaps(RuleBasedStateMachine):
             require(LOST, self.user(name).forget_note(key) == (key in person.notes))
             self.model.erased.update(person.notes.pop(key, ()))
             self.check_store()
-        elif _HAS_MEMORIES and key in person.notes:
+        elif HAS_MEMORIES and key in person.notes:
             self.user(name).hide(key)
             person.hidden_notes.add(key)
 
     @step(number=PICK, with_its_replies=st.booleans())
     def erase_a_message(self, number: int, with_its_replies: bool) -> None:
         if turn := self.turn_on_branch(number):
-            if with_its_replies and _HAS_MEMORIES:
+            if with_its_replies and HAS_MEMORIES:
                 self.user(turn.chat.user).erase(self.record_id(turn))
                 self.model.erased.update(turn.marks)
             else:
@@ -348,7 +287,7 @@ class Overlaps(RuleBasedStateMachine):
         if what == "user":
             self.user(chat.user).forget()
             self.model.erase_user(chat.user)
-        elif what == "old messages" and _HAS_MEMORIES:
+        elif what == "old messages" and HAS_MEMORIES:
             self.library.forget_older_than(0, user_id=chat.user, **self.within)
             for each in own:
                 documents, each.documents = each.documents, []
@@ -407,10 +346,3 @@ class Overlaps(RuleBasedStateMachine):
         command("--db", here, "forget", "--collection", self.collection, "--everything")
         self.places.reverse()
         self.check_everything()
-
-
-_SEARCH = {
-    "id": "call",
-    "type": "function",
-    "function": {"name": "search_history", "arguments": '{"subject": "secret"}'},
-}

@@ -13,7 +13,8 @@ from tempfile import TemporaryDirectory
 from hypothesis import HealthCheck, seed, settings
 from hypothesis.stateful import run_state_machine_as_test
 
-from bench.overlaps.machine import BrokenPromiseError, Overlaps, Place
+from bench.overlaps.checks import BrokenPromiseError, Place
+from bench.overlaps.machine import Overlaps
 from library_of_context import LibraryOfContext
 
 STEPS_A_RUN, _RUNS_A_SEED = 60, 20
