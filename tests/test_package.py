@@ -31,14 +31,28 @@ def tracked(*folders):
 
 
 @pytest.fixture(scope="module")
-def wheel(tmp_path_factory):
-    """Built through the source distribution, from a copy that holds no stale build files."""
+def tree(tmp_path_factory):
+    """A repository with a copy of the source, and none of the checkout's stale build files."""
     tree = tmp_path_factory.mktemp("tree")
     for name in tracked(*FOLDERS, "pyproject.toml", "README.md", "LICENSE"):
         (tree / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(ROOT / name, tree / name)
+    git = "git", "-C", tree, "-c", "user.name=Test", "-c", "user.email=test@example.com"
+    for words in ["init"], ["add", "."], ["commit", "--no-gpg-sign", "--no-verify", "-m", "Source"]:
+        run(*git, *words)
+    return tree
+
+
+@pytest.fixture(scope="module")
+def wheel(tree):
+    """Built through the source distribution."""
     run(sys.executable, "-m", "build", "--no-isolation", tree)
     return next(tree.glob("dist/*.whl"))
+
+
+@pytest.fixture
+def git_url(tree):
+    return f"git+{tree.as_uri()}"
 
 
 def test_the_wheel_holds_the_whole_tree_and_needs_no_torch(wheel):
@@ -59,15 +73,17 @@ def test_the_wheel_holds_the_whole_tree_and_needs_no_torch(wheel):
 
 
 @pytest.mark.heavy
-def test_the_installed_wheel_runs_every_program(wheel, tmp_path, database, monkeypatch):
-    site = tmp_path / "site"
-    run(
-        sys.executable, "-m", "pip", "install", "--no-deps", "--no-compile", "--target", site, wheel
-    )
+@pytest.mark.parametrize("source", ["wheel", "git_url"])
+def test_the_installed_package_runs_every_program(source, request, tmp_path, database, monkeypatch):
+    """With this environment's dependencies. `.ci/run` also installs it with its own."""
+    site, offline = tmp_path / "site", ("--no-deps", "--no-index", "--no-build-isolation")
+    install = sys.executable, "-m", "pip", "install", *offline, "--no-compile", "--target", site
+    run(*install, request.getfixturevalue(source))
     monkeypatch.setenv("PYTHONPATH", str(site))
     where = "import library_of_context.actors as a; print(a.__file__)"
     assert run(sys.executable, "-c", where).startswith(f"{site}{os.sep}")
-    assert "PASS" in cli("quickstart").stdout
+    assert "PASS" in run(site / "bin" / "library-of-context", "quickstart")
+    assert "--db" in run(site / "bin" / "library-of-context-mcp", "--help")
     with Daemon(database) as daemon, McpProcess("--db", database) as server:
         daemon.post("/context/prepare", session_id="s", user_message="Hello.")
         assert server.call("stats")["sqlite"]["thread_events"] == 1
