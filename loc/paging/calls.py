@@ -60,6 +60,7 @@ SHORT_CHARS = 400  # a result with no more is its own best summary
 # The names under which providers put a result's text. Any other is the tool's own.
 _PLAIN_FIELDS = "content", "text", "output", "json", "response"
 _PATCH_HEADER = re.compile(r"^\*\*\* (Add|Update|Delete) File: (.+)$", re.MULTILINE)
+_WITH_A_DIGIT = re.compile(r"(?<![\w.-])[\w.-]*\d[\w.-]*")
 
 _DEEPEST = 8  # levels; a value that nests deeper is data, and says nothing of the call
 
@@ -146,6 +147,11 @@ class ToolCall:
         return self.flagged or self.output.startswith(FAILED)
 
     @cached_property
+    def form(self) -> tuple[str, str]:
+        """Equal for calls of one tool whose results differ only in ids and amounts."""
+        return self.name, _WITH_A_DIGIT.sub("0", self.output[:SHORT_CHARS])
+
+    @cached_property
     def identity(self) -> tuple[str, ...]:
         """Equal for calls that ask the same."""
         return self.tool, *(slot.part.text for slot in self.arguments)
@@ -159,7 +165,7 @@ class ToolCall:
         """Whether it is about files or commands, and is no tool of an application's own."""
         return bool(self.file or self.command or self._texts(_CODE_QUERY) or self._patches)
 
-    @property
+    @cached_property
     def looks(self) -> bool:
         """Whether its name says that it changes nothing, as a look-up does not."""
         return self._is_named(_LOOKS) and not (self.changes or self._is_named(_WRITES))

@@ -254,9 +254,11 @@ class Files:
     def _path(self, path: str) -> str:
         """One path for each file: the first by which it was called."""
         known = self._paths[file_name(path)]
-        if not any(same_file(path, other) for other in known):
-            known.append(path)
-        return next(other for other in known if same_file(path, other))
+        for other in known:
+            if other == path or same_file(path, other):
+                return other
+        known.append(path)
+        return path
 
     def _is_after(self, call: ToolCall, view: CallView) -> bool:
         return self._order[call] > self._order[view.call]

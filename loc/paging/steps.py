@@ -32,7 +32,6 @@ _EXIT = re.compile(r"exit(?:ed with)?[ _](?:code|status)\W{0,3}[1-9]\d*", re.IGN
 _STATUS = re.compile(r"""\b(?:status|state|result|outcome)\W{1,4}\w+["']?""", re.IGNORECASE)
 _WORDED_LINE = re.compile(r"^.*\w.*$", re.MULTILINE)
 _BARE = re.compile(r"[\w.@:/+-]+")  # an argument that needs no quotes
-_WITH_A_DIGIT = re.compile(r"(?<![\w.-])[\w.-]*\d[\w.-]*")
 
 
 class Step(NamedTuple):
@@ -161,10 +160,6 @@ def _is_routine(call: ToolCall) -> bool:
     )
 
 
-def _form(call: ToolCall) -> tuple[str, str]:
-    return call.name, _WITH_A_DIGIT.sub("0", call.output[:SHORT_CHARS])
-
-
 def steps_of(survey: Survey, out: Collection[int]) -> list[Step]:
     """Best first: actions that ended unusually, other actions, short look-ups, the last calls.
 
@@ -172,7 +167,7 @@ def steps_of(survey: Survey, out: Collection[int]) -> list[Step]:
     ended the same way, or if it is a command of an agent that edits files.
     """
     calls = [(n, c) for n, c in enumerate(survey.calls) if c.step.start in out and not is_listed(c)]
-    forms, tools = Counter(_form(c) for _, c in calls), Counter(c.name for _, c in calls)
+    forms, tools = Counter(c.form for _, c in calls), Counter(c.name for _, c in calls)
     times = Counter((call.identity, call.output) for _, call in calls)
     ranked: dict[Hashable, tuple[int, Step]] = {}
     for place, call in reversed(calls):
@@ -187,7 +182,7 @@ def steps_of(survey: Survey, out: Collection[int]) -> list[Step]:
         counts = not (is_build or _is_routine(call))
         is_action = counts and not (call.looks or (call.searches and not call.is_short))
         is_brief = counts and call.is_short and bool(call.output.strip())
-        is_rare = _RARE_ONE_IN * forms[_form(call)] < tools[call.name]
+        is_rare = _RARE_ONE_IN * forms[call.form] < tools[call.name]
         is_unusual = call.failed or is_rare or FAILURE.search(call.output, 0, SHORT_CHARS)
         rank = [is_action and (is_unusual or is_last), is_action, is_brief, is_last, True]
         ranked[key] = [*map(bool, rank)].index(True), Step(place, call, line, is_action, is_brief)
