@@ -13,7 +13,7 @@ from typing import Any
 
 from msgspec import Struct, to_builtins
 
-from library_of_context.text.headings import Markup, Outline
+from library_of_context.text.headings import Markup, Structure
 from library_of_context.text.table_rows import row_range
 
 Counter = Callable[[str], int]
@@ -54,26 +54,26 @@ def natural_end(text: str, start: int, limit: int) -> int:
     return limit
 
 
-def _lead_in(outline: Outline, at: int, tokens: int, count: Counter) -> str:
+def _lead_in(structure: Structure, at: int, tokens: int, count: Counter) -> str:
     """The outer headings give way if they would take over half of a chapter."""
-    headings = outline.headings(at)
+    headings = structure.headings(at)
     while headings and count("".join(headings)) > tokens // 2:
         headings = headings[1:]
-    return "".join(headings) + outline.header(at)
+    return "".join(headings) + structure.header(at)
 
 
 def _ranges(
-    text: str, outline: Outline, tokens: int, overlap: int, count: Counter
+    text: str, structure: Structure, tokens: int, overlap: int, count: Counter
 ) -> Iterator[tuple[str, int, int]]:
     """Each chapter's lead-in, start and end. Only a wide table makes one larger than `tokens`."""
     start = 0  # of this chapter
     done = 0  # the end of the last one
     chars = _CHARS_A_TOKEN * tokens
     while done < len(text):
-        lead_in = _lead_in(outline, start, tokens, count)
+        lead_in = _lead_in(structure, start, tokens, count)
         taken = count(lead_in) if lead_in else 0
         room = max(tokens - taken, tokens // 2)
-        row_start, row_end = outline.row(natural_end(text, start, start + chars))
+        row_start, row_end = structure.row(natural_end(text, start, start + chars))
         end = row_start if row_start > start else row_end
         size = count(lead_in + text[start:end]) - taken
         if size > room and 1 < end - start <= chars:  # beyond `chars`, it is one row
@@ -90,7 +90,7 @@ def _ranges(
         line = text.find("\n", back, end - 1) + 1
         word = _WORD_START.search(text, back, end)
         start, done = max(start + 1, line or (word.start() if word else back)), end
-        if outline.in_table(start):
+        if structure.in_table(start):
             start = end
 
 
@@ -102,14 +102,14 @@ def chapters(
     for section in sections:
         text, place = section.text, to_builtins(section)
         del place["text"]
-        outline = Outline(text, section.markup, headings)
-        for lead_in, start, end in _ranges(text, outline, tokens, overlap, count):
+        structure = Structure(text, section.markup, headings)
+        for lead_in, start, end in _ranges(text, structure, tokens, overlap, count):
             more: dict[str, Any] = {"lead_in_chars": len(lead_in)} if lead_in else {}
             if section.sheet is not None and (rows := row_range(text, start, end)):
                 more["rows"] = list(rows)
             yield lead_in + text[start:end], place | more
         if section.slide is None and section.sheet is None:  # a page goes on from the last one
-            headings = outline.headings(len(text))
+            headings = structure.headings(len(text))
 
 
 def shared_length(first: str, second: str) -> int:

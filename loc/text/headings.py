@@ -83,7 +83,7 @@ def _fields(record: str) -> list[str]:
     return fields
 
 
-class Outline:
+class Structure:
     def __init__(self, text: str, markup: Markup | None, headings: tuple[str, ...] = ()) -> None:
         """`headings` are those in force where the text begins, as on a later page."""
         self._text = text

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar, get_args
 
 from library_of_context.model.plain import Json
 from library_of_context.text.excerpts import quoted
-from library_of_context.text.headings import Markup, Outline
+from library_of_context.text.headings import Markup, Structure
 from library_of_context.text.table_rows import row_range
 
 T = TypeVar("T")
@@ -64,6 +64,6 @@ def in_context(text: str, metadata: Json, start: int, end: int) -> str:
     """A range of a chapter, under its headings and its table's header, and with its rows whole."""
     if (markup := metadata.get("markup")) not in _MARKUPS or end - start == len(text):
         return text[start:end]
-    outline = Outline(text, markup)
-    start, end = outline.row(start)[0], outline.row(end)[1]
-    return "".join(outline.headings(start)) + outline.header(start) + text[start:end]
+    structure = Structure(text, markup)
+    start, end = structure.row(start)[0], structure.row(end)[1]
+    return "".join(structure.headings(start)) + structure.header(start) + text[start:end]
