@@ -18,7 +18,7 @@ from library_of_context.paging.quoting import stored, units_text
 from library_of_context.paging.steps import brief, described
 from library_of_context.paging.survey import Survey
 from library_of_context.paging.worth import Worth
-from library_of_context.text.excerpts import CharRanges
+from library_of_context.text.excerpts import CharRanges, merged_ranges
 from library_of_context.text.outline import Outline, tight
 from library_of_context.text.selection import GAP_TOKENS, framed, ranges_of
 
@@ -113,7 +113,7 @@ class Chooser:
     def _kept(self, view: CallView) -> CharRanges:
         if view.outline is not None:
             return ranges_of(view.outline, self._units(view))
-        return _ranges(self.chosen.get(view, ()))
+        return merged_ranges((one.start, one.end) for one in self.chosen.get(view, ()))
 
     def _echoes(self, passage: CallPassage) -> bool:
         """An edit's result may repeat what it wrote, which is better taken in one piece."""
@@ -172,14 +172,6 @@ def _lines_in(outline: Outline, passage: CallPassage) -> range:
 
 def _repeats(passage: CallPassage, lines: Set[str]) -> bool:
     return len(passage.lines & lines) >= _SHOWN_ALREADY * len(passage.lines)
-
-
-def _ranges(passages: Iterable[CallPassage]) -> tuple[tuple[int, int], ...]:
-    kept: list[tuple[int, int]] = []
-    for passage in sorted(passages, key=lambda passage: passage.start):
-        start = kept.pop()[0] if kept and kept[-1][1] == passage.start else passage.start
-        kept.append((start, passage.end))
-    return tuple(kept)
 
 
 def _call_of(thread: Thread, quote: Quote) -> ToolCall | None:

@@ -7,7 +7,7 @@ characters, and the result is counted in tokens and made again if it is too larg
 
 import json
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 
 CharRanges = tuple[tuple[int, int], ...]  # of a text: where each starts and ends
@@ -70,6 +70,17 @@ def around_match(text: str, terms: Sequence[str], chars: int) -> str:
     return text[start : start + chars]
 
 
+def merged_ranges(ranges: Iterable[tuple[int, int]]) -> CharRanges:
+    """In order, with those that touch or overlap made one, and with no empty one."""
+    merged: list[tuple[int, int]] = []
+    for start, end in sorted(ranges):
+        if merged and start <= merged[-1][1]:
+            merged[-1] = (merged[-1][0], max(end, merged[-1][1]))
+        elif end > start:
+            merged.append((start, end))
+    return tuple(merged)
+
+
 def _ranges(text: str, chars: int, notable: Sequence[tuple[int, int]]) -> CharRanges:
     edge = chars // _EDGE_ONE_IN
     middle, room = [], chars - 2 * edge
@@ -81,13 +92,7 @@ def _ranges(text: str, chars: int, notable: Sequence[tuple[int, int]]) -> CharRa
     # Either gives up as much as a quarter of itself, to break at the end of a line.
     head = text.rfind("\n", head * 3 // 4, head) + 1 or head
     tail = text.find("\n", tail, tail + (len(text) - tail) // 4) + 1 or tail
-    merged: list[tuple[int, int]] = []
-    for start, end in sorted([(0, head), *middle, (tail, len(text))]):
-        if merged and start <= merged[-1][1]:
-            merged[-1] = (merged[-1][0], max(end, merged[-1][1]))
-        elif end > start:
-            merged.append((start, end))
-    return tuple(merged)
+    return merged_ranges([(0, head), *middle, (tail, len(text))])
 
 
 def choose_ranges(

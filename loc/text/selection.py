@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, count, islice, zip_longest
 
-from library_of_context.text.excerpts import TROUBLE, CharRanges
+from library_of_context.text.excerpts import TROUBLE, CharRanges, merged_ranges
 from library_of_context.text.outline import Outline
 
 GAP_TOKENS = 10  # about what the marker between two ranges takes
@@ -134,12 +134,7 @@ def framed(outline: Outline, lines: Iterable[int]) -> set[int]:
 
 
 def ranges_of(outline: Outline, lines: Iterable[int]) -> CharRanges:
-    kept: list[tuple[int, int]] = []
-    for line in sorted(lines):
-        start = outline.starts[line]
-        start = kept.pop()[0] if kept and kept[-1][1] == start else start
-        kept.append((start, outline.starts[line + 1]))
-    return tuple(kept)
+    return merged_ranges((outline.starts[line], outline.starts[line + 1]) for line in lines)
 
 
 def choose_units(
