@@ -1,5 +1,6 @@
 """An embedder that fails, hangs or changes never takes the library with it."""
 
+import sys
 import threading
 import time
 import uuid
@@ -95,7 +96,7 @@ def test_a_hung_embedder_is_left_behind_and_service_returns(open_library):
 def test_a_model_that_cannot_load_leaves_words_and_is_caught_up_later(
     open_library, tmp_path, monkeypatch
 ):
-    monkeypatch.setitem(__import__("sys").modules, "sentence_transformers", None)
+    monkeypatch.setitem(sys.modules, "sentence_transformers", None)
     thread = small(library := open_library(f"st:{tmp_path}"))
     thread.commit("The kiln is hot.")
     assert thread.flush(timeout=60) and thread.search("kiln")

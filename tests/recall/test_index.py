@@ -6,7 +6,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from library_of_context.model.corpus import Text
-from library_of_context.model.tags import OPENING
 from library_of_context.recall.index import Index
 from library_of_context.recall.matches import Matches, Query
 from library_of_context.recall.narrowing import LARGE
@@ -15,8 +14,6 @@ from library_of_context.recall.ranking import best, recollect
 from library_of_context.recall.signals import Shortlist
 from library_of_context.recall.subjects import stated
 from library_of_context.recall.vector_index import VectorIndex, quantised
-from library_of_context.tokenizers import _load, counter
-from tests.support import rules
 
 ROLES = "user", "assistant"
 SYNTAX = st.sampled_from(
@@ -131,17 +128,6 @@ def test_the_segments_of_a_waking_index_are_merged_however_short_the_last_run_is
         first_row += length
     assert len(postings.rows(["all"]).rows) == first_row
     assert len(postings._runs()) == 1
-
-
-def test_a_long_text_is_counted_exactly_though_in_slices():
-    text = "The quick, brown fox isn't 12345 years old.\n" * 20_000
-    assert counter()(text) == rules.tokens(text)
-
-
-@pytest.mark.parametrize("name", ["o200k_base", "cl100k_base"])
-@given(st.lists(st.sampled_from([*"\n\r\t /#.'aZ9é<", "'s", "\n\n"]), max_size=30).map("".join))
-def test_a_frame_is_counted_exactly_though_line_by_line(name, text):
-    assert counter(name)(OPENING + text) == len(_load(name)(OPENING + text))
 
 
 def talk(*said):

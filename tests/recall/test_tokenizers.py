@@ -1,7 +1,8 @@
 import pytest
 from tiktoken_ext import openai_public
 
-from library_of_context.tokenizers import DEFINITIONS
+from library_of_context.tokenizers import DEFINITIONS, counter
+from tests.support import rules
 
 
 @pytest.mark.parametrize("name", DEFINITIONS)
@@ -13,3 +14,8 @@ def test_our_patterns_and_hashes_are_those_that_tiktoken_publishes(name, monkeyp
     published = openai_public.ENCODING_CONSTRUCTORS[name]()
     assert published["pat_str"] == DEFINITIONS[name].pattern
     assert published["mergeable_ranks"] == (f"{name}.tiktoken", DEFINITIONS[name].sha256)
+
+
+def test_a_long_text_is_counted_exactly_though_in_slices():
+    text = "The quick, brown fox isn't 12345 years old.\n" * 20_000
+    assert counter()(text) == rules.tokens(text)
