@@ -77,8 +77,8 @@ class Mender:
     async def _budget(self, op: ops.Govern, refused: GovernedPrompt, overflow: Overflow) -> int:
         size, (tokens, limit) = float(refused.token_count), overflow
         if tokens:
-            thread = {"collection": op.collection, "session_id": op.session_id, "remember": False}
-            report = ops.parse(ops.ReportUsage, {**thread, "usage": tokens})
+            thread = {name: getattr(op, name) for name in ("collection", "session_id", "user_id")}
+            report = ops.parse(ops.ReportUsage, {**thread, "usage": tokens, "remember": False})
             size = (size - refused.account["tokens"]["margin"]) * await self._runtime.acall(report)
         budget = _OF_REFUSED * size
         if 0 < limit < tokens:

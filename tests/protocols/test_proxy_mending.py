@@ -111,3 +111,9 @@ def test_a_refusal_of_the_clients_own_layout_is_not_retried(daemon, provider):
     provider.model, body = refuses_two_user_turns, {"messages": [user("Hi."), user("Hello?")]}
     assert send(daemon, PATHS["openai"], body, X_Library_Session="own").status == 500
     assert len(provider.seen) == 1
+
+
+def test_a_users_thread_is_mended_too(daemon, provider):
+    provider.window, ours = 2000, {"X_Library_Session": "of ann", "X_Library_User": "ann"}
+    response = send(daemon, PATHS["openai"], long_run("openai"), **ours)
+    assert (response.status, response.getheader("X-Library-Mended")) == (200, "tokens")
