@@ -74,6 +74,14 @@ def _count(usage: Json, places: Iterable[str]) -> int:
 
 def billed_usage(usage: Any) -> Usage | None:
     """From any provider's usage object. None for one that says nothing of the output."""
+    if (totals := _totals(usage)) is None:
+        return None
+    # Anthropic bills the pass that writes a compaction, but leaves it out of the totals.
+    compactions = (p for p in objects(usage.get("iterations")) if p.get("type") == "compaction")
+    return Usage(*map(sum, zip(totals, *filter(None, map(_totals, compactions)), strict=True)))
+
+
+def _totals(usage: Any) -> Usage | None:
     if not isinstance(usage, dict) or not [*_counts(usage, (*_OUTPUT, *_THOUGHTS))]:
         return None
     # These hide the request's size from `input_tokens`. The bill is for all of the server's passes.

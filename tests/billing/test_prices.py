@@ -20,6 +20,7 @@ ANTHROPIC = {
 LIVES = {"ephemeral_5m_input_tokens": 30, "ephemeral_1h_input_tokens": 60}
 CHAT = {"prompt_tokens": 1000, "completion_tokens": 7}
 WHOLE = {"input_tokens": 1000, "output_tokens": 7}
+MESSAGE_PASS, COMPACTION = ANTHROPIC | {"type": "message"}, WHOLE | {"type": "compaction"}
 BEDROCK = {
     "inputTokens": 10,
     "cacheReadInputTokens": 900,
@@ -35,6 +36,8 @@ GEMINI = {"promptTokenCount": 1000, "cachedContentTokenCount": 900, "candidatesT
         (ANTHROPIC, CACHED),
         (ANTHROPIC | {"cache_creation": LIVES}, LONG_LIVED),
         (ANTHROPIC | {"server_tool_use": {"web_search_requests": 1}}, CACHED),
+        (ANTHROPIC | {"iterations": [MESSAGE_PASS]}, CACHED),
+        (ANTHROPIC | {"iterations": [COMPACTION, MESSAGE_PASS]}, Usage(1010, 900, 90, 0, 14)),
         (CHAT | {"prompt_tokens_details": {"cached_tokens": 900}}, READ_ONLY),
         (CHAT | {"prompt_tokens_details": None, "prompt_cache_hit_tokens": 900}, READ_ONLY),
         (CHAT | {"cache_read_input_tokens": 900, "cache_creation_input_tokens": 90}, CACHED),
