@@ -1,6 +1,7 @@
 """Anthropic Messages."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
@@ -49,7 +50,7 @@ class _Messages(Endpoint):
     def reply(self, events: list[Json]) -> Reply:
         message = events[0].get("message", events[0])
         blocks, usage = dict(enumerate(message["content"])), message.get("usage") or {}
-        arguments: dict[int, str] = {}
+        pieces: dict[tuple[int, str], list[str]] = defaultdict(list)  # of each block's fields
         for event in events[1:]:
             usage |= {key: value for key, value in (event.get("usage") or {}).items() if value}
             index, delta = event.get("index", 0), event.get("delta", {})
@@ -57,18 +58,21 @@ class _Messages(Endpoint):
                 blocks[index] = event["content_block"]
             elif event["type"] != "content_block_delta":
                 continue
-            elif "partial_json" in delta:
-                arguments[index] = arguments.get(index, "") + delta["partial_json"]
             elif "citation" in delta:
                 cited = blocks[index].get("citations") or []
                 blocks[index]["citations"] = [*cited, delta["citation"]]
-            else:  # text, thinking, its signature, or a compaction
+            else:  # text, a call's arguments, thinking, its signature, or a compaction
                 for key, piece in delta.items():
                     if key != "type" and isinstance(piece, str):
-                        blocks[index][key] = (blocks[index].get(key) or "") + piece
-        for index, text in arguments.items():
-            if text:
-                blocks[index]["input"] = json.loads(text)
+                        pieces[index, key].append(piece)
+        for (index, key), some in pieces.items():
+            if key != "partial_json":
+                blocks[index][key] = "".join([blocks[index].get(key) or "", *some])
+            elif arguments := "".join(some):
+                try:
+                    blocks[index]["input"] = json.loads(arguments)
+                except ValueError:  # the reply ended inside a call, and is billed all the same
+                    return Reply([], usage)
         finished = events[-1]["type"] in ("message", "message_stop")
         whole = {"role": "assistant", "content": [*blocks.values()]}
         return Reply([whole] if finished else [], usage)

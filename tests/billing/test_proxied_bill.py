@@ -15,6 +15,7 @@ from library_of_context.protocols.proxy.relay import Relay, Upstreams
 from library_of_context.protocols.proxy.server import Proxy
 from library_of_context.store.locations import location
 from library_of_context.store.opening import open_store
+from tests.protocols.test_proxy import stream_of
 from tests.support.dialogue import call, filler, step, user
 from tests.support.programs import cli, cli_json, stored_bytes
 from tests.support.provider import Provider, Says
@@ -142,6 +143,18 @@ def test_a_hosts_own_calls_are_on_the_bill_even_before_the_first_turn(session, p
 
     totals = session(script)
     assert (totals.requests, totals.paid) == (2, pytest.approx(provider.bill))
+
+
+@pytest.mark.parametrize("ending", [[], ["message_stop"]], ids=["broken off", "out of tokens"])
+def test_a_reply_that_ends_inside_a_call_is_on_the_bill(session, provider, ending):
+    usage = {"input_tokens": 1000, "output_tokens": 200}
+    provider.model = stream_of(
+        {"type": "message_start", "message": {"content": [], "usage": usage}},
+        {"type": "content_block_start", "content_block": {"type": "tool_use", "input": {}}},
+        {"type": "content_block_delta", "delta": {"partial_json": '{"text": "Once upon'}},
+        *({"type": kind} for kind in ending),
+    )
+    assert session(lambda ask: ask(turn(0))).paid == pytest.approx(0.002)
 
 
 def refreshes(provider):
