@@ -1,11 +1,25 @@
 """The request and the response of Chat Completions, for the proxy."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from typing import ClassVar
 
 from library_of_context.dialects.blocks import inner
 from library_of_context.dialects.exchange import Endpoint, Reply, RouteKind
 from library_of_context.model.plain import Json
+
+
+def _joined(pieces: list[Json], field: str) -> str:
+    return "".join(piece.get(field) or "" for piece in pieces)
+
+
+def _call(pieces: list[Json]) -> Json:
+    """A tool call, from the pieces in which it was streamed."""
+    kind = "custom" if pieces[0].get("custom") else "function"
+    call_id = next((piece["id"] for piece in reversed(pieces) if piece.get("id")), "")
+    details = [piece.get(kind) or {} for piece in pieces]
+    fields = ("name", "input" if kind == "custom" else "arguments")
+    return {"id": call_id, "type": kind, kind: {field: _joined(details, field) for field in fields}}
 
 
 class Completions(Endpoint):
@@ -23,21 +37,16 @@ class Completions(Endpoint):
         return inner(body, "response_format", "json_schema")
 
     def reply(self, events: list[Json]) -> Reply:
-        message: Json = {"role": "assistant", "content": ""}
-        calls: dict[int, Json] = {}
         choices = [c for event in events for c in event.get("choices") or () if not c.get("index")]
-        for delta in (choice.get("delta") or {} for choice in choices):
-            for key in "content", "refusal":
-                if delta.get(key):
-                    message[key] = message.get(key, "") + delta[key]
-            for piece in delta.get("tool_calls") or ():
-                kind = "custom" if piece.get("custom") else "function"
-                call = calls.setdefault(piece["index"], {"id": "", "type": kind, kind: {}})
-                call["id"] = piece.get("id") or call["id"]
-                for key, text in (piece.get(kind) or {}).items():
-                    call[kind][key] = call[kind].get(key, "") + (text or "")
+        deltas = [choice.get("delta") or {} for choice in choices]
+        message: Json = {"role": "assistant", "content": _joined(deltas, "content")}
+        if refusal := _joined(deltas, "refusal"):
+            message["refusal"] = refusal
+        calls: dict[int, list[Json]] = defaultdict(list)
+        for piece in (piece for delta in deltas for piece in delta.get("tool_calls") or ()):
+            calls[piece["index"]].append(piece)
         if calls:
-            message["tool_calls"] = [*calls.values()]
+            message["tool_calls"] = [_call(pieces) for pieces in calls.values()]
         usage = next((event["usage"] for event in reversed(events) if event.get("usage")), None)
         finished = any(choice.get("finish_reason") for choice in choices)
         return Reply([choices[-1].get("message") or message] if finished else [], usage)
