@@ -13,7 +13,7 @@ from aiohttp.typedefs import Handler, Middleware
 from library_of_context.actors.base import as_busy
 from library_of_context.hosts.profile import TOKEN_HEADER
 from library_of_context.log import log_defect
-from library_of_context.model.errors import ERROR_HEADER, InputError, LibraryError
+from library_of_context.model.errors import ERROR_HEADER, InputError, LibraryError, NotFoundError
 from library_of_context.model.plain import MAX_JSON_VALUES, Json, decoded, has_too_many_values
 from library_of_context.protocols.http.tokens import is_loopback
 from library_of_context.protocols.proxy.routes import MOUNTS
@@ -108,8 +108,15 @@ def _check(request: web.Request, token: str, *, proxied: bool) -> None:
 def guards(token: str, *, has_proxy: bool) -> Middleware:
     @web.middleware
     async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
+        may_be_proxied = has_proxy or TOKEN_HEADER in request.headers
+        proxied = may_be_proxied and request.path.startswith(_PROXIED)
         try:
-            _check(request, token, proxied=has_proxy and request.path.startswith(_PROXIED))
+            _check(request, token, proxied=proxied)
+            if proxied and not has_proxy:
+                raise NotFoundError(
+                    "The proxy is off. Start the daemon with `--openai-upstream`, "
+                    "`--anthropic-upstream` or `--gemini-upstream`."
+                )
             return await handler(request)
         except LibraryError as error:
             return _refusal(request, error)

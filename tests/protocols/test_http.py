@@ -70,6 +70,13 @@ def test_brackets_and_commas_in_text_are_not_values(daemon):
     assert "event_id" in daemon.request("POST", "/context/commit", body).value["error"]
 
 
+def test_a_proxied_call_to_a_daemon_with_no_upstream_is_told_the_flag(daemon):
+    headers = {"Authorization": "Bearer dummy-provider-key", "X-Library-Token": daemon.token}
+    response = daemon.request("POST", "/v1/responses", {"input": "Hi."}, headers)
+    assert response.status == 404 and "--openai-upstream" in response.value["error"]
+    assert daemon.request("GET", "/stats", None, headers).status == 401
+
+
 def test_bodies_may_take_ten_mebibytes(daemon):
     body = json.dumps({"session_id": "large", "content": "Hi."}).ljust(10 * 2**20)
     assert daemon.request("POST", "/context/commit", body).status == 201
