@@ -1,5 +1,6 @@
 """Which thread a framework's run belongs to. One agent serves many users and tenants."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,6 +12,7 @@ from library_of_context.model.errors import InputError
 from library_of_context.model.limits import MAX_ID_CHARS
 
 _MODEL_FIELDS = ("model_name", "base_model_id", "model_id", "model", "deployment_name")
+_ADDRESS = re.compile(r" at 0x\w+>")  # in Python's default text for an object or a method
 
 # Each is a name, a description and parameters.
 HISTORY_TOOLS = history_tools.definitions(DIALECTS["responses"])
@@ -25,8 +27,14 @@ def named(name: str, *sources: object) -> str | None:
     """The first value under `name`, as a key or as an attribute. Ids may be numbers or UUIDs."""
     for source in sources:
         value = source.get(name) if isinstance(source, Mapping) else getattr(source, name, None)
-        if value is not None:
-            return str(value)
+        if value is None:
+            continue
+        if not isinstance(value, str) and _ADDRESS.search(str(value)):
+            raise InputError(
+                f"The run's `{name}` is an object of type {type(value).__name__}, whose text "
+                "changes from run to run. Give an id there, or rename that field."
+            )
+        return str(value)
     return None
 
 

@@ -466,3 +466,13 @@ def test_the_model_can_hide_what_a_user_asks_it_to_forget(library, provider, fra
     provider.model = lambda seen: next(script, Says("Done."))
     asyncio.run(framework(library, provider)("Forget my medicine.", Caller("later", user_id=7)))
     assert told in library.user("7").memories(hidden=True)
+
+
+@every_framework
+@pytest.mark.parametrize("field", ["collection", "user_id"])
+def test_an_object_that_has_no_text_is_no_id(library, provider, framework, field):
+    """Its `str` is an address, which changes with each run and may later be someone else's."""
+    run = framework(library, provider)
+    with pytest.raises(ValueError, match=f"`{field}` is an object"):
+        asyncio.run(run("Hello.", Caller("main", **{field: object()})))
+    assert not provider.seen
