@@ -1,6 +1,7 @@
 """How a front-end spells an operation: its field names, its defaults, and its JSON schema."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, get_type_hints
 
@@ -38,6 +39,18 @@ def _simplified(schema: Any, definitions: Json) -> Any:
     return {key: _simplified(value, definitions) for key, value in schema.items()}
 
 
+@contextmanager
+def errors_naming(names: Mapping[str, str]) -> Iterator[None]:
+    """Word an InputError with the caller's names for an operation's fields."""
+    try:
+        yield
+    except InputError as error:
+        text = str(error)
+        for ours, theirs in names.items():
+            text = text.replace(f"`{ours}", f"`{theirs}")
+        raise InputError(text) from None
+
+
 @dataclass(frozen=True)
 class Binding:
     op: type[ops.Op[Any]]
@@ -70,13 +83,8 @@ class Binding:
             known = ", ".join(self.schema["properties"])
             raise InputError(f"Unknown field {unknown[0]!r}. The fields are: {known}.")
         fields = {self._fields[name]: value for name, value in given.items() if value is not None}
-        try:
+        with errors_naming(self.names):
             op = ops.parse(self.op, self.defaults | fields, is_plain=is_plain)
-        except InputError as error:
-            text = str(error)
-            for ours, theirs in self.names.items():
-                text = text.replace(f"`{ours}", f"`{theirs}")
-            raise InputError(text) from None
         for name, bound in self.bounds.items():
             low, high = bound.get("minimum", 0), bound.get("maximum", float("inf"))
             if not low <= getattr(op, name) <= high:

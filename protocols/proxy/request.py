@@ -21,11 +21,13 @@ from library_of_context.model.errors import InputError
 from library_of_context.model.limits import MAX_ID_CHARS
 from library_of_context.model.plain import Json
 from library_of_context.model.values import INSTRUCTION_ROLES, GovernedPrompt, check_id
+from library_of_context.protocols.binding import errors_naming
 from library_of_context.protocols.proxy.identity import Purpose, identify, purpose_of
 from library_of_context.protocols.proxy.routes import Route
 
 UNKNOWN_MODEL_BUDGET = 100_000  # a coding agent's system text and tools alone take about 25,000
 _BUDGET_DIGITS = 9  # more than any budget has; `int` refuses a very long number in its own way
+_HEADER_OF = {"token_budget": "X-Library-Budget", "dropped": "X-Library-Dropped"}
 _TRUTH = {"true": True, "1": True, "false": False, "0": False}
 
 
@@ -153,7 +155,8 @@ def read_request(
     check_id(SESSION_HEADER, identity.session_id)  # headers, unlike the body, may be broken text
     for name in "X-Library-Collection", "X-Library-User":
         check_id(name, headers.get(name, "default"))
-    op = ops.parse(ops.Govern, fields, is_plain=True)
+    with errors_naming(_HEADER_OF | {"messages": endpoint.transcript_field}):
+        op = ops.parse(ops.Govern, fields, is_plain=True)
     if route.kind == "compaction" or any(map(body.get, endpoint.compaction_fields)):
         # The client may hold its newest turns back from it, and they are no edit.
         op = msgspec.structs.replace(op, fill=True, dropped=op.dropped or "trimmed")

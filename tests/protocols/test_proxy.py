@@ -232,6 +232,9 @@ def test_side_routes_pass_through_to_the_configured_upstream_alone(daemon, provi
         ({}, {}, "X-Library-Session"),
         ({"previous_response_id": "resp1"}, {"X_Library_Session": "s"}, "previous_response_id"),
         ({}, {"X_Library_Session": "s", "X_Library_Budget": "lots"}, "X-Library-Budget"),
+        ({}, {"X_Library_Session": "s", "X_Library_Budget": "10"}, "X-Library-Budget"),
+        ({}, {"X_Library_Session": "s", "X_Library_Dropped": "lost"}, "X-Library-Dropped"),
+        ({"input": None}, {"X_Library_Session": "s"}, "`input`"),
         (
             {"instructions": filler(900)},
             {"X_Library_Session": "s", "X_Library_Budget": "500"},
