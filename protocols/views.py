@@ -165,7 +165,12 @@ class Views:
         view: Hit = {"book": _book(record, words), "score": score, "relevance": score}
         if not self._brief:
             view |= {
-                "record": {n: getattr(record, n) for n in ("id", "namespace", "source", "scope")},
+                "record": {
+                    "id": record.id,
+                    "namespace": record.namespace,
+                    "source": record.source,
+                    "scope": record.scope,
+                },
                 "vector_score": hit.vector_score,
                 "lexical_score": hit.lexical_score,
                 "importance_score": hit.importance_score,

@@ -3,6 +3,7 @@
 import asyncio
 import hmac
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
@@ -49,15 +50,17 @@ def _refusal(request: web.Request, error: LibraryError) -> web.Response:
     )
 
 
+def _check_size(size: int, limit: int) -> None:
+    if size > limit:
+        raise HttpError(413, f"The body is over {limit >> 20} MiB. Send it in smaller parts.")
+
+
 async def read_body(request: web.Request, limit: int) -> bytes:
-    too_large = HttpError(413, f"The body is over {limit >> 20} MiB. Send it in smaller parts.")
-    if (request.content_length or 0) > limit:
-        raise too_large
+    _check_size(request.content_length or 0, limit)
     chunks, size = [], 0
     try:
         async for chunk in request.content.iter_any():
-            if (size := size + len(chunk)) > limit:
-                raise too_large
+            _check_size(size := size + len(chunk), limit)
             chunks.append(chunk)
     except web.RequestPayloadError:
         raise InputError("The body is cut short or wrongly encoded. Send it again.") from None
@@ -81,16 +84,18 @@ async def parsed(body: bytes, parse: Callable[[Json], T]) -> T:
     return run() if len(body) < _INLINE_BYTES else await asyncio.to_thread(run)
 
 
+@lru_cache(maxsize=1)  # clients send the same header with every request
+def _is_local(host_header: str) -> bool:
+    try:
+        host = urlsplit(f"//{host_header}")
+    except ValueError:
+        return False
+    return is_loopback(host.hostname) and host.netloc == host_header and "@" not in host_header
+
+
 def _check(request: web.Request, token: str, *, proxied: bool) -> None:
     headers = request.headers
-    try:
-        host = urlsplit(f"//{headers.get('Host', '')}")
-        local = (
-            is_loopback(host.hostname) and host.netloc == headers["Host"] and "@" not in host.netloc
-        )
-    except ValueError:
-        local = False
-    if not local:
+    if not _is_local(headers.get("Host", "")):
         raise HttpError(403, "`Host` must be localhost or a loopback address.")
     if "Origin" in headers or headers.get("Sec-Fetch-Site", "").lower() == "cross-site":
         raise HttpError(403, "Browsers may not call the daemon.")
