@@ -199,5 +199,8 @@ class Relay:
             if request.transport:
                 request.transport.close()  # so that the client sees a break, and not an end
         finally:
-            upstream.release() if upstream.content.at_eof() else upstream.close()
+            if upstream.content.at_eof():
+                upstream.release()
+            else:
+                upstream.close()
         return response

@@ -15,6 +15,8 @@ _UNREADABLE = (ValueError, LookupError, TypeError, AttributeError, RecursionErro
 
 
 class Tap:
+    """A copy of a response's body, which is read once the response has ended."""
+
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint, self._data = endpoint, bytearray()
 
@@ -49,7 +51,7 @@ class Tap:
         return usage if isinstance(usage, dict) else None
 
     def refusal(self) -> Refusal | None:
-        """A response that began well may end in one."""
+        """A stream with the status 200 may still end in a refusal."""
         try:
             last = self._events()[-1]
             error = last if last.get("type") == "error" else last.get("response", last)["error"]

@@ -39,7 +39,7 @@ class ProxyRequest:
     op: ops.Govern
     purpose: Purpose
     question: list[Json]  # the host's own, which follows `op.messages`
-    maybe_alone: bool  # it has no tools and no history
+    may_be_side_call: bool  # a host sent it with no tools and no history, as it does to get a title
 
     def with_transcript(self, messages: list[Json], system: object = None) -> bytes:
         """The body to send. It is the client's own bytes if nothing has changed."""
@@ -52,7 +52,7 @@ class ProxyRequest:
         return self.with_transcript(prompt.messages, prompt.system)
 
 
-def _only_opens(dialect: Dialect, messages: list[Json]) -> bool:
+def _is_opening_request(dialect: Dialect, messages: list[Json]) -> bool:
     """Whether a transcript has neither a turn of the model nor tools of its own."""
     for index, message in enumerate(messages):
         if read_message(dialect, message, index)[0] in ("assistant", "tool"):
@@ -121,6 +121,37 @@ def without_reasoning(route: Route, body: Json) -> bytes | None:
     return msgspec.json.encode(route.endpoint.with_transcript(body, [*filter(None, bare)], None))
 
 
+def _operation(
+    route: Route,
+    headers: Mapping[str, str],
+    budget: int | None,
+    body: Json,
+    session_id: str,
+    messages: object,
+) -> ops.Govern:
+    endpoint, model = route.endpoint, _model(route, body)
+    check_id(SESSION_HEADER, session_id)  # headers, unlike the body, may be broken text
+    for name in "X-Library-Collection", "X-Library-User":
+        check_id(name, headers.get(name, "default"))
+    tools, schema = endpoint.tools(body), endpoint.reply_schema(body)
+    fields = {
+        "session_id": session_id,
+        "collection": headers.get("X-Library-Collection"),
+        "user_id": headers.get("X-Library-User"),
+        "private": _is_private(headers),
+        "token_budget": _budget(headers, budget, model),
+        "remember": False,
+        "dropped": headers.get("X-Library-Dropped"),
+        "dialect": route.dialect.name,
+        "model": model,
+        "messages": messages,
+        "system": endpoint.system(body),
+        "tools": [*tools, schema] if schema and isinstance(tools, list) else tools,
+    }
+    with errors_naming(_HEADER_OF | {"messages": endpoint.transcript_field}):
+        return ops.parse(ops.Govern, fields, is_plain=True)
+
+
 def read_request(
     route: Route, headers: Mapping[str, str], budget: int | None, data: bytes, body: Json
 ) -> ProxyRequest | None:
@@ -137,33 +168,17 @@ def read_request(
         return None
     if identity is None:
         raise InputError(f"Name the conversation in the `{SESSION_HEADER}` header.")
-    tools, schema = endpoint.tools(body), endpoint.reply_schema(body)
-    fields = {
-        "session_id": identity.session_id,
-        "collection": headers.get("X-Library-Collection"),
-        "user_id": headers.get("X-Library-User"),
-        "private": _is_private(headers),
-        "token_budget": _budget(headers, budget, _model(route, body)),
-        "remember": False,
-        "dropped": headers.get("X-Library-Dropped"),
-        "dialect": dialect.name,
-        "model": _model(route, body),
-        "messages": messages,
-        "system": endpoint.system(body),
-        "tools": [*tools, schema] if schema and isinstance(tools, list) else tools,
-    }
-    check_id(SESSION_HEADER, identity.session_id)  # headers, unlike the body, may be broken text
-    for name in "X-Library-Collection", "X-Library-User":
-        check_id(name, headers.get(name, "default"))
-    with errors_naming(_HEADER_OF | {"messages": endpoint.transcript_field}):
-        op = ops.parse(ops.Govern, fields, is_plain=True)
+    op = _operation(route, headers, budget, body, identity.session_id, messages)
     if route.kind == "compaction" or any(map(body.get, endpoint.compaction_fields)):
         # The client may hold its newest turns back from it, and they are no edit.
         op = msgspec.structs.replace(op, fill=True, dropped=op.dropped or "trimmed")
-        return ProxyRequest(endpoint, data, body, op, "compaction", [], maybe_alone=False)
-    maybe_alone = identity.from_host and not tools and _only_opens(dialect, op.messages)
+        return ProxyRequest(endpoint, data, body, op, "compaction", [], may_be_side_call=False)
+    has_tools = bool(endpoint.tools(body))
+    may_be_side_call = (
+        identity.from_host and not has_tools and _is_opening_request(dialect, op.messages)
+    )
     at, words = _last_words(dialect, op.messages)
-    purpose = purpose_of(headers, words if identity.from_host else "", has_tools=bool(tools))
+    purpose = purpose_of(headers, words if identity.from_host else "", has_tools=has_tools)
     transcript, question = op.messages, list[Json]()
     if purpose == "summary" and _is_wordless(dialect, transcript[-1]):
         transcript, question = transcript[:-1], transcript[-1:]
@@ -172,8 +187,9 @@ def read_request(
     if not transcript:
         question = []
     if question:
-        # Like a tool's definition, it takes room in the request and is not stored.
-        room = dialect.tool("question", words, {"type": "object"})
-        tools, fill = [*(op.tools or ()), room], purpose == "summary"
-        op = msgspec.structs.replace(op, messages=transcript, tools=tools, fill=fill)
-    return ProxyRequest(endpoint, data, body, op, purpose, question, maybe_alone)
+        # It is counted as a tool's definition, which also takes room and is not stored.
+        tools = [*(op.tools or ()), dialect.tool("question", words, {"type": "object"})]
+        op = msgspec.structs.replace(
+            op, messages=transcript, tools=tools, fill=purpose == "summary"
+        )
+    return ProxyRequest(endpoint, data, body, op, purpose, question, may_be_side_call)

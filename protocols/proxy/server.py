@@ -87,34 +87,34 @@ class Proxy:
         if request.method != "POST" or (route := route_of(path)) is None:
             return await self._relay.respond(request, await self._relay.send(request, target, data))
         if self._shadow:
-            return await self._measure(request, target, route, data)
+            return await self._shadow_request(request, target, route, data)
         proxied = None
         if route.kind == "count":
             with suppress(InputError):  # it needs no identity, and the provider will judge the rest
                 proxied = await parsed(data, partial(self._read, route, request, data))
         else:
             proxied = await parsed(data, partial(self._read, route, request, data))
-            if proxied and await self._is_of_the_thread(proxied):
+            if proxied and await self._should_govern(proxied):
                 return await self._govern(request, target, proxied)
         if proxied:
-            data = proxied.with_transcript(await self._about(ops.WithoutErased, proxied))
+            data = proxied.with_transcript(await self._ask_thread(ops.WithoutErased, proxied))
         return await self._pass_on(request, target, route, data, proxied)
 
-    async def _measure(
+    async def _shadow_request(
         self, request: web.Request, target: URL, route: Route, data: bytes
     ) -> web.StreamResponse:
-        """Whatever we make of a request, the provider gets it as it came."""
+        """Send it as it came. Our own request is built only to be priced."""
         proxied = prompt = None
         with suppress(LibraryError):
             if route.kind != "count":
                 proxied = await parsed(data, partial(self._read, route, request, data))
-            if proxied and await self._is_of_the_thread(proxied):
+            if proxied and await self._should_govern(proxied):
                 op = replace(proxied.op, redact=self._redact, shadow=True)
                 prompt = await self._runtime.acall(op)
         at, answer = time.time(), await self._relay.send(request, target, data)
         if proxied and prompt:
             return await self._respond(request, proxied, _Attempt(prompt, data, answer, at), {})
-        return await self._respond_beside(request, route, proxied, answer, {})
+        return await self._respond_to_side_call(request, route, proxied, answer, {})
 
     async def _pass_on(
         self,
@@ -124,16 +124,16 @@ class Proxy:
         data: bytes,
         proxied: ProxyRequest | None,
     ) -> web.StreamResponse:
-        """The client's own transcript. Its reasoning may have been signed over our requests."""
+        """Send it ungoverned. Reasoning that was signed over a request of ours may be refused."""
         answer, headers = await self._relay.send(request, target, data), {}
         if answer.refusal == "reasoning":
             with suppress(InputError):
                 if bare := await parsed(data, partial(without_reasoning, route)):
                     answer = await self._relay.send(request, target, bare)
                     headers[_MENDED_HEADER] = "reasoning"
-        return await self._respond_beside(request, route, proxied, answer, headers)
+        return await self._respond_to_side_call(request, route, proxied, answer, headers)
 
-    async def _respond_beside(
+    async def _respond_to_side_call(
         self,
         request: web.Request,
         route: Route,
@@ -141,7 +141,7 @@ class Proxy:
         answer: Answer,
         headers: dict[str, str],
     ) -> web.StreamResponse:
-        """To a call that is no turn of its thread, and is on that thread's bill all the same."""
+        """The reply is not stored, but its cost goes on the thread's bill."""
         tap = Tap(route.endpoint)
         try:
             return await self._relay.respond(request, answer, headers, tap)
@@ -156,7 +156,7 @@ class Proxy:
     ) -> ProxyRequest | None:
         return self._read_request(route, request.headers, self._budget, data, body)
 
-    async def _about(self, kind: type[ops.AboutMessages[R]], proxied: ProxyRequest) -> R:
+    async def _ask_thread(self, kind: type[ops.AboutMessages[R]], proxied: ProxyRequest) -> R:
         op = proxied.op
         return await self._runtime.acall(
             kind(
@@ -167,13 +167,14 @@ class Proxy:
             )
         )
 
-    async def _is_of_the_thread(self, proxied: ProxyRequest) -> bool:
+    async def _should_govern(self, proxied: ProxyRequest) -> bool:
+        """Not if its messages are something other than the thread's transcript."""
         if proxied.purpose == "side call":  # one with steps of its own would fork the thread
-            return bool(proxied.question) and await self._about(ops.IsLatest, proxied)
+            return bool(proxied.question) and await self._ask_thread(ops.IsLatest, proxied)
         if proxied.purpose == "summary":
             return bool(proxied.question)
-        if proxied.maybe_alone:  # then its only tool can be the schema of a structured reply
-            return not proxied.op.tools and not await self._about(ops.IsStranger, proxied)
+        if proxied.may_be_side_call:  # then its only tool can be the schema of a structured reply
+            return not proxied.op.tools and not await self._ask_thread(ops.IsStranger, proxied)
         return True
 
     async def _govern(
@@ -202,7 +203,7 @@ class Proxy:
         return await self._respond(request, proxied, attempt, headers)
 
     async def _learn(self, proxied: ProxyRequest, sent: _Attempt, refusal: Refusal | None) -> bool:
-        """Whether there was anything to learn. A layout that we did not touch is the client's."""
+        """False if no retry would help, as when the client's own layout was refused."""
         if refusal is None or (refusal == "layout" and sent.body is proxied.data):
             return False
         await self._mender.learn(proxied.op, sent.prompt, len(sent.body), refusal)
@@ -222,7 +223,7 @@ class Proxy:
             response = await self._relay.respond(request, sent.answer, headers, tap)
         finally:
             reply = tap.reply() if upstream.ok else Reply([])
-            self._follow(proxied, prompt, reply)
+            self._store_reply(proxied, prompt, reply)
             describe_call(request, proxied.op, usage := reply.usage or tap.usage())
             if upstream.ok:
                 self._on_answered(prompt)
@@ -236,7 +237,7 @@ class Proxy:
             await self._learn(proxied, sent, tap.refusal())
         return response
 
-    def _follow(self, proxied: ProxyRequest, prompt: GovernedPrompt, reply: Reply) -> None:
+    def _store_reply(self, proxied: ProxyRequest, prompt: GovernedPrompt, reply: Reply) -> None:
         """Store the reply now: a conversation's last is in no later request."""
         fields = {
             "collection": proxied.op.collection,

@@ -1,6 +1,6 @@
 """Find the thread of a request that names none, by its transcript.
 
-A request goes on with a thread if it holds most of that thread and also its newest turn. Any other
+A request continues a thread if it holds most of that thread and also its newest turn. Any other
 starts a new thread. So two conversations that open alike stay apart, and so do calls that share
 only their examples. An edit further back starts a new thread, and the old one stays as it was.
 """
@@ -33,7 +33,7 @@ def turns_of(dialect: Dialect, messages: Sequence[Json]) -> Turns:
     return [turn for turn in read if turn.role not in INSTRUCTION_ROLES]
 
 
-def _marks(turns: Turns) -> set[int]:
+def _fingerprints(turns: Turns) -> set[int]:
     return {turn.fingerprint for turn in turns}
 
 
@@ -41,8 +41,8 @@ def _last(turns: Turns, *, by_the_model: bool) -> Incoming | None:
     return next((t for t in reversed(turns) if (t.role == "assistant") == by_the_model), None)
 
 
-def _goes_on(request: Turns, thread: Turns) -> bool:
-    ours, theirs = _marks(request), _marks(thread)
+def _continues(request: Turns, thread: Turns) -> bool:
+    ours, theirs = _fingerprints(request), _fingerprints(thread)
     if (reply := _last(request, by_the_model=True)) is None:
         return ours == theirs  # it is sent again, as it has had no reply
     has_the_reply = reply.fingerprint == thread[-1].fingerprint
@@ -83,12 +83,19 @@ class UnnamedThreads:
 
     def _nearest(self, request: Turns) -> list[tuple[str, Turns]]:
         """Those that share a turn with it: the closest first, and of equals the latest."""
-        marks, found = _marks(request), []
-        sharing = (item for item in reversed(self._threads().items()) if marks & _marks(item[1]))
+        asked, found = _fingerprints(request), []
+
+        def distance(candidate: tuple[str, Turns]) -> tuple[int, int]:
+            held = _fingerprints(candidate[1])
+            return -len(asked & held), len(held - asked)
+
+        latest_first = reversed(self._threads().items())
+        sharing = ((name, sent) for name, sent in latest_first if asked & _fingerprints(sent))
         for session_id, sent in islice(sharing, _MOST_COMPARED):
             stored = self._stored(session_id)  # it has the reply, unless the thread was erased
-            found.append((session_id, stored if sent[-1].fingerprint in _marks(stored) else sent))
-        return sorted(found, key=lambda f: (-len(marks & _marks(f[1])), len(_marks(f[1]) - marks)))
+            is_stored = sent[-1].fingerprint in _fingerprints(stored)
+            found.append((session_id, stored if is_stored else sent))
+        return sorted(found, key=distance)
 
     def nearest(self, request: Turns) -> str | None:
         """For a side call, which quotes a thread and is no turn of it."""
@@ -96,7 +103,7 @@ class UnnamedThreads:
             return next((session_id for session_id, _ in self._nearest(request)), None)
 
     def _continued(self, request: Turns) -> str | None:
-        return next((name for name, t in self._nearest(request) if _goes_on(request, t)), None)
+        return next((name for name, t in self._nearest(request) if _continues(request, t)), None)
 
     def thread_of(self, request: Turns, known: str | None = None) -> str:
         """`known` is its thread's id, if the host's own files tell it."""
