@@ -151,10 +151,12 @@ class LibraryMiddleware(AgentMiddleware[Any, Any]):
             call = {"id": "call", "function": {"name": definition["name"], "arguments": arguments}}
             return self._governor().answer(call)["content"]
 
-        name, description, schema = map(
-            definition.__getitem__, ("name", "description", "parameters")
+        return StructuredTool(
+            name=definition["name"],
+            description=definition["description"],
+            args_schema=definition["parameters"],
+            func=answer,
         )
-        return StructuredTool(name=name, description=description, args_schema=schema, func=answer)
 
     def _offering(self, request: Request) -> Request:
         taken, governor = {named("name", tool) for tool in request.tools}, self._governor()

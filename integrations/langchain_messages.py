@@ -19,11 +19,8 @@ from library_of_context.dialects.blocks import objects
 from library_of_context.model.plain import Json, plain
 
 _SOURCE = "source_index"
-_REASONING = (
-    "reasoning_content",
-    "reasoning_details",
-    "thinking_blocks",
-)  # kept beside the content
+# LangChain keeps these in `additional_kwargs`, which its conversion leaves out.
+_REASONING = ("reasoning_content", "reasoning_details", "thinking_blocks")
 
 
 def as_chat(message: BaseMessage) -> list[Json]:

@@ -134,7 +134,7 @@ def input_filter(
 
 
 def history_tools(governor: Source, **options: Any) -> list[FunctionTool]:
-    """`search_history`, `read_history` and, in a run with a user, `remember`.
+    """`search_history`, `read_history` and, in a run with a user, `remember` and `forget`.
 
     Give this what you gave `input_filter`.
     """

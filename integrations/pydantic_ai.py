@@ -137,9 +137,8 @@ def _response(message: Json, own: ModelResponse) -> ModelResponse:
         made = calls.get(call["id"]) or ToolCallPart(function["name"], tool_call_id=call["id"])
         unchanged = made.args_as_json_str() == function["arguments"]
         parts.append(made if unchanged else replace(made, args=function["arguments"]))
-    if _thinks(own.parts) and not _thinks(
-        parts
-    ):  # OpenAI refuses an item's id without its reasoning
+    # OpenAI refuses an item's id without its reasoning.
+    if _thinks(own.parts) and not _thinks(parts):
         parts = [
             replace(p, id=None) if isinstance(p, TextPart | ToolCallPart) else p for p in parts
         ]

@@ -17,6 +17,7 @@ from library_of_context.protocols.views import Views
 View = Callable[[Views, Any], Awaitable[Any]] | str | None
 _NOT_OFFERED = ("remember", "as_operator", "last_asked", "origin")
 _QUOTED_CHARS = 40  # of an unknown field's name, in the error
+DESK_BOUNDS = {"token_budget": {"minimum": 64}}  # a smaller desk holds hardly a sentence
 BUDGET_FIELDS = tuple(set(ops.Budgeted.__struct_fields__) - set(ops.ThreadOp.__struct_fields__))
 
 

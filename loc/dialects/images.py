@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from library_of_context.dialects import DIALECTS, Dialect
-from library_of_context.dialects.media import from_base64, medium_of
+from library_of_context.dialects.media import file_in, from_base64, medium_of
 from library_of_context.model.events import Event
 from library_of_context.model.parts import Part, strings, value_at
 from library_of_context.model.plain import Json
@@ -26,7 +26,7 @@ def _urls(text: str) -> Iterator[str]:
         yield text
     elif medium_of(text) == "image":
         try:
-            file = from_base64(text.rpartition(",")[2])
+            file = file_in(text)
         except ValueError:  # it was never base64
             return
         for start, name in _FORMATS.items():

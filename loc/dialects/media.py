@@ -70,14 +70,15 @@ def _inline(holder: Any, data_fields: tuple[str, ...]) -> list[str]:
     return [text for _, field, text in strings(holder) if field in data_fields or medium_of(text)]
 
 
-def _file(inline: str) -> bytes:
+def file_in(inline: str) -> bytes:
+    """From a `data:` URL or bare base64."""
     return from_base64(inline.rpartition(",")[2])
 
 
 def has_large_image(holder: Any, data_fields: tuple[str, ...]) -> bool:
     """False for one that we cannot measure."""
     try:
-        sizes = (imagesize.get(io.BytesIO(_file(text))) for text in _inline(holder, data_fields))
+        sizes = (imagesize.get(io.BytesIO(file_in(text))) for text in _inline(holder, data_fields))
         return any(max(size) > LARGE_SIDE for size in sizes)
     except Exception:  # as in `price`
         return False
@@ -95,7 +96,7 @@ def price(medium: Medium, holder: Any, data_fields: tuple[str, ...], prices: Pri
     unseen = UNSEEN_IMAGE if medium == "image" else UNSEEN_FILE
     inline = _inline(holder, data_fields)
     try:
-        return sum(_file_tokens(medium, _file(text), prices) for text in inline) or unseen
+        return sum(_file_tokens(medium, file_in(text), prices) for text in inline) or unseen
     except Exception:  # the parsers raise many kinds; the provider will judge the file itself
         return unseen * len(inline)
 

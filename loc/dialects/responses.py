@@ -115,7 +115,7 @@ def _states(item: Json) -> Iterator[State]:
 
 
 def is_one_pass(reply: Sequence[Json]) -> bool:
-    """What the provider's own tools read is billed as input, though we never sent it."""
+    """Whether none of the provider's own tools ran. What they read is billed as input too."""
     return all(_type(item) in ("message", "reasoning", *_OUTPUT_OF) for item in reply)
 
 

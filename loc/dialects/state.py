@@ -75,6 +75,7 @@ class Ledger:
 
     def __init__(self, carried: Iterable[tuple[int, CarriedState]]) -> None:
         self._carried = dict(carried)
+        # The calls that may be answered some turns later, and so are not paired within a step.
         self.apart = frozenset(call for one in self._carried.values() for call in one.opens)
         self._mentions: dict[str, set[int]] = defaultdict(set)
         unanswered: set[str] = set()
@@ -89,8 +90,9 @@ class Ledger:
                 last_from_client = position
         self._open = {position for call in unanswered for position in self._mentions[call]}
         answers = {p: one.closes for p, one in self._carried.items() if one.closes}
-        # Code parses its results, so an excerpt would break it.
+        # Results that only a program reads, and never the model.
         self.unseen = {p for p, calls in answers.items() if by_code.issuperset(calls)}
+        # Never shortened: open calls, and results that a program parses.
         self.whole = self._open | {p for p, calls in answers.items() if by_code.intersection(calls)}
         self.lapsed = {
             position

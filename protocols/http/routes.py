@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from library_of_context import ops
-from library_of_context.protocols.binding import BUDGET_FIELDS, Binding, View
+from library_of_context.protocols.binding import BUDGET_FIELDS, DESK_BOUNDS, Binding, View
 from library_of_context.protocols.views import Views
 
 
@@ -64,10 +64,8 @@ _DESK_NAMES = _SEARCH_NAMES | {
     "keep_open": "pinned_record_ids",
     "leave_shelved": "exclude_record_ids",
 }
-_REFRESH, _WATCH = (
-    Binding(op, Views.desk, _DESK_NAMES, bounds={"token_budget": {"minimum": 64}})
-    for op in (ops.LayOut, ops.Watch)
-)
+_REFRESH = Binding(ops.LayOut, Views.desk, _DESK_NAMES, bounds=DESK_BOUNDS)
+_WATCH = replace(_REFRESH, op=ops.Watch)
 _STATUS = Binding(ops.Status, hidden=BUDGET_FIELDS)
 
 ROUTES = [

@@ -4,7 +4,7 @@ from typing import Any, Literal, NamedTuple
 
 from library_of_context import ops
 from library_of_context.model.plain import Json
-from library_of_context.protocols.binding import BUDGET_FIELDS, Binding, View
+from library_of_context.protocols.binding import BUDGET_FIELDS, DESK_BOUNDS, Binding, View
 from library_of_context.protocols.views import Views
 
 _INSTRUCTIONS = """\
@@ -53,7 +53,7 @@ class Tool(NamedTuple):
 
 
 _UNLISTED = ("team_ids", "tokenizer")
-_DESK_BOUNDS = {"token_budget": {"minimum": 64}}
+_MOST_WAIT_SECONDS = 60  # hosts give up on a tool call after that
 
 
 def _thread(op: type[ops.Op[Any]], view: View = None, **more: Any) -> Binding:
@@ -98,7 +98,7 @@ TOOLS = [
     Tool(
         "library_desk_refresh",
         "sets",
-        Binding(ops.LayOut, Views.desk, hidden=("leave_shelved",), bounds=_DESK_BOUNDS),
+        Binding(ops.LayOut, Views.desk, hidden=("leave_shelved",), bounds=DESK_BOUNDS),
         "Gather the best material on a subject into one `context` text within a token budget. "
         "Use it when you start or change a task. It replaces the session's last desk.",
     ),
@@ -115,7 +115,7 @@ TOOLS = [
             ops.Watch,
             Views.watching,
             hidden=("leave_shelved",),
-            bounds=_DESK_BOUNDS | {"interval_seconds": {"minimum": 1}},
+            bounds=DESK_BOUNDS | {"interval_seconds": {"minimum": 1}},
         ),
         "Refresh the desk now and at each interval. Nothing is pushed: call library_desk_get.",
     ),
@@ -217,7 +217,9 @@ TOOLS = [
     Tool(
         "library_context_flush",
         "reads",
-        _thread(ops.Flush, Views.flushed, bounds={"timeout_seconds": {"maximum": 60}}),
+        _thread(
+            ops.Flush, Views.flushed, bounds={"timeout_seconds": {"maximum": _MOST_WAIT_SECONDS}}
+        ),
         "Wait until a conversation is fully indexed.",
         cooperative=False,
     ),
