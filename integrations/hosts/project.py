@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from zlib import crc32
 
-from library_of_context.model.projects import PROJECT_USER
+from library_of_context.model.project_user import PROJECT_USER
 from library_of_context.store.locations import Location
 
 FOLDER = ".library-of-context"

@@ -8,6 +8,7 @@ import click
 
 from library_of_context import __version__
 from library_of_context.cli.flags import config_of, global_flags
+from library_of_context.cli.loading import loading
 from library_of_context.cli.terminal import run
 
 _MODULES = {
@@ -46,7 +47,8 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _MODULES:
             return None
-        found = vars(import_module(f"{__package__}.{_MODULES[cmd_name]}")).values()
+        with loading():
+            found = vars(import_module(f"{__package__}.{_MODULES[cmd_name]}")).values()
         return next(c for c in found if isinstance(c, click.Command) and c.name == cmd_name)
 
 

@@ -1,15 +1,15 @@
 """Claude Code."""
 
+import json
 import re
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
 from library_of_context.hosts.profile import COMMON_HOOK_EVENTS, TOKEN_HEADER, Host
-from library_of_context.model.errors import InputError
-from library_of_context.model.plain import loads
 
 HEADERS_VARIABLE = "ANTHROPIC_CUSTOM_HEADERS"
+_METADATA_CHARS = 4096  # it holds three ids; a longer text is not worth parsing
 _COMMAND = re.compile(r"<command-(name|args)>([^<]*)")
 # It puts this line before, and a paragraph after, a prompt that was typed in mid-turn.
 _MID_TURN = "The user sent a new message while you were working:\n"
@@ -25,8 +25,8 @@ def _typed_in(text: str) -> str | None:
 
 
 def _session_in_body(body: Mapping[str, Any]) -> object:
-    with suppress(LookupError, TypeError, InputError):
-        return loads(body["metadata"]["user_id"])["session_id"]
+    with suppress(LookupError, TypeError, ValueError, RecursionError):
+        return json.loads(body["metadata"]["user_id"][:_METADATA_CHARS])["session_id"]
     return None
 
 

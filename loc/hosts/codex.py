@@ -1,12 +1,11 @@
 """Codex."""
 
+import json
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
 from library_of_context.hosts.profile import COMMON_HOOK_EVENTS, Host, ScriptTools
-from library_of_context.model.errors import InputError
-from library_of_context.model.plain import loads
 
 TOKEN_VARIABLE = "LIBRARY_OF_CONTEXT_TOKEN"  # it fills our token's header from this
 
@@ -18,8 +17,8 @@ def _session_in_body(body: Mapping[str, Any]) -> object:
 
 
 def _request_kind(headers: Mapping[str, str]) -> str | None:
-    with suppress(LookupError, TypeError, InputError):
-        kind: str | None = loads(headers["x-codex-turn-metadata"])["request_kind"]
+    with suppress(LookupError, TypeError, ValueError, RecursionError):
+        kind: str | None = json.loads(headers["x-codex-turn-metadata"])["request_kind"]
         return kind
     return None
 

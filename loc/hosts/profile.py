@@ -1,7 +1,9 @@
-"""What a host's profile says. A field that a profile leaves out is a quirk that its host lacks."""
+"""What a host's profile says. A field that a profile leaves out is a quirk that its host lacks.
+
+Every hook loads the profiles, so they import little.
+"""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 SESSION_HEADER = "X-Library-Session"
@@ -19,8 +21,7 @@ class ScriptTools(NamedTuple):
     call_prefix: str  # stands before each call in a script
 
 
-@dataclass(frozen=True)
-class Host:
+class Host(NamedTuple):
     name: str
 
     # What it writes into a transcript. The first three are regular expressions.

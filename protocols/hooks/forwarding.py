@@ -1,7 +1,7 @@
 """A hook's event on its way to a running server: the daemon, or an MCP server's listener."""
 
-import http.client
 import json
+import socket
 from collections.abc import Mapping
 from typing import NamedTuple, Self
 from urllib.parse import urlencode, urlsplit
@@ -46,24 +46,36 @@ class HookCall(NamedTuple):
         return self
 
 
+def _posted(url: str, token: str, call: HookCall) -> bytes:
+    """The whole response. Importing `http.client` would add a third to a hook's time.
+
+    Under HTTP/1.0 our server sends no chunks, and closes the connection after its answer.
+    """
+    server = urlsplit(url)
+    head = (
+        f"POST {PATH}?{call.query} HTTP/1.0\r\nHost: {server.netloc}\r\n"
+        f"Authorization: Bearer {token}\r\nContent-Type: application/json\r\n"
+        f"Content-Length: {len(call.event)}\r\n\r\n"
+    )
+    with socket.create_connection((server.hostname, server.port or 0), _PATIENCE_SECONDS) as sent:
+        sent.sendall(head.encode() + call.event)
+        with sent.makefile("rb") as response:
+            return response.read()
+
+
 def _sent_to(url: str, token: str, call: HookCall) -> bytes | None:
     """None if the server has gone, or is exiting."""
-    headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
-    connection = http.client.HTTPConnection(urlsplit(url).netloc, timeout=_PATIENCE_SECONDS)
     try:
-        connection.request("POST", f"{PATH}?{call.query}", call.event, headers)
-        response = connection.getresponse()
-        body = response.read()
+        head, is_whole, body = _posted(url, token, call).partition(b"\r\n\r\n")
     except TimeoutError:
         raise DeadlineError(f"{url} gave no answer in {_PATIENCE_SECONDS} seconds.") from None
-    except (OSError, http.client.HTTPException):
+    except OSError:
         return None
-    finally:
-        connection.close()
-    if response.status == http.client.OK:
+    status, *headers = head.decode("latin-1").split("\r\n")
+    if not is_whole or f"{ERROR_HEADER}: {ClosedError.__name__}" in headers:
+        return None
+    if status.endswith(" 200 OK"):
         return body
-    if response.getheader(ERROR_HEADER) == ClosedError.__name__:
-        return None
     raise LibraryError(json.loads(body)["error"])
 
 

@@ -7,11 +7,13 @@ import pytest
 from library_of_context import ops
 from library_of_context.hosts import HOSTS_WITH_HOOKS
 from library_of_context.integrations.hosts import hooks
+from library_of_context.integrations.hosts.setup.plans import Setup
 from library_of_context.model.projects import PROJECT_USER
+from library_of_context.protocols.config import Config
 from tests.integrations import samples
 from tests.integrations.samples import TOKEN, imported, saved, texts
 from tests.support import dialogue
-from tests.support.programs import Daemon, cli, stored_bytes
+from tests.support.programs import Daemon, cli, cli_json, stored_bytes
 
 both_hosts = pytest.mark.parametrize("host", HOSTS_WITH_HOOKS)
 FACT = "The harbour gate word is marzipan."
@@ -181,19 +183,33 @@ def test_the_command_calls_a_running_server_and_speaks_the_hosts_json(tmp_path):
     assert "marzipan" in output["hookSpecificOutput"]["additionalContext"]
 
 
-def test_with_a_server_a_hook_loads_no_library_and_keeps_its_flags_and_errors(database):
+@pytest.mark.parametrize("is_from_setup", [True, False])
+def test_with_a_server_a_hook_loads_no_library_and_keeps_its_flags_and_errors(
+    is_from_setup, database, tmp_path
+):
+    config = Config(database, "a & b", embedder="none")
+    edit = Setup("codex", tmp_path, config, is_private=True, remove=False).hooks(
+        lambda words: {"words": words}
+    )
+    words = json.loads(edit(""))["hooks"]["Stop"][0]["hooks"][0]["words"][4:]
+    words += [] if is_from_setup else ["--share"]
+    needless = {"numpy", "pykka"} | (
+        {"click", "msgspec", "logging", "ssl"} if is_from_setup else set()
+    )
+
     def hook(event):
-        words = "--db", database, "--namespace", "a & b", "hook", "codex", "--share"
         return cli(*words, stdin=event, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}).stderr
 
     with Daemon(database) as daemon:
         event = {"session_id": "s1", "hook_event_name": "UserPromptSubmit", "prompt": FACT}
-        imported = hook(json.dumps(event))
-        assert "apsw" in imported and "numpy" not in imported and "pykka" not in imported
+        imported = set(hook(json.dumps(event)).split())
+        assert "apsw" in imported and not imported & needless
         assert daemon.post("/context/search", session_id="s1", subject="gate", collection="a & b")[
             "matches"
         ]
         assert "Error: A hook's input is a JSON object" in hook("[]")
+    (match,) = cli_json(*words[:4], "search", "marzipan", "--json")
+    assert match["private"]
 
 
 def test_a_stale_note_of_a_server_does_not_stop_a_hook(database):
