@@ -21,14 +21,17 @@ def _repository(folder: Path) -> Path | None:
     return next((f for f in (folder, *folder.parents) if os.path.lexists(f / ".git")), None)
 
 
+def repository_of(folder: Path) -> Path | None:
+    """Its top. A repository in the home folder does not count: people keep settings in those."""
+    return None if (top := _repository(folder)) == Path.home().resolve() else top
+
+
 def root_of(folder: Path) -> Path:
     """The nearest folder of its repository that has a database, or else the repository's top.
 
-    Outside a repository, each folder is a project. So it is below a repository in the home folder,
-    which people use for their settings.
+    Outside a repository, each folder is a project.
     """
-    folder = folder.resolve()
-    if (top := _repository(folder)) is None or top == Path.home().resolve():
+    if (top := repository_of(folder := folder.resolve())) is None:
         return folder
     inside = (each for each in (folder, *folder.parents) if each.is_relative_to(top))
     return next((each for each in inside if (each / FOLDER).is_dir()), top)

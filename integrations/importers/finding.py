@@ -11,6 +11,7 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
+from library_of_context.integrations.hosts.project import FOLDER, repository_of
 from library_of_context.integrations.importers import files, opencode
 from library_of_context.integrations.importers.compression import unpacked
 from library_of_context.model.errors import InputError
@@ -19,19 +20,21 @@ _OPENING_RECORDS = 1000  # a transcript may open with a run of bookkeeping, whic
 
 
 def is_within(folder: object, project: Path) -> bool:
-    """Subfolders count only in a git repository, and not if they are repositories themselves.
+    """Subfolders count only in a git repository, or a folder of many projects would get them all.
 
-    Otherwise a folder that holds many projects, such as the home folder, would get them all.
+    One that is another repository does not count. Nor does one with a database of its own, which
+    alone knows which of its sessions are private or erased.
     """
     if not isinstance(folder, str) or "\0" in folder or not Path(folder).is_absolute():
         return False
     started = Path(os.path.realpath(folder))
     if started == project:
         return True
-    if not (started.is_relative_to(project) and (project / ".git").exists()):
+    if not (started.is_relative_to(project) and repository_of(project)):
         return False
     between = [started, *started.parents][: len(started.parts) - len(project.parts)]
-    return not any((each / ".git").is_dir() for each in between)  # a worktree's is a file
+    # A worktree's .git is a file, so its sessions count.
+    return not any((each / name).is_dir() for each in between for name in (".git", FOLDER))
 
 
 def _started_in(path: Path) -> str | None:

@@ -53,6 +53,22 @@ def test_a_folder_of_projects_does_not_get_their_sessions(project):
     assert history_of(project.parent) == {}
 
 
+def test_a_folder_with_its_own_database_keeps_its_sessions_which_may_be_private(project):
+    for name in "service", "worktree":
+        (project / name / ".library-of-context").mkdir(parents=True)
+    write(project / "worktree" / ".git")
+    codex("worktree", project / "worktree")
+    of_the_service = [codex("a", project / "service"), codex("b", project / "service" / "src")]
+    assert history_of(project) == {}
+    assert history_of(project / "service") == {"codex": of_the_service}
+
+
+def test_a_repository_of_settings_in_the_home_folder_gets_no_other_folders_sessions():
+    (Path.home() / ".git").mkdir()
+    codex("notes", Path.home() / "notes")
+    assert history_of(Path.home()) == {}
+
+
 def test_a_moved_home_and_a_compressed_rollout_are_found(project, tmp_path, monkeypatch):
     monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(tmp_path / "moved"))
     moved, rollout = claude_code("ours", project, tmp_path / "moved"), codex("old", project)
