@@ -30,13 +30,15 @@ from library_of_context.protocols.config import Config
 from library_of_context.protocols.link import open_runtime
 from library_of_context.store.locations import side_path
 
+_NO_REQUEST = "Library of Context: no request was answered through the proxy."
+_NOT_PRIVATE = " If the host called its provider directly, `import` would share that session."
 
-def _report(sessions: list[str], started: float, config: Config) -> str:
-    if not sessions:
-        return "Library of Context: no request was answered through the proxy."
+
+def _report(sessions: list[str], started: float, config: Config, *, shadow: bool) -> str:
     collection = [] if config.namespace == "default" else ["--namespace", config.namespace]
     inspect = ["library-of-context", "--db", str(config.database), *collection, "inspect"]
-    lines = [f"To see what the model saw: {shell_line([*inspect, sessions[0]])}"]
+    what = "we would have sent" if shadow else "the model saw"
+    lines = [f"To see what {what}: {shell_line([*inspect, sessions[0]])}"]
     if len(sessions) > 1:
         lines.append(f"There were {len(sessions)} threads. The `threads` command lists them.")
     return "\n".join([*lines, *bill_since(started, sessions, config)])
@@ -91,5 +93,8 @@ def run(host: str, arguments: tuple[str, ...], private: bool, **settings: Any) -
         finally:
             runtime.close()
     with suppress(OSError, StorageError):  # the terminal may be gone, or the database
-        click.echo(_report([*governed.sessions], started, config), err=True)
+        if sessions := [*governed.sessions]:
+            click.echo(_report(sessions, started, config, shadow=settings["shadow"]), err=True)
+        else:
+            click.echo(_NO_REQUEST + _NOT_PRIVATE * private, err=True)
     return status

@@ -276,6 +276,18 @@ def test_any_command_is_governed_and_its_sessions_remember_those_that_are_not_pr
     assert [thread["event_count"] for thread in cli_json("threads", "--json")] == [2, 2, 4]
 
 
+def test_shadow_mode_does_not_call_our_requests_what_the_model_saw():
+    with Provider() as provider:
+        environment = with_claude(ASKS, ANTHROPIC_BASE_URL=provider.url)
+        done = cli(*RUN[:-1], "--shadow", env=environment, stdin="Hello.", status=7)
+    assert "To see what we would have sent: " in done.stderr
+
+
+def test_a_private_run_that_we_saw_nothing_of_says_that_nothing_is_private():
+    environment = with_claude("", ANTHROPIC_BASE_URL="http://127.0.0.1:9")
+    assert "`import` would share" in cli(*RUN[:-1], "--private", env=environment).stderr
+
+
 def test_a_mistyped_host_is_not_run_as_a_command():
     assert "run -- COMMAND" in cli("run", "ls", status=2).stderr
 
