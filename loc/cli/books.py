@@ -10,6 +10,7 @@ from library_of_context import ops
 from library_of_context.cli.common import call, json_object, print_json
 from library_of_context.cli.embedding import embed_waiting
 from library_of_context.cli.flags import options
+from library_of_context.cli.projects import pass_nearest
 from library_of_context.cli.terminal import printable
 from library_of_context.model.values import WorkingSet
 from library_of_context.protocols.config import Config
@@ -54,7 +55,7 @@ def shelve(config: Config, /, **fields: Any) -> None:
 @click.option("--minimum-score", "minimum_relevance", default=0.0, help="From 0 to 1.")
 @_filters
 @_as_json
-@click.pass_obj
+@pass_nearest
 def consult(config: Config, /, as_json: bool, **fields: Any) -> None:
     """Search the project's books."""
     op = ops.parse(ops.Consult, fields)
@@ -82,7 +83,7 @@ def _show(desk: WorkingSet) -> None:
 @click.command()
 @_desk_options
 @_as_json
-@click.pass_obj
+@pass_nearest
 def desk(config: Config, /, as_json: bool, **fields: Any) -> None:
     """Gather the best material on a subject within a budget."""
     op = ops.parse(ops.LayOut, fields)
@@ -109,14 +110,14 @@ def watch_desk(config: Config, /, interval: float, **fields: Any) -> None:
 
 @click.command()
 @click.argument("record_id")
-@click.pass_obj
+@pass_nearest
 def discard(config: Config, record_id: str) -> None:
     """Erase one of the project's books for good."""
     print_json({"deleted": call(config, ops.DeleteBook, book_id=record_id)})
 
 
 @click.command()
-@click.pass_obj
+@pass_nearest
 def purge(config: Config) -> None:
     """Erase expired books, and give unused room back to the disk."""
     print_json({"purged": call(config, ops.Purge)})

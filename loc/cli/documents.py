@@ -10,6 +10,7 @@ from tqdm import tqdm
 from library_of_context import ops
 from library_of_context.cli.books import described
 from library_of_context.cli.common import call, print_json
+from library_of_context.cli.projects import pass_nearest
 from library_of_context.cli.terminal import printable
 from library_of_context.documents.contents import Contents
 from library_of_context.documents.folders import files_in
@@ -96,7 +97,7 @@ def shelve_document(
 
 
 @click.command()
-@click.pass_obj
+@pass_nearest
 def documents(config: Config) -> None:
     """List the project's documents."""
     print_json(call(config, ops.ListDocuments))
@@ -104,7 +105,7 @@ def documents(config: Config) -> None:
 
 @click.command("delete-document")
 @click.argument("source")
-@click.pass_obj
+@pass_nearest
 def delete_document(config: Config, source: str) -> None:
     """Erase a document for good. SOURCE is as `documents` lists it, or the path of its file."""
     with Link(config, "command") as link:

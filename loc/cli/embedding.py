@@ -9,6 +9,7 @@ from tqdm import tqdm
 
 from library_of_context import ops
 from library_of_context.cli.common import print_json
+from library_of_context.cli.projects import pass_nearest
 from library_of_context.protocols.config import Config
 from library_of_context.protocols.link import Link
 
@@ -40,7 +41,7 @@ def embed_waiting(link: Link, seconds: float) -> None:
 
 @click.command()
 @click.argument("name")
-@click.pass_obj
+@pass_nearest
 def reembed(config: Config, name: str) -> None:
     """Make NAME the database's embedder, and embed everything again.
 

@@ -1,7 +1,10 @@
 """How a command finds the project that it is run in."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import wraps
 from pathlib import Path
+from typing import Any, TypeVar
 
 import click
 from click.core import ParameterSource
@@ -9,6 +12,7 @@ from click.core import ParameterSource
 from library_of_context.integrations.hosts.project import project_database, root_of
 from library_of_context.protocols.config import Config
 
+R = TypeVar("R")
 _SHARE_IS_RETIRED = "--share is no longer needed: a project's sessions remember each other."
 
 
@@ -43,3 +47,13 @@ def with_nearest_database(*, even_with_another: bool = False) -> Config:
         isinstance(c.database, Path) and c.database.exists() for c in (own, config)
     )
     return own if has_own and (even_with_another or not has_another) else config
+
+
+def pass_nearest(command: Callable[..., R]) -> Callable[..., R]:
+    """Like `click.pass_obj`, for a command that works on what is stored already."""
+
+    @wraps(command)
+    def with_config(**given: Any) -> R:
+        return command(with_nearest_database(), **given)
+
+    return with_config

@@ -11,13 +11,14 @@ from msgspec.structs import replace
 from library_of_context import ops
 from library_of_context.cli import money
 from library_of_context.cli.common import call, output_file, print_json, whose
-from library_of_context.cli.projects import with_nearest_database
+from library_of_context.cli.projects import pass_nearest
 from library_of_context.cli.terminal import printable
 from library_of_context.inspection import summary
 from library_of_context.inspection.page import html
 from library_of_context.inspection.report import gather
 from library_of_context.model.errors import NotFoundError
 from library_of_context.model.values import ThreadKey
+from library_of_context.protocols.config import Config
 from library_of_context.store.lookup import latest_threads
 from library_of_context.store.opening import open_store
 from library_of_context.store.statements import NoLibraryError
@@ -30,9 +31,10 @@ _EVERY_THREAD = 2**31  # a limit that no collection reaches
 @click.command()
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @whose
-def threads(as_json: bool, user_id: str | None, collection: str | None) -> None:
+@pass_nearest
+def threads(config: Config, as_json: bool, user_id: str | None, collection: str | None) -> None:
     """List the collection's threads, the latest first."""
-    config, found, totals = with_nearest_database(), [], {}
+    found, totals = [], {}
     collection = collection or config.namespace
     with suppress(NoLibraryError), closing(open_store(config.database, read_only=True)) as store:
         for thread in latest_threads(store, collection, user_id, _EVERY_THREAD, None):
@@ -62,9 +64,9 @@ def threads(as_json: bool, user_id: str | None, collection: str | None) -> None:
     "--output", "-o", type=click.Path(dir_okay=False, path_type=Path), help="Write an HTML page."
 )
 @click.option("--find", "phrase", metavar="TEXT", help="Say which requests held this, and why not.")
-def inspect(session: str, output: Path | None, phrase: str | None) -> None:
+@pass_nearest
+def inspect(config: Config, session: str, output: Path | None, phrase: str | None) -> None:
     """Show what the model saw in each request of a thread, and why."""
-    config = with_nearest_database()
     with closing(open_store(config.database, read_only=True)) as store:
         found = gather(store, ThreadKey(config.namespace, session), phrase)
     if phrase is not None:
@@ -92,7 +94,9 @@ def inspect(session: str, output: Path | None, phrase: str | None) -> None:
     metavar="DAYS",
     help="Erase the events that are older than this.",
 )
+@pass_nearest
 def forget(
+    config: Config,
     session: str | None,
     event_id: str | None,
     user_id: str | None,
@@ -101,7 +105,6 @@ def forget(
     days: float | None,
 ) -> None:
     """Erase a thread, one of its events, a user, a collection or old events, for good."""
-    config = with_nearest_database()
     within = {"user_id": user_id, "collection": collection}
     if days is not None and not everything and (session, event_id) == (None, None):
         print_json({"events": call(config, ops.ForgetOlder, days=days, **within)})

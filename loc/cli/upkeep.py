@@ -10,6 +10,7 @@ from tqdm import tqdm
 
 from library_of_context import ops
 from library_of_context.cli.common import call, output_file, print_json, whose
+from library_of_context.cli.projects import pass_nearest
 from library_of_context.model.errors import InputError, StorageError
 from library_of_context.model.plain import Json
 from library_of_context.protocols.config import Config
@@ -20,14 +21,14 @@ _LOW_DISK_BYTES = 100 * 2**20  # little more than one message of the largest siz
 
 
 @click.command()
-@click.pass_obj
+@pass_nearest
 def stats(config: Config) -> None:
     """Print what is stored, and the state of the runtime."""
     print_json(call(config, ops.Stats))
 
 
 @click.command()
-@click.pass_obj
+@pass_nearest
 def doctor(config: Config) -> int:
     """Open or create the database, check it, and say what to do."""
     report: Json = {"namespace": config.namespace}
@@ -63,7 +64,7 @@ def doctor(config: Config) -> int:
 
 @click.command()
 @click.argument("path", type=click.Path(dir_okay=False, path_type=Path))
-@click.pass_obj
+@pass_nearest
 def backup(config: Config, path: Path) -> None:
     """Copy the database to a new file, also while it is in use."""
     if path.exists():
@@ -82,7 +83,7 @@ def backup(config: Config, path: Path) -> None:
     "--output", "-o", type=click.Path(dir_okay=False, path_type=Path), help="The same as PATH."
 )
 @whose
-@click.pass_obj
+@pass_nearest
 def export(
     config: Config,
     path: Path | None,

@@ -11,7 +11,12 @@ import pytest
 from library_of_context import ops
 from library_of_context.actors.search import users
 from library_of_context.integrations.hosts import hooks
-from library_of_context.integrations.hosts.project import branch_at, project_user, root_of
+from library_of_context.integrations.hosts.project import (
+    branch_at,
+    project_database,
+    project_user,
+    root_of,
+)
 from library_of_context.integrations.importers.importer import Importer
 from library_of_context.model.projects import PROJECT_USER, Origin
 from library_of_context.store import computed
@@ -250,3 +255,12 @@ def test_search_gives_json_and_keeps_to_its_collection(project, database):
         "assistant",
     )
     assert (match["title"], match["branch"]) == ("Burn the tulips.", "pooling")
+
+
+def test_upkeep_is_of_the_projects_database_and_leaves_no_other_to_hide_it(tmp_path):
+    with samples.link_to(project_database(tmp_path)) as link:
+        Project(link, tmp_path).add(first_session())
+    assert cli_json("doctor")["sqlite"]["thread_events"] > 0
+    assert DECIDED in cli("export").stdout
+    cli("--embedder", "none", "consult", "pooler")
+    assert not Path("data").exists()
