@@ -17,12 +17,15 @@ from library_of_context.inspection import summary
 from library_of_context.inspection.page import html
 from library_of_context.inspection.report import gather
 from library_of_context.model.errors import NotFoundError
+from library_of_context.model.plain import Json
 from library_of_context.model.values import ThreadKey
 from library_of_context.protocols.config import Config
+from library_of_context.protocols.link import Link
 from library_of_context.store.lookup import latest_threads
 from library_of_context.store.opening import open_store
 from library_of_context.store.statements import NoLibraryError
 from library_of_context.store.titles import titled
+from library_of_context.store.values import Seen
 
 _SESSION_CHARS = 36  # a UUID; a longer id pushes its own title aside
 _EVERY_THREAD = 2**31  # a limit that no collection reaches
@@ -82,6 +85,42 @@ def inspect(config: Config, session: str, output: Path | None, phrase: str | Non
     )
 
 
+def _subagents(config: Config, key: ThreadKey) -> list[str]:
+    """Those that a host's session started, then those that they started, and so on."""
+    started: dict[str, list[str]] = {}
+    with suppress(NoLibraryError), closing(open_store(config.database, read_only=True)) as store:
+        if not ((own := store.changes(key, Seen())) and own.state.origin.host):
+            return []
+        for session_id in store.sessions(key.collection):
+            thread = store.changes(ThreadKey(key.collection, session_id), Seen())
+            if thread and thread.user_id == own.user_id and session_id != key.session_id:
+                started.setdefault(thread.state.origin.parent, []).append(session_id)
+    family = [key.session_id]
+    for parent in family:
+        family += started.get(parent, ())
+    return family[1:]
+
+
+def _forget_in_thread(config: Config, session: str, event_id: str | None, within: Json) -> None:
+    fields, subagents = within | {"as_operator": True}, []
+    with Link(config, "command") as link:
+        if event_id is None:
+            subagents = _subagents(
+                config, ThreadKey(within["collection"] or config.namespace, session)
+            )
+            for each in reversed([session, *subagents]):  # so that a second run finds what is left
+                found = link.call(ops.parse(ops.ForgetThread, fields | {"session_id": each}))
+        else:
+            fields |= {"session_id": session, "event_id": event_id}
+            found = link.call(ops.parse(ops.Forget, fields))
+    print_json({"forgotten": found} | ({"subagents": len(subagents)} if subagents else {}))
+    if not found:
+        what = "no such thread" if event_id is None else "no event with that id in that thread"
+        raise NotFoundError(
+            f"Nothing was erased: {config.database} has {what}. `threads` and `inspect` show them."
+        )
+
+
 @click.command()
 @click.argument("session", required=False)
 @click.option("--event", "event_id", metavar="ID", help="Erase only this event.")
@@ -104,7 +143,10 @@ def forget(
     everything: bool,
     days: float | None,
 ) -> None:
-    """Erase a thread, one of its events, a user, a collection or old events, for good."""
+    """Erase a thread, one of its events, a user, a collection or old events, for good.
+
+    A coding agent's session is erased with its subagents.
+    """
     within = {"user_id": user_id, "collection": collection}
     if days is not None and not everything and (session, event_id) == (None, None):
         print_json({"events": call(config, ops.ForgetOlder, days=days, **within)})
@@ -120,14 +162,4 @@ def forget(
     elif session is None:
         print_json({"threads": call(config, ops.ForgetUser, **within)})
     else:
-        fields = within | {"session_id": session, "as_operator": True}
-        if event_id is None:
-            found = call(config, ops.ForgetThread, **fields)
-        else:
-            found = call(config, ops.Forget, event_id=event_id, **fields)
-        print_json({"forgotten": found})
-        if not found:
-            what = "no such thread" if event_id is None else "no event with that id in that thread"
-            raise NotFoundError(
-                f"Nothing was erased: there is {what}. `threads` and `inspect` show them."
-            )
+        _forget_in_thread(config, session, event_id, within)

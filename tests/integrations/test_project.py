@@ -264,3 +264,10 @@ def test_upkeep_is_of_the_projects_database_and_leaves_no_other_to_hide_it(tmp_p
     assert DECIDED in cli("export").stdout
     cli("--embedder", "none", "consult", "pooler")
     assert not Path("data").exists()
+
+
+def test_forgetting_a_session_erases_its_subagents_and_theirs(project, database):
+    project.add([*first_session(), *other_work(1)])
+    project.request("Dig.", session="deep", origin=Origin("codex", "", True, "s1/a7"))
+    assert cli_json("--db", database, "forget", "s1") == {"forgotten": True, "subagents": 2}
+    assert [t["session_id"] for t in cli_json("--db", database, "threads", "--json")] == ["other0"]
