@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
 
+from library_of_context.integrations.hosts.project import root_of
 from library_of_context.integrations.importers import files
 from library_of_context.integrations.importers.claude_code import recognises as is_claude_codes
 from library_of_context.integrations.importers.codex import recognises as is_codexs
@@ -22,7 +23,7 @@ _OPENING_RECORDS = 1000  # a transcript may open with a run of bookkeeping
 
 def transcripts_of(path: Path | None) -> list[Path]:
     """`path` is a transcript, a project's folder, or a folder of transcripts."""
-    folder = path or Path.cwd()
+    folder = path or root_of(Path.cwd())
     if not folder.is_dir():
         return [folder, *sorted(folder.with_suffix("").glob("subagents/**/agent-*.jsonl"))]
     history = history_of(folder)

@@ -54,7 +54,7 @@ def savings(
     """Price your own sessions, with us and without.
 
     It reads the transcripts of Claude Code and Codex, changes nothing and sends nothing. PATH is a
-    transcript, a folder of them, or a project's folder. Without it, this folder is the project.
+    transcript, a folder of them, or a project's folder. Without it, the current project is priced.
     """
     paths = transcripts_of(path)
     if output and output.exists() and any(map(output.samefile, paths)):

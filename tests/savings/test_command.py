@@ -28,6 +28,9 @@ def test_it_prices_this_projects_sessions_and_changes_nothing(tmp_path):
     assert found["without"] == pytest.approx(sum(made.bill for made in ours), abs=1e-6)
     assert found["with"] == pytest.approx(sum(found["spending"]["with"].values()), abs=1e-5)
     assert snapshot(home, tmp_path) == before
+    for name in ".git", "src":
+        (tmp_path / name).mkdir()
+    assert cli_json("savings", "--json", cwd=tmp_path / "src") == found
     told = cli("savings", home / ".claude", "--output", "page.html").stdout
     assert "2 sessions of Claude Code, with 3 requests" in told and "What this assumes" in told
     assert "Read the logs" not in (tmp_path / "page.html").read_text()
