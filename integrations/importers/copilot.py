@@ -52,16 +52,10 @@ def read(records: Records, unnamed: str) -> Iterator[Found]:
                 delegated = bool(agent) or data.get("source") not in (None, "user")
                 when = iso_time(record.get("timestamp"))
                 origin = Origin("copilot", "", bool(agent), session_id if agent else "")
-                found: list[Found] = [
-                    Said(
-                        place,
-                        thread,
-                        replace(e, occurred_at=when, delegated=delegated),
-                        True,
-                        origin,
-                    )
-                    for e in _entries(kind, data)
-                ]
+                entries = (
+                    replace(e, occurred_at=when, delegated=delegated) for e in _entries(kind, data)
+                )
+                found: list[Found] = [Said(place, thread, e, True, origin) for e in entries]
                 yield from found or [Ignored(place)]
             case _:
                 yield Skipped(place, "an event needs `type` and `data`")

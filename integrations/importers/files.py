@@ -13,6 +13,7 @@ from library_of_context.model.errors import InputError
 from library_of_context.model.limits import MAX_MESSAGE_BYTES
 
 MAX_DOCUMENT_BYTES = 512 * 2**20  # a document is parsed whole, and takes several times its size
+OPENING_RECORDS = 1000  # are searched for what a file is, as it may open with a run of bookkeeping
 _MOST_INFLATION = 200  # JSON deflates to about a tenth; a zip bomb to a thousandth
 _ALWAYS_UNPACKED_BYTES = 2**20  # so little is harmless, however well it packs
 _READ_BYTES = 2**20  # at a time, so that a limit is noticed before memory runs out

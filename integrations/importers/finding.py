@@ -16,8 +16,6 @@ from library_of_context.integrations.importers import files, opencode
 from library_of_context.integrations.importers.compression import unpacked
 from library_of_context.model.errors import InputError
 
-_OPENING_RECORDS = 1000  # a transcript may open with a run of bookkeeping, which names no folder
-
 
 def is_within(folder: object, project: Path) -> bool:
     """Subfolders count only in a git repository, or a folder of many projects would get them all.
@@ -39,7 +37,7 @@ def is_within(folder: object, project: Path) -> bool:
 
 def _started_in(path: Path) -> str | None:
     with suppress(InputError, OSError), unpacked(path) as file:
-        for _, record in islice(files.of_lines(file, int), _OPENING_RECORDS):
+        for _, record in islice(files.of_lines(file, int), files.OPENING_RECORDS):
             match record:
                 case {"cwd": str(folder)} | {"payload": {"cwd": str(folder)}}:
                     return folder

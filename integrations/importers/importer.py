@@ -76,9 +76,7 @@ class Importer:
         self._private, self._session_id, self._keep_secrets = private, session_id, keep_secrets
         self._threads: set[tuple[str | None, str]] = set()
         self._erased_too, self._project = erased_too, project
-        self._of_others: set[tuple[str | None, str | None]] = (
-            set()
-        )  # threads that are another user's here
+        self._of_others: set[tuple[str | None, str | None]] = set()  # another user's threads here
         self.tally = Tally()
         self.requests_left_out = 0
         self.is_whole = True  # all of every export is now in the database

@@ -89,11 +89,11 @@ def _thread(path: Path, number: int, records: list[tuple[str, Any]]) -> Iterator
 
 
 def read(records: Records, path: Path) -> Iterator[Found]:
-    loose, number = [], 0
+    bare, number = [], 0
     for place, record in records:
         if (messages := _listed(record)) is None:
-            loose.append((place, record))
+            bare.append((place, record))
         else:
             placed = [(f"{place}, message {n}", m) for n, m in enumerate(messages, 1)]
             yield from _thread(path, number := number + 1, placed)
-    yield from _thread(path, 0, loose)
+    yield from _thread(path, 0, bare)

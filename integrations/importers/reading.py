@@ -38,7 +38,6 @@ from library_of_context.ops.transfer import nth_id
 
 _LINES_SUFFIXES = {".jsonl", ".ndjson"}
 _ID_CHARS = 12  # of a hash in hex; a second import must give the same ids, so this cannot change
-_LOOKAHEAD = 1000  # records; a transcript may open with a run of bookkeeping
 _FORMATS = (
     "a session of Claude Code, Codex, Gemini CLI, OpenCode or Copilot CLI, an export of ChatGPT "
     "or Claude.ai, or a list of messages with `role` and `content`, as JSON in UTF-8"
@@ -93,10 +92,10 @@ def _flattened(records: Records) -> Records:
 
 def _by_format(records: Records, path: Path) -> Iterator[Found] | None:
     opening = []
-    for place, record in islice(records, _LOOKAHEAD):
+    for place, record in islice(records, files.OPENING_RECORDS):
         opening.append((place, record))
         every = chain(opening, records)
-        for item in record[:_LOOKAHEAD] if isinstance(record, list) else [record]:
+        for item in record[: files.OPENING_RECORDS] if isinstance(record, list) else [record]:
             if reader := _host_reader(item, path):
                 return reader(_flattened(every))
         if plain.recognises(record):

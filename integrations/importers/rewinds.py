@@ -28,7 +28,7 @@ def _is_claude_code_prompt(record: dict[str, object]) -> bool:
 def of_claude_code(records: Records) -> set[str]:
     """Records form a tree. After a rewind, the next prompt has the same parent as an earlier one.
 
-    Of such prompts, the one whose branch was written to last stands. No other fork counts: the
+    Of such prompts, the one whose branch was written to last is kept. No other fork counts: the
     results of parallel calls also branch off.
     """
     places: dict[str, str] = {}  # by uuid, in the file's order, so a parent is before its child
@@ -45,7 +45,7 @@ def of_claude_code(records: Records) -> set[str]:
                         prompts.add(uuid)
                 places[uuid] = place
 
-    kept: dict[str, str] = {}  # for each parent of prompts, the one that stands
+    kept: dict[str, str] = {}  # for each parent of prompts, the one that is kept
     visited: set[str] = set()
     for uuid in reversed(places):
         while uuid in parents and uuid not in visited:

@@ -40,7 +40,7 @@ _LEAST_RATE, _MOST_RATE = 0.5, 3.0  # of the provider's tokens for each of ours;
 _ONE_TOKEN = " the"
 
 
-class Laid(NamedTuple):
+class OurRequest(NamedTuple):
     """A request as we would have sent it."""
 
     turn: Turn
@@ -123,24 +123,24 @@ class Paging:
         self._thread, self._budget = thread, budget
         self._fixed = Fixed(system=_ONE_TOKEN * thread.fixed)
         self._state = _State()
-        self._done: list[tuple[Economy, Laid | None, _State]] = []
+        self._done: list[tuple[Economy, OurRequest | None, _State]] = []
         self._known = iter(like._done if like else ())
 
     @property
     def credit(self) -> float:
         return self._state.last.credit if self._state.last else 0.0
 
-    def __call__(self, call: Call, model: Model, economy: Economy, life: int) -> Laid | None:
+    def __call__(self, call: Call, model: Model, economy: Economy, life: int) -> OurRequest | None:
         """None if there is no request to lay out, or if none fits the budget."""
         if (known := next(self._known, None)) and known[0] == economy:
-            _, laid, self._state = known
+            _, ours, self._state = known
         else:
             self._known = iter(())
-            laid = self._lay_out(call, model, economy, life)
-        self._done.append((economy, laid, self._state))
-        return laid
+            ours = self._lay_out(call, model, economy, life)
+        self._done.append((economy, ours, self._state))
+        return ours
 
-    def _lay_out(self, call: Call, model: Model, economy: Economy, life: int) -> Laid | None:
+    def _lay_out(self, call: Call, model: Model, economy: Economy, life: int) -> OurRequest | None:
         view, (last, card) = self._thread.view(call), self._state
         budget = self._budget or (None if model.window else UNKNOWN_MODEL_BUDGET)
         budgets, scale = Budgets(budget, window=model.window), max(1.0, self._thread.rate)
@@ -175,10 +175,10 @@ class Paging:
         credit = credit_after(economy, request, last)
         self._state = _State(replace(request, credit=credit), rendering.card)
         if not paged.layout.cut_at:
-            return Laid(turn_of(request), recalls=False, lost_an_edit=False)
+            return OurRequest(turn_of(request), recalls=False, lost_an_edit=False)
         is_new_turn = plan.planner.user_turn >= previous.length
         sent = [line.message for line in rendering.lines]
-        return Laid(turn_of(request), is_new_turn, self._lost_an_edit(call, view, sent))
+        return OurRequest(turn_of(request), is_new_turn, self._lost_an_edit(call, view, sent))
 
     def _lost_an_edit(self, call: Call, view: View, sent: list[Json]) -> bool:
         if not (lines := self._thread.edited_lines(call)):

@@ -29,7 +29,7 @@ from library_of_context.dialects.families import CLAUDE_4, family_named
 from library_of_context.dialects.usage import Usage
 from library_of_context.inspection.spending import split
 from library_of_context.integrations.savings.conversations import Call, Conversation
-from library_of_context.integrations.savings.paging import Laid, Paging, Thread
+from library_of_context.integrations.savings.paging import OurRequest, Paging, Thread
 from library_of_context.protocols.mcp.tools import HISTORY
 from library_of_context.tokenizers import counter
 
@@ -147,21 +147,21 @@ class _Pricing:
             prices = model.prices(call.at, sent.input)
             write = write_price(prices, step.life)
             is_cold = has_expired or not is_cached or prices.read >= write
-            laid = paging(
+            ours = paging(
                 call, model, Economy(prices.read, write, is_cold, paging.credit), step.life
             )
 
             usage, size_before = whole, sent.input
-            if laid:
-                charges = [charge_for(laid.turn, whole, charges)]
-                recalled = 0 if laid.turn.is_cut else recalled
-                newly = RECALLED_TOKENS if laid.recalls else 0
+            if ours:
+                charges = [charge_for(ours.turn, whole, charges)]
+                recalled = 0 if ours.turn.is_cut else recalled
+                newly = RECALLED_TOKENS if ours.recalls else 0
                 usage = self._with_additions(charges[0].with_us.usage, recalled, newly)
                 recalled += newly
             bill = self._bill(step, usage, size_before, before)
             refreshes = self._refreshes(step, usage, minutes)
             yield bill._replace(
-                rereads=_reread(step, usage, laid),
+                rereads=_reread(step, usage, ours),
                 refreshes=refreshes and refreshes * model.cost(refresh_usage(usage), call.at).total,
             )
             before, sent = step, usage
@@ -169,8 +169,8 @@ class _Pricing:
 
     def _with_additions(self, usage: Usage, recalled_before: int, recalled: int) -> Usage:
         """With our tools, the brief on earlier sessions, and what was recalled since the cut."""
-        standing = _our_tools() + (0 if self._conversation.is_subagent else BRIEF_TOKENS)
-        old, new = (round(self._thread.rate * n) for n in (standing + recalled_before, recalled))
+        always = _our_tools() + (0 if self._conversation.is_subagent else BRIEF_TOKENS)
+        old, new = (round(self._thread.rate * n) for n in (always + recalled_before, recalled))
         return usage_like(usage, usage.input + old + new, usage.read + (old if usage.read else 0))
 
 
@@ -182,8 +182,8 @@ def _has_cache(charges: list[Charge]) -> bool:
     return not charges or charges[0].uncached_turns < NO_CACHE_AFTER
 
 
-def _reread(step: _Step, usage: Usage, laid: Laid | None) -> float:
-    if not (laid and laid.lost_an_edit):
+def _reread(step: _Step, usage: Usage, ours: OurRequest | None) -> float:
+    if not (ours and ours.lost_an_edit):
         return 0.0
     again = usage_like(
         usage._replace(output=_CALL_TOKENS), usage.input + REREAD_TOKENS, usage.input

@@ -18,7 +18,6 @@ from library_of_context.model.limits import MAX_NESTING
 from library_of_context.model.plain import Json, nests_deeper, plain
 
 _HOSTS = ("claude-code", "codex")
-_OPENING_RECORDS = 1000  # a transcript may open with a run of bookkeeping
 
 
 def transcripts_of(path: Path | None) -> list[Path]:
@@ -41,7 +40,7 @@ def transcripts_of(path: Path | None) -> list[Path]:
 
 def _conversations(records: Iterator[Json], path: Path) -> list[Conversation]:
     opening = []
-    for record in islice(records, _OPENING_RECORDS):
+    for record in islice(records, files.OPENING_RECORDS):
         opening.append(record)
         if is_claude_codes(record):
             return claude_code.read(chain(opening, records))

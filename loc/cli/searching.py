@@ -4,7 +4,6 @@ import shlex
 from contextlib import closing, suppress
 from datetime import UTC, datetime, timedelta, timezone
 from functools import cache
-from itertools import groupby
 
 import click
 import msgspec
@@ -88,11 +87,10 @@ def _session_lines(matches: list[Match]) -> list[str]:
 
 def _as_text(matches: list[Match]) -> str:
     """Each session stands where its best match does."""
-    order = [*dict.fromkeys(match.session_id for match in matches)]
-    together = sorted(matches, key=lambda match: order.index(match.session_id))
-    blocks = [
-        "\n".join(_session_lines([*some])) for _, some in groupby(together, lambda m: m.session_id)
-    ]
+    by_session: dict[str, list[Match]] = {}
+    for match in matches:
+        by_session.setdefault(match.session_id, []).append(match)
+    blocks = ["\n".join(_session_lines(some)) for some in by_session.values()]
     notice = [] if matches[0].has_every_word else ["Nothing has all of the words. These have some."]
     return printable("\n\n".join(notice + blocks))
 
@@ -103,10 +101,8 @@ def _as_text(matches: list[Match]) -> str:
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def search(words: tuple[str, ...], limit: int, as_json: bool) -> None:
     """Search every thread of the collection, with its tool calls and results."""
-    config, query = (
-        with_nearest_database(even_with_another=True),
-        " ".join(words).encode(errors="replace").decode(),
-    )
+    config = with_nearest_database(even_with_another=True)
+    query = " ".join(words).encode(errors="replace").decode()
     if not query.strip() or len(query) > _MOST_QUERY_CHARS:
         raise click.UsageError(f"Give some words, in {_MOST_QUERY_CHARS:,} characters at most.")
     matches = []

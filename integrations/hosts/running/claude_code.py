@@ -195,7 +195,6 @@ class ClaudeCode(Launcher):
         flags = []
         for option, content in files.items():
             (path := private_folder / f"{option}.json").write_text(json.dumps(content))
-            flags.append(
-                f"--{option}={path}"
-            )  # without `=`, the prompt would count as a second file
+            # Without `=`, the prompt would count as a second file.
+            flags.append(f"--{option}={path}")
         return Launch([*flags, *self._arguments], variables)

@@ -27,11 +27,9 @@ from library_of_context.integrations.hosts.setup.jsonc import as_json
 from library_of_context.model.errors import InputError
 from library_of_context.model.plain import Json
 
-_BASE_URL, _HEADERS, _HOME = (
-    "GOOGLE_GEMINI_BASE_URL",
-    "GEMINI_CLI_CUSTOM_HEADERS",
-    "GEMINI_CLI_HOME",
-)
+_BASE_URL = "GOOGLE_GEMINI_BASE_URL"
+_HEADERS = "GEMINI_CLI_CUSTOM_HEADERS"
+_HOME = "GEMINI_CLI_HOME"
 _FOLDER, _SETTINGS = ".gemini", "settings.json"
 _SERVER, _LOGIN = ("mcpServers", MCP_SERVER), ("security", "auth", "selectedType")
 _API_KEY = "gemini-api-key"
@@ -42,12 +40,10 @@ _SETS_THE_URL = re.compile(rf"^\s*(?:export\s+)?{_BASE_URL}\s*=", re.MULTILINE)
 
 def _settings(folder: Path) -> Json:
     path = folder / _FOLDER / _SETTINGS
+    if not path.exists():
+        return {}
     try:
-        found = (
-            json.loads(as_json(path.read_text("utf-8-sig")).strip() or "{}")
-            if path.exists()
-            else {}
-        )
+        found = json.loads(as_json(path.read_text("utf-8-sig")).strip() or "{}")
     except ValueError as error:
         raise InputError(f"Cannot read {path} ({error}). Mend it.") from None
     return found if isinstance(found, dict) else {}
@@ -78,10 +74,8 @@ class Gemini(Launcher):
         self._copy: Path | None = None
         self._written = b""
         login = inner(_settings(Path.cwd()), *_LOGIN) or inner(self._own, *_LOGIN)
-        if (login or any(environment.get(n) == "true" for n in _OTHER_LOGINS)) and login not in (
-            _API_KEY,
-            "gateway",
-        ):
+        has_another = any(environment.get(name) == "true" for name in _OTHER_LOGINS)
+        if login not in (_API_KEY, "gateway") and (login or has_another):
             raise InputError(
                 "With a Google login or Vertex AI, Gemini CLI calls an API that the proxy does not "
                 "serve. Choose an API key in its /auth, or use `import` alone."

@@ -31,9 +31,8 @@ from library_of_context.protocols.proxy.relay import upstream_url
 
 _CONFIG_VARIABLE = "OPENCODE_CONFIG_CONTENT"
 _ANSWER_SECONDS = 120  # its first start may install plugins
-_OBJECT = re.compile(
-    r"^\{$.*?^\}$", re.MULTILINE | re.DOTALL
-)  # as it prints JSON, among other text
+# A JSON object as OpenCode prints it, among other text.
+_OBJECT = re.compile(r"^\{$.*?^\}$", re.MULTILINE | re.DOTALL)
 # The packages whose requests the proxy can read, and where each sends them unless it is told.
 _PACKAGES = {
     "@ai-sdk/anthropic": f"{DEFAULT_UPSTREAMS['anthropic']}/v1",
