@@ -1,6 +1,5 @@
 """The front door: it opens the store, admits operations, and gives every call a deadline."""
 
-import asyncio
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -84,6 +83,8 @@ class Runtime:
         return helper.ask_interruptibly(Task(work), seconds)
 
     async def acall(self, op: ops.Op[R], count: Counter | None = None) -> R:
+        import asyncio  # its caller has loaded it, and a command or a hook need not
+
         with observing(op) as observe:
             try:
                 async with asyncio.timeout(seconds := self._deadline(op)):

@@ -1,6 +1,6 @@
 """`python -m library_of_context`, and the `library-of-context` command."""
 
-from library_of_context.cli.commands import main
+from library_of_context.cli.main import main
 
 __all__ = ["main"]
 

@@ -7,8 +7,6 @@ import zipfile
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-import imagesize
-
 from library_of_context.model.parts import Medium, strings
 
 # For media that is given by URL or id, or in a format that we cannot measure.
@@ -75,10 +73,16 @@ def file_in(inline: str) -> bytes:
     return from_base64(inline.rpartition(",")[2])
 
 
+def _width_and_height(image: bytes) -> Any:
+    import imagesize  # it brings an HTTP client, which is slow to import
+
+    return imagesize.get(io.BytesIO(image))
+
+
 def has_large_image(holder: Any, data_fields: tuple[str, ...]) -> bool:
     """False for one that we cannot measure."""
     try:
-        sizes = (imagesize.get(io.BytesIO(file_in(text))) for text in _inline(holder, data_fields))
+        sizes = (_width_and_height(file_in(text)) for text in _inline(holder, data_fields))
         return any(max(size) > LARGE_SIDE for size in sizes)
     except Exception:  # as in `price`
         return False
@@ -103,7 +107,7 @@ def price(medium: Medium, holder: Any, data_fields: tuple[str, ...], prices: Pri
 
 def _file_tokens(medium: Medium, file: bytes, prices: Prices) -> int:
     if medium == "image":
-        width, height = imagesize.get(io.BytesIO(file))
+        width, height = _width_and_height(file)
         return prices.image(width, height) if min(width, height) > 0 else UNSEEN_IMAGE
     if medium == "audio":
         return 1 + len(file) // prices.audio_bytes_a_token

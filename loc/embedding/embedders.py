@@ -4,12 +4,11 @@ import json
 import os
 import re
 import unicodedata
-import urllib.parse
-import urllib.request
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal, Protocol
+from urllib.parse import urlsplit
 
 from library_of_context.embedding.models.running import Embed, load
 from library_of_context.model.errors import InputError
@@ -71,9 +70,11 @@ def _sentence_transformers(name: str) -> Embed:
 
 
 def _ollama(model: str) -> Embed:
+    import urllib.request  # slow to import, and every command loads this module
+
     host = os.environ.get("OLLAMA_HOST", "127.0.0.1").rstrip("/")
     if "://" not in host:
-        host = f"http://{host}{'' if urllib.parse.urlsplit(f'//{host}').port else ':11434'}"
+        host = f"http://{host}{'' if urlsplit(f'//{host}').port else ':11434'}"
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
     def embed(texts: list[str]) -> Any:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-PROJECT_USER = "library-of-context:project"  # it is stored; in a shared database, a folder follows
+from library_of_context.model.project_user import PROJECT_USER as PROJECT_USER
 
 
 def is_project(user_id: str | None) -> bool:

@@ -10,6 +10,7 @@ from array import array
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterator
+from functools import cache
 from itertools import accumulate
 from typing import Literal
 
@@ -36,8 +37,11 @@ _OPENER, _CLOSER, _NO_BRACKET = r"[\[{(]", r"(?:[\]})]|\Z)", r"""[^"'\[\]{}()]++
 _BRACKETED = rf"{_OPENER}(?:{_NO_BRACKET}|{STRING})*+{_CLOSER}"
 for _ in range(_DEEPEST):
     _BRACKETED = rf"{_OPENER}(?:{_NO_BRACKET}|{STRING}|{_BRACKETED})*+{_CLOSER}"
-_VALUE = re.compile(_BRACKETED, re.DOTALL)
-_MEMBER = re.compile(rf"""\s*+((?:[^"'\[\]{{}}(),]++|{STRING}|{_BRACKETED})*+,?)""", re.DOTALL)
+# These two are compiled at their first use, as that would add a tenth to the library's import.
+_value = cache(lambda: re.compile(_BRACKETED, re.DOTALL))
+_member = cache(
+    lambda: re.compile(rf"""\s*+((?:[^"'\[\]{{}}(),]++|{STRING}|{_BRACKETED})*+,?)""", re.DOTALL)
+)
 # What stands before a member's bracket or string: its key, and the name of its class.
 _LABEL = re.compile(rf"(?:{STRING}\s*+:\s*+|\w++\s*+[=:]\s*+)?[\w.]*+", re.DOTALL)
 # A value begins its line, or follows a few words such as "Found 12 orders:".
@@ -203,7 +207,7 @@ class Outline:
         """Where each one's line starts, its bracket, and its end. A log's line stays a line."""
         position = 0
         while (lead := _VALUE_START.search(text, position)) and (
-            value := _VALUE.match(text, lead.end())
+            value := _value().match(text, lead.end())
         ):
             (bracket, position), start = value.span(), lead.start()
             fills_its_line = not lead[0] and text[position : position + 1] in ("", "\n")
@@ -234,7 +238,7 @@ class Outline:
         """Open a value: a line up to its bracket, its members, and a line for what closes it."""
         opener = self._add(label := text[span.start : bracket + 1].strip(), parent)
         members, end = [], bracket + 1
-        while (found := _MEMBER.match(text, end, span.stop)) and found[1]:
+        while (found := _member().match(text, end, span.stop)) and found[1]:
             key = _LABEL.match(text, *found.span(1))
             members.append((found.start(1), key.end() if key else end, end := found.end()))
         holds_records = _are_records(text, text[bracket], [inside for _, inside, _ in members])
