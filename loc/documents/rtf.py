@@ -23,6 +23,8 @@ _SYMBOL_FONT = re.compile(  # in the table of fonts
 _SYMBOL_FIELD = re.compile(rb'\{\\field\s*\{\\\*\\fldinst[\s{]*SYMBOL (\d+) \\\\f "([\w ]+)"')
 _WORDS = re.compile(rb"[\w\s.,]+")  # with no escape, and no `;` as a font's name has
 _SHIFTS = {b"super": marks.RAISED, b"up": marks.RAISED, b"sub": marks.LOWERED, b"dn": marks.LOWERED}
+# Control words that stand for a character, and so go with the text that is deleted or hidden.
+_CHARACTERS = re.compile(rb"e[mn]dash|[lr](?:dbl)?quote|bullet|tab|line|(?:em|en|qm)space")
 _LABELS = {b"header": b"Header", b"footer": b"Footer", b"annotation": b"Comment"}
 _EMPTY_ASIDE = re.compile(r"(?:Header|Footer|Comment):")
 _END_OF_BODY = "\ufdd4"  # a noncharacter, like those in `marks`
@@ -85,10 +87,12 @@ def _rewritten(data: bytes) -> bytes:
         elif token["word"] == b"bin":  # so many bytes of a picture
             at += max(0, int(token["number"] or 0))
             continue
+        elif (style.deleted or style.hidden) and (
+            token["text"] or _CHARACTERS.fullmatch(token["word"] or b"")
+        ):
+            piece = b"{}"  # which still ends the control word before it
         elif token["word"]:
             style = style.after(token["word"], token["number"])
-        elif token["text"] and (style.deleted or style.hidden):
-            piece = b"{}"  # which still ends the control word before it
         elif token["text"]:
             if style.font in fonts and _WORDS.fullmatch(piece):
                 shown = in_font(fonts[style.font], re.sub("[\r\n]", "", piece.decode()))
