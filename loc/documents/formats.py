@@ -68,7 +68,7 @@ def _main(kind: str) -> None:
     except ImportError as error:
         reply = f"the {kind} reader lacks the package {error.name}. Install this library again"
     except Exception:  # the parsers raise many kinds
-        reply = f"it is damaged, or is not a {kind} file. Save or download it again"
+        reply = f"it is damaged, or is not in the {kind} format. Save or download it again"
     sys.stdout.buffer.write(msgspec.json.encode(reply))
 
 

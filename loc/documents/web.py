@@ -24,6 +24,7 @@ _AROUND = {
     "rt": ("(", ")"),
     "q": ("“", "”"),
     "button": (" ", " "),
+    "textarea": (" ", " "),
 }
 # A browser starts a new line at each of these.
 _BLOCKS = (
@@ -93,8 +94,11 @@ def _as_a_browser_shows_it(html: str, shared_classes: dict[str, str]) -> Element
     page = etree.fromstring(_NOT_IN_XML.sub(" ", _SELF_CLOSED.sub("", html)).encode(), parser)
     if any("depth" in error.message.lower() for error in parser.error_log):
         raise InputError("its tags nest too deep to be read whole. Save it as text")
-    if page is None:
-        return etree.Element("html")
+    page = etree.Element("html") if page is None else page
+    if page.find("body") is None:  # anydoc would take the page for a damaged one
+        etree.SubElement(page, "body")
+    for whole in page, *page.iter("body"):  # many pages hide it until a script has run
+        whole.attrib.clear()
     classes = shared_classes | _shifting_classes("".join(map(text_of, page.iter("style"))))
     for element in list(page.iter()):
         if _is_hidden(element):

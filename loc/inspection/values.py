@@ -53,7 +53,7 @@ PARTS = {
 
 
 class Block(NamedTuple):
-    """A stretch of a message. One that is `gone` has only a label, which says what is missing."""
+    """A part of a message. One that is `gone` has only a label, which says what is missing."""
 
     kind: Kind
     label: str

@@ -98,6 +98,7 @@ REFUSED = {
         "encrypted",
     ),
     "locked.epub": (epub("", **{"META-INF/encryption.xml": LOCKED_CHAPTER}), "encrypted"),
+    "blank.html": (b"<html><head><script>start()</script></head></html>", "no text"),
     "deep.html": (b"<div>" * 3000 + b"Text", "nest too deep"),
     "photo.png": (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "image/png"),
     "mixed.txt": (NOTE.encode() + b"caf\xe9", "UTF-8 with some bytes"),

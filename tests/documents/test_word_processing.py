@@ -116,6 +116,7 @@ def test_a_symbol_that_is_not_known_leaves_a_mark_and_a_warning():
 RTF = {
     r"Fee {\deleted 400}{\revised 550}": "Fee 550",
     r"\deleted 400\deleted0 550 {\v caf\'e9{\b\u233?}}\v secret\plain due": "550 due",
+    r"Add {\deleted \endash 4\tab\ldblquote}5{\v \emdash}\endash 6": "Add 5–6",
     r"{\strike waived}": "~~waived~~",
     r"10{\super 6} or 10\super 7\nosupersub  cells": "10^6 or 10^7 cells",
     r"{\header Draft\par}{\headerf Draft\par}{\footer\par}Rent{\*\annotation When?} is due": (
@@ -138,6 +139,9 @@ HTML = {
     '<style>p{color:red}.c1{font-size:6pt;vertical-align:super}</style>10<b class="c0 c1">6</b>': (
         "10^6"
     ),
+    '<html hidden><body style="display: none"><p>Shown by a script': "Shown by a script",
+    "<style>body{display:none}</style><p>Shown too": "Shown too",
+    "Name<textarea>Ann</textarea>": "Name Ann",
     '<p hidden="until-found">Folded': "Folded",
     '<ol start="7"><li>a<li value="12">b<li>c</ol>': "7. a\n\n12. b\n13. c",
     '<ol type="I" start="4"><li>a</li><ol type="a"><li>b</ol></ol>': "IV. a\n  a. b",
