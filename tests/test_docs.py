@@ -1,49 +1,94 @@
-"""The manual's examples run, and its links lead somewhere."""
+"""Every example in the manual runs, and its links lead somewhere.
 
-import os
+A page is followed from top to bottom. An `output` block must be in what its examples have printed
+or sent to the model. So must a `text` block, except that its figures may differ.
+"""
+
+import json
 import re
+import shutil
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
+from markdown_it import MarkdownIt
 
+from bench.servers import Bouncer
+from library_of_context import LibraryOfContext
+from library_of_context.integrations.hosts.setup.commands import handshake
+from tests.integrations import samples
+from tests.savings.transcripts import ClaudeCode
+from tests.support import rules
 from tests.support.dialogue import call
-from tests.support.programs import Daemon
+from tests.support.programs import cli_json
 from tests.support.provider import Provider, Says
+from tests.support.terminal import Terminal
+from tests.support.threads import chatter, small
 
 ROOT = Path(__file__).parents[1]
 PAGES = {
-    str(page.relative_to(ROOT)): page
-    for page in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+    page.relative_to(ROOT).as_posix(): page
+    for page in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
 }
 SEARCHED = "what came before"
-NEED_A_DAEMON = ("docs/http.md", "docs/proxy.md")
+SLOW = {f"docs/{name}.md" for name in ("cost", "deployment", "frameworks", "hosts", "operating")}
+FOLLOWED = {"python", "sh", "powershell", "output", "text"}
+# Shell blocks that start with these need more than a terminal.
+PROGRAMS = "pip", "python -m bench", "python3 -m venv", "npm", "uvicorn", "opentelemetry-instrument"
+# These tests take every block of their kind on the page.
+ALL_TESTED_BY = {
+    ("docs/benchmarks.md", "python -m bench"): "test_a_benchmark_runs_at_a_tiny_size",
+    ("docs/install.md", "pip"): "test_pip_accepts_each_way_to_install",
+    ("docs/node.md", "ts"): "test_the_node_page_shows_the_examples_own_code",
+}
+# These take the only one.
+ONE_TESTED_BY = {
+    ("README.md", "python3 -m venv"): "test_ci_runs_the_readmes_two_commands",
+    ("docs/chat-service.md", "html"): "test_the_memory_page_shows_and_changes_what_new_chats_get",
+    ("docs/chat-service.md", "uvicorn"): "test_turns_land_on_either_worker",
+    ("docs/deployment.md", "ini"): "a_server_behind_pgbouncer",
+    ("docs/deployment.md", "sql"): "a_server_behind_pgbouncer",
+    ("docs/importing.md", "json"): "test_the_list_of_messages_is_imported",
+    ("docs/mcp.md", "json"): "test_the_mcp_entry_starts_the_server",
+    ("docs/monitoring.md", "opentelemetry-instrument"): "test_the_launcher_exports_the_daemons",
+    ("docs/node.md", "npm"): "test_the_node_example_type_checks_remembers_and_erases",
+}
+
+
+class Block(NamedTuple):
+    language: str
+    code: str
+
+    @property
+    def kind(self):
+        programs = PROGRAMS if self.language == "sh" else ()
+        return next(filter(self.code.startswith, programs), self.language)
+
+
+def all_blocks(name):
+    """Indented blocks have no language. A diagram is no example."""
+    tokens = MarkdownIt().parse(PAGES[name].read_text(encoding="utf-8"))
+    found = [Block(t.info, t.content) for t in tokens if t.type in ("fence", "code_block")]
+    return [block for block in found if block.language != "mermaid"]
 
 
 def blocks(name, language):
-    return re.findall(rf"(?ms)^```{language}\n(.*?)^```", PAGES[name].read_text(encoding="utf-8"))
+    return [block.code for block in all_blocks(name) if block.language == language]
 
 
-def run(command, provider):
-    keys = {
-        "OPENAI_API_KEY": "dummy",
-        "ANTHROPIC_API_KEY": "dummy",
-        "GEMINI_API_KEY": "dummy",
-        "AWS_ACCESS_KEY_ID": "dummy",
-        "AWS_SECRET_ACCESS_KEY": "dummy",
-        "AWS_EC2_METADATA_DISABLED": "true",
-        "NO_GCE_CHECK": "true",
-        "OPENAI_AGENTS_DISABLE_TRACING": "1",
-    }
-    bases = "ANTHROPIC_BASE_URL", "GOOGLE_GEMINI_BASE_URL", "AWS_ENDPOINT_URL"
-    urls = {"OPENAI_BASE_URL": f"{provider.url}/v1", **dict.fromkeys(bases, provider.url)}
-    done = subprocess.run(
-        command, env=os.environ | keys | urls, capture_output=True, encoding="utf-8"
+def test_no_example_is_left_untested():
+    apart = Counter(
+        (name, block.kind)
+        for name in PAGES
+        for block in all_blocks(name)
+        if block.kind not in FOLLOWED
     )
-    assert done.returncode == 0, done.stderr
-    assert not provider.refusals
-    return done.stdout
+    assert apart == dict.fromkeys(ONE_TESTED_BY, 1) | {key: apart[key] for key in ALL_TESTED_BY}
+    tests = "".join(path.read_text(encoding="utf-8") for path in ROOT.glob("tests/**/test_*.py"))
+    assert all(f"def {name}" in tests for name in (ALL_TESTED_BY | ONE_TESTED_BY).values())
 
 
 def searches_once(seen):
@@ -52,37 +97,184 @@ def searches_once(seen):
     return Says("Done.")
 
 
+@pytest.fixture
+def terminal():
+    # The rate makes a request worth caching.
+    with Provider(searches_once, rate=4) as provider, Terminal(provider) as terminal:
+        yield terminal
+
+
+@pytest.fixture
+def a_short_session(tmp_path):
+    ClaudeCode(cwd=str(tmp_path)).steps(2, 100).write(Path.home() / ".claude/projects/a/one.jsonl")
+
+
+@pytest.fixture
+def a_session_with_a_pause(tmp_path):
+    session = ClaudeCode(cwd=str(tmp_path)).steps(8, 9000).steps(2, 100, pause=600).steps(9, 100)
+    session.write(Path.home() / ".claude/projects/here/one.jsonl")
+
+
+@pytest.fixture
+def a_session_about_pooling(tmp_path):
+    more = {"session": "7d1c0e52", "gitBranch": "pooling", "cwd": str(tmp_path)}
+    more["timestamp"] = "2025-03-14T18:30:00Z"
+    todos = [{"content": "Tune the pool", "status": "pending"}]
+    written = {"file_path": "/app/pool.ini", "content": "size = 20"}
+    records = [
+        samples.claude("user", "Choose a connection pooler.", **more),
+        *samples.claude_step("t1", "TodoWrite", {"todos": todos}, "ok", **more),
+        *samples.claude_step("t2", "Write", written, "ok", **more),
+        samples.claude("assistant", "It will be PgBouncer, in transaction mode.", **more),
+    ]
+    samples.saved(Path.home() / ".claude/projects/here/7d1c0e52.jsonl", records)
+
+
+@pytest.fixture
+def histories(a_session_about_pooling, tmp_path):
+    samples.saved(tmp_path / "conversations.json", samples.CHATGPT)
+    zipping = "-m", "zipfile", "-c", "chatgpt-export.zip", "conversations.json"
+    subprocess.run([sys.executable, *zipping], check=True)
+
+
+@pytest.fixture
+def a_handbook():
+    samples.saved(Path("handbook/kiln.md"), "# The kiln\n\nLet it cool overnight.\n")
+
+
+@pytest.fixture
+def a_chat_that_was_cut():
+    with LibraryOfContext(embedder="none") as library:
+        thread = small(library, "chat-1", memory_token_budget=0, recent_token_budget=None)
+        thread.prepare("The kiln fires at 1240 degrees.")
+        chatter(thread, 80)
+        thread.prepare("Thanks!")
+        thread.prepare("How hot is the kiln?")
+
+
+@pytest.fixture
+def a_chat_database():
+    with LibraryOfContext("data/chat.sqlite", embedder="none") as library:
+        library.open_context_governor("chat-0").prepare("Hello.")
+
+
+@pytest.fixture
+def a_server_behind_pgbouncer(postgres, pgbouncer, terminal, a_chat_database):
+    """With the page's own role, database and settings. `pgbouncer` skips it if there is none."""
+    (statements,), (settings,) = (blocks("docs/deployment.md", kind) for kind in ("sql", "ini"))
+    for statement in statements.splitlines():
+        postgres.as_admin(statement)
+
+    class AsShown(Bouncer):
+        def _launch(self, *how):
+            for name, more in ("settings", settings), ("users", '"chat" "change me"\n'):
+                with (self.folder / name).open("a") as file:
+                    file.write(more)
+            super()._launch(*how)
+
+    terminal.environment["PGPASSWORD"] = "change me"
+    with AsShown(postgres) as bouncer:
+        terminal.replacements["db.example.com"] = f"127.0.0.1:{bouncer.port}"
+        yield
+        assert "unknown parameter" not in bouncer.log.read_text()
+
+
+READER_HAS = {
+    "README.md": "a_short_session",
+    "docs/cost.md": "a_session_with_a_pause",
+    "docs/deployment.md": "a_server_behind_pgbouncer",
+    "docs/documents.md": "a_handbook",
+    "docs/hosts.md": "a_session_about_pooling",
+    "docs/importing.md": "histories",
+    "docs/inspect.md": "a_chat_that_was_cut",
+    "docs/operating.md": "a_chat_database",
+}
+
+
+def without_figures(text):
+    return re.sub(r"\d+", "0", text)
+
+
 @pytest.mark.parametrize(
     "name",
     [
-        pytest.param(name, marks=[pytest.mark.heavy] if name == "docs/frameworks.md" else [])
+        pytest.param(name, marks=[pytest.mark.heavy] * (name in SLOW))
         for name in PAGES
-        if blocks(name, "python") and name not in NEED_A_DAEMON
+        if any(block.kind in FOLLOWED for block in all_blocks(name))
     ],
 )
-def test_python_examples_run_and_print_what_the_page_shows(name):
-    with Provider(searches_once, rate=4) as provider:  # the rate makes a request worth caching
-        printed = "".join(
-            run([sys.executable, "-c", code], provider) for code in blocks(name, "python")
-        )
-    assert all(shown in printed for shown in blocks(name, "output"))
-    second_steps = [seen for seen in provider.seen if SEARCHED in str(seen.messages)]
-    assert all(seen.cached for seen in second_steps), "every agent that we show has its cache on"
+def test_a_page_works_as_it_is_written(name, terminal, request):
+    if name in ("docs/cost.md", "docs/hosts.md"):  # the README's `run` has the model
+        terminal.environment["LIBRARY_OF_CONTEXT_EMBEDDER"] = "none"
+    if name in READER_HAS:
+        request.getfixturevalue(READER_HAS[name])
+    printed, seen = "", terminal.provider.seen
+    for block in all_blocks(name):
+        so_far = printed + "".join(rules.text_of(each.body) for each in seen)
+        if block.kind == "output":
+            assert block.code in so_far
+        elif block.kind == "text":
+            assert without_figures(block.code) in without_figures(so_far)
+        elif block.kind in FOLLOWED:
+            printed += (last := terminal.run(*block))
+            assert "curl" not in block.code or '"error"' not in last
+    second_steps = [each for each in seen if SEARCHED in str(each.messages)]
+    assert all(each.cached for each in second_steps), "every agent that we show has its cache on"
 
 
-@pytest.mark.skipif(os.name != "posix", reason="runs the POSIX commands")
-@pytest.mark.parametrize("name", NEED_A_DAEMON)
-def test_examples_run_against_a_daemon(name, tmp_path):
-    with Provider() as provider:
-        upstreams = "--openai-upstream", f"{provider.url}/v1", "--anthropic-upstream", provider.url
-        with Daemon(tmp_path / "data" / "library-of-context.sqlite", *upstreams) as daemon:
-            examples = [([sys.executable, "-c"], code) for code in blocks(name, "python")]
-            examples += [(["bash", "-ec"], code) for code in blocks(name, "sh") if "curl" in code]
-            for program, code in examples:
-                assert '"error"' not in run(
-                    [*program, code.replace("8765", str(daemon.port))], provider
-                )
-            assert daemon.get("/stats")["sqlite"]["thread_events"] >= 2
+def test_the_list_of_messages_is_imported(database):
+    (listed,) = blocks("docs/importing.md", "json")
+    counts = cli_json("--db", database, "import", samples.saved(Path("list.json"), listed))
+    assert (counts["new_events"], counts["skipped"]) == (len(json.loads(listed)), 0)
+
+
+def test_the_mcp_entry_starts_the_server(tmp_path):
+    (entry,) = blocks("docs/mcp.md", "json")
+    entry = entry.replace("/path/to/.venv/bin", Path(sys.executable).parent.as_posix())
+    (server,) = json.loads(entry.replace("/path/to", tmp_path.as_posix()))["mcpServers"].values()
+    tools = handshake([server["command"], *server["args"]], tmp_path)
+    page = PAGES["docs/mcp.md"].read_text(encoding="utf-8")
+    listed = "".join(re.findall(r"(?m)^\| `[^|]*", page.partition("`--cooperative`")[0]))
+    assert set(tools) == {f"library_{name}" for name in re.findall(r"`(\w+)`", listed)}
+
+
+@pytest.mark.heavy
+def test_the_launcher_exports_the_daemons_spans(terminal):
+    pytest.importorskip("opentelemetry.distro")
+    terminal.environment |= {
+        "OTEL_TRACES_EXPORTER": "console",
+        "OTEL_METRICS_EXPORTER": "none",
+        "OTEL_LOGS_EXPORTER": "none",
+        "LIBRARY_OF_CONTEXT_EMBEDDER": "none",
+    }
+    (launch,), (_, calls) = blocks("docs/monitoring.md", "sh"), blocks("docs/http.md", "sh")
+    terminal.run("sh", launch)
+    terminal.run("sh", calls)
+    spans = terminal.stop_daemon()
+    assert '"name": "build_prompt"' in spans and '"service.name": "library"' in spans
+
+
+@pytest.mark.heavy
+def test_pip_accepts_each_way_to_install(terminal, tmp_path, monkeypatch):
+    """Each is built and resolved against what is installed. test_package.py runs the wheel."""
+    clone = tmp_path / "clone"
+    subprocess.run(["git", "clone", "-q", ROOT, clone], check=True)
+    monkeypatch.chdir(clone)
+    shutil.rmtree(".git")  # pip hangs on a local repository that is shallow, as CI's may be
+    terminal.run("sh", "git init; git add .; git -c user.name=a -c user.email=a@b commit -m a")
+    terminal.replacements |= {
+        "/path/to/clone": clone,
+        "https://HOST/REPO.git": f"file://localhost{clone}",
+        "pip install": "python -m pip install --dry-run --no-index --no-build-isolation",
+    }
+    for line in "".join(blocks("docs/install.md", "sh")).splitlines():
+        said = terminal.run("sh", f"exec 2>&1; {line}")
+        assert "Would install library-of-context" in said and "does not provide" not in said
+
+
+def test_ci_runs_the_readmes_two_commands():
+    commands = blocks("README.md", "sh")[0].splitlines()
+    assert len(commands) == 2 and all(c in (ROOT / ".ci" / "run").read_text() for c in commands)
 
 
 @pytest.mark.parametrize("name", PAGES)
@@ -96,10 +288,3 @@ def test_links_lead_somewhere(name):
         assert anchor in [
             re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings
         ]
-
-
-def test_ci_runs_the_readmes_test_command():
-    (command,) = [
-        line for code in blocks("README.md", "sh") for line in code.splitlines() if "pytest" in line
-    ]
-    assert command in (ROOT / ".ci" / "run").read_text()
