@@ -1,4 +1,4 @@
-"""Each command on the benchmarks page runs as it is written, with flags added to make it tiny."""
+"""Each command on the benchmarks page takes its flags, and most are run at a tiny size."""
 
 import json
 import shlex
@@ -35,9 +35,12 @@ TINY = {
     "scans": "--vectors 300 --distinct 10",
     "stores": "--events 10 --turns 2 --workers 1 --distinct 10",
     "crashes": "--kills 1 --power-cuts 1 --postgres-kills 0",
-    "overlaps": "--steps 1",
 }
-NOT_RUN_HERE = {"features": "test_bench.py runs it", "peers": "it needs the `bench` extra"}
+NOT_RUN_HERE = {
+    "features": "test_bench.py runs it",
+    "overlaps": "test_overlaps.py runs its steps",
+    "peers": "it needs the `bench` extra",
+}
 NEEDS = {
     "inspect": needs_chromium,
     "stores": pytest.mark.skipif(not program("pgbouncer"), reason="needs PgBouncer"),
