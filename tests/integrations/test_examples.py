@@ -98,10 +98,11 @@ def test_the_node_example_type_checks_remembers_and_erases(tmp_path):
             "LIBRARY_OF_CONTEXT_DAEMON_URL": daemon.url,
             "OPENAI_API_KEY": "dummy",
             "NPM_CONFIG_USERCONFIG": NPM_SETTINGS,
+            "NPM_CONFIG_AUDIT": "false",
+            "NPM_CONFIG_IGNORE_SCRIPTS": "true",
         }
-        run("npm", "install", "--no-audit", "--no-fund", "--ignore-scripts")
-        run("npm", "run", "types")
-        run("npm", "run", "check")
+        (commands,) = blocks("docs/node.md", "sh")
+        assert "My boat is called Petrel." in run("bash", "-ec", commands)
 
         assert "Noted." in chat("ada", "My boat is called Petrel.", "My dog is called Biscuit.")
         (thread,) = daemon.post("/threads/list", user_id="ada")["threads"]
