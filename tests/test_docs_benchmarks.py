@@ -85,4 +85,7 @@ def test_a_benchmark_takes_its_flags(words, data_sets):
 )
 def test_a_benchmark_runs_at_a_tiny_size(words, data_sets):
     done = CliRunner().invoke(main, [*words, *shlex.split(TINY[words[0]])], catch_exceptions=False)
-    assert done.exit_code == 0 and "| ---" in done.output, done.output
+    assert "| ---" in done.output, done.output
+    # `stores` also fails if PostgreSQL is too slow beside SQLite, which two turns cannot tell.
+    too_slow = words[0] == "stores" and "broken promise" in done.output
+    assert done.exit_code == 0 or too_slow, done.output
