@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from bench.features.site import USER, Site
-from bench.filling import THREAD
+from bench.filling import THREAD, settle
 
 Fields = dict[str, Any]
 INTERFACES = "Python", "HTTP", "MCP", "Proxy", "Command or hook"
@@ -88,6 +88,8 @@ def _next_step(site: Site) -> Fields:
     if not site.transcript:
         length = 2 * int(site.events * _TRANSCRIPT_SHARE / 2) + 1
         site.transcript += (turn.message for turn in site.talk.history(length))
+        site.library.open_context_governor("agent").govern(site.transcript)
+    settle(site.library)  # or the first interface would be timed beside all that embedding
     site.transcript.append({"role": "assistant", "content": "Noted."})
     site.transcript.append({"role": "user", "content": site.text()})
     return {"session_id": "agent", "messages": site.transcript}
