@@ -222,6 +222,8 @@ signal.signal(signal.SIGALRM, signal.default_int_handler)
 settings = RuntimeSettings(request_timeout_seconds=20)
 with LibraryOfContext(sys.argv[1], embedder="none", runtime_settings=settings) as library:
     library.open_context_governor("t", user_id="u").commit("Hello.")
+    # msgspec can swallow an interrupt while it first reads a type, and the loop would never end.
+    library.open_context_governor("t", user_id="u").events()
     for _ in range(3000):
         try:
             signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-5, 1e-3))
