@@ -36,6 +36,7 @@ OTHER_STORES = {
     "test_events.py": _REPEATED,
     "test_prompts.py": _REPEATED,
     "test_users.py": _REPEATED,
+    "test_waking.py": _REPEATED,
 }
 
 settings.register_profile(
