@@ -33,6 +33,7 @@ TINY = {
     "reading": "--pages 1 --rows 10",
     "inspect": "--requests 20",
     "scans": "--vectors 300 --distinct 10",
+    "clients": "--clients 1 --seconds 1 --distinct 10",
     "stores": "--events 10 --turns 2 --workers 1 --distinct 10",
     "crashes": "--kills 1 --power-cuts 1 --postgres-kills 0",
 }
