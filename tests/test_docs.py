@@ -260,6 +260,7 @@ def test_pip_accepts_each_way_to_install(terminal, tmp_path, monkeypatch):
     clone = tmp_path / "clone"
     subprocess.run(["git", "clone", "-q", ROOT, clone], check=True)
     monkeypatch.chdir(clone)
+    terminal.environment.pop("PIP_QUIET", None)
     shutil.rmtree(".git")  # pip hangs on a local repository that is shallow, as CI's may be
     terminal.run("sh", "git init; git add .; git -c user.name=a -c user.email=a@b commit -m a")
     terminal.replacements |= {
