@@ -34,7 +34,6 @@ PAGES = {
     for page in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
 }
 SEARCHED = "what came before"
-SLOW = {f"docs/{name}.md" for name in ("cost", "deployment", "frameworks", "hosts", "operating")}
 FOLLOWED = {"python", "sh", "powershell", "output", "text"}
 # Shell blocks that start with these need more than a terminal.
 PROGRAMS = "pip", "python -m bench", "python3 -m venv", "npm", "uvicorn", "opentelemetry-instrument"
@@ -198,7 +197,7 @@ def without_figures(text):
 @pytest.mark.parametrize(
     "name",
     [
-        pytest.param(name, marks=[pytest.mark.heavy] * (name in SLOW))
+        pytest.param(name, marks=[] if name == "README.md" else [pytest.mark.heavy])
         for name in PAGES
         if any(block.kind in FOLLOWED for block in all_blocks(name))
     ],
