@@ -12,7 +12,6 @@ from msgspec.structs import replace
 from library_of_context import ops
 from library_of_context.actors.base import Actor, Message, unhandled
 from library_of_context.model.errors import InputError, LibraryError
-from library_of_context.model.events import session_digest
 from library_of_context.model.limits import MAX_WATCHES
 from library_of_context.model.plain import Json
 from library_of_context.model.users import check_user
@@ -73,8 +72,7 @@ class Watches(Actor):
         raise unhandled(op)
 
     def _erased_at(self, key: ThreadKey, user_id: str | None) -> dict[int, float]:
-        marks = [lineage.of_thread(session_digest(key.session_id))]
-        marks += [lineage.of_user(user_id)] if user_id else []
+        marks = lineage.thread_erased_by(key.session_id, user_id)
         return self._store.erased_since(key.collection, marks)
 
     def _running(self, key: ThreadKey) -> _Watch | None:

@@ -15,7 +15,7 @@ from library_of_context.actors.session.erased import without_erased_quotes
 from library_of_context.actors.session.history import History
 from library_of_context.dialects import DIALECTS
 from library_of_context.dialects.messages import read_message
-from library_of_context.model.events import Event, id_fingerprint, session_digest
+from library_of_context.model.events import Event, id_fingerprint
 from library_of_context.model.thread_state import ThreadState, ranges, spread, within
 from library_of_context.model.values import INSTRUCTION_ROLES
 from library_of_context.store import lineage
@@ -28,12 +28,6 @@ class _Sorted(NamedTuple):
     here: dict[int, int]  # the sequence that each stored one has here, by the export's
     blocked: list[Event]
     conflicts: list[Event]
-
-
-def marks_of(session_id: str, user_id: str | None) -> list[int]:
-    """Of the erasures that take a whole thread."""
-    thread = lineage.of_thread(session_digest(session_id))
-    return [thread] if user_id is None else [thread, lineage.of_user(user_id)]
 
 
 def _sorted(
@@ -110,7 +104,7 @@ def _fits(state: ThreadState, length: int) -> bool:
 
 
 def restore(store: Store, history: History, op: ops.RestoreThread) -> ops.Imported:
-    marks = [] if op.erased_too else marks_of(op.session_id, op.user_id)
+    marks = [] if op.erased_too else lineage.thread_erased_by(op.session_id, op.user_id)
     erased = store.erased_since(history.key.collection, marks)
     found, known = _sorted(store, history, op, erased), len(history.headers)
     for index, event in enumerate(found.new + found.revived):

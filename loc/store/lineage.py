@@ -80,6 +80,12 @@ def erased_by(book: Book) -> list[int]:
     return [of_id(book.id), *documents_of(book), *sources_of(book), *thread]
 
 
+def thread_erased_by(session_id: str, user_id: str | None) -> list[int]:
+    """The marks whose erasure takes a whole thread."""
+    thread = of_thread(session_digest(session_id))
+    return [thread] if user_id is None else [thread, of_user(user_id)]
+
+
 class Cited(NamedTuple):
     """The sources that an event names."""
 
