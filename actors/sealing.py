@@ -5,7 +5,7 @@ from library_of_context.model.corpus import CorpusKey
 from library_of_context.recall.index import VERSION, Index
 from library_of_context.store import writes
 from library_of_context.store.store import Store
-from library_of_context.store.values import Unsealed
+from library_of_context.store.values import Outline, Unsealed
 
 
 def seal(store: Store, writer: Writes, place: Unsealed) -> None:
@@ -18,10 +18,13 @@ def seal(store: Store, writer: Writes, place: Unsealed) -> None:
     writer.commit(writes.SaveSegment(place, cursor, VERSION, data), durable=False)
 
 
+def seal_unbuilt(store: Store, writer: Writes, corpus: CorpusKey, outline: Outline) -> None:
+    for segment in outline.unbuilt:
+        seal(store, writer, Unsealed(corpus, segment.first, segment.last))
+
+
 def seal_after(store: Store, writer: Writes, corpus: CorpusKey, after: int) -> int | None:
     """The next few that are not built. Returns the key to go on after, if there are more."""
     outline = store.outline(corpus, VERSION, after)
-    for segment in outline.segments[:-1] if outline.is_last else outline.segments:
-        if not segment.data:
-            seal(store, writer, Unsealed(corpus, segment.first, segment.last))
+    seal_unbuilt(store, writer, corpus, outline)
     return None if outline.is_last else outline.segments[-1].last

@@ -5,7 +5,7 @@ from contextlib import suppress
 import numpy as np
 
 from library_of_context.actors.embedding.calls import Model
-from library_of_context.actors.sealing import seal_after
+from library_of_context.actors.sealing import seal_unbuilt
 from library_of_context.actors.writer import Writes
 from library_of_context.model.books import passes
 from library_of_context.model.corpus import CorpusKey
@@ -101,10 +101,10 @@ class CorpusIndex:
         We must index its texts now in any case, so we store it for whoever loads them next.
         """
         outline = self._store.outline(self._key, VERSION, after)
-        if all(segment.data for segment in outline.segments[: -1 if outline.is_last else None]):
+        if not outline.unbuilt:
             return outline
         with suppress(StorageError):  # a search must still work when the disk is full
-            seal_after(self._store, self._writer, self._key, after)
+            seal_unbuilt(self._store, self._writer, self._key, outline)
         return self._store.outline(self._key, VERSION, after)
 
     def _make_fit(self, index: Index) -> None:

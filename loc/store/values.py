@@ -89,6 +89,12 @@ class Outline(NamedTuple):
     segments: list[Segment]
     is_last: bool  # then the last segment stands for the newest texts, and has no data
 
+    @property
+    def unbuilt(self) -> list[Segment]:
+        """The segments that are full and have no data yet."""
+        full = self.segments[:-1] if self.is_last else self.segments
+        return [segment for segment in full if not segment.data]
+
 
 class TextRange(NamedTuple):
     """Texts in the order of their keys, and vectors by key."""
