@@ -1,5 +1,6 @@
 """Build the segments of an index, and store them."""
 
+from library_of_context.actors.embedding.calls import current_model
 from library_of_context.actors.writer import Writes
 from library_of_context.model.corpus import CorpusKey
 from library_of_context.recall.index import VERSION, Index
@@ -10,7 +11,7 @@ from library_of_context.store.values import Outline, Unsealed
 
 def seal(store: Store, writer: Writes, place: Unsealed) -> None:
     """With the vectors that the store's model has made so far. A later one undoes it."""
-    current = next((model for model in store.models() if model.current), None)
+    current = current_model(store)
     model, dimensions = (current.id, len(current.probe) // 2) if current else (0, 0)
     cursor, texts, vectors = store.texts_in(place.corpus, place, model)
     index = Index(of_books=place.corpus.holds_books, model=model)
